@@ -1,0 +1,39 @@
+/* Borrowed bytes (span) and owned, growing bytes (buffer). A zeroed buffer is empty and ready. */
+#pragma once
+
+#include "base/cleanup.h"
+#include "base/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct span {
+    const char *data;
+    size_t size;
+};
+
+struct buffer {
+    char *data;
+    size_t size;
+    size_t capacity;
+};
+
+struct span span_of(const char *text);
+bool span_equal(struct span left, struct span right);
+int span_compare(struct span left, struct span right);
+/* Returns at most `size` bytes from `offset`, clamped to the span. */
+struct span span_slice(struct span span, size_t offset, size_t size);
+
+/* Makes room for `extra` bytes and a terminator, and returns where they go. */
+char *buffer_reserve(struct buffer *buffer, size_t extra);
+void buffer_append(struct buffer *buffer, const void *data, size_t size);
+void buffer_add(struct buffer *buffer, struct span span);
+void buffer_format(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
+/* Drops the first `size` bytes, and gives a large allocation back once it is empty. */
+void buffer_consume(struct buffer *buffer, size_t size);
+struct span buffer_span(const struct buffer *buffer);
+/* Returns the content with a terminator, valid until the next change. */
+const char *buffer_text(struct buffer *buffer);
+void buffer_free(struct buffer *buffer);
+
+#define AUTO_BUFFER AUTO(buffer_free) struct buffer

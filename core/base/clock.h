@@ -1,0 +1,11 @@
+/* The two clocks: wall time for records, steady time for deadlines. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/time.h>
+
+#define SECOND_MS ((int64_t)1000)
+
+int64_t clock_wall_ms(void);
+int64_t clock_steady_ms(void);
+struct timeval clock_interval(int64_t milliseconds);

@@ -1,0 +1,83 @@
+#include "base/glob.h"
+
+#include <string.h>
+
+/* The set of pattern positions that the text so far can have reached. */
+struct positions {
+    bool at[GLOB_MAX_SIZE + 1];
+};
+
+static bool is_double_star(struct span pattern, size_t at)
+{
+    return at + 1 < pattern.size && pattern.data[at] == '*' && pattern.data[at + 1] == '*';
+}
+
+static bool is_folders_segment(struct span pattern, size_t at)
+{
+    return is_double_star(pattern, at) && (at == 0 || pattern.data[at - 1] == '/') && at + 2 < pattern.size &&
+           pattern.data[at + 2] == '/';
+}
+
+/* Adds the positions reached by letting stars match nothing. */
+static void skip_stars(struct span pattern, struct positions *reached, bool at_segment_start)
+{
+    for (size_t i = 0; i < pattern.size; i++) {
+        if (!reached->at[i] || pattern.data[i] != '*')
+            continue;
+        reached->at[i + (is_double_star(pattern, i) ? 2 : 1)] = true;
+        if (at_segment_start && is_folders_segment(pattern, i))
+            reached->at[i + 3] = true;
+    }
+}
+
+static bool advance(struct span pattern, struct positions *reached, char byte)
+{
+    bool alive = false;
+    bool continues_character = ((unsigned char)byte & 0xc0) == 0x80;
+    bool carried = false;
+    for (size_t i = 0; i <= pattern.size; i++) {
+        bool was = reached->at[i];
+        bool stays = continues_character && i > 0 && pattern.data[i - 1] == '?';
+        bool moves = false;
+        if (i < pattern.size && pattern.data[i] == '*')
+            stays = byte != '/' || is_double_star(pattern, i);
+        else if (i < pattern.size)
+            moves = pattern.data[i] == '?' ? byte != '/' && !continues_character : pattern.data[i] == byte;
+        reached->at[i] = carried || (was && stays);
+        carried = was && moves;
+        alive |= reached->at[i];
+    }
+    skip_stars(pattern, reached, byte == '/');
+    return alive;
+}
+
+static bool consume(struct span pattern, struct span text, struct positions *reached)
+{
+    if (pattern.size > GLOB_MAX_SIZE)
+        return false;
+    memset(reached->at, 0, pattern.size + 1);
+    reached->at[0] = true;
+    skip_stars(pattern, reached, true);
+    for (size_t i = 0; i < text.size; i++) {
+        if (!advance(pattern, reached, text.data[i]))
+            return false;
+    }
+    return true;
+}
+
+bool glob_match(struct span pattern, struct span text)
+{
+    struct positions reached;
+    return consume(pattern, text, &reached) && reached.at[pattern.size];
+}
+
+bool glob_may_continue(struct span pattern, struct span prefix)
+{
+    struct positions reached;
+    return consume(pattern, prefix, &reached);
+}
+
+bool glob_is_literal(const char *pattern)
+{
+    return !strpbrk(pattern, "*?");
+}

@@ -1,0 +1,15 @@
+/* The policy's globs: `*` and `?` stop at a slash, `**` does not, and a `**` segment may match no folder.
+ * Matching takes time proportional to pattern size times text size, whatever the text. */
+#pragma once
+
+#include "base/buffer.h"
+
+#define GLOB_MAX_SIZE 1024
+
+/* A pattern longer than GLOB_MAX_SIZE matches nothing; the policy loader refuses one. */
+bool glob_match(struct span pattern, struct span text);
+
+/* Tells whether some text that starts with `prefix` could match, so that a walk can skip a folder. */
+bool glob_may_continue(struct span pattern, struct span prefix);
+
+bool glob_is_literal(const char *pattern);

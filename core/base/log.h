@@ -1,0 +1,7 @@
+/* Diagnostics on stderr. */
+#pragma once
+
+#include "base/error.h"
+
+/* Writes "lunette: TEXT\n" in one write, so that lines of different processes never mix. */
+void log_line(const char *format, ...) PRINTF_LIKE(1);

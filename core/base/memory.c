@@ -1,0 +1,47 @@
+#include "base/memory.h"
+
+#include "base/log.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+void memory_exhausted(void)
+{
+    log_line("out of memory");
+    _exit(1);
+}
+
+void *memory_new(size_t size)
+{
+    void *memory = calloc(1, size ? size : 1);
+    if (!memory)
+        memory_exhausted();
+    return memory;
+}
+
+void *memory_resize(void *memory, size_t size)
+{
+    void *resized = realloc(memory, size ? size : 1);
+    if (!resized)
+        memory_exhausted();
+    return resized;
+}
+
+char *string_copy(const char *text)
+{
+    return text ? string_format("%s", text) : NULL;
+}
+
+char *string_format(const char *format, ...)
+{
+    char *text = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    if (size < 0)
+        memory_exhausted();
+    return text;
+}

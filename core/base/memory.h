@@ -1,0 +1,20 @@
+/* Allocation that ends the process when memory runs out. A dead worker fails closed and is restarted. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+
+#define KIB ((size_t)1024)
+#define MIB (1024 * KIB)
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+_Noreturn void memory_exhausted(void);
+
+/* Returns zeroed memory. */
+void *memory_new(size_t size) __attribute__((returns_nonnull, malloc));
+void *memory_resize(void *memory, size_t size) __attribute__((returns_nonnull));
+
+/* Copies a string; NULL gives NULL. */
+char *string_copy(const char *text);
+char *string_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));

@@ -1,0 +1,89 @@
+#include "base/utf8.h"
+
+#include <stdint.h>
+
+static bool is_continuation(char byte)
+{
+    return ((unsigned char)byte & 0xc0) == 0x80;
+}
+
+static size_t announced_size(unsigned char lead)
+{
+    if (lead < 0x80)
+        return 1;
+    if (lead < 0xc2 || lead > 0xf4)
+        return 0;
+    return lead < 0xe0 ? 2 : lead < 0xf0 ? 3 : 4;
+}
+
+/* Returns the size of the character at `at`, or 0 where the bytes are not a valid one. */
+static size_t decode(struct span text, size_t at, uint32_t *code)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+    unsigned char lead = (unsigned char)text.data[at];
+    size_t size = announced_size(lead);
+    if (size == 0 || size > text.size - at)
+        return 0;
+    *code = size == 1 ? lead : lead & (0x7fU >> size);
+    for (size_t i = 1; i < size; i++) {
+        if (!is_continuation(text.data[at + i]))
+            return 0;
+        *code = *code << 6 | ((unsigned char)text.data[at + i] & 0x3f);
+    }
+    bool surrogate = *code >= 0xd800 && *code <= 0xdfff;
+    return *code < smallest[size] || *code > 0x10ffff || surrogate ? 0 : size;
+}
+
+bool utf8_valid(struct span text)
+{
+    for (size_t at = 0; at < text.size;) {
+        uint32_t code;
+        size_t size = (unsigned char)text.data[at] < 0x80 ? 1 : decode(text, at, &code);
+        if (size == 0)
+            return false;
+        at += size;
+    }
+    return true;
+}
+
+size_t utf8_whole_prefix(struct span text)
+{
+    for (size_t back = 1; back <= 3 && back <= text.size; back++) {
+        char byte = text.data[text.size - back];
+        if (!is_continuation(byte))
+            return announced_size((unsigned char)byte) > back ? text.size - back : text.size;
+    }
+    return text.size;
+}
+
+size_t utf8_broken_start(struct span text)
+{
+    size_t count = 0;
+    while (count < 3 && count < text.size && is_continuation(text.data[count]))
+        count++;
+    return count;
+}
+
+static bool is_deceptive(uint32_t code)
+{
+    return code < 0x20 || (code >= 0x7f && code <= 0x9f) || code == 0x61c ||
+           (code >= 0x200b && code <= 0x200f) || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2060 && code <= 0x2069) || code == 0xfeff || (code >= 0xe0000 && code <= 0xe007f);
+}
+
+void utf8_escape(struct buffer *out, struct span text, bool keep_lines)
+{
+    for (size_t at = 0; at < text.size;) {
+        uint32_t code = 0;
+        size_t size = decode(text, at, &code);
+        if (size && (!is_deceptive(code) || (keep_lines && (code == '\n' || code == '\t'))))
+            buffer_append(out, text.data + at, size);
+        else if (size > 1)
+            buffer_format(out, "\\u{%x}", code);
+        else if (size && code == '\n')
+            buffer_add(out, span_of("\\n"));
+        else
+            buffer_format(out, "\\x%02x", (unsigned char)text.data[at]);
+        at += size ? size : 1;
+    }
+}

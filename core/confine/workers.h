@@ -1,0 +1,10 @@
+/* What each worker process may still do once it has started. Call these before starting a thread. */
+#pragma once
+
+#include "base/error.h"
+
+/* Memory, timers, and the socket it already has. No file, no network, no process. */
+int confine_policy_worker(struct error *error);
+
+/* Sockets it was given, threads, and the files beneath `store_folder`. No program, no new socket. */
+int confine_gateway(const char *store_folder, struct error *error);

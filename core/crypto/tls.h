@@ -1,0 +1,20 @@
+/* TLS for agents' connections: version 1.2 or later, and the server's certificate is always verified. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <openssl/ssl.h>
+
+/* Both are PEM; the certificate may be followed by its chain. */
+SSL_CTX *tls_server_context(struct span certificate, struct span key, struct error *error);
+
+/* Starts a session that trusts `ca_file` alone, or with NULL the system's authorities, and expects `host`. */
+SSL *tls_client_session(const char *ca_file, const char *host, struct error *error);
+
+/* Makes a key and a self-signed certificate for `hosts`, a list of names and addresses that ends with NULL.
+ */
+int tls_make_certificate(const char *const *hosts, struct buffer *certificate, struct buffer *key,
+                         struct error *error);
+
+/* Fills the error with `context` and the library's own reason. Returns -1. */
+int tls_error(struct error *error, const char *context);

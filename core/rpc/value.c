@@ -1,0 +1,249 @@
+#include "rpc/value.h"
+
+#include "base/memory.h"
+#include "base/utf8.h"
+#include "rpc/scan.h"
+#include "rpc/writer.h"
+
+static const struct scan_limits decode_limits = {.bytes = 256 * MIB, .values = 8 * MIB};
+
+static const char *zone_copy(msgpack_zone *zone, const char *data, size_t size)
+{
+    char *copy = msgpack_zone_malloc_no_align(zone, size + 1);
+    if (!copy)
+        memory_exhausted();
+    if (size)
+        memcpy(copy, data, size);
+    copy[size] = '\0';
+    return copy;
+}
+
+/* msgpack-c points into its input. Copies make the tree independent, and its strings C strings. */
+static void own_strings(msgpack_zone *zone, value_t *value)
+{
+    if (value->type == MSGPACK_OBJECT_STR) {
+        value->via.str.ptr = zone_copy(zone, value->via.str.ptr, value->via.str.size);
+    } else if (value->type == MSGPACK_OBJECT_BIN) {
+        value->via.bin.ptr = zone_copy(zone, value->via.bin.ptr, value->via.bin.size);
+    } else if (value->type == MSGPACK_OBJECT_EXT) {
+        value->via.ext.ptr = zone_copy(zone, value->via.ext.ptr, value->via.ext.size);
+    } else if (value->type == MSGPACK_OBJECT_ARRAY) {
+        for (size_t i = 0; i < value->via.array.size; i++)
+            own_strings(zone, &value->via.array.ptr[i]);
+    } else if (value->type == MSGPACK_OBJECT_MAP) {
+        for (size_t i = 0; i < value->via.map.size; i++) {
+            own_strings(zone, &value->via.map.ptr[i].key);
+            own_strings(zone, &value->via.map.ptr[i].val);
+        }
+    }
+}
+
+int document_decode(struct document *document, struct span bytes, struct error *error)
+{
+    struct scan scan = {0};
+    *document = (struct document){0};
+    enum scan_result found = scan_continue(&scan, bytes, decode_limits, error);
+    if (found == SCAN_REFUSED)
+        return -1;
+    if (found != SCAN_COMPLETE || scan.offset != bytes.size)
+        return error_set(error, "the bytes are not exactly one msgpack value");
+    document->zone = msgpack_zone_new(4 * KIB);
+    if (!document->zone)
+        memory_exhausted();
+    if (msgpack_unpack(bytes.data, bytes.size, NULL, document->zone, &document->root) !=
+        MSGPACK_UNPACK_SUCCESS) {
+        document_free(document);
+        return error_set(error, "the message cannot be decoded");
+    }
+    own_strings(document->zone, &document->root);
+    return 0;
+}
+
+void document_copy(struct document *document, const value_t *value)
+{
+    AUTO_WRITER writer = {0};
+    write_value(&writer, value);
+    writer_decode(&writer, document);
+}
+
+void document_free(struct document *document)
+{
+    if (document->zone)
+        msgpack_zone_free(document->zone);
+    *document = (struct document){0};
+}
+
+static int compare_keys(const void *left, const void *right, void *map)
+{
+    return span_compare(value_bytes(value_key_at(map, *(const size_t *)left)),
+                        value_bytes(value_key_at(map, *(const size_t *)right)));
+}
+
+size_t *value_key_order(const value_t *map)
+{
+    size_t count = value_count(map);
+    size_t *order = memory_new(count * sizeof *order);
+    for (size_t i = 0; i < count; i++)
+        order[i] = i;
+    qsort_r(order, count, sizeof *order, compare_keys, (void *)map);
+    return order;
+}
+
+static int check_keys(const value_t *map, struct error *error)
+{
+    AUTO_FREE size_t *order = value_key_order(map);
+    const value_t *previous = NULL;
+    for (size_t i = 0; i < value_count(map); i++) {
+        const value_t *key = value_key_at(map, order[i]);
+        if (!value_is_bytes(key))
+            return error_set(error, "a map key is not a string");
+        if (!utf8_valid(value_bytes(key)))
+            return error_set(error, "a map key is not valid UTF-8");
+        if (previous && span_equal(value_bytes(previous), value_bytes(key)))
+            return error_set(error, "a map holds the same key twice");
+        previous = key;
+    }
+    return 0;
+}
+
+int value_check(const value_t *value, struct error *error)
+{
+    if (value && value->type == MSGPACK_OBJECT_STR && !utf8_valid(value_bytes(value)))
+        return error_set(error, "a str is not valid UTF-8; send such bytes as bin");
+    if (value_is_map(value) && check_keys(value, error) < 0)
+        return -1;
+    for (size_t i = 0; i < value_count(value); i++) {
+        if (value_check(value_at(value, i), error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+bool value_is_map(const value_t *value)
+{
+    return value && value->type == MSGPACK_OBJECT_MAP;
+}
+
+bool value_is_array(const value_t *value)
+{
+    return value && value->type == MSGPACK_OBJECT_ARRAY;
+}
+
+bool value_is_bytes(const value_t *value)
+{
+    return value && (value->type == MSGPACK_OBJECT_STR || value->type == MSGPACK_OBJECT_BIN);
+}
+
+bool value_is_integer(const value_t *value)
+{
+    return value && (value->type == MSGPACK_OBJECT_NEGATIVE_INTEGER ||
+                     (value->type == MSGPACK_OBJECT_POSITIVE_INTEGER && value->via.u64 <= INT64_MAX));
+}
+
+bool value_is_number(const value_t *value)
+{
+    return value && (value->type == MSGPACK_OBJECT_POSITIVE_INTEGER ||
+                     value->type == MSGPACK_OBJECT_NEGATIVE_INTEGER ||
+                     value->type == MSGPACK_OBJECT_FLOAT32 || value->type == MSGPACK_OBJECT_FLOAT64);
+}
+
+size_t value_count(const value_t *value)
+{
+    if (value_is_array(value))
+        return value->via.array.size;
+    return value_is_map(value) ? value->via.map.size : 0;
+}
+
+const value_t *value_at(const value_t *value, size_t index)
+{
+    if (index >= value_count(value))
+        return NULL;
+    return value_is_array(value) ? &value->via.array.ptr[index] : &value->via.map.ptr[index].val;
+}
+
+const value_t *value_key_at(const value_t *map, size_t index)
+{
+    return value_is_map(map) && index < value_count(map) ? &map->via.map.ptr[index].key : NULL;
+}
+
+size_t value_depth(const value_t *value)
+{
+    size_t deepest = 0;
+    for (size_t i = 0; i < value_count(value); i++) {
+        size_t depth = value_depth(value_at(value, i));
+        deepest = depth > deepest ? depth : deepest;
+    }
+    return value_is_map(value) || value_is_array(value) ? deepest + 1 : 0;
+}
+
+struct span value_bytes(const value_t *value)
+{
+    if (!value_is_bytes(value))
+        return span_of("");
+    return value->type == MSGPACK_OBJECT_STR ? (struct span){value->via.str.ptr, value->via.str.size}
+                                             : (struct span){value->via.bin.ptr, value->via.bin.size};
+}
+
+const char *value_text(const value_t *value)
+{
+    struct span bytes = value_bytes(value);
+    return value_is_bytes(value) && strlen(bytes.data) == bytes.size ? bytes.data : NULL;
+}
+
+int64_t value_int(const value_t *value, int64_t absent)
+{
+    return value_is_integer(value) ? value->via.i64 : absent;
+}
+
+double value_number(const value_t *value, double absent)
+{
+    if (!value_is_number(value))
+        return absent;
+    if (value->type == MSGPACK_OBJECT_POSITIVE_INTEGER)
+        return (double)value->via.u64;
+    return value->type == MSGPACK_OBJECT_NEGATIVE_INTEGER ? (double)value->via.i64 : value->via.f64;
+}
+
+const value_t *field(const value_t *map, const char *key)
+{
+    struct span wanted = span_of(key);
+    for (size_t i = 0; value_is_map(map) && i < map->via.map.size; i++) {
+        const msgpack_object_kv *pair = &map->via.map.ptr[i];
+        if (span_equal(value_bytes(&pair->key), wanted))
+            return pair->val.type == MSGPACK_OBJECT_NIL ? NULL : &pair->val;
+    }
+    return NULL;
+}
+
+const char *field_text(const value_t *map, const char *key)
+{
+    return value_text(field(map, key));
+}
+
+const char *field_text_or(const value_t *map, const char *key, const char *absent)
+{
+    const char *text = field_text(map, key);
+    return text ? text : absent;
+}
+
+struct span field_bytes(const value_t *map, const char *key)
+{
+    return value_bytes(field(map, key));
+}
+
+int64_t field_int(const value_t *map, const char *key, int64_t absent)
+{
+    return value_int(field(map, key), absent);
+}
+
+bool field_true(const value_t *map, const char *key)
+{
+    const value_t *value = field(map, key);
+    return value && value->type == MSGPACK_OBJECT_BOOLEAN && value->via.boolean;
+}
+
+bool field_is(const value_t *map, const char *key, const char *text)
+{
+    const char *found = field_text(map, key);
+    return found && strcmp(found, text) == 0;
+}
