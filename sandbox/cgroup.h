@@ -1,0 +1,37 @@
+/* One cgroup per sandbox, version 1 or 2, always beneath the daemon's own. */
+#pragma once
+
+#include "job_limits.h"
+
+#include <sys/types.h>
+
+#define CGROUP_PREFIX "lunette-job-"
+
+enum controller { CONTROLLER_MEMORY, CONTROLLER_PIDS, CONTROLLER_CPU, CONTROLLER_COUNT };
+
+struct cgroup_parents {
+    /* 0 when no cgroup can be made; every function below then does nothing. */
+    int version;
+    /* The same folder three times in version 2. */
+    char *folders[CONTROLLER_COUNT];
+    /* Keeps apart daemons whose process ids are in different namespaces. */
+    char tag[9];
+};
+
+struct cgroup {
+    int version;
+    int folders[CONTROLLER_COUNT];
+};
+
+/* Finds where job cgroups can be made, and removes those that a crash left. The error says why none can. */
+int cgroup_find_parents(struct cgroup_parents *parents, struct error *error);
+
+/* A cgroup is named after its keeper. It starts with job_limits_prepared. */
+int cgroup_create(struct cgroup *cgroup, const struct cgroup_parents *parents, pid_t keeper,
+                  struct error *error);
+void cgroup_remove(const struct cgroup_parents *parents, pid_t keeper);
+
+/* Moves the calling process, which must have one thread. */
+int cgroup_join(const struct cgroup *cgroup, struct error *error);
+int cgroup_limit(const struct cgroup *cgroup, const struct job_limits *limits, struct error *error);
+bool cgroup_ran_out_of_memory(const struct cgroup *cgroup);

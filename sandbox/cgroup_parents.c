@@ -1,0 +1,150 @@
+/* Finding the daemon's own cgroups, and readying them to have children. */
+#include "cgroup.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "crypto/crypto.h"
+#include "mount_table.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define DAEMON_LEAF "lunette-daemon"
+
+static const char *const controller_names[CONTROLLER_COUNT] = {"memory", "pids", "cpu"};
+
+static bool list_has(const char *list, const char *separators, const char *wanted)
+{
+    AUTO_FREE char *copy = string_copy(list);
+    for (char *rest = copy, *word; (word = strsep(&rest, separators));) {
+        if (strcmp(word, wanted) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The controller "" stands for version 2. */
+static char *own_path(const char *controller)
+{
+    AUTO_BUFFER text = {0};
+    struct error ignored;
+    if (file_read(AT_FDCWD, "/proc/self/cgroup", 64 * KIB, &text, &ignored) < 0)
+        return NULL;
+    for (char *rest = (char *)buffer_text(&text), *line; (line = strsep(&rest, "\n"));) {
+        strsep(&line, ":");
+        const char *controllers = strsep(&line, ":");
+        if (line && list_has(controllers, ",", controller))
+            return string_copy(line);
+    }
+    return NULL;
+}
+
+static char *own_folder(const char *controller)
+{
+    AUTO_FREE char *path = own_path(controller);
+    AUTO_MOUNT_TABLE table = {0};
+    struct error ignored;
+    if (!path || mount_table_read(&table, &ignored) < 0)
+        return NULL;
+    for (struct mount_entry mount; mount_table_next(&table, &mount);) {
+        bool serves = *controller
+                          ? strcmp(mount.type, "cgroup") == 0 && list_has(mount.options, ",", controller)
+                          : strcmp(mount.type, "cgroup2") == 0;
+        const char *below = serves ? path_below(path, mount.root) : NULL;
+        if (below)
+            return string_format("%s/%s", mount.point, below);
+    }
+    return NULL;
+}
+
+static int list_has_controllers(int folder, const char *file, struct error *error)
+{
+    AUTO_BUFFER text = {0};
+    if (file_read(folder, file, 4 * KIB, &text, error) < 0)
+        return -1;
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        if (!list_has(buffer_text(&text), " \n", controller_names[i]))
+            return error_set(error, "the %s controller is not delegated to it", controller_names[i]);
+    }
+    return 0;
+}
+
+/* Version 2 gives controllers only to the children of a cgroup that has no process of its own. So the
+ * monitor and the launcher step down into a leaf, provided that the cgroup is theirs alone. */
+static int step_into_leaf(int folder, struct error *error)
+{
+    AUTO_BUFFER members = {0};
+    if (file_read(folder, "cgroup.procs", MIB, &members, error) < 0)
+        return -1;
+    AUTO_FREE char *monitor = string_format("%d", getppid());
+    AUTO_FREE char *launcher = string_format("%d", getpid());
+    for (char *rest = (char *)buffer_text(&members), *pid; (pid = strsep(&rest, "\n")) && *pid;) {
+        if (strcmp(pid, monitor) != 0 && strcmp(pid, launcher) != 0)
+            return error_set(error, "other programs share it");
+    }
+    if (folder_make(folder, DAEMON_LEAF, 0755, error) < 0 ||
+        file_control(folder, DAEMON_LEAF "/cgroup.procs", monitor, error) < 0 ||
+        file_control(folder, DAEMON_LEAF "/cgroup.procs", launcher, error) < 0)
+        return -1;
+    return file_control(folder, "cgroup.subtree_control", "+memory +pids +cpu", error);
+}
+
+static int find_version_2(struct cgroup_parents *parents, struct error *error)
+{
+    AUTO_FREE char *path = own_folder("");
+    if (!path)
+        return error_set(error, "no cgroup filesystem is mounted");
+    char *last = strrchr(path, '/');
+    if (strcmp(last + 1, DAEMON_LEAF) == 0)
+        *last = '\0';
+    AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (list_has_controllers(folder, "cgroup.subtree_control", error) < 0 &&
+        (list_has_controllers(folder, "cgroup.controllers", error) < 0 || step_into_leaf(folder, error) < 0))
+        return error_wrap(error, "cgroup %s", path);
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
+        parents->folders[i] = string_copy(path);
+    parents->version = 2;
+    return 0;
+}
+
+static bool find_version_1(struct cgroup_parents *parents)
+{
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        parents->folders[i] = own_folder(controller_names[i]);
+        if (!parents->folders[i])
+            return false;
+    }
+    parents->version = 1;
+    return true;
+}
+
+/* Only an empty cgroup can be removed, so this cannot disturb a running job. */
+static void sweep(const char *path)
+{
+    AUTO_LISTING *listing = opendir(path);
+    for (struct dirent *entry; listing && (entry = folder_next(listing));) {
+        if (strncmp(entry->d_name, CGROUP_PREFIX, strlen(CGROUP_PREFIX)) != 0)
+            continue;
+        pid_t keeper = (pid_t)strtol(entry->d_name + strlen(CGROUP_PREFIX), NULL, 10);
+        if (keeper > 0 && kill(keeper, 0) < 0 && errno == ESRCH)
+            unlinkat(dirfd(listing), entry->d_name, AT_REMOVEDIR);
+    }
+}
+
+int cgroup_find_parents(struct cgroup_parents *parents, struct error *error)
+{
+    crypto_random_hex(parents->tag, sizeof parents->tag - 1);
+    if (!find_version_1(parents) && find_version_2(parents, error) < 0)
+        return -1;
+    struct cgroup trial;
+    int result = cgroup_create(&trial, parents, getpid(), error);
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+        fd_close(&trial.folders[i]);
+        sweep(parents->folders[i]);
+    }
+    cgroup_remove(parents, getpid());
+    if (result < 0)
+        parents->version = 0;
+    return result;
+}

@@ -1,0 +1,62 @@
+#include "command.h"
+
+#include "base/memory.h"
+#include "host.h"
+
+#include <signal.h>
+#include <spawn.h>
+
+static const struct {
+    const char *name;
+    const char *value;
+} base_environment[] = {{"PATH", "/usr/local/bin:/usr/bin:/bin"}, {"HOME", JOB_HOME}, {"LANG", "C.UTF-8"}};
+
+/* The init's own environment becomes the job's, so that the program is looked up on the job's PATH. */
+static int set_environment(const value_t *variables)
+{
+    int result = clearenv();
+    for (size_t i = 0; i < COUNT_OF(base_environment); i++)
+        result |= setenv(base_environment[i].name, base_environment[i].value, 1);
+    for (size_t i = 0; i < value_count(variables); i++)
+        result |=
+            setenv(value_bytes(value_key_at(variables, i)).data, value_bytes(value_at(variables, i)).data, 1);
+    return result;
+}
+
+static int spawn(pid_t *process, char **argv, const struct fd_list *streams)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawnattr_t attributes;
+    sigset_t all, none;
+    sigfillset(&all);
+    sigemptyset(&none);
+    int result = posix_spawn_file_actions_init(&actions) | posix_spawnattr_init(&attributes);
+    for (int stream = 0; stream < 3; stream++)
+        result |= posix_spawn_file_actions_adddup2(&actions, streams->fds[stream], stream);
+    posix_spawnattr_setsigdefault(&attributes, &all);
+    posix_spawnattr_setsigmask(&attributes, &none);
+    posix_spawnattr_setflags(&attributes,
+                             POSIX_SPAWN_SETSID | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSIGMASK);
+    result = result ? ENOMEM : posix_spawnp(process, argv[0], &actions, &attributes, argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    posix_spawnattr_destroy(&attributes);
+    return result;
+}
+
+pid_t command_start(const value_t *job, const struct fd_list *streams, struct error *error)
+{
+    const value_t *words = field(job, "argv");
+    if (value_count(words) == 0 || streams->count != 3)
+        return error_set(error, "the job has no command");
+    AUTO_FREE char **argv = memory_new((value_count(words) + 1) * sizeof *argv);
+    for (size_t i = 0; i < value_count(words); i++)
+        argv[i] = (char *)value_bytes(value_at(words, i)).data;
+    const char *folder = field_text_or(job, "cwd", JOB_WORKSPACE);
+    if (chdir(folder) < 0)
+        return error_errno(error, "enter %s", folder);
+    if (set_environment(field(job, "env")) != 0)
+        return error_errno(error, "set the environment");
+    pid_t process = -1;
+    errno = spawn(&process, argv, streams);
+    return errno ? error_errno(error, "run %s", argv[0]) : process;
+}

@@ -1,0 +1,8 @@
+/* The system calls that a job may make. The list is compiled once; each init only loads the result. */
+#pragma once
+
+#include "base/buffer.h"
+
+int filter_compile(struct buffer *program, struct error *error);
+/* Needs no_new_privs. */
+int filter_load(struct span program, struct error *error);

@@ -1,0 +1,20 @@
+/* Hiding paths of a workspace: whiteouts in an overlay layer above it, so the host is never written. */
+#pragma once
+
+#include "rpc/value.h"
+
+#include <sys/types.h>
+
+struct hiding {
+    /* The folder whose files are to be hidden. */
+    int source;
+    /* The empty layer to fill. */
+    int layer;
+    uid_t owner;
+};
+
+/* Hides one path, whether or not it exists yet. */
+int hide_path(const struct hiding *hiding, const char *path, struct error *error);
+
+/* Hides what an array of globs matches, and every folder that cannot be searched for matches. */
+int hide_patterns(const struct hiding *hiding, const value_t *patterns, struct error *error);

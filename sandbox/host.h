@@ -1,0 +1,27 @@
+/* What the launcher knows about its machine. It is fixed at start, and every keeper inherits it. */
+#pragma once
+
+#include "cgroup.h"
+#include "rpc/value.h"
+
+#include <sys/types.h>
+
+/* Who a job is, inside its sandbox. */
+#define JOB_ID 1000
+#define JOB_HOME "/home/agent"
+#define JOB_WORKSPACE "/workspace"
+
+struct host {
+    /* An empty folder on which each keeper mounts its own tmpfs, in its own mount namespace. */
+    const char *staging;
+    const char *policy_folder;
+    /* Paths that no job may see, the policy folder among them. */
+    const value_t *protected_paths;
+    /* True when the launcher is root and can give jobs a user id that nothing else uses. */
+    bool privileged;
+    /* The job's user and group id as a keeper sees it. */
+    uid_t job_id;
+    struct cgroup_parents cgroups;
+    /* The compiled seccomp program. */
+    struct buffer filter;
+};

@@ -1,0 +1,218 @@
+#include "keeper.h"
+
+#include "artifacts.h"
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "identity.h"
+#include "init.h"
+#include "root.h"
+#include "usage.h"
+#include "workspace.h"
+
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#define PREPARE_TIMEOUT_MS 30000
+#define WATCH_INTERVAL_MS 25
+/* Above every descriptor that the init must close, whatever the keeper has open. */
+#define INIT_SOCKET 64
+
+struct keeper {
+    const struct host *host;
+    struct wire launcher;
+    struct wire init;
+    pid_t init_pid;
+    int init_pidfd;
+    int proc;
+    struct cgroup cgroup;
+    struct job_limits limits;
+    int64_t exit_code;
+    struct error error;
+};
+
+static int start_init(struct keeper *keeper, struct error *error)
+{
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
+        return error_errno(error, "create a socket pair");
+    int flags =
+        CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWIPC | CLONE_NEWUTS | CLONE_PIDFD | SIGCHLD;
+    pid_t pid = (pid_t)syscall(SYS_clone, flags, 0, &keeper->init_pidfd, 0, 0);
+    if (pid == 0) {
+        close(sockets[0]);
+        init_main(keeper->host, &keeper->cgroup, fcntl(sockets[1], F_DUPFD_CLOEXEC, INIT_SOCKET));
+    }
+    fd_close(&sockets[1]);
+    wire_open(&keeper->init, sockets[0]);
+    if (pid < 0) {
+        error_format_errno(error, "create the job's namespaces");
+        return identity_add_fix(error);
+    }
+    keeper->init_pid = pid;
+    if (identity_map_job(keeper->host, pid, error) < 0)
+        return -1;
+    return wire_send(&keeper->init, "mapped", span_of(""), NULL, error);
+}
+
+static int prepare(struct keeper *keeper, struct error *error)
+{
+    AUTO_MESSAGE answer = {0};
+    if (cgroup_create(&keeper->cgroup, &keeper->host->cgroups, getpid(), error) < 0 ||
+        identity_enter_keeper(keeper->host, error) < 0 || root_build(keeper->host, error) < 0 ||
+        start_init(keeper, error) < 0 || wire_receive(&keeper->init, &answer, PREPARE_TIMEOUT_MS, error) < 0)
+        return -1;
+    if (strcmp(answer.name, "ready") != 0)
+        return error_set(error, "%s", value_bytes(answer.body).data);
+    keeper->proc = fd_list_take(&answer.fds, 0);
+    AUTO_FD_LIST init = {0};
+    fd_list_add(&init, fd_take(&keeper->init_pidfd));
+    return wire_send(&keeper->launcher, "ready", span_of(""), &init, error);
+}
+
+/* The init of a pid namespace is reaped only after every other process in it is gone. */
+static void end_sandbox(struct keeper *keeper)
+{
+    if (keeper->init_pid <= 0)
+        return;
+    kill(keeper->init_pid, SIGKILL);
+    while (waitpid(keeper->init_pid, NULL, 0) < 0 && errno == EINTR)
+        continue;
+    keeper->init_pid = 0;
+}
+
+static int open_stdin(struct span content, struct error *error)
+{
+    AUTO_CLOSE int file = memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (file < 0 || file_write_all(file, content) < 0 || lseek(file, 0, SEEK_SET) < 0 ||
+        fcntl(file, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0)
+        return error_errno(error, "prepare stdin");
+    return fd_take(&file);
+}
+
+static int start_job(struct keeper *keeper, struct message *run, struct error *error)
+{
+    const value_t *job = field(run->body, "job");
+    keeper->limits = job_limits_of(job);
+    if (!keeper->cgroup.version && !keeper->limits.cpu_time_ms)
+        keeper->limits.cpu_time_ms = keeper->limits.time_ms * keeper->limits.millicores / 1000;
+    if (cgroup_limit(&keeper->cgroup, &keeper->limits, error) < 0 ||
+        root_limit_disk(keeper->limits.disk, error) < 0 ||
+        workspace_mount_all(keeper->host, run->body, error) < 0)
+        return -1;
+    AUTO_FD_LIST streams = {0};
+    fd_list_add(&streams, open_stdin(field_bytes(job, "stdin"), error));
+    if (streams.fds[0] < 0)
+        return -1;
+    fd_list_add(&streams, fd_list_take(&run->fds, 0));
+    fd_list_add(&streams, fd_list_take(&run->fds, 1));
+    AUTO_WRITER command = {0};
+    write_map(&command);
+    put_fields(&command, job, "argv", "env", "cwd", "workspace", "mode", "limits", NULL);
+    return wire_send(&keeper->init, "run", writer_finish(&command), &streams, error);
+}
+
+static const char *read_ending(struct keeper *keeper)
+{
+    AUTO_MESSAGE ending = {0};
+    if (wire_receive(&keeper->init, &ending, PREPARE_TIMEOUT_MS, &keeper->error) < 0)
+        return "interrupted";
+    if (strcmp(ending.name, "ended") != 0) {
+        error_format(&keeper->error, "%s", value_bytes(ending.body).data);
+        return "sandbox_error";
+    }
+    keeper->exit_code = value_int(ending.body, -1);
+    return "exited";
+}
+
+static const char *broken_limit(const struct keeper *keeper)
+{
+    if (keeper->limits.cpu_time_ms && usage_cpu_ms(keeper->proc) > keeper->limits.cpu_time_ms)
+        return "cpu_limit";
+    bool out_of_memory = keeper->cgroup.version ? cgroup_ran_out_of_memory(&keeper->cgroup)
+                                                : usage_exceeds_memory(keeper->proc, keeper->limits.memory);
+    return out_of_memory ? "memory_limit" : NULL;
+}
+
+/* A cancellation may have arrived in the same read as the job. */
+static bool launcher_spoke(struct keeper *keeper)
+{
+    AUTO_MESSAGE message = {0};
+    struct error error;
+    return wire_fill(&keeper->launcher, &error) < 0 || wire_next(&keeper->launcher, &message, &error) != 0;
+}
+
+/* Returns how the job ended. */
+static const char *watch(struct keeper *keeper)
+{
+    int64_t deadline = clock_steady_ms() + keeper->limits.time_ms;
+    for (int64_t left; (left = deadline - clock_steady_ms()) > 0;) {
+        if (launcher_spoke(keeper))
+            return "cancelled";
+        struct pollfd sockets[] = {{keeper->init.fd, POLLIN, 0}, {keeper->launcher.fd, POLLIN, 0}};
+        poll(sockets, COUNT_OF(sockets), (int)(left < WATCH_INTERVAL_MS ? left : WATCH_INTERVAL_MS));
+        if (sockets[0].revents) {
+            const char *ending = read_ending(keeper);
+            return cgroup_ran_out_of_memory(&keeper->cgroup) ? "memory_limit" : ending;
+        }
+        const char *limit = broken_limit(keeper);
+        if (limit)
+            return limit;
+    }
+    return "time_limit";
+}
+
+static void run_job(struct keeper *keeper, struct message *run)
+{
+    const char *ending = start_job(keeper, run, &keeper->error) < 0 ? "sandbox_error" : watch(keeper);
+    bool exited = strcmp(ending, "exited") == 0;
+    bool started = strcmp(ending, "sandbox_error") != 0;
+    /* An init that reports an exit has already reaped every process; its own slow death need not be awaited.
+     */
+    if (!exited)
+        end_sandbox(keeper);
+    AUTO_WRITER report = {0};
+    AUTO_FD_LIST files = {0};
+    write_map(&report);
+    put_text(&report, "ending", ending);
+    if (exited)
+        put_int(&report, "exit_code", keeper->exit_code);
+    if (started)
+        artifacts_collect(field(field(run->body, "job"), "artifacts"), &report, &files);
+    else
+        put_text(&report, "reason", keeper->error.text);
+    wire_send(&keeper->launcher, "ended", writer_finish(&report), &files, &keeper->error);
+}
+
+/* A sandbox whose init dies while it waits must leave the pool. */
+static void await_job(struct keeper *keeper)
+{
+    struct pollfd sockets[] = {{keeper->init.fd, POLLIN, 0}, {keeper->launcher.fd, POLLIN, 0}};
+    AUTO_MESSAGE run = {0};
+    if (poll(sockets, COUNT_OF(sockets), -1) > 0 && !sockets[0].revents &&
+        wire_receive(&keeper->launcher, &run, -1, &keeper->error) == 0)
+        run_job(keeper, &run);
+}
+
+void keeper_main(const struct host *host, int launcher_socket)
+{
+    struct keeper keeper = {.host = host, .init_pidfd = -1, .proc = -1};
+    wire_open(&keeper.launcher, launcher_socket);
+    prctl(PR_SET_NAME, "lunette-keeper");
+    if (prepare(&keeper, &keeper.error) == 0) {
+        await_job(&keeper);
+    } else {
+        AUTO_WRITER reason = {0};
+        write_text(&reason, keeper.error.text);
+        wire_send(&keeper.launcher, "unfit", writer_finish(&reason), NULL, &keeper.error);
+    }
+    end_sandbox(&keeper);
+    cgroup_remove(&host->cgroups, getpid());
+    _exit(0);
+}

@@ -1,0 +1,11 @@
+/* A keeper is forked from the launcher for one sandbox. It prepares it, runs one job in it and removes it.
+ * All slow work on files happens here, so that one job's workspace never delays another job.
+ *
+ * It tells the launcher "ready" (with its init's pidfd) or "unfit" (with the reason). It then takes one
+ * "run", which holds an envelope's body and the pipes for stdout and stderr, and answers "ended" with a
+ * report and the artifacts. Any message in between cancels the job. */
+#pragma once
+
+#include "host.h"
+
+_Noreturn void keeper_main(const struct host *host, int launcher_socket);

@@ -1,0 +1,126 @@
+/* The launcher process: verifies envelopes from the gateway and has their jobs run in sandboxes. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "confine/landlock.h"
+#include "envelope/envelope.h"
+#include "filter.h"
+#include "identity.h"
+#include "init.h"
+#include "pool.h"
+#include "rpc/loop.h"
+#include "rpc/worker.h"
+
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+struct launcher {
+    struct event_base *loop;
+    struct host host;
+    struct message settings;
+    struct envelope_key key;
+    struct channel *monitor;
+    struct channel *gateway;
+    struct pool *pool;
+    struct error cgroup_problem;
+};
+
+static void run(void *owner, struct message *request)
+{
+    struct launcher *launcher = owner;
+    struct error error = {"no sandbox can be made on this host"};
+    struct span body;
+    AUTO_DOCUMENT envelope = {0};
+    if (!launcher->pool ||
+        envelope_verify(&launcher->key, request->body, clock_steady_ms(), &body, &error) < 0 ||
+        document_decode(&envelope, body, &error) < 0) {
+        AUTO_WRITER report = {0};
+        write_map(&report);
+        put_text(&report, "ending", "sandbox_error");
+        put_text(&report, "reason", error.text);
+        channel_reply(launcher->gateway, request->id, writer_finish(&report), NULL);
+        return;
+    }
+    pool_run(launcher->pool, request->id, field_text_or(&envelope.root, "action", ""), body, &request->fds);
+}
+
+static void cancel(void *owner, struct message *request)
+{
+    struct launcher *launcher = owner;
+    if (launcher->pool)
+        pool_cancel(launcher->pool, value_bytes(request->body).data);
+}
+
+static const struct channel_request gateway_requests[] = {{"run", run}, {"cancel", cancel}, {0}};
+
+static void on_ended(void *owner, int64_t ticket, struct span report, struct fd_list *artifacts)
+{
+    struct launcher *launcher = owner;
+    channel_reply(launcher->gateway, ticket, report, artifacts);
+}
+
+/* Tells the monitor what this host can enforce. */
+static void on_probed(void *owner, const char *problem)
+{
+    struct launcher *launcher = owner;
+    AUTO_WRITER walls = {0};
+    write_map(&walls);
+    put_text(&walls, "problem", problem);
+    put_int(&walls, "cgroup", launcher->host.cgroups.version);
+    put_text(&walls, "cgroup_problem", launcher->host.cgroups.version ? NULL : launcher->cgroup_problem.text);
+    put_bool(&walls, "landlock", landlock_version() >= JOB_LANDLOCK_VERSION);
+    put_bool(&walls, "rootless", !launcher->host.privileged);
+    channel_call(launcher->monitor, "ready", writer_finish(&walls), NULL, NULL, NULL);
+}
+
+static void on_forked(void *owner)
+{
+    struct launcher *launcher = owner;
+    explicit_bzero(&launcher->key, sizeof launcher->key);
+}
+
+static void on_lost(void *owner, const char *reason)
+{
+    (void)reason;
+    struct launcher *launcher = owner;
+    event_base_loopbreak(launcher->loop);
+}
+
+static int examine_host(struct launcher *launcher, struct error *error)
+{
+    const value_t *settings = launcher->settings.body;
+    struct host *host = &launcher->host;
+    host->staging = field_text_or(settings, "staging", "");
+    host->policy_folder = field_text_or(settings, "policy_folder", "");
+    host->protected_paths = field(settings, "protected_paths");
+    struct span key = field_bytes(settings, "key");
+    if (!digest_from(&launcher->key.secret, key))
+        return error_set(error, "the launcher got no envelope key");
+    explicit_bzero((char *)key.data, key.size);
+    cgroup_find_parents(&host->cgroups, &launcher->cgroup_problem);
+    return identity_choose(host, error) < 0 ? -1 : filter_compile(&host->filter, error);
+}
+
+int main(void)
+{
+    static struct launcher launcher;
+    worker_await_settings(&launcher.settings);
+    umask(022);
+    crypto_start();
+    /* An init whose keeper was killed is then reaped here. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    launcher.loop = loop_new();
+    launcher.monitor = channel_new(launcher.loop, WORKER_SOCKET, NULL, on_lost, &launcher);
+    launcher.gateway = channel_new(launcher.loop, fd_list_take(&launcher.settings.fds, 0), gateway_requests,
+                                   on_lost, &launcher);
+    struct error error;
+    if (examine_host(&launcher, &error) < 0)
+        on_probed(&launcher, error.text);
+    else
+        launcher.pool = pool_new(launcher.loop, &launcher.host,
+                                 (struct pool_events){on_probed, on_ended, on_forked, &launcher});
+    event_base_dispatch(launcher.loop);
+    if (launcher.pool)
+        pool_close(launcher.pool);
+    return 0;
+}

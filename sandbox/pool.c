@@ -1,0 +1,252 @@
+#include "pool.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "keeper.h"
+#include "rpc/loop.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#define SPARE_SANDBOXES 4
+/* Long enough for a quick job to end, and its reply to leave, before the refill competes for a processor. */
+#define REFILL_DELAY_MS 3
+#define RETRY_DELAY_MS 1000
+#define CLOSE_TIMEOUT_MS 2000
+#define KEEPER_SOCKET 3
+
+struct sandbox {
+    TAILQ_ENTRY(sandbox) link;
+    struct pool *pool;
+    pid_t keeper;
+    struct channel *channel;
+    /* Open once the sandbox is ready. */
+    int init_pidfd;
+    /* Set once it has a job. */
+    char *action;
+    int64_t ticket;
+};
+
+struct pool {
+    struct event_base *loop;
+    const struct host *host;
+    struct pool_events events;
+    TAILQ_HEAD(, sandbox) sandboxes;
+    struct timer *refill;
+    int mount_table;
+    bool probed;
+};
+
+static void report_probe(struct pool *pool, const char *problem)
+{
+    if (!pool->probed)
+        pool->events.probed(pool->events.owner, problem);
+    pool->probed = true;
+}
+
+static void report_failure(struct pool *pool, int64_t ticket, const char *ending, const char *reason)
+{
+    AUTO_WRITER report = {0};
+    write_map(&report);
+    put_text(&report, "ending", ending);
+    put_text(&report, "reason", reason);
+    pool->events.ended(pool->events.owner, ticket, writer_finish(&report), NULL);
+}
+
+/* Closing the channel makes a living keeper remove its sandbox. */
+static void discard(struct sandbox *sandbox)
+{
+    TAILQ_REMOVE(&sandbox->pool->sandboxes, sandbox, link);
+    channel_free(sandbox->channel);
+    fd_close(&sandbox->init_pidfd);
+    free(sandbox->action);
+    free(sandbox);
+}
+
+static void on_init_gone(evutil_socket_t fd, short events, void *context)
+{
+    (void)fd;
+    (void)events;
+    struct sandbox *sandbox = context;
+    if (sandbox->action)
+        report_failure(sandbox->pool, sandbox->ticket, "interrupted", NULL);
+    cgroup_remove(&sandbox->pool->host->cgroups, sandbox->keeper);
+    timer_ensure(sandbox->pool->refill, RETRY_DELAY_MS);
+    discard(sandbox);
+}
+
+/* The init dies with its keeper. Its pidfd becomes readable once the job's last process is gone. */
+static void on_keeper_lost(void *owner, const char *reason)
+{
+    struct sandbox *sandbox = owner;
+    report_probe(sandbox->pool, reason);
+    channel_free(sandbox->channel);
+    sandbox->channel = NULL;
+    struct timeval now = {0};
+    bool has_init = sandbox->init_pidfd >= 0;
+    if (event_base_once(sandbox->pool->loop, sandbox->init_pidfd, has_init ? EV_READ : EV_TIMEOUT,
+                        on_init_gone, sandbox, has_init ? NULL : &now) < 0)
+        memory_exhausted();
+}
+
+static void on_ready(void *owner, struct message *request)
+{
+    struct sandbox *sandbox = owner;
+    sandbox->init_pidfd = fd_list_take(&request->fds, 0);
+    report_probe(sandbox->pool, NULL);
+    if (!sandbox->action)
+        timer_ensure(sandbox->pool->refill, 0);
+}
+
+static void on_unfit(void *owner, struct message *request)
+{
+    struct sandbox *sandbox = owner;
+    const char *reason = value_bytes(request->body).data;
+    report_probe(sandbox->pool, reason);
+    if (sandbox->action)
+        report_failure(sandbox->pool, sandbox->ticket, "sandbox_error", reason);
+    discard(sandbox);
+}
+
+static void on_ended(void *owner, struct message *request)
+{
+    struct sandbox *sandbox = owner;
+    struct pool *pool = sandbox->pool;
+    AUTO_WRITER report = {0};
+    write_value(&report, request->body);
+    pool->events.ended(pool->events.owner, sandbox->ticket, writer_finish(&report), &request->fds);
+    discard(sandbox);
+}
+
+static const struct channel_request keeper_requests[] = {
+    {"ready", on_ready}, {"unfit", on_unfit}, {"ended", on_ended}, {0}};
+
+static _Noreturn void become_keeper(struct pool *pool, int socket)
+{
+    pool->events.forked(pool->events.owner);
+    signal(SIGCHLD, SIG_DFL);
+    if ((socket != KEEPER_SOCKET && dup3(socket, KEEPER_SOCKET, O_CLOEXEC) < 0) ||
+        close_range(KEEPER_SOCKET + 1, ~0U, 0) < 0)
+        _exit(1);
+    keeper_main(pool->host, KEEPER_SOCKET);
+}
+
+static struct sandbox *add_sandbox(struct pool *pool, struct error *error)
+{
+    int sockets[2];
+    pid_t keeper = -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0) {
+        keeper = fork();
+        if (keeper == 0)
+            become_keeper(pool, sockets[1]);
+        fd_close(&sockets[1]);
+        if (keeper < 0)
+            fd_close(&sockets[0]);
+    }
+    if (keeper < 0) {
+        error_format_errno(error, "start a keeper");
+        return NULL;
+    }
+    struct sandbox *sandbox = memory_new(sizeof *sandbox);
+    *sandbox = (struct sandbox){.pool = pool, .keeper = keeper, .init_pidfd = -1};
+    sandbox->channel = channel_new(pool->loop, sockets[0], keeper_requests, on_keeper_lost, sandbox);
+    TAILQ_INSERT_TAIL(&pool->sandboxes, sandbox, link);
+    return sandbox;
+}
+
+static bool is_spare(const struct sandbox *sandbox)
+{
+    return !sandbox->action && sandbox->channel;
+}
+
+/* Prepares one at a time: each that becomes ready asks for the next. */
+static void refill(void *context)
+{
+    struct pool *pool = context;
+    size_t spares = 0;
+    struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &pool->sandboxes, link) {
+        if (is_spare(sandbox) && sandbox->init_pidfd < 0)
+            return;
+        spares += is_spare(sandbox);
+    }
+    struct error error;
+    if (spares < SPARE_SANDBOXES && !add_sandbox(pool, &error))
+        report_probe(pool, error.text);
+}
+
+/* A keeper sees the mounts that the host had when it was forked, and the host may have changed them. */
+static struct sandbox *take_spare(struct pool *pool)
+{
+    struct pollfd changes = {.fd = pool->mount_table, .events = POLLPRI};
+    bool outdated = poll(&changes, 1, 0) > 0;
+    for (struct sandbox *sandbox = TAILQ_FIRST(&pool->sandboxes), *next; sandbox; sandbox = next) {
+        next = TAILQ_NEXT(sandbox, link);
+        if (is_spare(sandbox) && !outdated)
+            return sandbox;
+        if (is_spare(sandbox))
+            discard(sandbox);
+    }
+    return NULL;
+}
+
+void pool_run(struct pool *pool, int64_t ticket, const char *action, struct span envelope,
+              struct fd_list *pipes)
+{
+    struct error error;
+    struct sandbox *sandbox = take_spare(pool);
+    if (!sandbox && !(sandbox = add_sandbox(pool, &error))) {
+        report_failure(pool, ticket, "sandbox_error", error.text);
+        return;
+    }
+    sandbox->action = string_copy(action);
+    sandbox->ticket = ticket;
+    channel_call(sandbox->channel, "run", envelope, pipes, NULL, NULL);
+    timer_ensure(pool->refill, REFILL_DELAY_MS);
+}
+
+void pool_cancel(struct pool *pool, const char *action)
+{
+    struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &pool->sandboxes, link) {
+        if (sandbox->channel && sandbox->action && strcmp(sandbox->action, action) == 0)
+            channel_call(sandbox->channel, "cancel", span_of(""), NULL, NULL, NULL);
+    }
+}
+
+static void reap(evutil_socket_t signal, short events, void *context)
+{
+    (void)signal;
+    (void)events;
+    (void)context;
+    while (waitpid(-1, NULL, WNOHANG) > 0)
+        continue;
+}
+
+struct pool *pool_new(struct event_base *loop, const struct host *host, struct pool_events events)
+{
+    struct pool *pool = memory_new(sizeof *pool);
+    *pool = (struct pool){.loop = loop, .host = host, .events = events};
+    TAILQ_INIT(&pool->sandboxes);
+    pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+    event_add(loop_event(loop, SIGCHLD, EV_SIGNAL | EV_PERSIST, reap, NULL), NULL);
+    pool->refill = timer_new(loop, refill, pool);
+    timer_start(pool->refill, 0);
+    return pool;
+}
+
+void pool_close(struct pool *pool)
+{
+    for (struct sandbox *sandbox = TAILQ_FIRST(&pool->sandboxes), *next; sandbox; sandbox = next) {
+        next = TAILQ_NEXT(sandbox, link);
+        discard(sandbox);
+    }
+    int64_t deadline = clock_steady_ms() + CLOSE_TIMEOUT_MS;
+    for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0 && clock_steady_ms() < deadline;) {
+        if (reaped == 0)
+            poll(NULL, 0, 1);
+    }
+}

@@ -1,0 +1,17 @@
+/* The sandbox's root filesystem.
+ *
+ * A keeper builds it on one tmpfs, which is the keeper's current folder from then on and holds all that the
+ * job can write. The root is a shared mount and the init's copy a slave, so a workspace that the keeper
+ * mounts later appears inside, while nothing travels the other way. */
+#pragma once
+
+#include "host.h"
+
+/* The sandbox's root, relative to the keeper's current folder. */
+#define ROOT "root"
+
+int root_build(const struct host *host, struct error *error);
+int root_limit_disk(int64_t bytes, struct error *error);
+
+/* Called by the init: adds /proc, and makes this the only filesystem that it can reach. */
+int root_enter(struct error *error);

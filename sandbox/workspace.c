@@ -1,0 +1,164 @@
+#include "workspace.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "hide.h"
+#include "ownership.h"
+#include "root.h"
+#include "rpc/writer.h"
+#include "workspace_checks.h"
+
+#include <sys/mount.h>
+#include <sys/stat.h>
+
+struct overlay {
+    const struct host *host;
+    /* The folder that holds this overlay's layers. */
+    const char *layers;
+    const char *target;
+    bool writable;
+    int source;
+};
+
+/* Returns the rest of the real path `inner` below `outer`, or NULL. It compares inodes, so that a second
+ * name for a folder, through a bind mount, changes nothing. */
+static const char *inside_of(const char *inner, const struct stat *outer)
+{
+    for (size_t size = 1; size <= strlen(inner); size++) {
+        if (size > 1 && inner[size] != '/' && inner[size] != '\0')
+            continue;
+        AUTO_FREE char *ancestor = string_format("%.*s", (int)size, inner);
+        struct stat status;
+        if (stat(ancestor, &status) == 0 && status.st_dev == outer->st_dev && status.st_ino == outer->st_ino)
+            return inner + size + (inner[size] == '/');
+    }
+    return NULL;
+}
+
+/* In a workspace beneath the policy folder, every Lua file is part of the policy. */
+static int hide_policy_files(const struct hiding *hiding, struct error *error)
+{
+    AUTO_WRITER writer = {0};
+    AUTO_DOCUMENT patterns = {0};
+    write_array(&writer);
+    write_text(&writer, "**/*.lua");
+    writer_decode(&writer, &patterns);
+    return hide_patterns(hiding, &patterns.root, error);
+}
+
+static int protect(const struct host *host, const struct hiding *hiding, const char *workspace,
+                   const char *protected_path, struct error *error)
+{
+    AUTO_FREE char *real = realpath(protected_path, NULL);
+    struct stat protected_status, workspace_status;
+    if (!real && errno == ENOENT)
+        return 0;
+    if (!real || stat(real, &protected_status) < 0 || fstat(hiding->source, &workspace_status) < 0)
+        return error_errno(error, "locate the daemon's own files");
+    const char *below = inside_of(workspace, &protected_status);
+    if (below && *below && strcmp(protected_path, host->policy_folder) == 0)
+        return hide_policy_files(hiding, error);
+    if (below)
+        return error_set(error, "it is the daemon's own state or policy folder, which no job may see");
+    below = inside_of(real, &workspace_status);
+    return below ? hide_path(hiding, below, error) : 0;
+}
+
+/* The topmost layer lends its owner and mode to the overlay's root. */
+static int make_layer(const struct overlay *overlay, const char *name, struct error *error)
+{
+    struct stat status;
+    AUTO_FREE char *path = string_format("%s/%s", overlay->layers, name);
+    if (folder_make(AT_FDCWD, path, 0755, error) < 0)
+        return -1;
+    uid_t owner = overlay->host->job_id;
+    if (fstat(overlay->source, &status) < 0 || chown(path, owner, owner) < 0 ||
+        chmod(path, (status.st_mode & 0777) | S_IRWXU) < 0)
+        return error_errno(error, "create the layer %s", name);
+    return 0;
+}
+
+static int mount_layers(const struct overlay *overlay, const char *lower, struct error *error)
+{
+    AUTO_BUFFER options = {0};
+    buffer_format(&options, "lowerdir=%s/hide:%s,%s", overlay->layers, lower,
+                  overlay->host->privileged ? "redirect_dir=on,metacopy=off,index=off" : "userxattr");
+    if (overlay->writable)
+        buffer_format(&options, ",upperdir=%s/upper,workdir=%s/work", overlay->layers, overlay->layers);
+    unsigned long flags = MS_NOSUID | MS_NODEV | (overlay->writable ? 0 : MS_RDONLY);
+    if (mount("workspace", overlay->target, "overlay", flags, buffer_text(&options)) < 0)
+        return error_errno(error, "mount an overlay");
+    return 0;
+}
+
+static int mount_overlay(const struct overlay *overlay, int hidden, struct error *error)
+{
+    if (!overlay->host->privileged) {
+        AUTO_FREE char *lower = string_format("/proc/self/fd/%d", overlay->source);
+        return mount_layers(overlay, lower, error);
+    }
+    AUTO_FREE char *lower = string_format("%s/lower", overlay->layers);
+    if (ownership_remap(overlay->host, overlay->source, lower, error) == 0 &&
+        mount_layers(overlay, lower, error) == 0)
+        return 0;
+    if (ownership_copy(overlay->host, overlay->source, hidden, lower, error) < 0)
+        return -1;
+    return mount_layers(overlay, lower, error);
+}
+
+static int build_overlay(struct overlay *overlay, const value_t *workspace, struct error *error)
+{
+    static const char *const layers[] = {"hide", "lower", "upper", "work"};
+    const struct host *host = overlay->host;
+    AUTO_FREE char *path = realpath(field_text_or(workspace, "path", ""), NULL);
+    AUTO_CLOSE int source = path ? open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    if (!path || source < 0)
+        return error_errno(error, "open its folder");
+    overlay->source = source;
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        if (make_layer(overlay, layers[i], error) < 0)
+            return -1;
+    }
+    AUTO_FREE char *hide_layer = string_format("%s/hide", overlay->layers);
+    AUTO_CLOSE int hidden = open(hide_layer, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct hiding hiding = {source, hidden, host->job_id};
+    for (size_t i = 0; i < value_count(host->protected_paths); i++) {
+        if (protect(host, &hiding, path, value_text(value_at(host->protected_paths, i)), error) < 0)
+            return -1;
+    }
+    if (workspace_check_submounts(host, path, error) < 0 ||
+        hide_patterns(&hiding, field(workspace, "hide"), error) < 0 ||
+        folder_make(AT_FDCWD, overlay->target, 0755, error) < 0)
+        return -1;
+    return mount_overlay(overlay, hidden, error);
+}
+
+static int mount_workspace(const struct host *host, const value_t *envelope, const char *name, const char *at,
+                           bool writable, struct error *error)
+{
+    static size_t mounted;
+    AUTO_FREE char *layers = string_format("layers/%zu", mounted++);
+    AUTO_FREE char *target = string_format(ROOT "%s", at);
+    struct overlay overlay = {.host = host, .layers = layers, .target = target, .writable = writable};
+    if (build_overlay(&overlay, field(field(envelope, "workspaces"), name), error) < 0)
+        return error_wrap(error, "workspace %s", name);
+    return 0;
+}
+
+int workspace_mount_all(const struct host *host, const value_t *envelope, struct error *error)
+{
+    const value_t *job = field(envelope, "job");
+    const value_t *mounts = field(job, "mounts");
+    for (size_t i = 0; i < value_count(mounts); i++) {
+        const value_t *mount = value_at(mounts, i);
+        if (mount_workspace(host, envelope, field_text_or(mount, "workspace", ""),
+                            field_text_or(mount, "at", "/mnt"), false, error) < 0)
+            return -1;
+    }
+    const char *name = field_text(job, "workspace");
+    if (!name)
+        return 0;
+    if (mount_workspace(host, envelope, name, JOB_WORKSPACE, field_is(job, "mode", "scratch"), error) < 0)
+        return -1;
+    return workspace_check_worktree(error);
+}
