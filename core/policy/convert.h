@@ -1,0 +1,15 @@
+/* Between msgpack values and Lua values. */
+#pragma once
+
+#include "rpc/writer.h"
+
+#include <lua.h>
+
+/* The metatable that makes an empty table a map. Any other empty table is an array. */
+#define CONVERT_MAP_TAG "map"
+
+/* May raise. What Lua has no form for, such as an ext or a nil in an array, becomes a light userdata. */
+void convert_push(lua_State *lua, const value_t *value);
+
+/* Writes the value on top of the stack, with raw access and sorted keys. It runs no Lua. */
+int convert_write(lua_State *lua, struct writer *writer, struct error *error);

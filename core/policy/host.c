@@ -1,0 +1,170 @@
+#include "policy/host.h"
+
+#include "base/glob.h"
+#include "base/memory.h"
+#include "base/normal.h"
+#include "policy/arena.h"
+#include "policy/convert.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <lauxlib.h>
+#include <pcre2.h>
+
+#define MAX_FRAMES 250
+#define MATCH_STEP_LIMIT 5000000
+#define MAX_ISOLATED_RESULT (256 * KIB)
+
+static struct span check_span(lua_State *lua, int index)
+{
+    struct span text;
+    text.data = luaL_checklstring(lua, index, &text.size);
+    return text;
+}
+
+static int refuse(lua_State *lua, const char *reason)
+{
+    lua_pushnil(lua);
+    lua_pushstring(lua, reason);
+    return 2;
+}
+
+static int host_glob(lua_State *lua)
+{
+    lua_pushboolean(lua, glob_match(check_span(lua, 1), check_span(lua, 2)));
+    return 1;
+}
+
+static int normalise(lua_State *lua, const char *(*spell)(struct span, struct normal *))
+{
+    struct normal normal;
+    const char *problem = spell(check_span(lua, 1), &normal);
+    if (problem)
+        return refuse(lua, problem);
+    lua_pushlstring(lua, normal.text, normal.size);
+    return 1;
+}
+
+static int host_path(lua_State *lua)
+{
+    return normalise(lua, normal_path);
+}
+
+static int host_url(lua_State *lua)
+{
+    return normalise(lua, normal_url);
+}
+
+/* The arena wants a block's size back, and PCRE2 does not give it, so each block starts with it. */
+static void *pcre_allocate(size_t size, void *unused)
+{
+    max_align_t *block = arena_allocate(unused, NULL, 0, size + sizeof *block);
+    if (!block)
+        return NULL;
+    *(size_t *)block = size + sizeof *block;
+    return block + 1;
+}
+
+static void pcre_free(void *memory, void *unused)
+{
+    if (memory)
+        arena_allocate(unused, (max_align_t *)memory - 1, *(size_t *)((max_align_t *)memory - 1), 0);
+}
+
+static struct {
+    pcre2_general_context *memory;
+    pcre2_compile_context *compile;
+    pcre2_match_context *match;
+} contexts;
+
+static int host_compile(lua_State *lua)
+{
+    struct span pattern = check_span(lua, 1);
+    int code;
+    size_t offset;
+    pcre2_code *compiled =
+        pcre2_compile((PCRE2_SPTR)pattern.data, pattern.size,
+                      PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_DOLLAR_ENDONLY | PCRE2_UTF, &code, &offset,
+                      contexts.compile);
+    if (!compiled) {
+        PCRE2_UCHAR reason[200];
+        pcre2_get_error_message(code, reason, sizeof reason);
+        return refuse(lua, (const char *)reason);
+    }
+    lua_pushlightuserdata(lua, compiled);
+    return 1;
+}
+
+static int host_matches(lua_State *lua)
+{
+    luaL_checktype(lua, 1, LUA_TLIGHTUSERDATA);
+    struct span text = check_span(lua, 2);
+    pcre2_match_data *match = pcre2_match_data_create(1, contexts.memory);
+    int found = match ? pcre2_match(lua_touserdata(lua, 1), (PCRE2_SPTR)text.data, text.size, 0, 0, match,
+                                    contexts.match)
+                      : PCRE2_ERROR_NOMEMORY;
+    pcre2_match_data_free(match);
+    if (found < PCRE2_ERROR_NOMATCH)
+        return luaL_error(lua, "matching a pattern ran into its limit");
+    lua_pushboolean(lua, found >= 0);
+    return 1;
+}
+
+/* Calls a function, then undoes all that it wrote. Its result, a string, is the only thing that survives. */
+static int host_isolated(lua_State *lua)
+{
+    static char kept[MAX_ISOLATED_RESULT];
+    if (arena_mark() < 0)
+        return luaL_error(lua, "isolated calls are nested too deeply");
+    bool succeeded = lua_pcall(lua, lua_gettop(lua) - 1, 1, 0) == LUA_OK;
+    struct span result = span_of("");
+    if (lua_type(lua, -1) == LUA_TSTRING)
+        result = span_slice(check_span(lua, -1), 0, sizeof kept);
+    memcpy(kept, result.data, result.size);
+    arena_undo();
+    lua_pushlstring(lua, kept, result.size);
+    return succeeded ? 1 : lua_error(lua);
+}
+
+bool host_policy_frame(lua_State *lua, lua_Debug *frame)
+{
+    for (int level = 0; level < MAX_FRAMES && lua_getstack(lua, level, frame); level++) {
+        if (lua_getinfo(lua, "Sl", frame) && frame->source[0] == '@')
+            return true;
+    }
+    return false;
+}
+
+static int host_location(lua_State *lua)
+{
+    lua_Debug frame;
+    if (!host_policy_frame(lua, &frame))
+        return 0;
+    lua_pushstring(lua, frame.source + 1);
+    lua_pushinteger(lua, frame.currentline);
+    return 2;
+}
+
+static int host_map(lua_State *lua)
+{
+    luaL_checktype(lua, 1, LUA_TTABLE);
+    lua_settop(lua, 1);
+    luaL_setmetatable(lua, CONVERT_MAP_TAG);
+    return 1;
+}
+
+int host_open(lua_State *lua)
+{
+    static const luaL_Reg functions[] = {
+        {"glob", host_glob},         {"path", host_path},       {"url", host_url},
+        {"compile", host_compile},   {"matches", host_matches}, {"isolated", host_isolated},
+        {"location", host_location}, {"map", host_map},         {NULL, NULL}};
+    contexts.memory = pcre2_general_context_create(pcre_allocate, pcre_free, NULL);
+    contexts.compile = pcre2_compile_context_create(contexts.memory);
+    contexts.match = pcre2_match_context_create(contexts.memory);
+    if (!contexts.memory || !contexts.compile || !contexts.match)
+        memory_exhausted();
+    pcre2_set_match_limit(contexts.match, MATCH_STEP_LIMIT);
+    luaL_newmetatable(lua, CONVERT_MAP_TAG);
+    luaL_newlib(lua, functions);
+    return 1;
+}

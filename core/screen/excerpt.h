@@ -1,0 +1,18 @@
+/* Keeps the head and the tail of a stream in bounded memory. */
+#pragma once
+
+#include "base/buffer.h"
+
+/* Zeroed but for `limit`, the most bytes of the stream that are kept. */
+struct excerpt {
+    size_t limit;
+    size_t total;
+    struct buffer head;
+    struct buffer tail;
+};
+
+void excerpt_add(struct excerpt *excerpt, struct span bytes);
+/* Returns the text, with a line in the place of what was cut. No character is cut in two. Call it once. */
+struct span excerpt_finish(struct excerpt *excerpt);
+bool excerpt_is_cut(const struct excerpt *excerpt);
+void excerpt_free(struct excerpt *excerpt);

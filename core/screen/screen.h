@@ -1,0 +1,48 @@
+/* Redaction of a stream by the policy's rules. The result does not depend on how the stream is cut up.
+ *
+ * Vectorscan looks for all patterns at once; PCRE2 then finds the exact spans of those that it saw.
+ * Every pattern has a longest match, which bounds how much is held back. */
+#pragma once
+
+#include "rpc/writer.h"
+
+struct screen;
+struct screen_stream;
+
+/* `rules` is an array of maps with `name` and `find`. On failure `culprit` is the index of the bad rule. */
+struct screen *screen_compile(const value_t *rules, size_t *culprit, struct error *error);
+/* Tells why one pattern cannot be used. */
+int screen_check_pattern(struct span pattern, struct error *error);
+struct screen *screen_hold(struct screen *screen);
+/* Takes NULL. */
+void screen_release(struct screen *screen);
+
+/* How many matches each rule had. Several streams may add to one tally. */
+struct screen_tally {
+    struct screen *screen;
+    int64_t *counts;
+};
+
+void screen_tally_begin(struct screen_tally *tally, struct screen *screen);
+/* Writes a map from rule name to count, of the rules that matched. */
+void screen_tally_write(const struct screen_tally *tally, struct writer *writer);
+void screen_tally_free(struct screen_tally *tally);
+
+#define AUTO_TALLY AUTO(screen_tally_free) struct screen_tally
+
+enum screen_urgency {
+    SCREEN_MORE,   /* hold back as much as the longest match could need */
+    SCREEN_PROMPT, /* hold back only what really starts a match, for a reader who is watching */
+    SCREEN_LAST,
+};
+
+struct screen_stream *screen_stream_new(struct screen_tally *tally);
+/* Appends to `out` what is known to be clean or masked. After an error nothing more may be released. */
+int screen_stream_feed(struct screen_stream *stream, struct span input, enum screen_urgency urgency,
+                       struct buffer *out, struct error *error);
+void screen_stream_free(struct screen_stream *stream);
+
+/* Screens a whole text. */
+int screen_text(struct screen_tally *tally, struct span input, struct buffer *out, struct error *error);
+/* Writes a value with every string screened, keys too. A string that cannot be screened is withheld. */
+void screen_value(struct screen_tally *tally, const value_t *value, struct writer *writer);

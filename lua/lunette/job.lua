@@ -1,0 +1,157 @@
+-- Turns what a capability's `job` function returned into the normal form that rules judge and sandboxes run.
+local host = require "lunette.host"
+local shape = require "lunette.shape"
+
+---@class lunette.Mount
+---@field workspace string
+---@field at string
+
+---@class lunette.Job
+---@field kind string
+---@field argv string[]
+---@field env table<string, string>
+---@field stdin? string
+---@field cwd string
+---@field workspace? string
+---@field mode string
+---@field mounts lunette.Mount[]
+---@field artifacts string[]
+---@field egress table[]
+---@field credentials table[]
+---@field isolation string
+---@field limits lunette.Limits
+
+local job = {}
+
+local WORKSPACE = "/workspace"
+-- The kernel's limit on one argument or variable.
+local LONGEST_WORD = 128 * 1024 - 1
+local LONGEST_STDIN = 8 << 20
+
+local SYSTEM_FOLDERS = {}
+for name in ("bin dev etc lib lib32 lib64 libx32 proc sbin usr workspace"):gmatch("%S+") do
+  SYSTEM_FOLDERS[name] = true
+end
+
+---@param value any
+---@return string
+local function word(value)
+  local text = shape.text(type(value) == "number" and tostring(value) or value)
+  if #text > LONGEST_WORD then shape.fail("must be shorter than 128 KiB; pass long text as stdin") end
+  return text
+end
+
+---@param value any
+---@return string
+local function variable_name(value)
+  if not shape.text(value):find("^[^=]+$") then shape.fail("is empty or holds =") end
+  return value
+end
+
+---@param value any
+---@return string
+local function relative_path(value)
+  local path, problem = host.path(shape.bytes(value))
+  return path or shape.fail("%s: %s", problem, shape.show(value))
+end
+
+---A glob over the paths of a workspace.
+---@param value any
+---@return string
+function job.path_glob(value)
+  local glob = shape.glob(relative_path(value))
+  if glob == "." then shape.fail('must name something inside the workspace; "**" names everything') end
+  return glob
+end
+
+---@param value any
+---@return string
+local function folder(value)
+  local start = shape.bytes(value):sub(1, 1) == "/" and "" or WORKSPACE
+  local path = relative_path("./" .. value)
+  if path == "." then return start == "" and "/" or start end
+  return start .. "/" .. path
+end
+
+---@param value any
+---@return string
+local function mount_point(value)
+  local path = folder(value)
+  local covers_own_folder = path == "/tmp" or path == "/home" or path == "/home/agent" or path == "/var"
+  if path == "/" or covers_own_folder or SYSTEM_FOLDERS[path:match("^/([^/]+)")] or path:find("^/var/tmp%f[/\0]") then
+    shape.fail("must be an absolute path outside the system's folders and /workspace, not %s", shape.show(value))
+  end
+  return path
+end
+
+local mount_record = shape.record { fields = { workspace = shape.text, at = mount_point }, required = { "workspace" } }
+
+---@param value any
+---@return lunette.Mount
+local function mount(value)
+  local result = mount_record(type(value) == "string" and { workspace = value } or value)
+  result.at = result.at or "/mnt/" .. result.workspace
+  return result
+end
+
+---@param value any
+---@return string
+local function stdin(value)
+  if #shape.bytes(value) > LONGEST_STDIN then shape.fail("must be at most 8 MiB") end
+  return value
+end
+
+local read_command = shape.record {
+  fields = {
+    argv = shape.list(word, 4096),
+    env = shape.map(variable_name, word),
+    stdin = stdin,
+    cwd = folder,
+    workspace = shape.text,
+    mode = shape.one_of("read", "scratch"),
+    mounts = shape.list(mount, 16),
+    artifacts = shape.one_or_list(job.path_glob, 64),
+    isolation = shape.one_of("namespace", "gvisor", "microvm"),
+  },
+  required = { "argv" },
+}
+
+---@param mounts lunette.Mount[]
+local function refuse_nested(mounts)
+  for _, outer in ipairs(mounts) do
+    for _, inner in ipairs(mounts) do
+      if outer ~= inner and (inner.at .. "/"):sub(1, #outer.at + 1) == outer.at .. "/" then
+        shape.fail("the job mounts %s within %s", inner.at, outer.at)
+      end
+    end
+  end
+end
+
+---@param planned any
+---@param limits lunette.Limits
+---@return lunette.Job
+function job.normalise(planned, limits)
+  local result = shape.named("the job:", read_command, planned)
+  if (result.argv[1] or "") == "" then shape.fail("the job: argv must start with a program") end
+  result.kind = "argv"
+  result.env = host.map(result.env or {})
+  result.cwd = result.cwd or WORKSPACE
+  result.mode = result.mode or "read"
+  result.mounts = result.mounts or {}
+  result.artifacts = result.artifacts or {}
+  result.egress, result.credentials = {}, {}
+  result.isolation = result.isolation or "namespace"
+  result.limits = limits
+  refuse_nested(result.mounts)
+  return result
+end
+
+---@param planned lunette.Job
+---@return string[]
+function job.workspace_names(planned)
+  local names = { planned.workspace }
+  for _, entry in ipairs(planned.mounts) do names[#names + 1] = entry.workspace end
+  return names
+end
+
+return job

@@ -1,0 +1,103 @@
+-- Runs the files of a policy. Each has globals and libraries of its own, so their order cannot matter.
+local declarations = require "lunette.declarations"
+local ordered = require "lunette.ordered"
+local problems = require "lunette.problems"
+local shape = require "lunette.shape"
+local spelling = require "lunette.spelling"
+local standard = require "lunette.standard"
+local types = require "lunette.types"
+
+local loader = {}
+
+local sources = problems.sources
+
+---@param file string
+---@param globals table
+---@return function? chunk
+---@return lunette.Problem? problem
+local function compile(file, globals)
+  local source = sources[file]
+  if source:find("^\xFF\xFE") or source:find("^\xFE\xFF") or source:find("^[^\0]\0[^\0]\0") then
+    return nil, { file = file, line = 1, message = "the file is UTF-16; save it as UTF-8" }
+  end
+  local chunk, reason = load(source, "@" .. file, "t", globals)
+  if chunk then return chunk end
+  local line, message = tostring(reason):match("^.-:(%d+): (.*)$")
+  return nil, { file = file, line = math.tointeger(tonumber(line)) or 1, message = message or reason }
+end
+
+---@param name any
+---@return string
+local function library_file(name)
+  local path = shape.named("the name given to require", shape.text, name):gsub("%.", "/"):gsub("^lib/", "")
+  for _, file in ipairs { "lib/" .. path .. ".lua", "lib/" .. path .. "/init.lua" } do
+    if sources[file] then return file end
+  end
+  local file = "lib/" .. path .. ".lua"
+  error(("require: there is no %s%s"):format(file, spelling.hint(file, sources)), 0)
+end
+
+local LOADING = {}
+
+---@param globals table
+---@return fun(name: string): any
+local function requirer(globals)
+  local modules = {}
+  return function(name)
+    local file = library_file(name)
+    if modules[file] == LOADING then shape.fail("require: %s requires itself, directly or through others", file) end
+    if modules[file] == nil then
+      modules[file] = LOADING
+      local chunk = compile(file, globals) or shape.fail("require: %s has an error", file)
+      local module = chunk(name)
+      modules[file] = module == nil and true or module
+    end
+    return modules[file]
+  end
+end
+
+local STRICT = {
+  __index = function(globals, name)
+    if standard.removed[name] then return nil end
+    shape.fail("%s is not defined%s", shape.show(name), spelling.hint(name, globals))
+  end,
+}
+
+---@return table
+local function new_globals()
+  local globals = standard.globals()
+  for kind, statement in pairs(declarations.statements) do globals[kind] = statement end
+  globals.types = types.constructors()
+  globals.require = requirer(globals)
+  return setmetatable(globals, STRICT)
+end
+
+---Returns whether the file ran to its end. A library is only compiled here; it runs when it is required.
+---@param file string
+---@return boolean
+local function run_file(file)
+  local is_library = file:find("^lib/") or file:find("^plugins/")
+  local chunk, problem = compile(file, is_library and {} or new_globals())
+  if chunk and not is_library then
+    local succeeded, raised = xpcall(chunk, problems.locate)
+    if not succeeded then problem = type(raised) == "table" and raised or { message = raised } end
+  end
+  if problem then problems.add(problem.file and problem or { file = file, line = 1 }, problem.message) end
+  return not problem
+end
+
+---@class lunette.Bundle
+---@field folder string
+---@field files table<string, string>
+
+---@param bundle lunette.Bundle
+function loader.load(bundle)
+  for file, source in pairs(bundle.files) do sources[file] = source:gsub("^\u{FEFF}", "") end
+  local whole = true
+  for file in ordered.pairs(sources) do whole = run_file(file) and whole end
+  -- After a file has stopped early, every name that it would have declared would be reported as missing.
+  if whole then declarations.finish(bundle.folder) end
+  problems.loading = false
+end
+
+return loader

@@ -1,0 +1,69 @@
+-- What the policy worker can be asked. Each function takes one plain value and returns one.
+local declarations = require "lunette.declarations"
+local decide = require "lunette.decide"
+local host = require "lunette.host"
+local loader = require "lunette.loader"
+local ordered = require "lunette.ordered"
+local problems = require "lunette.problems"
+local rules = require "lunette.rules"
+local schema = require "lunette.schema"
+
+local main = { decide = decide }
+
+local policy = declarations.policy
+
+---What the gateway and the command line need to know of a revision.
+---@return table
+local function manifest()
+  local counts, redact = host.map({}), {}
+  for kind, declared in pairs(policy) do counts[kind] = #ordered.keys(declared) end
+  for name, rule in ordered.pairs(policy.redact) do
+    if rule.find then
+      local place = problems.place_of_key(rule, "find")
+      redact[#redact + 1] = { name = name, find = rule.find, file = place.file, line = place.line }
+    end
+  end
+  return { counts = counts, redact = redact }
+end
+
+---@param left lunette.Problem
+---@param right lunette.Problem
+---@return boolean
+local function comes_first(left, right)
+  if left.file ~= right.file then return (left.file or "") < (right.file or "") end
+  return (left.line or 0) < (right.line or 0)
+end
+
+---@param bundle lunette.Bundle
+---@return table
+function main.load(bundle)
+  loader.load(bundle)
+  if #problems.found == 0 then rules.index() end
+  ordered.sort(problems.found, comes_first)
+  return { problems = problems.found, manifest = manifest() }
+end
+
+---@param concerning lunette.Rule[]
+---@return boolean
+local function could_be_allowed(concerning)
+  for _, rule in ipairs(concerning) do
+    if rule.kind == "deny" and not rule.target and not rule.when then return false end
+  end
+  return rules.first(concerning, "allow") ~= nil
+end
+
+---@param caller lunette.Call
+---@return table[]
+function main.capabilities(caller)
+  local listed = {}
+  for name, capability in ordered.pairs(policy.capability) do
+    caller.capability, caller.effect = name, capability.effect
+    if could_be_allowed(rules.concerning(caller)) then
+      listed[#listed + 1] = { name = name, description = capability.description or "", effect = capability.effect,
+        input_schema = schema.of(capability.arguments) }
+    end
+  end
+  return listed
+end
+
+return main

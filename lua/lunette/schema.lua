@@ -1,0 +1,59 @@
+-- A type as JSON Schema, for agents to read.
+local host = require "lunette.host"
+local ordered = require "lunette.ordered"
+
+local schema = {}
+
+local TEXT_HINTS = {
+  name = "A name of letters, digits, dots, hyphens and underscores.",
+  path = "A relative path, without .. and not starting with a hyphen.",
+  git_ref = "The name of a git branch, tag or commit.",
+  url = "An http or https URL.",
+}
+
+local JSON_TYPES = { string = "string", boolean = "boolean", number = "number" }
+
+---@param values any[]
+---@return string?
+local function common_type(values)
+  for _, value in ipairs(values) do
+    if type(value) ~= type(values[1]) then return nil end
+  end
+  return JSON_TYPES[type(values[1])]
+end
+
+---@param fields table<string, lunette.Type>
+---@return table
+local function object_schema(fields)
+  local properties, required = host.map({}), {}
+  for name, field in ordered.pairs(fields) do
+    properties[name] = schema.of(field)
+    if not field.optional and field.default == nil then required[#required + 1] = name end
+  end
+  return { type = "object", properties = properties, required = required, additionalProperties = false }
+end
+
+---@param declared lunette.Type
+---@return table
+local function constraints(declared)
+  local kind, min, max = declared.kind, declared.min, declared.max
+  if kind == "object" then return object_schema(declared.fields) end
+  if kind == "array" then return { type = kind, items = schema.of(declared.items), minItems = min, maxItems = max } end
+  if kind == "enum" then return { type = common_type(declared.values), enum = declared.values } end
+  if kind == "integer" or kind == "number" or kind == "boolean" then
+    return { type = kind, minimum = min, maximum = max }
+  end
+  return { type = "string", minLength = min, maxLength = max,
+    pattern = declared.pattern and "^(?:" .. declared.pattern .. ")$" }
+end
+
+---@param declared lunette.Type
+---@return table
+function schema.of(declared)
+  local result = constraints(declared)
+  result.description = declared.description or TEXT_HINTS[declared.kind]
+  result.default = declared.default
+  return result
+end
+
+return schema
