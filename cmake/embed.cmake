@@ -1,0 +1,10 @@
+# Run with -P: writes OUTPUT, a C file that holds FILES (separated by commas, relative to the current folder).
+string(REPLACE "," ";" files "${FILES}")
+set(table "")
+foreach(file IN LISTS files)
+    file(READ "${file}" bytes HEX)
+    file(SIZE "${file}" size)
+    string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
+    string(APPEND table "    {\"${file}\", {\"${bytes}\", ${size}}},\n")
+endforeach()
+file(WRITE "${OUTPUT}" "#include \"policy/embedded.h\"\n\nconst struct embedded_file embedded_files[] = {\n${table}    {0},\n};\n")

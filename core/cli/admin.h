@@ -1,0 +1,38 @@
+/* Administration: through the daemon when one runs, and otherwise on the store itself. */
+#pragma once
+
+#include "cli/client.h"
+#include "cli/command.h"
+#include "store/database.h"
+
+enum admin_need {
+    ADMIN_DAEMON,
+    ADMIN_READ,
+    ADMIN_WRITE,
+    /* As ADMIN_WRITE, and makes the state folder if it is missing. */
+    ADMIN_CREATE,
+};
+
+struct admin {
+    struct client client;
+    struct database database;
+    bool has_lock;
+    int lock;
+};
+
+int admin_open(struct admin *admin, const struct invocation *invocation, enum admin_need need,
+               struct error *error);
+void admin_close(struct admin *admin);
+
+#define AUTO_ADMIN AUTO(admin_close) struct admin
+
+/* `parameters` holds an open map. */
+int admin_call(struct admin *admin, const char *method, struct writer *parameters, struct document *result,
+               struct error *error);
+
+/* Opens, calls once, and closes. */
+int admin_once(const struct invocation *invocation, enum admin_need need, const char *method,
+               struct writer *parameters, struct document *result, struct error *error);
+
+/* Opens the store for reading, whether or not a daemon runs. */
+int admin_read_store(const struct invocation *invocation, struct database *database, struct error *error);

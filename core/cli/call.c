@@ -1,0 +1,222 @@
+/* lunette call */
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/normal.h"
+#include "base/utf8.h"
+#include "cli/arguments.h"
+#include "cli/client.h"
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "monitor/state.h"
+
+#include <signal.h>
+#include <stdio.h>
+
+#define ANSWER_TIMEOUT_MS 60000
+
+static volatile sig_atomic_t interrupted;
+
+static void on_interrupt(int number)
+{
+    (void)number;
+    interrupted = true;
+}
+
+static int connect_as_agent(const struct invocation *invocation, struct client *client, struct error *error)
+{
+    const char *address = getenv("LUNETTE_ADDRESS");
+    AUTO_FREE char *local = NULL;
+    if (!address || !*address) {
+        AUTO_FREE char *state = state_choose(option(invocation, "state"), error);
+        if (!state)
+            return -1;
+        address = local = string_format("unix:%s/" STATE_AGENT_SOCKET, state);
+    }
+    if (client_open(client, address, getenv("LUNETTE_CA"), error) < 0)
+        return -1;
+    return client_hello(client, getenv("LUNETTE_TOKEN"), error);
+}
+
+static const value_t *find_schema(const value_t *capabilities, const char *name)
+{
+    for (size_t i = 0; i < value_count(capabilities); i++) {
+        if (field_is(value_at(capabilities, i), "name", name))
+            return field(value_at(capabilities, i), "input_schema");
+    }
+    return NULL;
+}
+
+static int write_request(const struct invocation *invocation, const value_t *schema, struct writer *request,
+                         struct error *error)
+{
+    write_map(request);
+    put_text(request, "capability", invocation->arguments[0]);
+    put_text(request, "key", option(invocation, "key"));
+    put_text(request, "intent", option(invocation, "intent"));
+    /* The first answer brings the id, which an interrupt needs in order to cancel. */
+    put_int(request, "wait", 0);
+    write_text(request, "args");
+    return arguments_write(invocation, 1, schema, request, error);
+}
+
+static int await_end(struct client *client, struct document *action, struct error *error)
+{
+    AUTO_WRITER id = {0};
+    write_map(&id);
+    put_fields(&id, &action->root, "id", NULL);
+    if (!interrupted && client_call(client, "action.wait", writer_finish(&id), -1, action, error) == 0)
+        return 0;
+    return interrupted
+               ? client_call(client, "action.cancel", writer_finish(&id), ANSWER_TIMEOUT_MS, action, error)
+               : -1;
+}
+
+static int copy_artifact(struct client *client, const value_t *action, const char *name, int file,
+                         struct error *error)
+{
+    for (int64_t offset = 0;;) {
+        AUTO_WRITER request = {0};
+        AUTO_DOCUMENT part = {0};
+        write_map(&request);
+        put_fields(&request, action, "id", NULL);
+        put_text(&request, "name", name);
+        put_int(&request, "offset", offset);
+        if (client_call(client, "artifact.read", writer_finish(&request), ANSWER_TIMEOUT_MS, &part, error) <
+            0)
+            return -1;
+        struct span data = field_bytes(&part.root, "data");
+        if (file_write_all(file, data) < 0)
+            return error_errno(error, "write");
+        if (field_true(&part.root, "eof") || data.size == 0)
+            return 0;
+        offset += (int64_t)data.size;
+    }
+}
+
+/* The job chose the names, so nothing that exists is replaced and no link is followed. */
+static int save_artifact(struct client *client, const value_t *action, const char *name, int folder,
+                         struct error *error)
+{
+    struct normal path;
+    if (normal_path(span_of(name), &path))
+        return error_set(error, "its name is not a plain relative path");
+    for (char *slash = strchr(path.text, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        AUTO_CLOSE int existing = file_open_beneath(folder, path.text, O_PATH | O_DIRECTORY);
+        if (existing < 0 && (errno != ENOENT || folder_make(folder, path.text, 0777, error) < 0))
+            return error_errno(error, "create folder %s", path.text);
+        *slash = '/';
+    }
+    AUTO_CLOSE int file = openat(folder, path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return file < 0 ? error_errno(error, "create it") : copy_artifact(client, action, name, file, error);
+}
+
+static int save_artifacts(struct client *client, const value_t *action, const char *path, struct error *error)
+{
+    const value_t *artifacts = field(action, "artifacts");
+    if (!path || value_count(artifacts) == 0)
+        return 0;
+    if (folder_make(AT_FDCWD, path, 0777, error) < 0)
+        return -1;
+    AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (size_t i = 0; i < value_count(artifacts); i++) {
+        const char *name = field_text_or(value_at(artifacts, i), "name", "");
+        if (save_artifact(client, action, name, folder, error) < 0)
+            return error_wrap(error, "save the artifact %s in %s", name, path);
+    }
+    return 0;
+}
+
+static void print_stream(struct span text, FILE *stream)
+{
+    AUTO_BUFFER shown = {0};
+    if (isatty(fileno(stream))) {
+        utf8_escape(&shown, text, true);
+        text = buffer_span(&shown);
+    }
+    fwrite(text.data, 1, text.size, stream);
+    fflush(stream);
+}
+
+static void print_action(const value_t *action)
+{
+    print_stream(field_bytes(action, "stdout"), stdout);
+    print_stream(field_bytes(action, "stderr"), stderr);
+    const value_t *lists[] = {field(action, "artifacts"), field(action, "artifacts_skipped")};
+    for (size_t list = 0; list < COUNT_OF(lists); list++) {
+        for (size_t i = 0; i < value_count(lists[list]); i++) {
+            const value_t *artifact = value_at(lists[list], i);
+            AUTO_FREE char *size = string_format("%lld bytes", (long long)field_int(artifact, "size", 0));
+            command_note("%s %s: %s", list ? "skipped" : "artifact", field_bytes(artifact, "name").data,
+                         field_text_or(artifact, "reason", size));
+        }
+    }
+    if (field_is(action, "status", "ok"))
+        return;
+    command_note("%s (%s): %s [action %s]", field_bytes(action, "status").data,
+                 field_bytes(action, "code").data, field_bytes(action, "message").data,
+                 field_bytes(action, "id").data);
+}
+
+static enum exit_status status_of(const value_t *action)
+{
+    static const char *const statuses[] = {
+        [EXIT_DONE] = "ok", [EXIT_FAILED] = "failed", [EXIT_DENIED] = "denied", [EXIT_PENDING] = "pending"};
+    for (enum exit_status status = 0; status < COUNT_OF(statuses); status++) {
+        if (statuses[status] && field_is(action, "status", statuses[status]))
+            return status;
+    }
+    return EXIT_UNKNOWN;
+}
+
+static enum exit_status perform(const struct invocation *invocation, struct client *client,
+                                struct span request)
+{
+    AUTO_DOCUMENT action = {0};
+    struct error error;
+    struct sigaction once = {.sa_handler = on_interrupt, .sa_flags = (int)SA_RESETHAND};
+    sigaction(SIGINT, &once, NULL);
+    sigaction(SIGTERM, &once, NULL);
+    if (client_call(client, "call", request, ANSWER_TIMEOUT_MS, &action, &error) < 0 && !client->unanswered)
+        return command_failed(&error);
+    if (client->unanswered ||
+        (field_is(&action.root, "status", "running") && await_end(client, &action, &error) < 0)) {
+        command_note("the outcome is unknown: %s", error.text);
+        return EXIT_UNKNOWN;
+    }
+    (invocation->json ? json_print : print_action)(&action.root);
+    if (save_artifacts(client, &action.root, option(invocation, "artifacts"), &error) < 0)
+        return command_failed(&error);
+    return status_of(&action.root);
+}
+
+static enum exit_status call(const struct invocation *invocation)
+{
+    AUTO_CLIENT client = {0};
+    AUTO_DOCUMENT capabilities = {0};
+    AUTO_WRITER request = {0};
+    struct error error = {"LUNETTE_TOKEN is not set; `lunette agent add` prints a token"};
+    const char *token = getenv("LUNETTE_TOKEN");
+    if (!token || !*token)
+        return command_misused(invocation->command, &error);
+    if (connect_as_agent(invocation, &client, &error) < 0 ||
+        (invocation->argument_count > 1 &&
+         client_call(&client, "capabilities", span_of(""), ANSWER_TIMEOUT_MS, &capabilities, &error) < 0))
+        return command_failed(&error);
+    if (write_request(invocation, find_schema(&capabilities.root, invocation->arguments[0]), &request,
+                      &error) < 0)
+        return command_misused(invocation->command, &error);
+    return perform(invocation, &client, writer_finish(&request));
+}
+
+const struct command command_call = {
+    "call",
+    "CAPABILITY [KEY=VALUE...]",
+    "Make one call, as the agent whose token is in LUNETTE_TOKEN",
+    1,
+    MOST_WORDS,
+    call,
+    {{"args", "JSON", "the arguments, as an object"},
+     {"key", "KEY", "an idempotency key: the call runs once, however often it is repeated"},
+     {"intent", "TEXT", "why the call is made; it is recorded"},
+     {"artifacts", "DIR", "save the artifacts in this folder"}}};

@@ -1,0 +1,137 @@
+#include "cli/client.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "crypto/tls.h"
+#include "rpc/address.h"
+
+#include <poll.h>
+#include <sys/socket.h>
+
+#define READ_SIZE (64 * KIB)
+#define HELLO_TIMEOUT_MS 30000
+
+static const struct scan_limits reply_limits = {.bytes = 128 * MIB, .values = 8 * MIB};
+
+void client_adopt(struct client *client, int fd)
+{
+    *client = (struct client){.is_open = true, .fd = fd};
+}
+
+static int start_tls(struct client *client, const char *host, const char *ca_file, struct error *error)
+{
+    struct timeval patience = {.tv_sec = HELLO_TIMEOUT_MS / 1000};
+    setsockopt(client->fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    if (!(client->tls = tls_client_session(ca_file, host, error)))
+        return -1;
+    if (SSL_set_fd(client->tls, client->fd) == 1 && SSL_connect(client->tls) == 1)
+        return 0;
+    long verdict = SSL_get_verify_result(client->tls);
+    if (verdict == X509_V_OK)
+        return tls_error(error, "the TLS handshake failed");
+    return error_set(error, "the daemon's certificate is not trusted: %s; LUNETTE_CA names the file to trust",
+                     X509_verify_cert_error_string(verdict));
+}
+
+int client_open(struct client *client, const char *text, const char *ca_file, struct error *error)
+{
+    struct address address;
+    if (address_parse(&address, text, error) < 0)
+        return -1;
+    int fd = address_connect(&address, error);
+    if (fd < 0)
+        return error_wrap(error, "no daemon answers");
+    client_adopt(client, fd);
+    return address.path ? 0 : start_tls(client, address.host, ca_file, error);
+}
+
+void client_close(struct client *client)
+{
+    if (!client->is_open)
+        return;
+    SSL_free(client->tls);
+    fd_close(&client->fd);
+    buffer_free(&client->input);
+    *client = (struct client){0};
+}
+
+static int send_request(struct client *client, const char *method, struct span parameters,
+                        struct error *error)
+{
+    AUTO_WRITER request = {0};
+    write_array(&request);
+    write_int(&request, 0);
+    write_int(&request, ++client->last_id);
+    write_text(&request, method);
+    write_array(&request);
+    if (parameters.size > 0)
+        write_encoded(&request, parameters);
+    struct span bytes = writer_finish(&request);
+    bool sent = client->tls ? SSL_write(client->tls, bytes.data, (int)bytes.size) > 0
+                            : file_write_all(client->fd, bytes) == 0;
+    return sent ? 0 : error_errno(error, "send to the daemon");
+}
+
+static int fill(struct client *client, int timeout_ms, struct error *error)
+{
+    if (!client->tls || !SSL_has_pending(client->tls)) {
+        int ready = poll(&(struct pollfd){.fd = client->fd, .events = POLLIN}, 1, timeout_ms);
+        errno = ready == 0 ? ETIMEDOUT : errno;
+        if (ready <= 0)
+            return error_errno(error, "wait for the daemon");
+    }
+    char *room = buffer_reserve(&client->input, READ_SIZE);
+    ssize_t count = client->tls ? SSL_read(client->tls, room, READ_SIZE) : read(client->fd, room, READ_SIZE);
+    errno = 0;
+    if (count <= 0)
+        return error_set(error, "the daemon closed the connection");
+    client->input.size += (size_t)count;
+    return 0;
+}
+
+static int receive(struct client *client, int timeout_ms, struct document *message, struct error *error)
+{
+    struct scan scan = {0};
+    enum scan_result found;
+    while ((found = scan_continue(&scan, buffer_span(&client->input), reply_limits, error)) ==
+           SCAN_NEEDS_MORE) {
+        if (fill(client, timeout_ms, error) < 0)
+            return -1;
+    }
+    if (found == SCAN_REFUSED ||
+        document_decode(message, span_slice(buffer_span(&client->input), 0, scan.offset), error) < 0)
+        return error_wrap(error, "the answer is not msgpack");
+    buffer_consume(&client->input, scan.offset);
+    return 0;
+}
+
+int client_call(struct client *client, const char *method, struct span parameters, int timeout_ms,
+                struct document *result, struct error *error)
+{
+    client->unanswered = false;
+    if (send_request(client, method, parameters, error) < 0)
+        return -1;
+    do {
+        document_free(result);
+        client->unanswered = receive(client, timeout_ms, result, error) < 0;
+        if (client->unanswered)
+            return -1;
+    } while (value_int(value_at(&result->root, 1), -1) != client->last_id);
+    const value_t *refusal = value_at(&result->root, 2), *answer = value_at(&result->root, 3);
+    errno = 0;
+    if (value_is_array(refusal) || !answer)
+        return error_set(error, "%s", value_bytes(value_at(refusal, 1)).data);
+    result->root = *answer;
+    return 0;
+}
+
+int client_hello(struct client *client, const char *token, struct error *error)
+{
+    AUTO_WRITER parameters = {0};
+    AUTO_DOCUMENT identity = {0};
+    write_map(&parameters);
+    /* A token read from a file or pasted often brings white space with it. */
+    token += strspn(token, " \t\r\n");
+    put_string(&parameters, "token", (struct span){token, strcspn(token, " \t\r\n")});
+    return client_call(client, "hello", writer_finish(&parameters), HELLO_TIMEOUT_MS, &identity, error);
+}

@@ -1,0 +1,32 @@
+/* A msgpack-RPC client that makes one request at a time and waits for it. */
+#pragma once
+
+#include "rpc/writer.h"
+
+#include <openssl/ssl.h>
+
+struct client {
+    bool is_open;
+    int fd;
+    SSL *tls;
+    struct buffer input;
+    int64_t last_id;
+    /* After a failure: whether the request was sent and no answer came, so that it may have had its effect.
+     */
+    bool unanswered;
+};
+
+/* `address` is unix:PATH or tls:HOST:PORT. `ca_file` may be NULL. */
+int client_open(struct client *client, const char *address, const char *ca_file, struct error *error);
+/* Takes a connected socket over. */
+void client_adopt(struct client *client, int fd);
+void client_close(struct client *client);
+
+#define AUTO_CLIENT AUTO(client_close) struct client
+
+/* `parameters` is an encoded map, or empty. A signal that is handled ends the wait, with errno EINTR; the
+ * client can still be used. A negative timeout is none. */
+int client_call(struct client *client, const char *method, struct span parameters, int timeout_ms,
+                struct document *result, struct error *error);
+
+int client_hello(struct client *client, const char *token, struct error *error);

@@ -1,0 +1,8 @@
+/* Every command of the `lunette` program. */
+#pragma once
+
+#include "cli/command.h"
+
+extern const struct command command_init, command_check, command_serve, command_reload, command_call;
+extern const struct command command_agent_add, command_agent_list, command_agent_rotate, command_agent_revoke;
+extern const struct command command_log, command_show, command_audit_verify, command_doctor;

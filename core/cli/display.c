@@ -1,0 +1,74 @@
+#include "cli/display.h"
+
+#include "base/utf8.h"
+#include "cli/json.h"
+
+#include <stdio.h>
+#include <time.h>
+
+#define LABEL_WIDTH 12
+#define MOST_BLOCK_LINES 20
+#define MOST_LINE_SIZE 2000
+
+static void display_line(struct span text)
+{
+    AUTO_BUFFER shown = {0};
+    struct span start = span_slice(text, 0, MOST_LINE_SIZE);
+    utf8_escape(&shown, start, false);
+    fputs(buffer_text(&shown), stdout);
+    if (start.size < text.size)
+        printf("... (%zu more bytes; --json has all)", text.size - start.size);
+}
+
+void display_value(const value_t *value)
+{
+    AUTO_BUFFER json = {0};
+    if (value && !value_is_bytes(value))
+        json_from_value(value, &json);
+    display_line(value_is_bytes(value) ? value_bytes(value) : buffer_span(&json));
+}
+
+void display_field(const value_t *map, const char *key)
+{
+    display_value(field(map, key));
+}
+
+void display_label(const char *label)
+{
+    printf("%-*s", LABEL_WIDTH, label);
+}
+
+void display_row(const char *label, const value_t *value)
+{
+    if (!value || ((value_is_map(value) || value_is_array(value)) && value_count(value) == 0))
+        return;
+    display_label(label);
+    display_value(value);
+    putchar('\n');
+}
+
+void display_block(const char *label, struct span text)
+{
+    for (size_t lines = 0; text.size > 0; lines++) {
+        display_label(lines == 0 ? label : "");
+        if (lines == MOST_BLOCK_LINES) {
+            printf("... (%zu more bytes; --json has all)\n", text.size);
+            return;
+        }
+        const char *end = memchr(text.data, '\n', text.size);
+        size_t size = end ? (size_t)(end - text.data) : text.size;
+        fputs("| ", stdout);
+        display_line(span_slice(text, 0, size));
+        putchar('\n');
+        text = span_slice(text, size + 1, SIZE_MAX);
+    }
+}
+
+void display_time(int64_t milliseconds)
+{
+    char text[32] = "?";
+    struct tm parts;
+    if (gmtime_r(&(time_t){milliseconds / 1000}, &parts))
+        strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    fputs(text, stdout);
+}

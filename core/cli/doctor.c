@@ -1,0 +1,160 @@
+/* lunette doctor: starts a launcher of its own, runs a real job, and reports what held. */
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "cli/commands.h"
+#include "cli/json.h"
+#include "envelope/envelope.h"
+#include "monitor/launch.h"
+#include "monitor/state.h"
+
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/utsname.h>
+
+#define TRIAL_TIMEOUT_MS 30000
+
+enum grade { GRADE_OK, GRADE_WARNING, GRADE_FAILED };
+
+struct findings {
+    struct writer checks;
+    enum grade worst;
+};
+
+static void add(struct findings *findings, const char *name, enum grade grade, const char *detail,
+                const char *fix)
+{
+    static const char *const grades[] = {"ok", "warning", "failed"};
+    write_map(&findings->checks);
+    put_text(&findings->checks, "name", name);
+    put_text(&findings->checks, "status", grades[grade]);
+    put_text(&findings->checks, "detail", detail);
+    put_text(&findings->checks, "fix", grade == GRADE_OK ? NULL : fix);
+    write_end(&findings->checks);
+    findings->worst = grade > findings->worst ? grade : findings->worst;
+}
+
+static void check_kernel(struct findings *findings)
+{
+    struct utsname system = {0};
+    char *rest = NULL;
+    uname(&system);
+    long major = strtol(system.release, &rest, 10), minor = strtol(rest + (*rest == '.'), NULL, 10);
+    add(findings, "kernel", major * 1000 + minor >= 5015 ? GRADE_OK : GRADE_WARNING, system.release,
+        "use Linux 5.15 or later");
+}
+
+static void write_trial(const char *workspace, struct writer *envelope)
+{
+    static const char job[] =
+        "{\"argv\": [\"sh\", \"-c\", \"echo > trial\"], \"workspace\": \"trial\", \"mode\": \"scratch\","
+        "\"limits\": {\"time\": 10, \"cpu\": 1, \"memory\": 67108864, \"disk\": 1048576, \"processes\": 8}}";
+    struct error ignored;
+    write_map(envelope);
+    write_text(envelope, "job");
+    json_to_writer(span_of(job), envelope, &ignored);
+    put_map(envelope, "workspaces");
+    put_map(envelope, "trial");
+    put_text(envelope, "path", workspace);
+}
+
+static int run_trial(struct launch *launch, const char *workspace, struct error *error)
+{
+    AUTO_WRITER envelope = {0};
+    AUTO_WRITER sealed = {0};
+    AUTO_FD_LIST outputs = {0};
+    AUTO_MESSAGE report = {0};
+    AUTO(wire_close) struct wire wire;
+    write_trial(workspace, &envelope);
+    envelope_seal(&(struct envelope_key){launch->key}, writer_finish(&envelope),
+                  clock_steady_ms() + TRIAL_TIMEOUT_MS, &sealed);
+    fd_list_add(&outputs, open("/dev/null", O_WRONLY | O_CLOEXEC));
+    fd_list_add(&outputs, open("/dev/null", O_WRONLY | O_CLOEXEC));
+    wire_open(&wire, fd_take(&launch->gateway_socket));
+    if (wire_send(&wire, "run", writer_finish(&sealed), &outputs, error) < 0 ||
+        wire_receive(&wire, &report, TRIAL_TIMEOUT_MS, error) < 0)
+        return -1;
+    if (field_int(report.body, "exit_code", -1) != 0)
+        return error_set(error, "%s", field_text_or(report.body, "reason", "the trial job did not succeed"));
+    return 0;
+}
+
+static void check_walls(struct findings *findings, struct launch *launch, const char *workspace)
+{
+    const value_t *walls = &launch->walls.root;
+    if (field(walls, "problem")) {
+        add(findings, "sandbox", GRADE_FAILED, field_text(walls, "problem"), NULL);
+        return;
+    }
+    add(findings, "sandbox", GRADE_OK,
+        field_true(walls, "rootless") ? "namespaces and seccomp, without privilege"
+                                      : "namespaces and seccomp; jobs run as a user of their own",
+        NULL);
+    struct error error = {"a job wrote to a scratch copy of a folder"};
+    add(findings, "workspace", run_trial(launch, workspace, &error) == 0 ? GRADE_OK : GRADE_FAILED,
+        error.text, "load the overlay module: modprobe overlay");
+    AUTO_FREE char *cgroup = field(walls, "cgroup_problem")
+                                 ? string_format("limits fall back to rlimits and a watchdog: %s",
+                                                 field_text(walls, "cgroup_problem"))
+                                 : string_format("version %lld limits memory, processes and CPU",
+                                                 (long long)field_int(walls, "cgroup", 0));
+    add(findings, "cgroup", field(walls, "cgroup_problem") ? GRADE_WARNING : GRADE_OK, cgroup,
+        LAUNCH_CGROUP_FIX);
+    bool landlock = field_true(walls, "landlock");
+    add(findings, "landlock", landlock ? GRADE_OK : GRADE_WARNING,
+        landlock ? "a second wall around files" : "jobs run without their second wall", LAUNCH_LANDLOCK_FIX);
+}
+
+static int examine(struct findings *findings, struct error *error)
+{
+    AUTO_FREE char *pattern =
+        string_format("%s/lunette-doctor-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
+    AUTO_FREE char *folder = mkdtemp(pattern) ? realpath(pattern, NULL) : NULL;
+    if (!folder)
+        return error_errno(error, "create %s", pattern);
+    AUTO_FREE char *state = string_format("%s/state", folder);
+    AUTO_FREE char *staging = string_format("%s/" STATE_STAGING, state);
+    int result = folder_make(AT_FDCWD, staging, 0700, error);
+    if (result == 0) {
+        struct launch launch;
+        prctl(PR_SET_CHILD_SUBREAPER, 1);
+        launch_start(&launch, &(struct launch_settings){.state = state, .lock = -1});
+        check_kernel(findings);
+        check_walls(findings, &launch, folder);
+        launch_end(&launch);
+    }
+    rmdir(staging);
+    rmdir(state);
+    rmdir(folder);
+    return result;
+}
+
+static enum exit_status doctor(const struct invocation *invocation)
+{
+    struct findings findings = {0};
+    struct error error;
+    write_map(&findings.checks);
+    put_array(&findings.checks, "checks");
+    int result = examine(&findings, &error);
+    AUTO_WRITER writer = findings.checks;
+    if (result < 0)
+        return command_failed(&error);
+    AUTO_DOCUMENT report = {0};
+    write_end(&writer);
+    put_bool(&writer, "ok", findings.worst != GRADE_FAILED);
+    writer_decode(&writer, &report);
+    const value_t *checks = field(&report.root, "checks");
+    for (size_t i = 0; !invocation->json && i < value_count(checks); i++) {
+        const value_t *check = value_at(checks, i);
+        printf("%-8s %-10s %s\n", field_text(check, "status"), field_text(check, "name"),
+               field_text(check, "detail"));
+        if (field(check, "fix"))
+            printf("%-19s to fix it, %s\n", "", field_text(check, "fix"));
+    }
+    if (invocation->json)
+        json_print(&report.root);
+    return findings.worst == GRADE_FAILED ? EXIT_FAILED : EXIT_DONE;
+}
+
+const struct command command_doctor = {
+    "doctor", "", "Report what this host can enforce, and the fix for what it cannot", 0, 0, doctor};

@@ -1,0 +1,178 @@
+/* lunette log, show and audit verify */
+#include "cli/admin.h"
+#include "cli/commands.h"
+#include "cli/display.h"
+#include "cli/json.h"
+#include "store/verify.h"
+
+#include <stdio.h>
+
+static void print_fields(const value_t *record, const char *const *keys)
+{
+    for (; *keys; keys++) {
+        if (field(record, *keys)) {
+            putchar(' ');
+            display_field(record, *keys);
+        }
+    }
+}
+
+static void print_record(const value_t *record)
+{
+    static const char *const keys[] = {"action", "agent", "capability", "target", "decision",
+                                       "status", "code",  "version",    NULL};
+    printf("%5lld ", (long long)field_int(record, "seq", 0));
+    display_time(field_int(record, "time", 0));
+    printf(" %-8s", field_is(record, "method", "decide") ? "question" : field_text_or(record, "kind", ""));
+    print_fields(record, keys);
+    if (field_is(record, "kind", "policy"))
+        printf(" %.12s", field_text_or(record, "revision", ""));
+    if (field(record, "actor"))
+        printf(" (%s)", field_text_or(record, "actor", ""));
+    putchar('\n');
+}
+
+static enum exit_status list_records(const struct invocation *invocation)
+{
+    AUTO_ADMIN admin = {0};
+    struct error error;
+    int64_t last = 0;
+    if (option_number(invocation, "last", 1, INT32_MAX, &last, &error) < 0)
+        return command_misused(invocation->command, &error);
+    if (admin_open(&admin, invocation, ADMIN_READ, &error) < 0)
+        return command_failed(&error);
+    for (int64_t after = 0, printed = 0; !ferror(stdout);) {
+        AUTO_WRITER parameters = {0};
+        AUTO_DOCUMENT page = {0};
+        write_map(&parameters);
+        put_int(&parameters, last && !after ? "last" : "after", last && !after ? last : after);
+        if (admin_call(&admin, "log", &parameters, &page, &error) < 0)
+            return command_failed(&error);
+        const value_t *records = field(&page.root, "records");
+        for (size_t i = 0; i < value_count(records) && (!last || printed < last); i++, printed++) {
+            (invocation->json ? json_print : print_record)(value_at(records, i));
+            after = field_int(value_at(records, i), "seq", 0);
+        }
+        if (value_count(records) == 0 || (last && printed == last))
+            break;
+    }
+    return EXIT_DONE;
+}
+
+static void print_decision(const value_t *decision, const value_t *request)
+{
+    display_label("caller");
+    printf("%s (team %s, environment %s) at ", field_text_or(decision, "agent", ""),
+           field_text_or(decision, "team", ""), field_text_or(decision, "environment", ""));
+    display_time(field_int(decision, "time", 0));
+    putchar('\n');
+    display_row("capability", field(decision, "capability"));
+    display_row("arguments", field(request, "args"));
+    display_row("intent", field(request, "intent"));
+    display_row("correlation", field(decision, "correlation_id"));
+    display_label("decision");
+    printf("%s, under revision %.12s%s\n", field_text_or(decision, "decision", ""),
+           field_text_or(decision, "revision", ""),
+           field_is(decision, "method", "decide") ? " (only asked; nothing ran)" : "");
+    const value_t *rules = field(decision, "rules");
+    for (size_t i = 0; i < value_count(rules); i++) {
+        display_label("rule");
+        display_field(value_at(rules, i), "kind");
+        print_fields(value_at(rules, i), (const char *const[]){"name", "at", NULL});
+        putchar('\n');
+    }
+    display_row("error", field(request, "policy_failure"));
+}
+
+static void print_job(const value_t *job, const value_t *decision)
+{
+    display_row("command", field(job, "argv"));
+    display_row("variables", field(job, "env"));
+    if (field(job, "workspace")) {
+        display_label("workspace");
+        display_field(job, "workspace");
+        printf(" (%s)\n", field_text_or(job, "mode", ""));
+    }
+    display_row("mounts", field(job, "mounts"));
+    display_row("limits", field(job, "limits"));
+    display_row("limits by", field(decision, "limits_by"));
+}
+
+static void print_outcome(const value_t *result, const value_t *outcome)
+{
+    display_label("status");
+    fputs(result ? field_text_or(result, "status", "not run") : "running", stdout);
+    print_fields(result, (const char *const[]){"code", NULL});
+    if (field(outcome, "duration_ms"))
+        printf(", after %lld ms", (long long)field_int(outcome, "duration_ms", 0));
+    putchar('\n');
+    display_row("message", field(result, "message"));
+    display_block("stdout", field_bytes(result, "stdout"));
+    display_block("stderr", field_bytes(result, "stderr"));
+    for (size_t i = 0; i < value_count(field(result, "artifacts")); i++)
+        display_row("artifact", value_at(field(result, "artifacts"), i));
+    display_row("redactions", field(outcome, "redactions"));
+}
+
+static enum exit_status show(const struct invocation *invocation)
+{
+    AUTO_WRITER parameters = {0};
+    AUTO_DOCUMENT found = {0};
+    struct error error;
+    write_map(&parameters);
+    put_text(&parameters, "id", invocation->arguments[0]);
+    if (admin_once(invocation, ADMIN_READ, "show", &parameters, &found, &error) < 0)
+        return command_failed(&error);
+    if (invocation->json) {
+        json_print(&found.root);
+        return EXIT_DONE;
+    }
+    const value_t *decision = field(&found.root, "decision"), *outcome = field(&found.root, "outcome");
+    const value_t *request = field(&found.root, "request"), *last = outcome ? outcome : decision;
+    display_row("action", field(&found.root, "id"));
+    print_decision(decision, request);
+    print_job(field(request, "job"), decision);
+    print_outcome(field(&found.root, "result"), outcome);
+    display_label("receipt");
+    printf("record %lld, %s\n", (long long)field_int(last, "seq", 0), field_text_or(last, "hash", ""));
+    return EXIT_DONE;
+}
+
+static enum exit_status verify(const struct invocation *invocation)
+{
+    AUTO_DATABASE database = {0};
+    struct verification verification = {.receipt = option(invocation, "receipt")};
+    struct error error;
+    bool sound = admin_read_store(invocation, &database, &error) == 0 &&
+                 verify_chain(&database, &verification, &error) == 0;
+    struct digest_text head = digest_hex(&verification.head);
+    if (invocation->json) {
+        AUTO_WRITER report = {0};
+        write_map(&report);
+        put_bool(&report, "ok", sound);
+        put_text(&report, "chain", database.chain);
+        put_int(&report, "records", verification.records);
+        put_int(&report, "payloads", verification.payloads);
+        put_text(&report, sound ? "head" : "problem", sound ? head.text : error.text);
+        json_print_writer(&report);
+    } else if (sound) {
+        printf("ok: %lld records and %lld payloads verify; the last hash is %s\n",
+               (long long)verification.records, (long long)verification.payloads, head.text);
+    }
+    return sound ? EXIT_DONE : command_failed(&error);
+}
+
+const struct command command_log = {"log", "",           "List the evidence, oldest first",         0,
+                                    0,     list_records, {{"last", "N", "only the last N records"}}};
+
+const struct command command_show = {
+    "show", "ID", "Show one action: who asked, why it was allowed, and what it did", 1, 1, show};
+
+const struct command command_audit_verify = {
+    "audit verify",
+    "",
+    "Check the evidence chain and its payloads, with or without a daemon",
+    0,
+    0,
+    verify,
+    {{"receipt", "HASH", "also check that the chain still holds the record with this hash"}}};

@@ -1,0 +1,14 @@
+/* Between JSON and msgpack. */
+#pragma once
+
+#include "rpc/writer.h"
+
+/* Refuses repeated keys. Writes nothing on failure. */
+int json_to_writer(struct span text, struct writer *writer, struct error *error);
+
+/* Appends one line. Bytes that are not UTF-8 become {"base64": "..."}. */
+void json_from_value(const value_t *value, struct buffer *out);
+
+void json_print(const value_t *value);
+/* Finishes the writer and prints what it holds. */
+void json_print_writer(struct writer *writer);

@@ -1,0 +1,81 @@
+/* lunette serve */
+#include "base/memory.h"
+#include "cli/commands.h"
+#include "monitor/monitor.h"
+#include "monitor/state.h"
+
+#include <grp.h>
+
+#define LEAST_DEFAULT_JOBS 8
+#define DEFAULT_QUEUED 64
+
+static int read_group(const char *name, int64_t *id, struct error *error)
+{
+    *id = -1;
+    if (!name)
+        return 0;
+    const struct group *group = getgrnam(name);
+    if (!group && strspn(name, "0123456789") != strlen(name))
+        return error_set(error, "there is no group %s", name);
+    *id = group ? group->gr_gid : strtoll(name, NULL, 10);
+    return 0;
+}
+
+static int read_listening(const struct invocation *invocation, struct listener_settings *listening,
+                          struct error *error)
+{
+    static const char *addresses[MOST_LISTENERS];
+    listening->addresses = addresses;
+    for (size_t i = 0; i < invocation->option_count; i++) {
+        struct address address;
+        if (strcmp(invocation->options[i].name, "listen") != 0)
+            continue;
+        if (listening->address_count == MOST_LISTENERS)
+            return error_set(error, "--listen may be given at most %d times", MOST_LISTENERS);
+        if (address_parse(&address, invocation->options[i].value, error) < 0)
+            return -1;
+        addresses[listening->address_count++] = invocation->options[i].value;
+    }
+    listening->tls_certificate = option(invocation, "tls-cert");
+    listening->tls_key = option(invocation, "tls-key");
+    if (!listening->tls_certificate != !listening->tls_key)
+        return error_set(error, "--tls-cert and --tls-key go together");
+    return read_group(option(invocation, "admin-group"), &listening->admin_group, error);
+}
+
+static enum exit_status serve(const struct invocation *invocation)
+{
+    int64_t twice_the_processors = 2 * sysconf(_SC_NPROCESSORS_ONLN);
+    struct monitor_options options = {
+        .policy_folder = option(invocation, "policy"),
+        .max_jobs = twice_the_processors > LEAST_DEFAULT_JOBS ? twice_the_processors : LEAST_DEFAULT_JOBS,
+        .max_queued = DEFAULT_QUEUED,
+        .strict = option(invocation, "strict") != NULL,
+    };
+    struct error error;
+    if (read_listening(invocation, &options.listening, &error) < 0 ||
+        option_number(invocation, "max-jobs", 1, 1024, &options.max_jobs, &error) < 0 ||
+        option_number(invocation, "max-queued", 0, 1024, &options.max_queued, &error) < 0)
+        return command_misused(invocation->command, &error);
+    AUTO_FREE char *state = state_choose(option(invocation, "state"), &error);
+    if (!state)
+        return command_failed(&error);
+    options.listening.state = state;
+    return monitor_run(&options) == 0 ? EXIT_DONE : EXIT_FAILED;
+}
+
+const struct command command_serve = {
+    "serve",
+    "",
+    "Run the daemon in the foreground",
+    0,
+    0,
+    serve,
+    {{"policy", "DIR", "the policy folder", .required = true},
+     {"listen", "ADDRESS", "also listen on unix:PATH or tls:HOST:PORT", .repeats = true},
+     {"tls-cert", "FILE", "the certificate and its chain, in PEM (default: a self-signed one)"},
+     {"tls-key", "FILE", "the certificate's key, in PEM"},
+     {"admin-group", "GROUP", "let this group administer the daemon"},
+     {"max-jobs", "N", "how many jobs run at once (default: twice the processors, and at least 8)"},
+     {"max-queued", "N", "how many more of one agent's jobs may wait (default: 64)"},
+     {"strict", NULL, "refuse to start unless every wall can be enforced"}}};

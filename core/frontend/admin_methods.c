@@ -1,0 +1,81 @@
+/* Everything that the command line asks for on the admin socket. These methods are not a public interface. */
+#include "frontend/request.h"
+
+#include "base/memory.h"
+#include "gateway/road.h"
+
+static void write_with_actor(const struct request *request, const value_t *parameters, struct writer *input)
+{
+    write_map(input);
+    put_all_fields(input, parameters);
+    AUTO_FREE char *actor = string_format("uid %u", request->connection->admin_uid);
+    put_text(input, "actor", actor);
+}
+
+static void submit(struct request *request, const value_t *parameters, store_done_fn *done, void *context)
+{
+    AUTO_WRITER input = {0};
+    write_with_actor(request, parameters, &input);
+    store_submit(request->connection->server->gateway->store, request->method->name, &input, done, context);
+}
+
+/* For a method that is the store's operation of the same name. */
+static void ask_store(struct request *request, const value_t *parameters)
+{
+    submit(request, parameters, asker_relay, &request->asker);
+}
+
+struct token_change {
+    struct request *request;
+    char *agent;
+};
+
+/* The store answers in order, so a hello with the old token is either refused or already an agent here. */
+static void on_token_changed(void *context, const value_t *output, const char *failure)
+{
+    struct token_change *change = context;
+    struct server *server = change->request->connection->server;
+    if (!failure)
+        server_disconnect(server, change->agent);
+    if (!failure && !field(output, "token"))
+        road_cancel_all(server->gateway, change->agent, "The agent's token was revoked.");
+    asker_relay(&change->request->asker, output, failure);
+    free(change->agent);
+    free(change);
+}
+
+static void change_token(struct request *request, const value_t *parameters)
+{
+    struct token_change *change = memory_new(sizeof *change);
+    *change = (struct token_change){request, string_copy(field_text(parameters, "name"))};
+    submit(request, parameters, on_token_changed, change);
+}
+
+static void on_reloaded(void *asker, struct message *reply)
+{
+    asker_relay(asker, reply->kind == MESSAGE_REPLY ? reply->body : NULL, reply->name);
+}
+
+static void reload(struct request *request, const value_t *parameters)
+{
+    AUTO_WRITER input = {0};
+    write_with_actor(request, parameters, &input);
+    channel_call(request->connection->server->gateway->monitor, "reload", writer_finish(&input), NULL,
+                 on_reloaded, &request->asker);
+}
+
+// clang-format off
+#define TEXT(name) {name, PARAMETER_TEXT, true, 1024}
+
+const struct method admin_methods[] = {
+    {"agent.add", .handle = ask_store, .parameters = {TEXT("name"), TEXT("team"), TEXT("environment"),
+        {"owner", PARAMETER_TEXT, false, 1024}, {"delegate", PARAMETER_FLAG}}},
+    {"agent.list", .handle = ask_store},
+    {"agent.rotate", .handle = change_token, .parameters = {TEXT("name")}},
+    {"agent.revoke", .handle = change_token, .parameters = {TEXT("name")}},
+    {"log", .handle = ask_store, .reads_much = true, .parameters = {{"after", PARAMETER_COUNT}, {"last", PARAMETER_COUNT}}},
+    {"show", .handle = ask_store, .reads_much = true, .parameters = {TEXT("id")}},
+    {"reload", .handle = reload},
+    {0},
+};
+// clang-format on

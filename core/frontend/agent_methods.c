@@ -1,0 +1,87 @@
+/* Everything that an agent can ask for. */
+#include "frontend/request.h"
+
+#include "gateway/inquiries.h"
+#include "gateway/road.h"
+
+#include <stdio.h>
+
+#define API_LEVEL 1
+
+static void on_authenticated(void *context, const value_t *agent, const char *failure)
+{
+    struct request *request = context;
+    if (!failure && value_count(agent) == 0) {
+        request_refuse(request, REFUSAL_UNAUTHENTICATED,
+                       "the token is not valid; it may have been revoked or replaced");
+        return;
+    }
+    if (!failure) {
+        struct caller caller;
+        snprintf(caller.agent, NAME_SIZE, "%s", field_bytes(agent, "agent").data);
+        snprintf(caller.team, NAME_SIZE, "%s", field_bytes(agent, "team").data);
+        snprintf(caller.environment, NAME_SIZE, "%s", field_bytes(agent, "environment").data);
+        snprintf(caller.session, NAME_SIZE, "%s", field_bytes(agent, "session").data);
+        connection_become_agent(request->connection, &caller);
+    }
+    asker_relay(&request->asker, agent, failure);
+}
+
+static void hello(struct request *request, const value_t *parameters)
+{
+    struct connection *connection = request->connection;
+    if (connection->role != ROLE_STRANGER) {
+        request_refuse(request, REFUSAL_MALFORMED,
+                       "this connection has said hello; open another for another token");
+        return;
+    }
+    AUTO_WRITER input = {0};
+    write_value(&input, parameters);
+    connection->waits_for_request = true;
+    store_submit(connection->server->gateway->store, "authenticate", &input, on_authenticated, request);
+}
+
+static void api_info(struct request *request, const value_t *parameters)
+{
+    (void)parameters;
+    AUTO_WRITER info = {0};
+    write_map(&info);
+    put_text(&info, "version", LUNETTE_VERSION);
+    put_int(&info, "level", API_LEVEL);
+    put_array(&info, "methods");
+    for (const struct method *method = agent_methods; method->name; method++) {
+        write_map(&info);
+        put_text(&info, "name", method->name);
+        put_int(&info, "since", method->since);
+        put_array(&info, "parameters");
+        for (const struct parameter *parameter = method->parameters; parameter->name; parameter++) {
+            write_map(&info);
+            put_text(&info, "name", parameter->name);
+            put_bool(&info, "required", parameter->required);
+            write_end(&info);
+        }
+        write_end(&info);
+        write_end(&info);
+    }
+    request_answer(request, writer_finish(&info));
+}
+
+// clang-format off
+#define CAPABILITY {"capability", PARAMETER_TEXT, true, 128}, {"args", PARAMETER_ARGUMENTS}, {"key", PARAMETER_TEXT, false, 256}
+#define ID {"id", PARAMETER_TEXT, true, 128}
+#define WAIT {"wait", PARAMETER_SECONDS}
+
+const struct method agent_methods[] = {
+    {"hello", 1, .handle = hello, .open_to_strangers = true, .parameters = {{"token", PARAMETER_TEXT, true, 1024}}},
+    {"api.info", 1, .handle = api_info, .open_to_strangers = true},
+    {"capabilities", 1, .pass_on = inquiries_capabilities, .reads_much = true},
+    {"decide", 1, .pass_on = road_decide, .parameters = {CAPABILITY}},
+    {"call", 1, .pass_on = road_call, .parameters = {CAPABILITY, WAIT, {"stream", PARAMETER_FLAG},
+        {"intent", PARAMETER_TEXT, false, 16384}, {"correlation_id", PARAMETER_TEXT, false, 256}}},
+    {"action.wait", 1, .pass_on = road_wait, .parameters = {ID, WAIT}},
+    {"action.cancel", 1, .pass_on = road_cancel, .parameters = {ID, WAIT}},
+    {"artifact.read", 1, .pass_on = inquiries_artifact, .reads_much = true, .parameters = {ID,
+        {"name", PARAMETER_TEXT, true, 131072}, {"offset", PARAMETER_COUNT}, {"length", PARAMETER_COUNT}}},
+    {0},
+};
+// clang-format on

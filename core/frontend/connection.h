@@ -1,0 +1,41 @@
+/* One client's stream of msgpack-RPC messages: framing, bounds and back-pressure. */
+#pragma once
+
+#include "frontend/server.h"
+
+#include <event2/bufferevent.h>
+
+enum role { ROLE_STRANGER, ROLE_AGENT, ROLE_ADMIN };
+
+/* It outlives its stream for as long as requests of it are open; their replies then go nowhere. */
+struct connection {
+    TAILQ_ENTRY(connection) link;
+    struct server *server;
+    /* NULL once closed. */
+    struct bufferevent *stream;
+    size_t holders;
+    enum role role;
+    struct caller caller;
+    uid_t admin_uid;
+
+    struct buffer input;
+    struct scan scan;
+    size_t open_requests;
+    size_t open_request_bytes;
+    /* Set while a request runs that later ones must not overtake. */
+    bool waits_for_request;
+    /* No more is read; the connection closes when all is answered and sent. */
+    bool finishing;
+    struct timer *hello_deadline;
+    struct timer *resumption;
+};
+
+void connection_open(struct server *server, struct bufferevent *stream, enum role role, uid_t admin_uid);
+void connection_close(struct connection *connection);
+
+void connection_become_agent(struct connection *connection, const struct caller *caller);
+void connection_send(struct connection *connection, struct span message);
+
+/* `weight` is roughly the memory that the request holds while it is open. */
+void connection_begin_request(struct connection *connection, size_t weight);
+void connection_end_request(struct connection *connection, size_t weight);

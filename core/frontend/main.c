@@ -1,0 +1,177 @@
+/* The gateway process: puts the front ends, the road and the store together, and serves the monitor. */
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "confine/workers.h"
+#include "frontend/server.h"
+#include "gateway/execution.h"
+#include "gateway/revision.h"
+#include "gateway/road.h"
+#include "rpc/loop.h"
+#include "rpc/worker.h"
+
+#include <sys/stat.h>
+
+#define DECISION_SLOTS 32
+#define DECISION_SLOTS_PER_AGENT 4
+/* On a stop, jobs get this long to end by themselves, and replies get until the second deadline to leave. */
+#define STOP_GRACE_MS (3 * SECOND_MS)
+#define STOP_DEADLINE_MS (8 * SECOND_MS)
+#define STOP_POLL_MS 10
+
+struct process {
+    struct gateway gateway;
+    struct server server;
+    struct timer *stop_timer;
+    int64_t stop_began_ms;
+};
+
+static struct process process;
+
+static void note(const char *kind, const value_t *data, store_done_fn *done, void *context)
+{
+    AUTO_WRITER input = {0};
+    write_map(&input);
+    put_text(&input, "kind", kind);
+    put_value(&input, "data", data);
+    store_submit(process.gateway.store, "note", &input, done, context);
+}
+
+struct offer {
+    int64_t id;
+    struct revision *revision;
+};
+
+static void on_policy_recorded(void *context, const value_t *output, const char *failure)
+{
+    (void)output;
+    struct offer *offer = context;
+    if (failure) {
+        AUTO_FREE char *reason = string_format("cannot record the revision: %s", failure);
+        revision_release(offer->revision);
+        channel_fail(process.gateway.monitor, offer->id, reason);
+    } else {
+        revision_activate(&process.gateway, offer->revision);
+        server_accept(&process.server);
+        channel_reply(process.gateway.monitor, offer->id, span_of(""), NULL);
+    }
+    free(offer);
+}
+
+/* A revision is evidence before any decision names it. A new worker for the same revision needs no record. */
+static void use_policy(void *owner, struct message *request)
+{
+    struct gateway *gateway = owner;
+    struct error error;
+    struct revision *revision = revision_new(gateway, request, &error);
+    if (!revision) {
+        channel_fail(gateway->monitor, request->id, error.text);
+        return;
+    }
+    struct offer *offer = memory_new(sizeof *offer);
+    *offer = (struct offer){request->id, revision};
+    if (field(request->body, "evidence"))
+        note("policy", field(request->body, "evidence"), on_policy_recorded, offer);
+    else
+        on_policy_recorded(offer, NULL, NULL);
+}
+
+static void use_launcher(void *gateway, struct message *request)
+{
+    execution_use_launcher(gateway, request);
+}
+
+static void on_stop_recorded(void *context, const value_t *output, const char *failure)
+{
+    (void)context;
+    (void)output;
+    if (failure)
+        log_line("cannot record the stop: %s", failure);
+    event_base_loopbreak(process.gateway.loop);
+}
+
+static void continue_stopping(void *context)
+{
+    struct gateway *gateway = context;
+    int64_t spent = clock_steady_ms() - process.stop_began_ms;
+    if (spent >= STOP_GRACE_MS)
+        road_cancel_all(gateway, NULL, "The job was stopped because the daemon is shutting down.");
+    if (spent < STOP_DEADLINE_MS && !(TAILQ_EMPTY(&gateway->actions) && server_is_flushed(&process.server)))
+        timer_start(process.stop_timer, STOP_POLL_MS);
+    else
+        note("stop", &(value_t){.type = MSGPACK_OBJECT_MAP}, on_stop_recorded, NULL);
+}
+
+static void stop(void *owner, struct message *request)
+{
+    (void)request;
+    struct gateway *gateway = owner;
+    if (gateway->stopping)
+        return;
+    gateway->stopping = true;
+    fair_set_paused(&gateway->jobs, true);
+    process.stop_began_ms = clock_steady_ms();
+    process.stop_timer = timer_new(gateway->loop, continue_stopping, gateway);
+    continue_stopping(gateway);
+}
+
+static const struct channel_request monitor_requests[] = {
+    {"policy", use_policy}, {"launcher", use_launcher}, {"stop", stop}, {0}};
+
+/* Whatever was running is ended as unknown by the next gateway. */
+static void on_monitor_lost(void *owner, const char *reason)
+{
+    (void)owner;
+    (void)reason;
+    _exit(1);
+}
+
+static void on_begun(void *context, const value_t *output, const char *failure)
+{
+    struct gateway *gateway = context;
+    if (failure) {
+        log_line("cannot write to the store: %s", failure);
+        _exit(1);
+    }
+    if (field_int(output, "recovered", 0) > 0)
+        log_line("%lld interrupted action(s) now have the status unknown",
+                 (long long)field_int(output, "recovered", 0));
+    channel_call(gateway->monitor, "started", span_of(""), NULL, NULL, NULL);
+}
+
+static int start(struct gateway *gateway, struct message *settings, struct error *error)
+{
+    const char *folder = field_text_or(settings->body, "store", "");
+    size_t job_slots = (size_t)field_int(settings->body, "max_jobs", 1);
+    gateway->loop = loop_new();
+    gateway->most_queued_per_agent = (size_t)field_int(settings->body, "max_queued", 0);
+    fair_init(&gateway->decisions, DECISION_SLOTS, DECISION_SLOTS_PER_AGENT);
+    fair_init(&gateway->jobs, job_slots, job_slots);
+    TAILQ_INIT(&gateway->actions);
+    if (server_init(&process.server, gateway, settings, error) < 0 || confine_gateway(folder, error) < 0 ||
+        !(gateway->store = store_open(gateway->loop, folder, error)))
+        return -1;
+    gateway->monitor = channel_new(gateway->loop, WORKER_SOCKET, monitor_requests, on_monitor_lost, gateway);
+    AUTO_WRITER input = {0};
+    write_map(&input);
+    put_value(&input, "data", field(settings->body, "evidence"));
+    store_submit(gateway->store, "begin", &input, on_begun, gateway);
+    return 0;
+}
+
+int main(void)
+{
+    /* Never freed: its last descriptor is the state folder's lock. */
+    static struct message settings;
+    struct error error;
+    worker_await_settings(&settings);
+    umask(077);
+    crypto_start();
+    if (start(&process.gateway, &settings, &error) < 0) {
+        log_line("%s", error.text);
+        return 1;
+    }
+    event_base_dispatch(process.gateway.loop);
+    store_close(process.gateway.store);
+    return 0;
+}

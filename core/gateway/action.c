@@ -1,0 +1,136 @@
+#include "gateway/action.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "rpc/loop.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#define MAX_WAITERS 1024
+
+const char *const stream_names[STREAM_COUNT] = {"stdout", "stderr"};
+
+struct waiter {
+    TAILQ_ENTRY(waiter) link;
+    struct action *action;
+    struct asker *asker;
+    struct timer *timer;
+};
+
+struct action *action_new(struct gateway *gateway, const struct caller *caller, const value_t *request,
+                          struct asker *asker)
+{
+    struct action *action = memory_new(sizeof *action);
+    *action = (struct action){.gateway = gateway, .caller = *caller, .asker = asker};
+    action->received_wall_ms = clock_wall_ms();
+    action->received_ms = clock_steady_ms();
+    crypto_random_hex(action->id, sizeof action->id - 1);
+    document_copy(&action->request, request);
+    TAILQ_INIT(&action->waiters);
+    TAILQ_INSERT_TAIL(&gateway->actions, action, link);
+    return action;
+}
+
+void action_free(struct action *action)
+{
+    TAILQ_REMOVE(&action->gateway->actions, action, link);
+    fair_leave(&action->gateway->jobs, &action->turn);
+    timer_free(action->patience);
+    document_free(&action->request);
+    document_free(&action->verdict);
+    document_free(&action->receipt);
+    document_free(&action->report);
+    screen_tally_free(&action->tally);
+    writer_free(&action->envelope);
+    writer_free(&action->artifacts);
+    writer_free(&action->artifacts_skipped);
+    writer_free(&action->result);
+    for (size_t i = 0; i < STREAM_COUNT; i++)
+        excerpt_free(&action->output[i]);
+    free(action->revision);
+    free(action->policy_failure);
+    free(action->ending.code);
+    free(action->ending.message);
+    free(action);
+}
+
+struct action *action_find(struct gateway *gateway, const char *session, const char *id)
+{
+    struct action *action;
+    TAILQ_FOREACH (action, &gateway->actions, link) {
+        if (action->stage >= STAGE_QUEUED && strcmp(action->id, id) == 0 &&
+            strcmp(action->caller.session, session) == 0)
+            break;
+    }
+    return action;
+}
+
+void action_end_as(struct action *action, const char *status, const char *code, const char *format, ...)
+{
+    AUTO_FREE char *message = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&message, format, arguments) < 0)
+        memory_exhausted();
+    va_end(arguments);
+    AUTO_BUFFER screened = {0};
+    struct error ignored;
+    bool clean = screen_text(&action->tally, span_of(message), &screened, &ignored) == 0;
+    free(action->ending.code);
+    free(action->ending.message);
+    action->ending = (struct ending){
+        status, string_copy(code), string_copy(clean ? buffer_text(&screened) : "The reason was withheld.")};
+}
+
+static void answer(struct waiter *waiter, struct span result)
+{
+    struct asker *asker = waiter->asker;
+    TAILQ_REMOVE(&waiter->action->waiters, waiter, link);
+    waiter->action->waiter_count--;
+    timer_free(waiter->timer);
+    free(waiter);
+    asker->answer(asker, result);
+}
+
+static void answer_running(void *context)
+{
+    struct waiter *waiter = context;
+    AUTO_WRITER result = {0};
+    write_map(&result);
+    put_text(&result, "id", waiter->action->id);
+    put_text(&result, "status", "running");
+    put_value(&result, "receipt", &waiter->action->receipt.root);
+    answer(waiter, writer_finish(&result));
+}
+
+void action_add_waiter(struct action *action, struct asker *asker, int64_t wait_ms)
+{
+    struct waiter *waiter = memory_new(sizeof *waiter);
+    *waiter = (struct waiter){.action = action, .asker = asker};
+    TAILQ_INSERT_TAIL(&action->waiters, waiter, link);
+    if (wait_ms >= 0) {
+        waiter->timer = timer_new(action->gateway->loop, answer_running, waiter);
+        timer_start(waiter->timer, wait_ms);
+    }
+    /* The oldest is the likeliest to have lost its connection. */
+    if (++action->waiter_count > MAX_WAITERS)
+        answer_running(TAILQ_FIRST(&action->waiters));
+}
+
+void action_stream(struct action *action, enum stream stream, struct span data)
+{
+    struct waiter *waiter;
+    TAILQ_FOREACH (waiter, &action->waiters, link) {
+        if (waiter->asker->output)
+            waiter->asker->output(waiter->asker, action->id, stream_names[stream], data);
+    }
+}
+
+void action_answer_waiters(struct action *action, struct span result)
+{
+    for (struct waiter *waiter = TAILQ_FIRST(&action->waiters), *next; waiter; waiter = next) {
+        next = TAILQ_NEXT(waiter, link);
+        answer(waiter, result);
+    }
+}

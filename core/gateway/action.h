@@ -1,0 +1,75 @@
+/* A call on its way along the road, and those who wait for it. Private to the gateway's folder. */
+#pragma once
+
+#include "gateway/gateway.h"
+#include "screen/excerpt.h"
+#include "screen/screen.h"
+
+enum stage { STAGE_DECIDING, STAGE_ADMITTING, STAGE_QUEUED, STAGE_RUNNING, STAGE_RECORDING };
+
+enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
+
+/* A status other than "ok" comes with a code and a message. */
+struct ending {
+    const char *status;
+    char *code;
+    char *message;
+};
+
+struct action {
+    TAILQ_ENTRY(action) link;
+    struct gateway *gateway;
+    enum stage stage;
+    char id[25];
+    struct caller caller;
+    /* True for `decide`, which stops after the decision is recorded. */
+    bool only_decides;
+    struct document request;
+    int64_t received_wall_ms;
+    int64_t received_ms;
+    /* The caller's own request, until it becomes a waiter. */
+    struct asker *asker;
+    TAILQ_HEAD(, waiter) waiters;
+    size_t waiter_count;
+
+    char *revision;
+    struct document verdict;
+    const value_t *decision;
+    /* Why the policy failed. It is for the admin; the agent is not told. */
+    char *policy_failure;
+    /* From the deciding revision, whatever is reloaded later. */
+    struct screen_tally tally;
+    struct writer envelope;
+    struct document receipt;
+
+    struct fair_ticket turn;
+    struct timer *patience;
+    /* Why it was cancelled, if it was. */
+    const char *cancellation;
+    int64_t started_ms;
+    struct document report;
+    struct excerpt output[STREAM_COUNT];
+    bool output_blocked;
+    struct writer artifacts;
+    struct writer artifacts_skipped;
+
+    struct ending ending;
+    struct writer result;
+};
+
+extern const char *const stream_names[STREAM_COUNT];
+
+struct action *action_new(struct gateway *gateway, const struct caller *caller, const value_t *request,
+                          struct asker *asker);
+void action_free(struct action *action);
+/* Finds an admitted action that has not been answered for the last time. */
+struct action *action_find(struct gateway *gateway, const char *session, const char *id);
+
+/* Sets or replaces how the action ends. The message is screened. */
+void action_end_as(struct action *action, const char *status, const char *code, const char *format, ...)
+    PRINTF_LIKE(4);
+
+/* A negative wait has no end. When a wait is over, the asker is told that the action is running. */
+void action_add_waiter(struct action *action, struct asker *asker, int64_t wait_ms);
+void action_stream(struct action *action, enum stream stream, struct span data);
+void action_answer_waiters(struct action *action, struct span result);

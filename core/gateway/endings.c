@@ -1,0 +1,80 @@
+#include "gateway/endings.h"
+
+#include "base/log.h"
+#include "base/memory.h"
+#include "base/utf8.h"
+
+static void log_policy_failure(struct action *action)
+{
+    AUTO_BUFFER screened = {0};
+    AUTO_BUFFER shown = {0};
+    AUTO_TALLY tally;
+    struct error ignored;
+    screen_tally_begin(&tally, action->tally.screen);
+    if (screen_text(&tally, span_of(action->policy_failure), &screened, &ignored) == 0)
+        utf8_escape(&shown, buffer_span(&screened), false);
+    log_line("policy error in action %s: %s", action->id, buffer_text(&shown));
+}
+
+void endings_from_verdict(struct action *action, struct message *verdict)
+{
+    const value_t *decision = verdict->kind == MESSAGE_REPLY ? verdict->body : NULL;
+    bool allowed = field_is(decision, "decision", "allow") && field(decision, "job");
+    if (!allowed && !field_text(decision, "code")) {
+        action->policy_failure = string_copy(verdict->name);
+        log_policy_failure(action);
+        action_end_as(action, "denied", "policy_error",
+                      "The policy failed while it judged this call; an administrator can look up why by the "
+                      "action's id.");
+        return;
+    }
+    action->decision = decision;
+    action->verdict = verdict->document;
+    verdict->document = (struct document){0};
+    if (!allowed)
+        action_end_as(action, "denied", field_text(decision, "code"), "%s",
+                      field_bytes(decision, "message").data);
+}
+
+void endings_from_withdrawal(struct action *action)
+{
+    if (action->gateway->stopping)
+        action_end_as(action, "denied", "stopped", ENDING_DAEMON_STOPS);
+    else
+        action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
+}
+
+void endings_from_report(struct action *action)
+{
+    const value_t *report = &action->report.root;
+    const value_t *limits = field(field(action->decision, "job"), "limits");
+    long long exit_code = field_int(report, "exit_code", -1);
+    if (action->output_blocked)
+        action_end_as(action, "failed", "output_blocked",
+                      "The output could not be screened, so it is withheld.");
+    else if (field_is(report, "ending", "exited") && exit_code == 0)
+        action->ending.status = "ok";
+    else if (field_is(report, "ending", "exited"))
+        action_end_as(action, "failed", "exit_nonzero",
+                      "The command exited with status %lld; its output may say why.", exit_code);
+    else if (field_is(report, "ending", "time_limit"))
+        action_end_as(action, "failed", "time_limit",
+                      "The job was stopped at its time limit of %g s; ask for less work at once.",
+                      value_number(field(limits, "time"), 0));
+    else if (field_is(report, "ending", "cpu_limit"))
+        action_end_as(action, "failed", "time_limit",
+                      "The job used up its processor time; ask for less work at once.");
+    else if (field_is(report, "ending", "memory_limit"))
+        action_end_as(
+            action, "failed", "memory_limit",
+            "The job was stopped at its memory limit of %.0f MiB, which the files it writes count towards.",
+            value_number(field(limits, "memory"), 0) / MIB);
+    else if (field_is(report, "ending", "cancelled") && action->cancellation)
+        action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
+    else if (field_is(report, "ending", "sandbox_error"))
+        action_end_as(action, "failed", "sandbox_error", "The job could not start: %s.",
+                      field_bytes(report, "reason").data);
+    else
+        action_end_as(action, "unknown", "interrupted",
+                      "The sandbox was lost while the job ran, so its outcome is not known.");
+}

@@ -1,0 +1,21 @@
+#include "gateway/gateway.h"
+
+void caller_put(const struct caller *caller, struct writer *writer)
+{
+    put_text(writer, "agent", caller->agent);
+    put_text(writer, "team", caller->team);
+    put_text(writer, "environment", caller->environment);
+    put_text(writer, "session", caller->session);
+}
+
+void asker_relay(void *context, const value_t *output, const char *failure)
+{
+    struct asker *asker = context;
+    if (!output) {
+        asker->refuse(asker, REFUSAL_UNAVAILABLE, failure);
+        return;
+    }
+    AUTO_WRITER result = {0};
+    write_value(&result, output);
+    asker->answer(asker, writer_finish(&result));
+}

@@ -1,0 +1,62 @@
+/* The state of the gateway process, and what its front ends may ask of it. Front ends only translate. */
+#pragma once
+
+#include "envelope/envelope.h"
+#include "gateway/fair_queue.h"
+#include "rpc/channel.h"
+#include "store/store.h"
+
+#define NAME_SIZE 65
+
+/* Who calls. It comes from the token alone. */
+struct caller {
+    char agent[NAME_SIZE];
+    char team[NAME_SIZE];
+    char environment[NAME_SIZE];
+    char session[NAME_SIZE];
+};
+
+void caller_put(const struct caller *caller, struct writer *writer);
+
+/* Why a request has no result. A denial is a result. */
+enum refusal {
+    REFUSAL_UNAUTHENTICATED = -32001,
+    REFUSAL_NOT_FOUND = -32002,
+    REFUSAL_UNAVAILABLE = -32003,
+    REFUSAL_MALFORMED = -32600,
+    REFUSAL_NO_METHOD = -32601,
+    REFUSAL_BAD_PARAMETERS = -32602,
+};
+
+/* Whoever waits for an answer. Exactly one of `answer` and `refuse` is called, once, and nothing after it. */
+struct asker {
+    void (*answer)(struct asker *asker, struct span result);
+    void (*refuse)(struct asker *asker, enum refusal refusal, const char *message);
+    /* NULL unless the asker wants a job's output as it comes. */
+    void (*output)(struct asker *asker, const char *action, const char *stream, struct span data);
+};
+
+/* A store_done_fn that passes an operation's output, or its failure, on to an asker. */
+void asker_relay(void *asker, const value_t *output, const char *failure);
+
+struct gateway {
+    struct event_base *loop;
+    struct channel *monitor;
+    struct store *store;
+    bool stopping;
+
+    struct revision *revision;
+    struct fair_queue decisions;
+    struct timer *policy_absence;
+
+    struct channel *launcher;
+    struct envelope_key envelope_key;
+    /* What the launcher found that this host can enforce. */
+    struct document walls;
+    struct fair_queue jobs;
+    size_t most_queued_per_agent;
+    /* Executions whose launcher died, until the monitor has seen their processes die too. */
+    LIST_HEAD(, execution) orphans;
+
+    TAILQ_HEAD(, action) actions;
+};

@@ -1,0 +1,176 @@
+#include "gateway/records.h"
+
+#include "base/clock.h"
+
+void records_question(const struct action *action, struct writer *question)
+{
+    write_map(question);
+    caller_put(&action->caller, question);
+    put_fields(question, &action->request.root, "capability", "args", "key", NULL);
+    put_int(question, "time", action->received_wall_ms / SECOND_MS);
+}
+
+void records_envelope(struct action *action)
+{
+    struct writer *body = &action->envelope;
+    /* The envelope's digest is evidence for good. The salt keeps it from confirming a guess at the job. */
+    struct digest salt = crypto_random_key();
+    write_map(body);
+    put_text(body, "action", action->id);
+    put_binary(body, "salt", digest_span(&salt));
+    caller_put(&action->caller, body);
+    put_text(body, "revision", action->revision);
+    put_fields(body, &action->request.root, "capability", "intent", NULL);
+    put_fields(body, action->decision, "effect", "target", "labels", "rules", "job", "workspaces", NULL);
+    writer_finish(body);
+}
+
+static void put_screened(struct screen_tally *tally, struct writer *writer, const value_t *map,
+                         const char *key)
+{
+    if (!field(map, key))
+        return;
+    write_text(writer, key);
+    screen_value(tally, field(map, key), writer);
+}
+
+static void put_ending(const struct action *action, struct writer *writer)
+{
+    put_text(writer, "status", action->ending.status);
+    put_text(writer, "code", action->ending.code);
+}
+
+void records_bare_result(struct action *action)
+{
+    struct writer *result = &action->result;
+    writer_free(result);
+    write_map(result);
+    if (action->only_decides) {
+        put_text(result, "decision", action->ending.status ? "deny" : "allow");
+        put_text(result, "code", action->ending.code);
+    } else {
+        put_ending(action, result);
+    }
+    put_text(result, "message", action->ending.message);
+}
+
+static void put_decision(const struct action *action, struct screen_tally *tally, struct writer *data)
+{
+    put_text(data, "method", action->only_decides ? "decide" : "call");
+    caller_put(&action->caller, data);
+    put_screened(tally, data, &action->request.root, "capability");
+    put_screened(tally, data, &action->request.root, "correlation_id");
+    put_screened(tally, data, action->decision, "target");
+    put_text(data, "decision", action->ending.status ? "deny" : "allow");
+    put_text(data, "code", action->ending.code);
+    put_text(data, "revision", action->revision);
+    put_fields(data, action->decision, "effect", "rules", NULL);
+    if (action->ending.status || action->only_decides)
+        return;
+    struct digest envelope = crypto_hash(buffer_span(&action->envelope.bytes));
+    const value_t *walls = &action->gateway->walls.root;
+    put_text(data, "envelope", digest_hex(&envelope).text);
+    put_text(data, "limits_by", field_int(walls, "cgroup", 0) ? "cgroup" : "watchdog");
+    put_fields(data, walls, "landlock", NULL);
+}
+
+/* An agent may put a secret in its arguments, so they are screened like output. */
+static void put_request(const struct action *action, struct screen_tally *tally, struct writer *request)
+{
+    put_int(request, "time", action->received_wall_ms / SECOND_MS);
+    put_screened(tally, request, &action->request.root, "args");
+    put_screened(tally, request, &action->request.root, "key");
+    put_screened(tally, request, &action->request.root, "intent");
+    put_screened(tally, request, action->decision, "job");
+    put_fields(request, action->decision, "workspaces", "labels", NULL);
+    if (action->policy_failure) {
+        AUTO_BUFFER failure = {0};
+        struct error ignored;
+        if (screen_text(tally, span_of(action->policy_failure), &failure, &ignored) == 0)
+            put_string(request, "policy_failure", buffer_span(&failure));
+    }
+    write_text(request, "redactions");
+    screen_tally_write(tally, request);
+}
+
+/* Two requests with one key are the same if this is. */
+static struct digest fingerprint(const struct action *action)
+{
+    const value_t *args = field(&action->request.root, "args");
+    AUTO_WRITER request = {0};
+    write_array(&request);
+    write_text(&request, action->caller.session);
+    write_canonical(&request, field(&action->request.root, "capability"));
+    write_canonical(&request, value_count(args) ? args : &(value_t){.type = MSGPACK_OBJECT_MAP});
+    return crypto_hash(writer_finish(&request));
+}
+
+void records_admission(struct action *action, bool checks_key, struct writer *admission)
+{
+    AUTO_TALLY tally;
+    screen_tally_begin(&tally, action->tally.screen);
+    write_map(admission);
+    put_text(admission, "id", action->id);
+    caller_put(&action->caller, admission);
+    put_map(admission, "data");
+    put_decision(action, &tally, admission);
+    write_end(admission);
+    put_map(admission, "request");
+    put_request(action, &tally, admission);
+    write_end(admission);
+    if (checks_key && field(&action->request.root, "key")) {
+        struct digest key = crypto_hash(field_bytes(&action->request.root, "key")),
+                      request = fingerprint(action);
+        put_binary(admission, "key", digest_span(&key));
+        put_binary(admission, "fingerprint", digest_span(&request));
+    }
+    if (action->ending.status || action->only_decides) {
+        records_bare_result(action);
+        put_encoded(admission, "result", writer_finish(&action->result));
+    }
+}
+
+static void put_output(struct action *action, struct writer *result)
+{
+    bool truncated = false;
+    for (size_t i = 0; i < STREAM_COUNT; i++) {
+        put_string(result, stream_names[i], excerpt_finish(&action->output[i]));
+        truncated |= excerpt_is_cut(&action->output[i]);
+    }
+    put_bool(result, "truncated", truncated);
+    put_encoded(result, "artifacts", writer_finish(&action->artifacts));
+    if (action->artifacts_skipped.bytes.size > 0)
+        put_encoded(result, "artifacts_skipped", writer_finish(&action->artifacts_skipped));
+}
+
+void records_outcome(struct action *action, struct writer *outcome)
+{
+    bool withheld = action->output_blocked || strcmp(action->ending.status, "unknown") == 0;
+    records_bare_result(action);
+    put_fields(&action->result, &action->report.root, "exit_code", NULL);
+    if (action->started_ms && !withheld)
+        put_output(action, &action->result);
+    write_map(outcome);
+    put_text(outcome, "id", action->id);
+    put_encoded(outcome, "result", writer_finish(&action->result));
+    put_bool(outcome, "discard_parts", withheld);
+    put_map(outcome, "data");
+    put_text(outcome, "agent", action->caller.agent);
+    put_fields(outcome, &action->request.root, "capability", NULL);
+    put_ending(action, outcome);
+    put_fields(outcome, &action->report.root, "exit_code", NULL);
+    if (action->started_ms)
+        put_int(outcome, "duration_ms", clock_steady_ms() - action->started_ms);
+    write_text(outcome, "redactions");
+    screen_tally_write(&action->tally, outcome);
+}
+
+void records_reply(struct action *action, const value_t *receipt, struct writer *reply)
+{
+    AUTO_DOCUMENT result = {0};
+    writer_decode(&action->result, &result);
+    write_map(reply);
+    put_text(reply, "id", action->id);
+    put_all_fields(reply, &result.root);
+    put_value(reply, "receipt", receipt);
+}

@@ -1,0 +1,22 @@
+/* What is written down about an action: for the policy, the launcher, the store and the agent. */
+#pragma once
+
+#include "gateway/action.h"
+
+/* The question for the policy. `intent` and `correlation_id` are not in it. */
+void records_question(const struct action *action, struct writer *question);
+
+/* Fills action->envelope with the body of the job's envelope. */
+void records_envelope(struct action *action);
+
+/* The input of the store's `admit`. A denied action also gets its result here. */
+void records_admission(struct action *action, bool checks_key, struct writer *admission);
+
+/* The input of the store's `finish`; fills action->result. */
+void records_outcome(struct action *action, struct writer *outcome);
+
+/* Fills action->result with the ending alone, for when nothing could be recorded. */
+void records_bare_result(struct action *action);
+
+/* The reply to the agent: action->result, with the id and the receipt. */
+void records_reply(struct action *action, const value_t *receipt, struct writer *reply);

@@ -1,0 +1,274 @@
+/* The stages of a call, in the order in which it passes through them. */
+#include "gateway/road.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "gateway/endings.h"
+#include "gateway/execution.h"
+#include "gateway/export.h"
+#include "gateway/inquiries.h"
+#include "gateway/records.h"
+#include "gateway/revision.h"
+#include "rpc/loop.h"
+
+#define MOST_QUEUED_JOBS 1024
+#define QUEUE_PATIENCE_MS (300 * SECOND_MS)
+
+static revision_reply_fn on_verdict;
+static void admit(struct action *action, bool checks_key);
+static store_done_fn on_admitted;
+static void join(struct action *retry, const char *id);
+static void await_turn(struct action *action);
+static void execute(void *context);
+static void on_executed(struct action *action, struct fd_list *artifacts);
+static void on_exported(struct action *action, const char *failure);
+static void record(struct action *action);
+static store_done_fn on_recorded;
+static void reply(struct action *action, const value_t *receipt);
+
+static void decide(struct action *action)
+{
+    AUTO_WRITER question = {0};
+    records_question(action, &question);
+    revision_ask_in_turn(action->gateway, action->caller.agent, "decide", &question, on_verdict, action);
+}
+
+void road_call(struct gateway *gateway, const struct caller *caller, const value_t *request,
+               struct asker *asker)
+{
+    decide(action_new(gateway, caller, request, asker));
+}
+
+void road_decide(struct gateway *gateway, const struct caller *caller, const value_t *request,
+                 struct asker *asker)
+{
+    struct action *action = action_new(gateway, caller, request, asker);
+    action->only_decides = true;
+    decide(action);
+}
+
+/* Denies an allowed call that this daemon cannot take on now. */
+static void check_capacity(struct action *action)
+{
+    struct gateway *gateway = action->gateway;
+    const char *problem = field_text(&gateway->walls.root, "problem");
+    if (gateway->stopping || action->cancellation)
+        action_end_as(action, "denied", "stopped", "%s",
+                      action->cancellation ? action->cancellation : ENDING_DAEMON_STOPS);
+    else if (problem)
+        action_end_as(action, "denied", "isolation_unavailable", "This host cannot make a sandbox: %s.",
+                      problem);
+    else if (!fair_has_room(&gateway->jobs, action->caller.agent, gateway->most_queued_per_agent,
+                            MOST_QUEUED_JOBS))
+        action_end_as(action, "denied", "overloaded",
+                      "Too many jobs are waiting; let some end, then call again.");
+}
+
+static void on_verdict(void *context, struct revision *revision, struct message *verdict)
+{
+    struct action *action = context;
+    action->stage = STAGE_ADMITTING;
+    action->revision = string_copy(revision->hash);
+    screen_tally_begin(&action->tally, revision->screen);
+    endings_from_verdict(action, verdict);
+    if (!action->ending.status && !action->only_decides)
+        check_capacity(action);
+    if (!action->ending.status && !action->only_decides) {
+        records_envelope(action);
+        /* The place in line is taken now, so that calls being admitted count against the limit. */
+        action->turn = (struct fair_ticket){.on_granted = execute, .context = action};
+        fair_enter(&action->gateway->jobs, action->caller.agent, &action->turn);
+    }
+    admit(action, !action->only_decides);
+}
+
+/* A key is looked up whatever the verdict, so a retry gets its first answer even after a reload. */
+static void admit(struct action *action, bool checks_key)
+{
+    AUTO_WRITER admission = {0};
+    records_admission(action, checks_key, &admission);
+    store_submit(action->gateway->store, "admit", &admission, on_admitted, action);
+}
+
+static void on_admitted(void *context, const value_t *output, const char *failure)
+{
+    struct action *action = context;
+    if (failure) {
+        log_line("cannot record a decision, so the call is denied: %s", failure);
+        action_end_as(action, "denied", "evidence_unavailable",
+                      "The call could not be recorded, so nothing ran; try again later.");
+        records_bare_result(action);
+        reply(action, NULL);
+    } else if (field(output, "existing")) {
+        join(action, field_text(output, "existing"));
+    } else if (field(output, "conflict")) {
+        fair_leave(&action->gateway->jobs, &action->turn);
+        action_end_as(action, "denied", "key_conflict",
+                      "This key was used for a different call; choose a new key.");
+        admit(action, false);
+    } else if (action->ending.status || action->only_decides) {
+        reply(action, field(output, "receipt"));
+    } else {
+        document_copy(&action->receipt, field(output, "receipt"));
+        await_turn(action);
+    }
+}
+
+static int64_t wait_ms(const value_t *request, int64_t spent_ms)
+{
+    if (!field(request, "wait"))
+        return -1;
+    int64_t left = (int64_t)(value_number(field(request, "wait"), 0) * SECOND_MS) - spent_ms;
+    return left > 0 ? left : 0;
+}
+
+static int64_t remaining_wait_ms(const struct action *action)
+{
+    return wait_ms(&action->request.root, clock_steady_ms() - action->received_ms);
+}
+
+static void follow(struct gateway *gateway, const char *session, const char *id, int64_t wait,
+                   struct asker *asker)
+{
+    struct action *action = action_find(gateway, session, id);
+    if (action)
+        action_add_waiter(action, asker, wait);
+    else
+        inquiries_stored_action(gateway, session, id, asker);
+}
+
+static void join(struct action *retry, const char *id)
+{
+    follow(retry->gateway, retry->caller.session, id, remaining_wait_ms(retry), retry->asker);
+    action_free(retry);
+}
+
+static void give_up_waiting(void *context)
+{
+    action_end_as(context, "denied", "overloaded",
+                  "The job waited five minutes for its turn and never ran; call again later.");
+    record(context);
+}
+
+static void await_turn(struct action *action)
+{
+    action->stage = STAGE_QUEUED;
+    action_add_waiter(action, action->asker, remaining_wait_ms(action));
+    action->asker = NULL;
+    if (action->turn.granted || action->cancellation) {
+        execute(action);
+        return;
+    }
+    action->patience = timer_new(action->gateway->loop, give_up_waiting, action);
+    timer_start(action->patience, QUEUE_PATIENCE_MS);
+}
+
+/* Runs once the decision is durable and the job's turn has come, in whichever order those happen. */
+static void execute(void *context)
+{
+    struct action *action = context;
+    if (action->stage != STAGE_QUEUED)
+        return;
+    if (action->cancellation) {
+        endings_from_withdrawal(action);
+        record(action);
+        return;
+    }
+    timer_free(action->patience);
+    action->patience = NULL;
+    action->stage = STAGE_RUNNING;
+    action->started_ms = clock_steady_ms();
+    execution_start(action, on_executed);
+}
+
+static void on_executed(struct action *action, struct fd_list *artifacts)
+{
+    action->stage = STAGE_RECORDING;
+    export_artifacts(action, artifacts, on_exported);
+}
+
+static void end_unrecorded(struct action *action, const char *failure)
+{
+    log_line("cannot record the outcome of %s, so it is withheld: %s", action->id, failure);
+    action_end_as(action, "unknown", "interrupted", ENDING_UNRECORDED);
+}
+
+static void on_exported(struct action *action, const char *failure)
+{
+    if (failure)
+        end_unrecorded(action, failure);
+    else
+        endings_from_report(action);
+    record(action);
+}
+
+static void record(struct action *action)
+{
+    action->stage = STAGE_RECORDING;
+    timer_free(action->patience);
+    action->patience = NULL;
+    AUTO_WRITER outcome = {0};
+    records_outcome(action, &outcome);
+    store_submit(action->gateway->store, "finish", &outcome, on_recorded, action);
+    fair_leave(&action->gateway->jobs, &action->turn);
+}
+
+static void on_recorded(void *context, const value_t *output, const char *failure)
+{
+    struct action *action = context;
+    if (failure) {
+        end_unrecorded(action, failure);
+        records_bare_result(action);
+    }
+    reply(action, failure ? &action->receipt.root : field(output, "receipt"));
+}
+
+static void reply(struct action *action, const value_t *receipt)
+{
+    AUTO_WRITER result = {0};
+    records_reply(action, receipt, &result);
+    if (action->asker)
+        action->asker->answer(action->asker, writer_finish(&result));
+    action_answer_waiters(action, writer_finish(&result));
+    action_free(action);
+}
+
+static void cancel(struct action *action, const char *reason)
+{
+    if (action->cancellation)
+        return;
+    action->cancellation = reason;
+    if (action->stage == STAGE_RUNNING)
+        execution_cancel(action);
+    else
+        execute(action);
+}
+
+void road_wait(struct gateway *gateway, const struct caller *caller, const value_t *request,
+               struct asker *asker)
+{
+    follow(gateway, caller->session, field_text(request, "id"), wait_ms(request, 0), asker);
+}
+
+void road_cancel(struct gateway *gateway, const struct caller *caller, const value_t *request,
+                 struct asker *asker)
+{
+    struct action *action = action_find(gateway, caller->session, field_text(request, "id"));
+    if (action)
+        cancel(action, "The action was cancelled by its caller.");
+    road_wait(gateway, caller, request, asker);
+}
+
+void road_cancel_all(struct gateway *gateway, const char *agent, const char *reason)
+{
+    /* Otherwise a slot freed here could start a job that is about to be cancelled. */
+    bool was_paused = gateway->jobs.paused;
+    fair_set_paused(&gateway->jobs, true);
+    struct action *action;
+    TAILQ_FOREACH (action, &gateway->actions, link) {
+        if (!agent || strcmp(agent, action->caller.agent) == 0)
+            cancel(action, reason);
+    }
+    fair_set_paused(&gateway->jobs, was_paused);
+}

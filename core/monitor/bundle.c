@@ -1,0 +1,170 @@
+#include "monitor/bundle.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/utf8.h"
+#include "base/walk.h"
+#include "crypto/crypto.h"
+
+#include <sys/stat.h>
+
+#define MAX_FILES 2000
+#define MAX_FILE_SIZE (2 * MIB)
+#define MAX_TOTAL_SIZE (8 * MIB)
+#define MAX_LINKED_FOLDERS 8
+#define MAX_SHOWN_SOURCE 200
+
+struct reading {
+    struct writer files;
+    /* The path of the folder being walked, when a link led to it. */
+    const char *prefix;
+    size_t links_followed;
+    size_t count;
+    size_t size;
+};
+
+static bool ends_with(const char *text, const char *suffix)
+{
+    return strlen(text) >= strlen(suffix) && strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
+}
+
+static int add_file(struct reading *reading, const struct walk_entry *entry, const char *path,
+                    struct error *error)
+{
+    AUTO_BUFFER content = {0};
+    if (!utf8_valid(span_of(path)))
+        return error_set(error, "the name of a policy file is not UTF-8");
+    if (file_read(entry->folder, entry->name, MAX_FILE_SIZE, &content, error) < 0)
+        return -1;
+    reading->size += content.size;
+    if (++reading->count > MAX_FILES || reading->size > MAX_TOTAL_SIZE)
+        return error_set(error, "a policy may have at most %d files and %zu MiB", MAX_FILES,
+                         MAX_TOTAL_SIZE / MIB);
+    put_string(&reading->files, path, buffer_span(&content));
+    return 0;
+}
+
+static int walk_folder(struct reading *reading, int folder, struct error *error);
+
+static int follow_link(struct reading *reading, const struct walk_entry *entry, const char *path,
+                       struct error *error)
+{
+    AUTO_CLOSE int folder = openat(entry->folder, entry->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return error_errno(error, "open %s", path);
+    if (++reading->links_followed > MAX_LINKED_FOLDERS)
+        return error_set(error, "%.200s: links to folders lead in a circle, or are nested too deeply", path);
+    const char *outer = reading->prefix;
+    AUTO_FREE char *prefix = string_format("%s/", path);
+    reading->prefix = prefix;
+    int result = walk_folder(reading, folder, error);
+    reading->prefix = outer;
+    reading->links_followed--;
+    return result;
+}
+
+/* Names that start with a dot are editors' locks, version control, or a mounted volume's inner workings. */
+static enum walk_step visit(void *context, const struct walk_entry *entry, struct error *error)
+{
+    struct reading *reading = context;
+    if (entry->name[0] == '.')
+        return WALK_PASS;
+    if (entry->type == DT_DIR)
+        return WALK_ENTER;
+    AUTO_FREE char *path = string_format("%s%s", reading->prefix, entry->path);
+    struct stat status = {0};
+    int found = fstatat(entry->folder, entry->name, &status, 0);
+    if (S_ISDIR(status.st_mode))
+        return follow_link(reading, entry, path, error) < 0 ? WALK_FAILED : WALK_PASS;
+    if (!ends_with(path, ".lua") || ends_with(path, "_test.lua"))
+        return WALK_PASS;
+    if (found < 0)
+        return error_errno(error, "open %s", path);
+    if (!S_ISREG(status.st_mode))
+        return error_set(error, "%s is not a regular file", path);
+    return add_file(reading, entry, path, error) < 0 ? WALK_FAILED : WALK_PASS;
+}
+
+/* It could hold a `deny`, so it cannot be left out. */
+static int refuse_folder(void *context, const struct walk_entry *entry, struct error *error)
+{
+    (void)context;
+    return error_set(error, "the folder %s is unreadable or too deep", entry->path);
+}
+
+static int walk_folder(struct reading *reading, int folder, struct error *error)
+{
+    return walk_tree(folder, &(struct walk){visit, refuse_folder, reading}, error);
+}
+
+int bundle_read(const char *folder, struct document *bundle, struct error *error)
+{
+    AUTO_FREE char *real = realpath(folder, NULL);
+    AUTO_CLOSE int fd = real ? open(real, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    if (fd < 0)
+        return error_errno(error, "open the policy folder %s", folder);
+    struct reading reading = {.prefix = ""};
+    write_map(&reading.files);
+    int result = walk_folder(&reading, fd, error);
+    AUTO_WRITER files = reading.files;
+    if (result < 0)
+        return error_wrap(error, "policy folder %s", folder);
+    if (reading.count == 0)
+        return error_set(error, "the policy folder %s has no .lua file; `lunette init` writes a first one",
+                         folder);
+    struct digest revision = crypto_hash(writer_finish(&files));
+    AUTO_WRITER whole = {0};
+    write_map(&whole);
+    put_text(&whole, "folder", real);
+    put_text(&whole, "revision", digest_hex(&revision).text);
+    put_encoded(&whole, "files", writer_finish(&files));
+    writer_decode(&whole, bundle);
+    return 0;
+}
+
+static struct span line_of(struct span source, int64_t number)
+{
+    for (; number > 0 && source.size > 0; number--) {
+        const char *end = memchr(source.data, '\n', source.size);
+        size_t size = end ? (size_t)(end - source.data) : source.size;
+        if (number == 1)
+            return span_slice(source, 0, size - (size > 0 && source.data[size - 1] == '\r'));
+        source = span_slice(source, size + 1, SIZE_MAX);
+    }
+    return span_of("");
+}
+
+void bundle_write_problems(const value_t *bundle, const value_t *problems, struct writer *writer)
+{
+    write_array(writer);
+    for (size_t i = 0; i < value_count(problems); i++) {
+        const value_t *problem = value_at(problems, i);
+        struct span source = field_bytes(field(bundle, "files"), field_text_or(problem, "file", ""));
+        if (span_equal(span_slice(source, 0, 3), span_of("\xEF\xBB\xBF")))
+            source = span_slice(source, 3, SIZE_MAX);
+        struct span line = span_slice(line_of(source, field_int(problem, "line", 0)), 0, MAX_SHOWN_SOURCE);
+        write_map(writer);
+        put_all_fields(writer, problem);
+        put_string(writer, "source", span_slice(line, 0, utf8_whole_prefix(line)));
+        write_end(writer);
+    }
+    write_end(writer);
+}
+
+void bundle_format_problems(const value_t *problems, struct buffer *text)
+{
+    for (size_t i = 0; i < value_count(problems); i++) {
+        const value_t *problem = value_at(problems, i);
+        long long line = field_int(problem, "line", 0);
+        if (field(problem, "file")) {
+            utf8_escape(text, field_bytes(problem, "file"), false);
+            buffer_format(text, ":%lld: ", line);
+        }
+        utf8_escape(text, field_bytes(problem, "message"), false);
+        if (field_bytes(problem, "source").size > 0) {
+            buffer_format(text, "\n%5lld | ", line);
+            utf8_escape(text, field_bytes(problem, "source"), true);
+        }
+        buffer_format(text, "\n");
+    }
+}

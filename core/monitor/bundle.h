@@ -1,0 +1,12 @@
+/* A policy folder, read into memory at one moment. Workers see the bundle and never the folder. */
+#pragma once
+
+#include "rpc/writer.h"
+
+/* The document is a map: `folder` (absolute), `revision`, and `files` (relative path to content). */
+int bundle_read(const char *folder, struct document *bundle, struct error *error);
+
+/* Writes an array of a load's problems, each with the `source` of its line added. */
+void bundle_write_problems(const value_t *bundle, const value_t *problems, struct writer *writer);
+/* Appends such an array as text, in the form that editors know: "file:line: message". */
+void bundle_format_problems(const value_t *problems, struct buffer *text);

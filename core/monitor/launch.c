@@ -1,0 +1,79 @@
+#include "monitor/launch.h"
+
+#include "base/memory.h"
+#include "monitor/state.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/socket.h>
+
+#define START_TIMEOUT_MS 40000
+#define END_TIMEOUT_MS 3000
+
+static void write_settings(const struct launch *launch, const struct launch_settings *settings,
+                           struct writer *body)
+{
+    AUTO_FREE char *staging = string_format("%s/" STATE_STAGING, settings->state);
+    const char *protected_paths[] = {settings->state, settings->policy_folder, settings->tls_key};
+    write_map(body);
+    put_text(body, "staging", staging);
+    put_text(body, "policy_folder", settings->policy_folder);
+    put_binary(body, "key", digest_span(&launch->key));
+    put_array(body, "protected_paths");
+    for (size_t i = 0; i < COUNT_OF(protected_paths); i++) {
+        if (protected_paths[i])
+            write_text(body, protected_paths[i]);
+    }
+}
+
+static int start(struct launch *launch, const struct launch_settings *settings, struct error *error)
+{
+    int sockets[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
+        return error_errno(error, "create a socket pair");
+    AUTO_FD_LIST handed = {0};
+    launch->gateway_socket = sockets[0];
+    fd_list_add(&handed, sockets[1]);
+    if (settings->lock >= 0)
+        fd_list_add(&handed, fcntl(settings->lock, F_DUPFD_CLOEXEC, 0));
+    if (spawn_worker("launcher", &launch->worker, error) < 0)
+        return -1;
+    AUTO_WRITER body = {0};
+    AUTO_MESSAGE ready = {0};
+    struct wire wire;
+    write_settings(launch, settings, &body);
+    wire_open(&wire, fcntl(launch->worker.socket, F_DUPFD_CLOEXEC, 0));
+    bool answered = wire_send(&wire, "settings", writer_finish(&body), &handed, error) == 0 &&
+                    wire_receive(&wire, &ready, START_TIMEOUT_MS, error) == 0;
+    wire_close(&wire);
+    if (!answered)
+        return error_wrap(error, "start the launcher");
+    document_copy(&launch->walls, ready.body);
+    return 0;
+}
+
+void launch_start(struct launch *launch, const struct launch_settings *settings)
+{
+    struct error error;
+    *launch = (struct launch){.worker.socket = -1, .gateway_socket = -1, .key = crypto_random_key()};
+    if (start(launch, settings, &error) == 0)
+        return;
+    fd_close(&launch->gateway_socket);
+    AUTO_WRITER walls = {0};
+    write_map(&walls);
+    put_text(&walls, "problem", error.text);
+    writer_decode(&walls, &launch->walls);
+}
+
+void launch_end(struct launch *launch)
+{
+    if (launch->worker.pid > 0) {
+        shutdown(launch->worker.socket, SHUT_WR);
+        poll(&(struct pollfd){.fd = launch->worker.socket, .events = POLLRDHUP}, 1, END_TIMEOUT_MS);
+        spawn_end_group(launch->worker.pid);
+        fd_close(&launch->worker.socket);
+        fd_close(&launch->gateway_socket);
+    }
+    launch->worker.pid = 0;
+    document_free(&launch->walls);
+}

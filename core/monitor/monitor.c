@@ -1,0 +1,305 @@
+#include "monitor/monitor.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+#include "monitor/loads.h"
+#include "monitor/state.h"
+#include "rpc/loop.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+/* A worker that keeps dying is started no more often than this. */
+#define RESTART_INTERVAL_MS 250
+#define STOP_TIMEOUT_MS 15000
+
+static void finish(struct monitor *monitor, int status)
+{
+    monitor->status = status;
+    monitor->stopping = true;
+    event_base_loopbreak(monitor->loop);
+}
+
+static void offer_launcher(struct monitor *monitor)
+{
+    AUTO_WRITER offer = {0};
+    AUTO_FD_LIST socket = {0};
+    write_map(&offer);
+    put_binary(&offer, "key", digest_span(&monitor->launch.key));
+    put_value(&offer, "walls", &monitor->launch.walls.root);
+    if (monitor->launch.gateway_socket >= 0)
+        fd_list_add(&socket, fd_take(&monitor->launch.gateway_socket));
+    channel_call(monitor->gateway, "launcher", writer_finish(&offer), &socket, NULL, NULL);
+}
+
+/* Says which walls are missing, and returns whether any is. */
+static bool report_walls(const value_t *walls)
+{
+    if (field(walls, "problem")) {
+        log_line("warning: no job can run, because no sandbox can be made: %s",
+                 field_bytes(walls, "problem").data);
+        return true;
+    }
+    if (field(walls, "cgroup_problem"))
+        log_line("warning: no cgroup (%s), so limits fall back to rlimits and a watchdog; to fix "
+                 "it, " LAUNCH_CGROUP_FIX,
+                 field_bytes(walls, "cgroup_problem").data);
+    if (!field_true(walls, "landlock"))
+        log_line("warning: jobs run without Landlock, their second wall; to fix it, " LAUNCH_LANDLOCK_FIX);
+    return field(walls, "cgroup_problem") || !field_true(walls, "landlock");
+}
+
+static int start_launcher(struct monitor *monitor, struct error *error)
+{
+    launch_start(&monitor->launch, &monitor->paths);
+    if (report_walls(&monitor->launch.walls.root) && monitor->options.strict)
+        return error_set(error, "--strict refuses to run without every wall");
+    return 0;
+}
+
+static void on_started(void *owner, struct message *request)
+{
+    (void)request;
+    struct monitor *monitor = owner;
+    monitor->gateway_has_started = true;
+    offer_launcher(monitor);
+    loads_supply_gateway(monitor->loads);
+}
+
+static void on_reload(void *owner, struct message *request)
+{
+    struct monitor *monitor = owner;
+    loads_reload(monitor->loads, request->body, request->id);
+}
+
+static void on_policy_stuck(void *owner, struct message *request)
+{
+    struct monitor *monitor = owner;
+    loads_kill_worker(monitor->loads, (pid_t)value_int(request->body, 0));
+}
+
+static void on_launcher_stuck(void *owner, struct message *request)
+{
+    (void)request;
+    struct monitor *monitor = owner;
+    if (monitor->launch.worker.pid > 0)
+        kill(monitor->launch.worker.pid, SIGKILL);
+}
+
+static const struct channel_request gateway_requests[] = {{"started", on_started},
+                                                          {"reload", on_reload},
+                                                          {"policy_stuck", on_policy_stuck},
+                                                          {"launcher_stuck", on_launcher_stuck},
+                                                          {0}};
+
+static int start_gateway(struct monitor *monitor, struct error *error)
+{
+    struct worker worker;
+    if (spawn_worker("gateway", &worker, error) < 0)
+        return -1;
+    monitor->gateway_pid = worker.pid;
+    monitor->gateway = channel_new(monitor->loop, worker.socket, gateway_requests, NULL, monitor);
+    AUTO_FREE char *store = string_format("%s/" STATE_STORE, monitor->paths.state);
+    AUTO_WRITER settings = {0};
+    AUTO_FD_LIST fds = {0};
+    write_map(&settings);
+    put_text(&settings, "store", store);
+    put_int(&settings, "max_jobs", monitor->options.max_jobs);
+    put_int(&settings, "max_queued", monitor->options.max_queued);
+    put_int(&settings, "admin_group", monitor->options.listening.admin_group);
+    listeners_describe(&monitor->listeners, &settings, &fds);
+    fd_list_add(&fds, fcntl(monitor->paths.lock, F_DUPFD_CLOEXEC, 0));
+    put_map(&settings, "evidence");
+    put_text(&settings, "version", LUNETTE_VERSION);
+    put_value(&settings, "walls", &monitor->launch.walls.root);
+    channel_call(monitor->gateway, "settings", writer_finish(&settings), &fds, NULL, NULL);
+    return 0;
+}
+
+static void on_policy_in_force(struct monitor *monitor, const char *failure)
+{
+    if (failure) {
+        log_line("cannot put the policy in force: %s", failure);
+        kill(monitor->gateway_pid, SIGKILL);
+        return;
+    }
+    AUTO_BUFFER addresses = {0};
+    for (size_t i = 0; i < monitor->listeners.count; i++) {
+        if (!monitor->listeners.sockets[i].is_admin)
+            buffer_format(&addresses, " %s", monitor->listeners.sockets[i].address);
+    }
+    log_line("ready with revision %.12s on%s", loads_revision(monitor->loads), buffer_text(&addresses));
+    monitor->has_served = true;
+}
+
+/* Jobs die first, so that none outlives the record that calls it interrupted. */
+static void end_workers(struct monitor *monitor)
+{
+    spawn_end_group(monitor->gateway_pid);
+    monitor->gateway_pid = 0;
+    monitor->gateway_has_started = false;
+    launch_end(&monitor->launch);
+    if (monitor->loads)
+        loads_abandon(monitor->loads);
+    channel_free(monitor->gateway);
+    monitor->gateway = NULL;
+}
+
+static void restart_workers(void *context)
+{
+    struct monitor *monitor = context;
+    struct error error;
+    monitor->last_start_ms = clock_steady_ms();
+    if (monitor->launch.worker.pid == 0) {
+        log_line("the %s has ended; starting another", monitor->gateway ? "launcher" : "gateway");
+        launch_end(&monitor->launch);
+        if (start_launcher(monitor, &error) < 0) {
+            log_line("%s", error.text);
+            finish(monitor, 1);
+            return;
+        }
+        if (monitor->gateway_has_started)
+            offer_launcher(monitor);
+    }
+    if (!monitor->gateway && start_gateway(monitor, &error) < 0)
+        log_line("%s", error.text);
+    if (!monitor->gateway || monitor->launch.worker.pid == 0)
+        timer_start(monitor->restart, 4 * (int64_t)RESTART_INTERVAL_MS);
+}
+
+static void schedule_restart(struct monitor *monitor)
+{
+    int64_t wait = monitor->last_start_ms + RESTART_INTERVAL_MS - clock_steady_ms();
+    timer_start(monitor->restart, wait > 0 ? wait : 0);
+}
+
+static void on_worker_ended(struct monitor *monitor, const siginfo_t *child)
+{
+    if (child->si_pid == monitor->gateway_pid) {
+        end_workers(monitor);
+        if (monitor->stopping || !monitor->has_served)
+            finish(monitor, monitor->stopping && child->si_code == CLD_EXITED ? child->si_status : 1);
+        else
+            schedule_restart(monitor);
+    } else if (child->si_pid == monitor->launch.worker.pid) {
+        launch_end(&monitor->launch);
+        schedule_restart(monitor);
+    } else {
+        waitpid(child->si_pid, NULL, 0);
+        loads_worker_ended(monitor->loads, child->si_pid);
+    }
+}
+
+/* A child is looked at before it is reaped, so that its id still names its process group. */
+static void reap(struct monitor *monitor)
+{
+    for (;;) {
+        siginfo_t child = {0};
+        if (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) < 0 || child.si_pid == 0)
+            return;
+        on_worker_ended(monitor, &child);
+    }
+}
+
+static void on_stop_overdue(void *monitor)
+{
+    log_line("the gateway did not stop in time");
+    finish(monitor, 1);
+}
+
+static void stop(struct monitor *monitor)
+{
+    if (monitor->stopping)
+        return;
+    monitor->stopping = true;
+    if (!monitor->gateway_has_started) {
+        finish(monitor, 0);
+        return;
+    }
+    channel_call(monitor->gateway, "stop", span_of(""), NULL, NULL, NULL);
+    timer_start(timer_new(monitor->loop, on_stop_overdue, monitor), STOP_TIMEOUT_MS);
+}
+
+static void reload_on_signal(struct monitor *monitor)
+{
+    AUTO_WRITER writer = {0};
+    AUTO_DOCUMENT request = {0};
+    write_map(&writer);
+    put_text(&writer, "actor", "SIGHUP");
+    writer_decode(&writer, &request);
+    loads_reload(monitor->loads, &request.root, 0);
+}
+
+static void on_signal(evutil_socket_t number, short events, void *monitor)
+{
+    (void)events;
+    if (number == SIGCHLD)
+        reap(monitor);
+    else if (number == SIGHUP)
+        reload_on_signal(monitor);
+    else
+        stop(monitor);
+}
+
+static void prepare_process(struct monitor *monitor)
+{
+    static const int handled[] = {SIGCHLD, SIGHUP, SIGTERM, SIGINT};
+    struct rlimit files;
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    /* The sandboxes of a launcher that was killed become this process's children, and can be waited for. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    monitor->loop = loop_new();
+    monitor->restart = timer_new(monitor->loop, restart_workers, monitor);
+    for (size_t i = 0; i < COUNT_OF(handled); i++)
+        event_add(loop_event(monitor->loop, handled[i], EV_SIGNAL | EV_PERSIST, on_signal, monitor), NULL);
+}
+
+/* Links are left in it: the policy folder may be one that a deployment swaps. */
+static char *absolute(const char *path)
+{
+    AUTO_FREE char *current = path && path[0] != '/' ? getcwd(NULL, 0) : NULL;
+    return current ? string_format("%s/%s", current, path) : string_copy(path);
+}
+
+static int start(struct monitor *monitor, struct error *error)
+{
+    struct listener_settings *listening = &monitor->options.listening;
+    monitor->paths.policy_folder = absolute(monitor->options.policy_folder);
+    monitor->paths.tls_key = absolute(listening->tls_key);
+    if (loads_open(monitor, on_policy_in_force, error) < 0 || state_prepare(listening->state, error) < 0 ||
+        (monitor->paths.lock = state_lock(listening->state, error)) < 0)
+        return -1;
+    monitor->paths.state = realpath(listening->state, NULL);
+    if (!monitor->paths.state)
+        return error_errno(error, "resolve %s", listening->state);
+    listening->state = monitor->paths.state;
+    if (start_launcher(monitor, error) < 0 || listeners_open(&monitor->listeners, listening, error) < 0)
+        return -1;
+    return start_gateway(monitor, error);
+}
+
+int monitor_run(const struct monitor_options *options)
+{
+    static struct monitor monitor;
+    struct error error;
+    monitor.options = *options;
+    prepare_process(&monitor);
+    if (start(&monitor, &error) == 0) {
+        event_base_dispatch(monitor.loop);
+    } else {
+        log_line("%s", error.text);
+        monitor.status = 1;
+    }
+    end_workers(&monitor);
+    listeners_close(&monitor.listeners);
+    return monitor.status;
+}

@@ -1,0 +1,35 @@
+/* The monitor, `lunette serve`: starts the workers, replaces those that die, and reads the policy folder. */
+#pragma once
+
+#include "monitor/launch.h"
+#include "monitor/listeners.h"
+#include "rpc/channel.h"
+
+struct monitor_options {
+    const char *policy_folder;
+    struct listener_settings listening;
+    int64_t max_jobs;
+    int64_t max_queued;
+    bool strict;
+};
+
+struct monitor {
+    struct monitor_options options;
+    struct event_base *loop;
+    struct launch_settings paths;
+    struct listeners listeners;
+    struct launch launch;
+    pid_t gateway_pid;
+    struct channel *gateway;
+    bool gateway_has_started;
+    struct timer *restart;
+    int64_t last_start_ms;
+    struct loads *loads;
+    /* Set once the daemon has been ready; before that, any failure ends it. */
+    bool has_served;
+    bool stopping;
+    int status;
+};
+
+/* Runs until it is told to stop, and returns the exit status. */
+int monitor_run(const struct monitor_options *options);

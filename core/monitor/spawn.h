@@ -1,0 +1,18 @@
+/* Starting the worker programs, which lie in ../libexec/lunette from the `lunette` program. */
+#pragma once
+
+#include "base/error.h"
+
+#include <sys/types.h>
+
+struct worker {
+    /* 0 when none is running. It is also the id of the worker's process group. */
+    pid_t pid;
+    int socket;
+};
+
+/* `role` is gateway, policy or launcher. The worker gets no environment and no descriptor but stderr. */
+int spawn_worker(const char *role, struct worker *worker, struct error *error);
+
+/* Kills a worker's process group and reaps all of it that are this process's children. */
+void spawn_end_group(pid_t leader);

@@ -1,0 +1,82 @@
+#include "monitor/state.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "rpc/address.h"
+
+#include <poll.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#define LOCK_PATIENCE_MS 5000
+#define LOCK_POLL_MS 10
+
+static const char *variable(const char *name)
+{
+    const char *value = getenv(name);
+    return value && *value ? value : NULL;
+}
+
+char *state_choose(const char *option, struct error *error)
+{
+    if (option || variable("LUNETTE_STATE"))
+        return string_copy(option ? option : variable("LUNETTE_STATE"));
+    if (variable("XDG_STATE_HOME"))
+        return string_format("%s/lunette", variable("XDG_STATE_HOME"));
+    if (variable("HOME"))
+        return string_format("%s/.local/state/lunette", variable("HOME"));
+    error_format(error, "there is no home folder; name a state folder with --state or LUNETTE_STATE");
+    return NULL;
+}
+
+int state_prepare(const char *folder, struct error *error)
+{
+    struct stat status;
+    /* Other users may pass through, to reach the agents' socket, and can read nothing. */
+    mode_t mask = umask(0);
+    int made = folder_make(AT_FDCWD, folder, 0711, error);
+    umask(mask);
+    if (made < 0)
+        return -1;
+    AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return error_errno(error, "open the state folder %s", folder);
+    if (status.st_uid != geteuid())
+        return error_set(error, "the state folder %s belongs to another user; run this as that user", folder);
+    if (status.st_mode & S_IWOTH)
+        return error_set(error, "anyone can write to the state folder %s; fix that with chmod o-w", folder);
+    if (folder_make(fd, STATE_STORE, 0700, error) < 0 || folder_make(fd, STATE_STAGING, 0700, error) < 0)
+        return error_wrap(error, "state folder %s", folder);
+    return 0;
+}
+
+int state_connect(const char *folder, struct error *error)
+{
+    AUTO_FREE char *path = string_format("%s/" STATE_ADMIN_SOCKET, folder);
+    return address_connect(&(struct address){.path = path}, error);
+}
+
+int state_lock(const char *folder, struct error *error)
+{
+    AUTO_FREE char *path = string_format("%s/lock", folder);
+    AUTO_CLOSE int lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (lock < 0)
+        return error_errno(error, "open %s", path);
+    int64_t deadline = clock_steady_ms() + LOCK_PATIENCE_MS;
+    /* For a moment after its monitor is killed, a gateway still holds the socket, so one answer is not
+     * enough. */
+    for (int answers = 0; flock(lock, LOCK_EX | LOCK_NB) < 0; poll(NULL, 0, LOCK_POLL_MS)) {
+        if (errno != EWOULDBLOCK)
+            return error_errno(error, "lock %s", path);
+        AUTO_CLOSE int daemon = state_connect(folder, error);
+        answers += daemon >= 0;
+        if (answers == 20 || clock_steady_ms() > deadline) {
+            error_format(error, "another daemon is already running on the state folder %s", folder);
+            errno = EWOULDBLOCK;
+            return -1;
+        }
+    }
+    return fd_take(&lock);
+}

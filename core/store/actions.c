@@ -1,0 +1,198 @@
+/* The operations that record actions: from decision to outcome, and recovery after a crash. */
+#include "store/operations.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "store/evidence.h"
+
+#define KEY_LIFETIME_MS (SECOND_MS * 3600 * 24)
+
+struct stored_action {
+    int64_t number;
+    struct digest key;
+};
+
+static void put_digest(struct database *database, const struct stored_action *action, const char *name,
+                       struct writer *data)
+{
+    struct digest digest = payload_digest(database, action->number, name, &action->key);
+    put_text(data, name, digest_hex(&digest).text);
+}
+
+static void put_payload(struct database *database, const struct stored_action *action, const char *name,
+                        const value_t *content)
+{
+    AUTO_WRITER bytes = {0};
+    write_value(&bytes, content);
+    payload_put(database, action->number, name, 0, writer_finish(&bytes));
+}
+
+/* Starts a record's data, and leaves its map of payload digests open. */
+static void begin_data(struct writer *data, const value_t *input)
+{
+    write_map(data);
+    put_text(data, "action", field_text(input, "id"));
+    put_all_fields(data, field(input, "data"));
+    put_map(data, "payloads");
+}
+
+/* Returns true if the key is taken, and then says by what. */
+static bool find_key(struct database *database, const value_t *input, struct writer *output)
+{
+    /* A few at a time keeps the table small without a long transaction. A running action keeps its key. */
+    database_run(
+        database,
+        "DELETE FROM idempotency_keys WHERE action IN (SELECT action FROM idempotency_keys JOIN actions "
+        "ON number = action WHERE expires < ? AND outcome IS NOT NULL LIMIT 8)",
+        "i", clock_wall_ms());
+    AUTO_QUERY claim = query_begin(database,
+                                   "SELECT id, request FROM idempotency_keys JOIN actions ON number = action "
+                                   "WHERE agent = ? AND key = ?",
+                                   "tb", field_text(input, "agent"), field_bytes(input, "key"));
+    if (!query_next(&claim))
+        return false;
+    if (span_equal(query_bytes(&claim, 1), field_bytes(input, "fingerprint")))
+        put_text(output, "existing", query_text(&claim, 0));
+    else
+        put_bool(output, "conflict", true);
+    return true;
+}
+
+static int64_t next_record_number(struct database *database)
+{
+    AUTO_QUERY last = query_begin(database, "SELECT max(seq) FROM evidence", "");
+    return query_next(&last) ? query_int(&last, 0) + 1 : 1;
+}
+
+void operation_admit(struct database *database, const value_t *input, struct writer *output)
+{
+    if (field(input, "key") && find_key(database, input, output))
+        return;
+    const value_t *result = field(input, "result");
+    struct stored_action action = {next_record_number(database), crypto_random_key()};
+    AUTO_WRITER data = {0};
+    begin_data(&data, input);
+    put_payload(database, &action, "request", field(input, "request"));
+    put_digest(database, &action, "request", &data);
+    if (result) {
+        put_payload(database, &action, "result", result);
+        put_digest(database, &action, "result", &data);
+    }
+    evidence_append(database, "decision", writer_finish(&data));
+    database_run(database, "INSERT INTO actions SELECT ?, ?, ?, chain, epoch, nullif(?, 0), ? FROM node",
+                 "ittib", action.number, field_text(input, "id"), field_text(input, "session"),
+                 result ? action.number : 0, digest_span(&action.key));
+    if (!result && field(input, "key"))
+        database_run(database, "INSERT INTO idempotency_keys VALUES (?, ?, ?, ?, ?)", "tbbii",
+                     field_text(input, "agent"), field_bytes(input, "key"), field_bytes(input, "fingerprint"),
+                     action.number, clock_wall_ms() + KEY_LIFETIME_MS);
+    evidence_put_receipt(database, action.number, output);
+}
+
+static struct stored_action running_action(struct database *database, const char *id)
+{
+    struct stored_action action = {0};
+    AUTO_QUERY row = query_begin(
+        database, "SELECT number, payload_key FROM actions WHERE id = ? AND outcome IS NULL", "t", id);
+    if (query_next(&row) && digest_from(&action.key, query_bytes(&row, 1)))
+        action.number = query_int(&row, 0);
+    else
+        database_fail(database, "the action %s is not running", id);
+    return action;
+}
+
+static void put_parts(struct database *database, const struct stored_action *action, const value_t *parts)
+{
+    for (size_t i = 0; i < value_count(parts); i++) {
+        const value_t *part = value_at(parts, i);
+        AUTO_FREE char *name = string_format("artifact/%s", field_text_or(part, "name", ""));
+        payload_put(database, action->number, name, field_int(part, "part", 0), field_bytes(part, "data"));
+    }
+}
+
+void operation_store_parts(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    struct stored_action action = running_action(database, field_text(input, "id"));
+    put_parts(database, &action, field(input, "parts"));
+}
+
+void operation_finish(struct database *database, const value_t *input, struct writer *output)
+{
+    const value_t *result = field(input, "result");
+    struct stored_action action = running_action(database, field_text(input, "id"));
+    if (field_true(input, "discard_parts"))
+        database_run(database, "DELETE FROM payloads WHERE action = ? AND name <> 'request'", "i",
+                     action.number);
+    put_payload(database, &action, "result", result);
+    AUTO_WRITER data = {0};
+    begin_data(&data, input);
+    AUTO_QUERY names =
+        query_begin(database, "SELECT name FROM payloads WHERE action = ? AND part = 0 AND name <> 'request'",
+                    "i", action.number);
+    while (query_next(&names))
+        put_digest(database, &action, query_text(&names, 0), &data);
+    int64_t seq = evidence_append(database, "outcome", writer_finish(&data));
+    database_run(database, "UPDATE actions SET outcome = ? WHERE number = ?", "ii", seq, action.number);
+    /* It was denied while it waited for its turn, and never ran. */
+    if (field_is(result, "status", "denied"))
+        database_run(database, "DELETE FROM idempotency_keys WHERE action = ?", "i", action.number);
+    evidence_put_receipt(database, seq, output);
+}
+
+/* Returns false when none is left. */
+static bool end_one_as_unknown(struct database *database)
+{
+    AUTO_QUERY running = query_begin(database,
+                                     "SELECT id, record FROM actions JOIN evidence ON seq = number "
+                                     "WHERE outcome IS NULL AND chain = ? LIMIT 1",
+                                     "t", database->chain);
+    if (!query_next(&running))
+        return false;
+    AUTO_DOCUMENT decision = {0};
+    struct error ignored;
+    document_decode(&decision, query_bytes(&running, 1), &ignored);
+    AUTO_WRITER outcome = {0};
+    write_map(&outcome);
+    put_text(&outcome, "id", query_text(&running, 0));
+    query_end(&running);
+    put_bool(&outcome, "discard_parts", true);
+    put_map(&outcome, "data");
+    put_fields(&outcome, field(&decision.root, "data"), "agent", "capability", NULL);
+    put_text(&outcome, "status", "unknown");
+    put_text(&outcome, "code", "interrupted");
+    write_end(&outcome);
+    put_map(&outcome, "result");
+    put_text(&outcome, "status", "unknown");
+    put_text(&outcome, "code", "interrupted");
+    put_text(&outcome, "message",
+             "The daemon stopped before the outcome was recorded, so the job may or may not have run.");
+    AUTO_DOCUMENT input = {0};
+    AUTO_WRITER receipt = {0};
+    writer_decode(&outcome, &input);
+    operation_finish(database, &input.root, &receipt);
+    return true;
+}
+
+static void append_data(struct database *database, const char *kind, const value_t *data)
+{
+    AUTO_WRITER bytes = {0};
+    write_value(&bytes, data);
+    evidence_append(database, kind, writer_finish(&bytes));
+}
+
+void operation_begin(struct database *database, const value_t *input, struct writer *output)
+{
+    int64_t recovered = 0;
+    database_run(database, "UPDATE node SET epoch = epoch + 1", "");
+    append_data(database, "start", field(input, "data"));
+    while (end_one_as_unknown(database))
+        recovered++;
+    put_int(output, "recovered", recovered);
+}
+
+void operation_note(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    append_data(database, field_text(input, "kind"), field(input, "data"));
+}

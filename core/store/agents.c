@@ -1,0 +1,123 @@
+/* The operations on agents. A token is random and long, so its plain hash is safe to store. */
+#include "store/operations.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "store/evidence.h"
+
+#include <ctype.h>
+
+#define MAX_AGENTS 20000
+#define MAX_NAME_SIZE 64
+
+static const char *checked_name(struct database *database, const value_t *input, const char *key)
+{
+    const char *name = field_text_or(input, key, "");
+    bool valid = isalnum((unsigned char)name[0]) && strlen(name) <= MAX_NAME_SIZE;
+    for (const char *at = name; *at; at++)
+        valid &= isalnum((unsigned char)*at) || strchr("._-@", *at);
+    if (!valid)
+        database_fail(database,
+                      "the %s must start with a letter or digit, and be at most %d of those and . _ - @", key,
+                      MAX_NAME_SIZE);
+    return name;
+}
+
+static struct digest issue_token(struct writer *output)
+{
+    char token[sizeof "lnt_" + 64] = "lnt_";
+    crypto_random_hex(token + strlen(token), 64);
+    put_text(output, "token", token);
+    return crypto_hash(span_of(token));
+}
+
+static void record(struct database *database, const char *kind, const value_t *input)
+{
+    AUTO_WRITER data = {0};
+    write_map(&data);
+    put_text(&data, "agent", field_text(input, "name"));
+    put_fields(&data, input, "team", "environment", "owner", "delegate", "actor", NULL);
+    evidence_append(database, kind, writer_finish(&data));
+}
+
+void operation_agent_add(struct database *database, const value_t *input, struct writer *output)
+{
+    const char *name = checked_name(database, input, "name");
+    const char *team = checked_name(database, input, "team");
+    const char *environment = checked_name(database, input, "environment");
+    const char *owner = field(input, "owner") ? checked_name(database, input, "owner") : NULL;
+    database_run(database, "DELETE FROM agents WHERE name = ? AND token_hash IS NULL", "t", name);
+    AUTO_QUERY census = query_begin(database, "SELECT count(*), sum(name = ?) FROM agents", "t", name);
+    if (!query_next(&census))
+        return;
+    if (query_int(&census, 1) > 0)
+        database_fail(database, "the agent %s exists already; `lunette agent rotate %s` gives it a new token",
+                      name, name);
+    if (query_int(&census, 0) >= MAX_AGENTS)
+        database_fail(database, "a store holds at most %d agents", MAX_AGENTS);
+    char session[25];
+    crypto_random_hex(session, sizeof session - 1);
+    struct digest hash = issue_token(output);
+    database_run(database, "INSERT INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", "ttttibti", name, team,
+                 environment, owner, (int64_t)field_true(input, "delegate"), digest_span(&hash), session,
+                 clock_wall_ms());
+    record(database, "agent_add", input);
+}
+
+static void replace_token(struct database *database, const value_t *input, struct span hash, const char *kind)
+{
+    const char *name = checked_name(database, input, "name");
+    if (!database_run(
+            database,
+            "UPDATE agents SET token_hash = nullif(?, x'') WHERE name = ? AND token_hash IS NOT NULL", "bt",
+            hash, name))
+        database_fail(database, "there is no active agent %s; `lunette agent list` shows them", name);
+    record(database, kind, input);
+}
+
+void operation_agent_rotate(struct database *database, const value_t *input, struct writer *output)
+{
+    struct digest hash = issue_token(output);
+    replace_token(database, input, digest_span(&hash), "agent_rotate");
+}
+
+void operation_agent_revoke(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    replace_token(database, input, span_of(""), "agent_revoke");
+}
+
+void operation_agent_list(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)input;
+    AUTO_QUERY agents = query_begin(database,
+                                    "SELECT name, team, environment, owner, delegate, token_hash IS NULL, "
+                                    "created FROM agents ORDER BY name",
+                                    "");
+    put_array(output, "agents");
+    while (query_next(&agents)) {
+        write_map(output);
+        put_text(output, "name", query_text(&agents, 0));
+        put_text(output, "team", query_text(&agents, 1));
+        put_text(output, "environment", query_text(&agents, 2));
+        put_text(output, "owner", query_text(&agents, 3));
+        put_bool(output, "delegate", query_int(&agents, 4));
+        put_bool(output, "revoked", query_int(&agents, 5));
+        put_int(output, "created", query_int(&agents, 6));
+        write_end(output);
+    }
+}
+
+void operation_authenticate(struct database *database, const value_t *input, struct writer *output)
+{
+    struct digest hash = crypto_hash(field_bytes(input, "token"));
+    AUTO_QUERY agent =
+        query_begin(database, "SELECT name, team, environment, session FROM agents WHERE token_hash = ?", "b",
+                    digest_span(&hash));
+    if (!query_next(&agent))
+        return;
+    put_text(output, "agent", query_text(&agent, 0));
+    put_text(output, "team", query_text(&agent, 1));
+    put_text(output, "environment", query_text(&agent, 2));
+    put_text(output, "session", query_text(&agent, 3));
+}

@@ -1,0 +1,53 @@
+/* The SQLite database: opening, migrations and statements. Only this folder writes SQL.
+ *
+ * The first failure sticks, and later statements do nothing, so an operation reads as a plain sequence and
+ * is checked once, before it is committed. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <sqlite3.h>
+#include <stdint.h>
+
+#define DATABASE_MAX_STATEMENTS 96
+
+enum database_mode { DATABASE_READ, DATABASE_WRITE };
+
+struct database {
+    sqlite3 *connection;
+    /* Names this node's evidence chain. */
+    char chain[33];
+    bool failed;
+    struct error error;
+    struct {
+        const char *sql;
+        sqlite3_stmt *prepared;
+    } statements[DATABASE_MAX_STATEMENTS];
+};
+
+/* For writing, creates the database or brings it up to date; the caller must hold the state folder's lock. */
+int database_open(struct database *database, const char *folder, enum database_mode mode,
+                  struct error *error);
+void database_close(struct database *database);
+void database_fail(struct database *database, const char *format, ...) PRINTF_LIKE(2);
+
+#define AUTO_DATABASE AUTO(database_close) struct database
+
+struct query {
+    struct database *database;
+    sqlite3_stmt *statement;
+};
+
+/* `sql` must be a literal. `types` has a letter for each parameter: t for a string or NULL, i for an
+ * int64_t, b for a span. What they point to must outlive the query. */
+struct query query_begin(struct database *database, const char *sql, const char *types, ...);
+bool query_next(struct query *query);
+void query_end(struct query *query);
+int64_t query_int(const struct query *query, int column);
+const char *query_text(const struct query *query, int column);
+struct span query_bytes(const struct query *query, int column);
+
+#define AUTO_QUERY AUTO(query_end) struct query
+
+/* Runs a statement that returns nothing, and returns how many rows it changed. */
+int database_run(struct database *database, const char *sql, const char *types, ...);

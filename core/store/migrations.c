@@ -1,0 +1,44 @@
+#include "store/migrations.h"
+
+#include "base/memory.h"
+
+static const char *const steps[] = {
+    /* 1 */
+    "CREATE TABLE node (chain TEXT NOT NULL, epoch INTEGER NOT NULL);"
+    "INSERT INTO node VALUES (lower(hex(randomblob(16))), 0);"
+    "CREATE TABLE agents (name TEXT PRIMARY KEY, team TEXT NOT NULL, environment TEXT NOT NULL, owner TEXT,"
+    "  delegate INTEGER NOT NULL, token_hash BLOB UNIQUE, session TEXT NOT NULL, created INTEGER NOT NULL);"
+    "CREATE TABLE evidence (seq INTEGER PRIMARY KEY, hash BLOB NOT NULL, record BLOB NOT NULL);"
+    /* An action's number is that of its decision's record. `outcome` is NULL while it runs. */
+    "CREATE TABLE actions (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, session TEXT NOT NULL,"
+    "  chain TEXT NOT NULL, epoch INTEGER NOT NULL, outcome INTEGER, payload_key BLOB);"
+    "CREATE INDEX running_actions ON actions (number) WHERE outcome IS NULL;"
+    "CREATE TABLE payloads (action INTEGER NOT NULL, name TEXT NOT NULL, part INTEGER NOT NULL,"
+    "  data BLOB NOT NULL, PRIMARY KEY (action, name, part));"
+    "CREATE TABLE idempotency_keys (agent TEXT NOT NULL, key BLOB NOT NULL, request BLOB NOT NULL,"
+    "  action INTEGER NOT NULL UNIQUE, expires INTEGER NOT NULL, PRIMARY KEY (agent, key)) WITHOUT ROWID;"
+    "CREATE INDEX expiring_keys ON idempotency_keys (expires);",
+};
+
+static int64_t stored_version(struct database *database)
+{
+    AUTO_QUERY version = query_begin(database, "PRAGMA user_version", "");
+    return query_next(&version) ? query_int(&version, 0) : 0;
+}
+
+void migrations_apply(struct database *database, bool may_write)
+{
+    int64_t version = stored_version(database), latest = COUNT_OF(steps);
+    if (version < 0 || version > latest)
+        database_fail(database, "it has format %lld, from a newer Lunette; this one knows formats up to %lld",
+                      (long long)version, (long long)latest);
+    else if (version < latest && !may_write)
+        database_fail(database, "it has an older format; start the daemon once to bring it up to date");
+    for (; !database->failed && version < latest; version++) {
+        AUTO_FREE char *script = string_format("BEGIN IMMEDIATE; %s PRAGMA user_version = %lld; COMMIT",
+                                               steps[version], (long long)version + 1);
+        if (sqlite3_exec(database->connection, script, NULL, NULL, NULL) != SQLITE_OK)
+            database_fail(database, "migration %lld: %s", (long long)version + 1,
+                          sqlite3_errmsg(database->connection));
+    }
+}
