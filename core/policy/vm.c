@@ -19,7 +19,7 @@
 #define COLLECTOR_PAUSE 400
 #define MAIN_MODULE "lunette.main"
 
-enum overrun { OVERRUN_NONE, OVERRUN_INSTRUCTIONS, OVERRUN_TIME };
+enum overrun { OVERRUN_NONE, OVERRUN_INSTRUCTIONS, OVERRUN_MEMORY, OVERRUN_TIME };
 
 /* A spent budget jumps straight out of Lua, so no protected call can catch it. That leaves the state torn,
  * which is harmless: it is restored before it runs again. */
@@ -28,6 +28,7 @@ static struct {
     bool frozen;
     sigjmp_buf escape;
     int64_t instructions_left;
+    bool was_refused;
     volatile sig_atomic_t running;
     volatile sig_atomic_t late;
 } vm;
@@ -47,6 +48,17 @@ static void on_hook(lua_State *lua, lua_Debug *frame)
     vm.instructions_left -= HOOK_INTERVAL;
     if (vm.instructions_left < 0 || vm.late)
         siglongjmp(vm.escape, vm.late ? OVERRUN_TIME : OVERRUN_INSTRUCTIONS);
+}
+
+/* After one refusal Lua collects its garbage and asks again. The second ends the run. */
+static void *allocate(void *unused, void *block, size_t old_size, size_t new_size)
+{
+    void *result = arena_allocate(unused, block, old_size, new_size);
+    if (!result && new_size > 0 && vm.was_refused && vm.running)
+        siglongjmp(vm.escape, OVERRUN_MEMORY);
+    if (new_size > (block ? old_size : 0))
+        vm.was_refused = !result;
+    return result;
 }
 
 static void on_alarm(int number)
@@ -118,7 +130,7 @@ int vm_open(struct vm_failure *failure)
     arena_set_budget(16 * MIB);
     /* The handler leaves by a jump that restores no signal mask. */
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_NODEFER}, NULL);
-    vm.lua = lua_newstate(arena_allocate, NULL);
+    vm.lua = lua_newstate(allocate, NULL);
     if (!vm.lua)
         memory_exhausted();
     lua_gc(vm.lua, LUA_GCSETPAUSE, COLLECTOR_PAUSE);
@@ -147,6 +159,8 @@ static int report_overrun(enum overrun overrun, struct budget budget, struct vm_
         snprintf(failure->file, sizeof failure->file, "%s", frame.source + 1);
         failure->line = frame.currentline;
     }
+    if (overrun == OVERRUN_MEMORY)
+        return error_set(&failure->error, "the policy needed more than %zu MiB", budget.memory / MIB);
     if (overrun == OVERRUN_TIME)
         return error_set(&failure->error, "the policy ran for more than %lld ms", (long long)budget.time_ms);
     return error_set(&failure->error, "the policy ran more than %lld instructions",
@@ -161,6 +175,7 @@ static int run_within(struct budget budget, struct run *run, struct vm_failure *
         return report_overrun(overrun, budget, failure);
     }
     vm.instructions_left = budget.instructions;
+    vm.was_refused = false;
     arena_set_budget(budget.memory);
     lua_sethook(vm.lua, on_hook, LUA_MASKCOUNT, HOOK_INTERVAL);
     lua_pushcfunction(vm.lua, call_main);

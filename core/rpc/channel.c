@@ -36,8 +36,7 @@ static void fail_open_requests(struct channel *channel, const char *reason)
 {
     struct message failure = {.kind = MESSAGE_FAILURE, .name = reason};
     for (struct open_request *request; (request = TAILQ_FIRST(&channel->open));)
-        complete(channel, request,
-                 &failure); // NOLINT(clang-analyzer-unix.Malloc): it unlinks before it frees
+        complete(channel, request, &failure);
 }
 
 static void destroy(struct channel *channel)

@@ -65,7 +65,9 @@ function units.between(read, least, most)
   local low, high = read(least), read(most)
   return function(value)
     local amount = read(value)
-    if amount < low or amount > high then shape.fail("must be from %s to %s, not %s", least, most, shape.show(value)) end
+    if amount < low or amount > high then
+      shape.fail("must be from %s to %s, not %s", least, most, shape.show(value))
+    end
     return amount
   end
 end
