@@ -71,3 +71,5 @@ add_program(lunette-policy libexec/lunette core/policy/main.c policy)
 add_program(lunette-launcher libexec/lunette sandbox/main.c sandbox)
 install(TARGETS lunette DESTINATION bin)
 install(TARGETS lunette-gateway lunette-policy lunette-launcher DESTINATION libexec/lunette)
+
+add_subdirectory(spec)

@@ -1,0 +1,149 @@
+#include "bench.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <sys/wait.h>
+#include <time.h>
+
+const char *bench_program;
+static pid_t running_daemon;
+static bool missed;
+
+void bench_fail(const char *what, const char *why)
+{
+    fprintf(stderr, "bench: %s: %s\n", what, why);
+    if (running_daemon)
+        kill(running_daemon, SIGTERM);
+    exit(2);
+}
+
+double bench_now_ms(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
+}
+
+static pid_t start(const char *const *argv, int output)
+{
+    pid_t pid;
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    if (output >= 0)
+        posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    int code = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
+    posix_spawn_file_actions_destroy(&actions);
+    if (code != 0)
+        bench_fail(argv[0], strerror(code));
+    return pid;
+}
+
+void bench_run(const char *const *argv, struct buffer *output)
+{
+    int ends[2] = {-1, -1}, status;
+    if (output && pipe2(ends, O_CLOEXEC) < 0)
+        bench_fail("pipe", strerror(errno));
+    pid_t pid = start(argv, ends[1]);
+    fd_close(&ends[1]);
+    for (ssize_t count; output && (count = read(ends[0], buffer_reserve(output, KIB), KIB)) > 0;)
+        output->size += (size_t)count;
+    fd_close(&ends[0]);
+    if (waitpid(pid, &status, 0) < 0 || status != 0)
+        bench_fail(argv[0], "it did not succeed");
+}
+
+void daemon_start(struct daemon *daemon, const char *policy)
+{
+    struct error error = {"cannot make it"};
+    AUTO_BUFFER token = {0};
+    daemon->folder = string_format("%s-bench-XXXXXX", bench_program);
+    if (!mkdtemp(daemon->folder))
+        bench_fail(daemon->folder, strerror(errno));
+    daemon->state = string_format("%s/state", daemon->folder);
+    daemon->policy = string_format("%s/policy", daemon->folder);
+    daemon->address = string_format("unix:%s/agent.sock", daemon->state);
+    AUTO_FREE char *file = string_format("%s/policy.lua", daemon->policy);
+    if (folder_make(AT_FDCWD, daemon->policy, 0700, &error) < 0 ||
+        file_create(AT_FDCWD, file, 0600, span_of(policy), &error) < 0)
+        bench_fail(file, error.text);
+    bench_run((const char *[]){bench_program, "agent", "add", "bench", "--team", "bench", "--environment",
+                               "bench", "--state", daemon->state, NULL},
+              &token);
+    daemon->token = string_copy(buffer_text(&token));
+    running_daemon = daemon->pid = start(
+        (const char *[]){bench_program, "serve", "--policy", daemon->policy, "--state", daemon->state, NULL},
+        -1);
+    for (int tries = 0; tries < 1000 && access(daemon->address + strlen("unix:"), F_OK) < 0; tries++)
+        poll(NULL, 0, 10);
+    poll(NULL, 0, 100);
+}
+
+void daemon_connect(const struct daemon *daemon, struct client *client)
+{
+    struct error error;
+    if (client_open(client, daemon->address, NULL, &error) < 0 ||
+        client_hello(client, daemon->token, &error) < 0)
+        bench_fail("connect", error.text);
+}
+
+void daemon_stop(struct daemon *daemon)
+{
+    kill(daemon->pid, SIGTERM);
+    waitpid(daemon->pid, NULL, 0);
+    running_daemon = 0;
+    bench_run((const char *[]){"rm", "-rf", daemon->folder, NULL}, NULL);
+    char *strings[] = {daemon->folder, daemon->state, daemon->policy, daemon->address, daemon->token};
+    for (size_t i = 0; i < COUNT_OF(strings); i++)
+        free(strings[i]);
+}
+
+void samples_add(struct samples *samples, double value)
+{
+    if (samples->count == COUNT_OF(samples->values))
+        bench_fail("samples", "too many");
+    samples->values[samples->count++] = value;
+}
+
+static int compare(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
+double samples_percentile(struct samples *samples, size_t percent)
+{
+    qsort(samples->values, samples->count, sizeof samples->values[0], compare);
+    return samples->values[(samples->count - 1) * percent / 100];
+}
+
+void bench_judge(const char *name, double ratio, double at_most)
+{
+    printf("  %s: %.2fx (target: at most %.1fx, %s)\n", name, ratio, at_most,
+           ratio <= at_most ? "met" : "MISSED");
+    missed |= ratio > at_most;
+}
+
+int main(int count, char **words)
+{
+    static const struct {
+        const char *name;
+        void (*run)(void);
+    } benchmarks[] = {{"call", bench_call}};
+    bool found = false;
+    bench_program = count > 1 ? words[1] : NULL;
+    setvbuf(stdout, NULL, _IOLBF, 0);
+    for (size_t i = 0; bench_program && i < COUNT_OF(benchmarks); i++) {
+        if (count == 2 || strcmp(words[2], benchmarks[i].name) == 0) {
+            benchmarks[i].run();
+            found = true;
+        }
+    }
+    if (!found)
+        bench_fail("usage", "bench PROGRAM [BENCHMARK]");
+    return missed;
+}

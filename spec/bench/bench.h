@@ -1,0 +1,41 @@
+/* The benchmarks' harness. Each figure is a ratio to a peer measured in the same run. */
+#pragma once
+
+#include "cli/client.h"
+
+#include <sys/types.h>
+
+struct daemon {
+    pid_t pid;
+    char *folder;
+    char *state;
+    char *policy;
+    char *address;
+    char *token;
+};
+
+struct samples {
+    size_t count;
+    double values[4096];
+};
+
+extern const char *bench_program;
+
+_Noreturn void bench_fail(const char *what, const char *why);
+double bench_now_ms(void);
+
+/* Runs a program, which must succeed. `output` may be NULL. */
+void bench_run(const char *const *argv, struct buffer *output);
+
+/* The state folder lies beside the program, on a real disk, where /tmp may not. */
+void daemon_start(struct daemon *daemon, const char *policy);
+void daemon_connect(const struct daemon *daemon, struct client *client);
+void daemon_stop(struct daemon *daemon);
+
+void samples_add(struct samples *samples, double value);
+double samples_percentile(struct samples *samples, size_t percent);
+
+/* Prints a ratio beside its target, and remembers a miss for the exit status. */
+void bench_judge(const char *name, double ratio, double at_most);
+
+void bench_call(void);

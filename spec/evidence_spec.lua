@@ -1,0 +1,87 @@
+local expect = require "spec.support.expect"
+local lunette = require "spec.support.lunette"
+local process = require "spec.support.process"
+
+describe("the evidence", function()
+  local daemon, agent, action
+  before_each(function()
+    daemon = lunette.serve { policy = lunette.shell("sh", 'artifacts = "*"') .. lunette.ALLOW_ALL }
+    agent = daemon:agent()
+    action = agent:call("sh", { script = "echo printed; echo saved > file" },
+      { intent = "why", correlation_id = "run-7" })
+    agent:call("missing")
+    agent:decide("sh", { script = "true" })
+  end)
+  after_each(function() daemon:stop() end)
+
+  it("records who asked, what allowed it, its scope and its outcome, and the receipt names the record", function()
+    local shown = daemon:show(action.id)
+    assert.same({ "bot", "payments", "allow", "run-7", "why", "printed\n" },
+      { shown.decision.agent, shown.decision.team,
+      shown.decision.decision, shown.decision.correlation_id, shown.request.intent, shown.result.stdout })
+    assert.same({ { kind = "allow", name = "all", at = "policy.lua:5" } }, shown.decision.rules)
+    assert.equal(daemon:log("policy")[1].revision, shown.decision.revision)
+    assert.equal(64, #shown.decision.envelope)
+    assert.same({ action.receipt.seq, action.receipt.hash }, { shown.outcome.seq, shown.outcome.hash })
+    expect.contains(daemon:admin("show", action.id), "| printed")
+  end)
+
+  it("lists every event in order, with or without a daemon", function()
+    local running = daemon:admin("log")
+    daemon:stop()
+    local kinds = {}
+    for index, record in ipairs(daemon:log()) do kinds[index] = record.kind end
+    assert.same({ "start", "policy", "agent_add", "decision", "outcome", "decision", "decision", "stop" }, kinds)
+    expect.contains(daemon:admin("log"), running)
+    assert.matches("^ +7 [^\n]+\n +8 [^\n]+\n$", daemon:admin("log", "--last", "2"))
+    expect.contains(daemon:admin("audit", "verify", "--receipt", action.receipt.hash), "8 records")
+  end)
+
+  it("pages through a long log", function()
+    for _ = 1, 1200 do agent:send("decide", { capability = "missing" }) end
+    agent:await("every reply", function() return #agent.order == 1204 end)
+    assert.equal(1207, #daemon:log())
+  end)
+
+  it("shows an agent's text without letting it drive the terminal", function()
+    local hostile = agent:call("sh", { script = "printf '\\033[2Jx'" }, { intent = "\27]0;title\7\nstatus ok" })
+    agent:call("\27[2J\nforged")
+    for _, text in ipairs { daemon:admin("show", hostile.id), daemon:admin("log") } do
+      assert.is_nil(text:find("[\7\27]") or text:find("\nforged") or text:find("\nstatus ok"))
+    end
+  end)
+
+  for tampering, case in pairs {
+    ["an edited record"] = { "UPDATE evidence SET record = CAST(record || x'00' AS BLOB) WHERE seq = 4", "record 4" },
+    ["a removed record"] = { "DELETE FROM evidence WHERE seq = 3", "record 3" },
+    ["swapped records"] = { [[UPDATE evidence SET seq = -seq WHERE seq IN (2, 3);
+      UPDATE evidence SET seq = 5 + seq WHERE seq < 0]], "record 2" },
+    ["an altered argument"] = { "UPDATE payloads SET data = x'80' WHERE action = 4 AND name = 'request'", "record 4" },
+    ["an altered artifact"] = { "UPDATE payloads SET data = x'00' WHERE name = 'artifact/file'", "record 5" },
+    ["a removed result"] = { "DELETE FROM payloads WHERE action = 4 AND name = 'result'", "record 5" },
+    ["a hidden outcome"] = { "UPDATE actions SET outcome = 4 WHERE number = 4", "record 5" },
+    ["a cut tail"] = { "DELETE FROM evidence WHERE seq > 4", "record 5" },
+  } do
+    it("fails to verify after " .. tampering, function()
+      daemon:stop()
+      daemon:sql(case[1])
+      expect.exits(daemon:cli { "audit", "verify" }, 1, case[2])
+    end)
+  end
+
+  it("fails to verify after a record is rewritten with a matching hash", function()
+    daemon:stop()
+    local function hex(bytes) return (bytes:gsub(".", function(byte) return ("%02X"):format(byte:byte()) end)) end
+    local forged = daemon:sql("SELECT hex(record) FROM evidence WHERE seq = 3"):gsub(hex("payments"), hex("security"))
+    local bytes = forged:gsub("..", function(pair) return string.char(tonumber(pair, 16)) end)
+    local hash = process.output({ "sha256sum" }, { stdin = bytes }):sub(1, 64)
+    daemon:sql(("UPDATE evidence SET record = x'%s', hash = x'%s' WHERE seq = 3"):format(forged, hash))
+    expect.exits(daemon:cli { "audit", "verify" }, 1, "record 4: it does not follow")
+  end)
+
+  it("shows a tail that was cut with all its traces, given a receipt", function()
+    daemon:stop()
+    daemon:sql("DELETE FROM evidence WHERE seq > 3; DELETE FROM actions; DELETE FROM payloads")
+    expect.exits(daemon:cli { "audit", "verify", "--receipt", action.receipt.hash }, 1, "cut or rewritten")
+  end)
+end)

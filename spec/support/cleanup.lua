@@ -1,0 +1,21 @@
+-- Runs once, before the specs: whatever happens to them, nothing that they started is left behind.
+local busted = require "busted"
+local files = require "spec.support.files"
+local lunette = require "spec.support.lunette"
+local process = require "spec.support.process"
+local uv = require "luv"
+
+busted.subscribe({ "file", "end" }, function()
+  for daemon in pairs(lunette.daemons) do pcall(daemon.stop, daemon) end
+  for child in pairs(process.running) do uv.kill(child.pid, "sigkill") end
+  return nil, true
+end)
+
+busted.subscribe({ "exit" }, function()
+  files.remove_temporaries()
+  uv.walk(function(handle)
+    if not handle:is_closing() then handle:close() end
+  end)
+  uv.run("nowait")
+  return nil, true
+end)

@@ -1,0 +1,36 @@
+-- Assertions whose failures show the whole value.
+local assert = require "luassert"
+local json = require "dkjson"
+
+local expect = {}
+
+local function shown(value) return (type(value) == "string" and value or json.encode(value)):sub(1, 3000) end
+
+function expect.contains(text, part)
+  assert(text and text:find(part, 1, true), ("expected %q in: %s"):format(part, shown(text)))
+end
+
+function expect.lacks(text, part)
+  assert(not text:find(part, 1, true), ("did not expect %q in: %s"):format(part, shown(text)))
+end
+
+-- Returns the action's stdout.
+function expect.ok(action)
+  assert(action.status == "ok", "expected ok: " .. shown(action))
+  return action.stdout
+end
+
+function expect.ends(action, status, code)
+  assert(action.status == status and action.code == code, ("expected %s %s: %s"):format(status, code, shown(action)))
+  assert(#action.message > 0)
+  return action
+end
+
+-- Returns the command's result.
+function expect.exits(result, status, complaint)
+  assert(result.status == status, ("expected status %d: %s"):format(status, shown(result)))
+  if complaint then expect.contains(result.stderr, complaint) end
+  return result
+end
+
+return expect

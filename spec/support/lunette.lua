@@ -1,0 +1,168 @@
+-- The built program, and daemons of it in temporary folders.
+local Client = require "spec.support.client"
+local files = require "spec.support.files"
+local json = require "dkjson"
+local loop = require "spec.support.loop"
+local process = require "spec.support.process"
+local uv = require "luv"
+
+local lunette = { build = os.getenv("LUNETTE_BUILD") or uv.cwd() .. "/build", daemons = {} }
+
+local NOBODY = "65534"
+
+-- A copy, because another user may not be able to reach the build folder.
+local installed = files.temporary()
+process.output { "cp", "-r", lunette.build .. "/bin", lunette.build .. "/libexec", installed }
+process.output { "chmod", "-R", "a+rX", installed }
+lunette.program = installed .. "/bin/lunette"
+
+lunette.as_nobody = { "setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups" }
+
+-- Root runs the sandbox's specs twice, since the launcher works differently without privilege.
+lunette.users = process.is_root and { "root", "an ordinary user" } or { "an ordinary user" }
+
+function lunette.run(words, options)
+  return process.run(process.joined({ lunette.program }, words), options)
+end
+
+function lunette.policy_folder(policy)
+  return files.write_tree(files.temporary(), type(policy) == "string" and { ["policy.lua"] = policy } or policy)
+end
+
+function lunette.check(policy) return lunette.run { "check", lunette.policy_folder(policy) } end
+
+-- Policy text for a capability that runs its `script` argument. `job` and `more` add fields.
+function lunette.shell(name, job, more)
+  return ([[
+capability %q {
+  effect = "read", input = { script = types.string() }, %s
+  job = function(args) return { argv = { "sh", "-c", args.script }, %s } end,
+}
+]]):format(name, more or "", job or "")
+end
+
+lunette.ALLOW_ALL = 'allow "all" { capability = "*" }\n'
+lunette.SHELL_POLICY = lunette.shell("sh") .. lunette.ALLOW_ALL
+
+local Daemon = {}
+Daemon.__index = Daemon
+
+-- `options`: policy (text, or files), files (beside it), user, flags, wrapper, home, state and policy_folder.
+function lunette.prepare(options)
+  local home = options.home or files.temporary()
+  local self = setmetatable({ home = home, state = options.state or home .. "/state", flags = options.flags or {},
+    policy_folder = options.policy_folder or home .. "/policy", wrapper = options.wrapper or {}, as_user = {},
+    tokens = {}, clients = {} }, Daemon)
+  files.write_tree(home, options.files or {})
+  self:write_policy(options.policy or lunette.SHELL_POLICY)
+  if process.is_root and options.user == "an ordinary user" then self.as_user = lunette.as_nobody end
+  self:own_files()
+  return self
+end
+
+function lunette.serve(options) return lunette.prepare(options or {}):start() end
+
+function Daemon:own_files()
+  if #self.as_user > 0 then process.output { "chown", "-R", NOBODY .. ":" .. NOBODY, self.home } end
+end
+
+function Daemon:write_policy(policy)
+  files.write_tree(self.policy_folder, type(policy) == "string" and { ["policy.lua"] = policy } or policy)
+end
+
+function Daemon:spawn()
+  local serve = { lunette.program, "serve", "--policy", self.policy_folder, "--state", self.state }
+  local argv = process.joined(process.joined(self.as_user, self.wrapper), process.joined(serve, self.flags))
+  return process.start(argv, { env = { DAEMON_VARIABLE = "not for jobs" } })
+end
+
+function Daemon:start()
+  self.child = self:spawn()
+  lunette.daemons[self] = true
+  loop.await("the daemon", function() return self.child.stderr:find("ready with") or self.child.status end)
+  assert(not self.child.status, "the daemon did not start: " .. self.child.stderr)
+  return self
+end
+
+function Daemon:stop()
+  if not self.child.status then uv.kill(self.child.pid, "sigterm") end
+  process.finish(self.child)
+  for _, client in ipairs(self.clients) do client:close() end
+  lunette.daemons[self] = nil
+  return self.child.status
+end
+
+function Daemon:start_cli(words, env)
+  env = env or {}
+  env.LUNETTE_STATE = self.state
+  return process.start(process.joined(process.joined(self.as_user, { lunette.program }), words), { env = env })
+end
+
+function Daemon:cli(words, env) return process.finish(self:start_cli(words, env)) end
+
+-- What a command that must succeed prints.
+function Daemon:admin(...)
+  local result = self:cli { ... }
+  assert(result.status == 0, result.stderr)
+  return result.stdout
+end
+
+function Daemon:reload(policy)
+  self:write_policy(policy)
+  return self:admin("reload")
+end
+
+function Daemon:token(name, team, environment)
+  name = name or "bot"
+  self.tokens[name] = self.tokens[name] or self:admin("agent", "add", name, "--team", team or "payments",
+    "--environment", environment or "development"):match("^(%S+)\n$")
+  return self.tokens[name]
+end
+
+function Daemon:connect(socket)
+  table.insert(self.clients, Client.connect(self.state .. "/" .. (socket or "agent.sock")))
+  return self.clients[#self.clients]
+end
+
+function Daemon:agent(...)
+  local token, client = self:token(...), self:connect()
+  client:request("hello", { token = token })
+  return client
+end
+
+function Daemon:log(kind)
+  local records = {}
+  for line in self:admin("log", "--json"):gmatch("[^\n]+") do
+    local record = json.decode(line)
+    if not kind or record.kind == kind then records[#records + 1] = record end
+  end
+  return records
+end
+
+function Daemon:show(id) return (json.decode(self:admin("show", id, "--json"))) end
+
+function Daemon:sql(statement)
+  local sqlite = { "sqlite3", "-init", "/dev/null", "-cmd", ".timeout 5000", self.state .. "/store/lunette.db",
+    statement }
+  return (process.output(process.joined(self.as_user, sqlite)):gsub("\n$", ""))
+end
+
+-- Every byte in the store's files, the write-ahead log included.
+function Daemon:stored_bytes()
+  local parts = {}
+  for index, name in ipairs(files.list(self.state .. "/store")) do
+    parts[index] = files.read(self.state .. "/store/" .. name)
+  end
+  return table.concat(parts)
+end
+
+function Daemon:worker(role)
+  return loop.await("one " .. role, function()
+    local found = process.descendants(self.child.pid, "lunette-" .. role)
+    return #found == 1 and found[1]
+  end)
+end
+
+function Daemon:has_cgroups() return not self.child.stderr:find("no cgroup") end
+
+return lunette

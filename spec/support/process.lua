@@ -1,0 +1,107 @@
+-- Starting programs, and looking at the processes that they start.
+local files = require "spec.support.files"
+local loop = require "spec.support.loop"
+local uv = require "luv"
+
+local process = { running = {} }
+
+process.is_root = uv.getuid() == 0
+
+local function environment(extra)
+  local variables, list = { PATH = "/usr/bin:/bin:/usr/sbin:/sbin:" .. os.getenv("PATH") }, {}
+  for name, value in pairs(extra or {}) do variables[name] = value end
+  for name, value in pairs(variables) do list[#list + 1] = name .. "=" .. value end
+  return list
+end
+
+-- `options` may hold env, cwd and stdin. The result's stdout, stderr and status fill in as the program runs.
+function process.start(argv, options)
+  options = options or {}
+  local child, pipes = { stdout = "", stderr = "", open_pipes = 2 }, { uv.new_pipe(), uv.new_pipe(), uv.new_pipe() }
+  local handle, pid
+  handle, pid = uv.spawn(argv[1], { args = { table.unpack(argv, 2) }, stdio = pipes, cwd = options.cwd,
+    env = environment(options.env) }, function(code, signal)
+    child.status = signal == 0 and code or 128 + signal
+    process.running[child] = nil
+    handle:close()
+  end)
+  child.pid = assert(handle and pid, ("cannot start %s: %s"):format(argv[1], pid))
+  process.running[child] = true
+  pipes[1]:write(options.stdin or "", function() pipes[1]:close() end)
+  for index, name in pairs { [2] = "stdout", [3] = "stderr" } do
+    pipes[index]:read_start(function(_, data)
+      if data then child[name] = child[name] .. data return end
+      child.open_pipes = child.open_pipes - 1
+      pipes[index]:close()
+    end)
+  end
+  return child
+end
+
+function process.finish(child, seconds)
+  loop.await("the end of a program", function() return child.status and child.open_pipes == 0 end, seconds)
+  return child
+end
+
+function process.run(argv, options)
+  return process.finish(process.start(argv, options), options and options.seconds)
+end
+
+-- Returns what a program that must succeed prints.
+function process.output(argv, options)
+  local child = process.run(argv, options)
+  assert(child.status == 0, ("%s: status %d: %s"):format(table.concat(argv, " "), child.status, child.stderr))
+  return child.stdout
+end
+
+function process.joined(first, second)
+  return table.move(second, 1, #second, #first + 1, { table.unpack(first) })
+end
+
+local function living()
+  local found = {}
+  for _, name in ipairs(files.list("/proc")) do
+    local stat = tonumber(name) and files.read("/proc/" .. name .. "/stat") or ""
+    local command, state, parent = stat:match("%((.*)%) (%S) (%d+)")
+    if command and state ~= "Z" then found[tonumber(name)] = { name = command, parent = tonumber(parent) } end
+  end
+  return found
+end
+
+function process.is_alive(pid) return living()[pid] ~= nil end
+
+function process.parent(pid) return living()[pid].parent end
+
+-- The kernel keeps 15 bytes of a name.
+function process.descendants(ancestor, name)
+  local all, found = living(), {}
+  for pid, entry in pairs(all) do
+    local above = entry.parent
+    while all[above] and above ~= ancestor do above = all[above].parent end
+    if above == ancestor and (not name or entry.name == name:sub(1, 15)) then found[#found + 1] = pid end
+  end
+  return found
+end
+
+-- A long sleep that can be told from every other, as seen from outside the sandbox.
+function process.new_sleep()
+  local duration = "300." .. tonumber(files.random_hex(12), 16)
+  local sleep = { argv = { "sleep", duration }, command = "sleep " .. duration }
+  function sleep.pids()
+    local found = {}
+    for pid, entry in pairs(living()) do
+      if entry.name == "sleep" and files.read("/proc/" .. pid .. "/cmdline") == "sleep\0" .. duration .. "\0" then
+        found[#found + 1] = pid
+      end
+    end
+    return found
+  end
+  function sleep.await() return loop.await("the job to start", function() return sleep.pids()[1] end) end
+  return sleep
+end
+
+function process.memory_kib(pid, field)
+  return tonumber(files.read("/proc/" .. pid .. "/status"):match(field .. ":%s*(%d+)"))
+end
+
+return process

@@ -1,0 +1,36 @@
+-- busted's output: a line for each file, every failure and skip in full, and a tally as the last line.
+local busted = require "busted"
+local lunette = require "spec.support.lunette"
+
+return function()
+  local handler = require("busted.outputHandlers.base")()
+  local shown = { failures = 0, errors = 0, pendings = 0 }
+
+  local function show_news()
+    for _, list in ipairs { "failures", "errors", "pendings" } do
+      for index = shown[list] + 1, #handler[list] do
+        local entry = handler[list][index]
+        print(("%s %s\n  %s"):format(list == "pendings" and "SKIPPED" or "FAILED", entry.name, tostring(entry.message)))
+        for daemon in pairs(list ~= "pendings" and lunette.daemons or {}) do
+          print("  a daemon's log ends: " .. daemon.child.stderr:sub(-800))
+        end
+      end
+      shown[list] = #handler[list]
+    end
+    io.stdout:flush()
+    return nil, true
+  end
+
+  busted.subscribe({ "file", "start" }, function(file)
+    print(file.name)
+    return show_news()
+  end)
+  busted.subscribe({ "test", "start" }, show_news)
+  busted.subscribe({ "suite", "end" }, function()
+    show_news()
+    print(("%d passed, %d failed, %d skipped"):format(handler.successesCount,
+      handler.failuresCount + handler.errorsCount, handler.pendingsCount))
+    return nil, true
+  end)
+  return handler
+end
