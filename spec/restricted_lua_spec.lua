@@ -19,7 +19,8 @@ describe("the Lua of a policy", function()
   end
 
   it("reaches exactly the listed names", function()
-    local listed = ([[allow assert capability deny error ipairs math.abs math.ceil math.exp math.floor math.fmod math.huge
+    local listed = ([[allow
+      assert capability deny error ipairs math.abs math.ceil math.exp math.floor math.fmod math.huge
       math.log math.max math.maxinteger math.min math.mininteger math.modf math.pi math.sqrt math.tointeger math.type
       math.ult pairs print redact require select string.byte string.char string.find string.format string.gmatch
       string.gsub string.len string.lower string.match string.rep string.reverse string.sub string.upper table.concat

@@ -137,7 +137,8 @@ for _, user in ipairs(lunette.users) do
     it("reports exit codes, signals and a missing program", function()
       assert.equal(3, expect.ends(run("exit 3"), "failed", "exit_nonzero").exit_code)
       assert.equal(139, run("kill -SEGV $$").exit_code)
-      daemon:reload(POLICY .. 'capability "gone" { effect = "read", job = function() return { argv = { "gone" } } end }')
+      daemon:reload(POLICY
+        .. 'capability "gone" { effect = "read", job = function() return { argv = { "gone" } } end }')
       expect.contains(expect.ends(agent:call("gone"), "failed", "sandbox_error").message, "run gone: No such file")
     end)
 
@@ -152,7 +153,8 @@ socket.create_connection(server.getsockname()[:2])
 pty.openpty()
 with multiprocessing.Pool(2) as pool: pool.map(abs, [1])
 print(asyncio.run(asyncio.to_thread(lambda: 42)))']],
-      Node = [[node -e 'require("os").networkInterfaces(); console.log(+require("child_process").execSync("echo 42"))']],
+      Node = [[node -e 'require("os").networkInterfaces()
+        console.log(+require("child_process").execSync("echo 42"))']],
       Java = [[echo 'class A { public static void main(String[] a) { System.out.println(42); } }' > A.java
         javac A.java && java A]],
     } do

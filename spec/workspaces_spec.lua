@@ -154,7 +154,8 @@ describe("a workspace on an unusual mount", function()
   end)
 
   it("works on a filesystem that cannot map owners", function()
-    local agent = serve("mv shop was; mkdir shop; mount -t ramfs none shop; cp -a was/. shop; chmod -R go= shop"):agent()
+    local agent = serve("mv shop was; mkdir shop; mount -t ramfs none shop; cp -a was/. shop; chmod -R go= shop")
+      :agent()
     assert.equal("main\nmore\nok\n", expect.ok(agent:call("scratch",
       { script = "echo more >> main.c && cat main.c && ls src/deep && ! test -e .env" })))
   end)

@@ -1,4 +1,4 @@
-"""Plays an agent and an admin against a temporary daemon: demo.py PROGRAM REPOSITORY. Each step is checked."""
+"""Plays an agent and an admin against a temporary daemon, checking each step: demo.py PROGRAM SOURCE."""
 import secrets
 import select
 import shlex
@@ -35,7 +35,7 @@ CONNECT = """
     struct sockaddr_in mock = {AF_INET, htons(%d), {htonl(INADDR_LOOPBACK)}};
     if (connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&mock, sizeof mock)) return perror("connect"), 1;"""
 
-NEW_RULE = 'allow "platform-searches-billing" { team = "platform", capability = "search", target = "billing" }'
+NEW_RULE = 'allow "search-billing" { team = "platform", capability = "search", target = "billing" }'
 
 
 def say(text: str) -> None:

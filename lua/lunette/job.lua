@@ -90,7 +90,7 @@ local mount_record = shape.record { fields = { workspace = shape.text, at = moun
 ---@return lunette.Mount
 local function mount(value)
   local result = mount_record(type(value) == "string" and { workspace = value } or value)
-  result.at = result.at or "/mnt/" .. result.workspace
+  result.at = result.at or ("/mnt/" .. result.workspace)
   return result
 end
 

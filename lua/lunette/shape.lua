@@ -13,6 +13,7 @@ local LONGEST_GLOB = 1024
 
 ---@param template string
 ---@param ... any
+---@return any never
 function shape.fail(template, ...)
   error(template:format(...), 0)
 end

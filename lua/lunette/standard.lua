@@ -58,6 +58,7 @@ getmetatable("").__index = library("string")
 ---Returns new globals with libraries of their own, so that one file cannot change what another sees.
 ---@return table<string, any>
 function standard.globals()
+  ---@type table<string, any>
   local globals = {
     assert = assert, error = error, ipairs = ipairs, select = select, tonumber = tonumber, type = type,
     pairs = ordered.pairs, tostring = standard.tostring, print = function() end,
