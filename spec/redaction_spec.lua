@@ -55,6 +55,17 @@ redact "slow" { find = [[(?:y{1,30}){1,30}[zw]z]] }
     expect.contains(agent:call("sh", { [token] = 1 }).message, MASK)
   end)
 
+  it("masks numbers and keys, and withholds arguments that are too costly to screen", function()
+    local costly = lunette.serve { policy = [==[redact "card" { find = [[\d{16}]] }
+      redact "jwt" { find = [[[\w-]{10,2000}\.[\w-]{10,2000}\.[\w-]{10,1000}]] }]==] }
+    local function stored(args) return costly:show(costly:agent():decide("c", args).id).request.args end
+    assert.same({ n = "[REDACTED:card]" }, stored { n = 4111111111111111 })
+    assert.same({ ["[REDACTED:card]#1"] = 1, ["[REDACTED:card]#2"] = 1 },
+      stored { [("1"):rep(16)] = 1, [("2"):rep(16)] = 1 })
+    assert.same({ s = "[WITHHELD]" },
+      stored { s = (("a"):rep(30000) .. (" aaaaaaaaaa.bbbbbbbbbb.cccccccccc ")):rep(100) })
+  end)
+
   it("withholds everything when a pattern cannot be decided", function()
     local hard = "printf '%060dx yzz' 0 | tr 0 y"
     for _, script in ipairs { hard, "mkdir out; echo printed; " .. hard .. " > out/file" } do

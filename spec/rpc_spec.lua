@@ -139,6 +139,22 @@ describe("msgpack-RPC", function()
     assert.equal(count, select(2, table.concat(client.chunks):gsub("artifact%.read", "")))
   end)
 
+  it("charges an agent for the requests of connections that it has closed", function()
+    local slow = lunette.serve { policy = lunette.SHELL_POLICY
+      .. 'deny "d" { agent = "bot", when = function() table.move({}, 1, 1 << 60, 2) end }' }
+    local payload = { script = ("x"):rep(1 << 20) }
+    loop.await("a refusal", function()
+      local client = slow:agent()
+      for _ = 1, 7 do client:send("decide", { capability = "sh", args = payload }) end
+      client:try("api.info")
+      client:close()
+      return client.replies[8] and client.replies[8][3][1] == -32003
+    end)
+    assert.equal("allow", slow:agent("other"):decide("sh", TRUE).decision)
+    assert.is_true(process.memory_kib(slow:worker("gateway"), "VmHWM") < 300 * 1024)
+    process.output { "kill", "-9", slow.child.pid }
+  end)
+
   it("stores no token, and a revoked or replaced one is cut off at once", function()
     local old, sleep = daemon:token("doomed"), process.new_sleep()
     local first = daemon:agent("doomed")

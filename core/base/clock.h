@@ -8,4 +8,6 @@
 
 int64_t clock_wall_ms(void);
 int64_t clock_steady_ms(void);
+/* The processor time that this thread has used. */
+int64_t clock_thread_us(void);
 struct timeval clock_interval(int64_t milliseconds);

@@ -22,7 +22,10 @@ static void on_authenticated(void *context, const value_t *agent, const char *fa
         snprintf(caller.team, NAME_SIZE, "%s", field_bytes(agent, "team").data);
         snprintf(caller.environment, NAME_SIZE, "%s", field_bytes(agent, "environment").data);
         snprintf(caller.session, NAME_SIZE, "%s", field_bytes(agent, "session").data);
-        connection_become_agent(request->connection, &caller);
+        if (connection_become_agent(request->connection, &caller) < 0) {
+            request_refuse(request, REFUSAL_UNAVAILABLE, "this agent has too many connections; close some");
+            return;
+        }
     }
     asker_relay(&request->asker, agent, failure);
 }
@@ -78,8 +81,8 @@ const struct method agent_methods[] = {
     {"decide", 1, .pass_on = road_decide, .parameters = {CAPABILITY}},
     {"call", 1, .pass_on = road_call, .parameters = {CAPABILITY, WAIT, {"stream", PARAMETER_FLAG},
         {"intent", PARAMETER_TEXT, false, 16384}, {"correlation_id", PARAMETER_TEXT, false, 256}}},
-    {"action.wait", 1, .pass_on = road_wait, .parameters = {ID, WAIT}},
-    {"action.cancel", 1, .pass_on = road_cancel, .parameters = {ID, WAIT}},
+    {"action.wait", 1, .pass_on = road_wait, .never_overdraws = true, .parameters = {ID, WAIT}},
+    {"action.cancel", 1, .pass_on = road_cancel, .never_overdraws = true, .parameters = {ID, WAIT}},
     {"artifact.read", 1, .pass_on = inquiries_artifact, .reads_much = true, .parameters = {ID,
         {"name", PARAMETER_TEXT, true, 131072}, {"offset", PARAMETER_COUNT}, {"length", PARAMETER_COUNT}}},
     {0},

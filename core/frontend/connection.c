@@ -14,8 +14,8 @@
 #define MOST_OPEN_REQUESTS 256
 #define MOST_OPEN_REQUEST_BYTES (32 * MIB)
 #define MOST_UNSENT_BYTES MIB
-/* Beyond this, in all of one agent's connections, the one that grows is closed. */
-#define MOST_BYTES_PER_AGENT (512 * MIB)
+/* Beyond this, in the buffers of all of one agent's connections, the one that grows is closed. */
+#define MOST_BYTES_PER_AGENT (256 * MIB)
 
 static const struct scan_limits stranger_limits = {.bytes = 64 * KIB, .values = 4096};
 static const struct scan_limits known_limits = {.bytes = 16 * MIB, .values = 262144};
@@ -24,6 +24,7 @@ static void release(struct connection *connection)
 {
     if (--connection->holders > 0)
         return;
+    account_release(connection->account);
     buffer_free(&connection->input);
     free(connection);
 }
@@ -39,6 +40,8 @@ static void shut(struct connection *connection)
     timer_free(connection->resumption);
     TAILQ_REMOVE(&connection->server->connections, connection, link);
     connection->server->connection_count--;
+    if (connection->account)
+        connection->account->connections--;
 }
 
 void connection_close(struct connection *connection)
@@ -56,7 +59,7 @@ static size_t unsent_bytes(const struct connection *connection)
 
 static size_t held_bytes(const struct connection *connection)
 {
-    return connection->input.size + connection->open_request_bytes + unsent_bytes(connection);
+    return connection->input.size + unsent_bytes(connection);
 }
 
 static bool is_greedy(const struct connection *connection)
@@ -66,7 +69,7 @@ static bool is_greedy(const struct connection *connection)
     size_t total = 0;
     const struct connection *other;
     TAILQ_FOREACH (other, &connection->server->connections, link) {
-        if (other->role == connection->role && strcmp(other->caller.agent, connection->caller.agent) == 0)
+        if (other->account == connection->account)
             total += held_bytes(other);
     }
     return total > MOST_BYTES_PER_AGENT;
@@ -91,7 +94,7 @@ static size_t take_message(struct connection *connection, struct span input)
     struct scan scanned = connection->scan;
     connection->scan = (struct scan){0};
     if (found == SCAN_COMPLETE &&
-        request_dispatch(connection, span_slice(input, 0, scanned.offset), &error) == 0)
+        request_dispatch(connection, span_slice(input, 0, scanned.offset), scanned.announced, &error) == 0)
         return scanned.offset;
     request_refuse_stream(connection, input, error.text);
     connection->finishing = true;
@@ -171,12 +174,15 @@ void connection_open(struct server *server, struct bufferevent *stream, enum rol
     bufferevent_enable(stream, EV_READ | EV_WRITE);
 }
 
-void connection_become_agent(struct connection *connection, const struct caller *caller)
+int connection_become_agent(struct connection *connection, const struct caller *caller)
 {
+    if (!connection->stream || !(connection->account = account_hold(connection->server, caller->agent)))
+        return -1;
+    connection->account->connections++;
     connection->role = ROLE_AGENT;
     connection->caller = *caller;
-    if (connection->stream)
-        timer_stop(connection->hello_deadline);
+    timer_stop(connection->hello_deadline);
+    return 0;
 }
 
 void connection_send(struct connection *connection, struct span message)
@@ -186,15 +192,23 @@ void connection_send(struct connection *connection, struct span message)
         connection_close(connection);
 }
 
-void connection_begin_request(struct connection *connection, size_t weight)
+void connection_begin_request(struct connection *connection, struct account *account, size_t weight)
 {
+    if (account) {
+        account->open_requests++;
+        account->open_request_bytes += weight;
+    }
     connection->holders++;
     connection->open_requests++;
     connection->open_request_bytes += weight;
 }
 
-void connection_end_request(struct connection *connection, size_t weight)
+void connection_end_request(struct connection *connection, struct account *account, size_t weight)
 {
+    if (account) {
+        account->open_requests--;
+        account->open_request_bytes -= weight;
+    }
     connection->open_requests--;
     connection->open_request_bytes -= weight;
     connection->waits_for_request &= connection->open_requests > 0;

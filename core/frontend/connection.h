@@ -1,7 +1,7 @@
 /* One client's stream of msgpack-RPC messages: framing, bounds and back-pressure. */
 #pragma once
 
-#include "frontend/server.h"
+#include "frontend/account.h"
 
 #include <event2/bufferevent.h>
 
@@ -16,6 +16,7 @@ struct connection {
     size_t holders;
     enum role role;
     struct caller caller;
+    struct account *account;
     uid_t admin_uid;
 
     struct buffer input;
@@ -33,9 +34,10 @@ struct connection {
 void connection_open(struct server *server, struct bufferevent *stream, enum role role, uid_t admin_uid);
 void connection_close(struct connection *connection);
 
-void connection_become_agent(struct connection *connection, const struct caller *caller);
+/* Fails if the agent has too many connections. */
+int connection_become_agent(struct connection *connection, const struct caller *caller);
 void connection_send(struct connection *connection, struct span message);
 
 /* `weight` is roughly the memory that the request holds while it is open. */
-void connection_begin_request(struct connection *connection, size_t weight);
-void connection_end_request(struct connection *connection, size_t weight);
+void connection_begin_request(struct connection *connection, struct account *account, size_t weight);
+void connection_end_request(struct connection *connection, struct account *account, size_t weight);

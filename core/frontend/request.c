@@ -14,6 +14,7 @@ enum { RPC_REQUEST, RPC_RESPONSE, RPC_NOTIFICATION };
 #define LARGE_REPLY_WEIGHT (2 * MIB)
 /* A message is copied as it travels, and grows when it is decoded. */
 #define WEIGHT_PER_BYTE 4
+#define WEIGHT_PER_VALUE 96
 
 static void send_response(struct connection *connection, int64_t id, int refusal, const char *message,
                           struct span result)
@@ -36,7 +37,7 @@ static void send_response(struct connection *connection, int64_t id, int refusal
 
 static void end(struct request *request)
 {
-    connection_end_request(request->connection, request->weight);
+    connection_end_request(request->connection, request->account, request->weight);
     free(request);
 }
 
@@ -161,22 +162,28 @@ static const struct method *find_method(const struct connection *connection, str
     return method->name ? method : NULL;
 }
 
-static void serve(struct connection *connection, int64_t id, const value_t *message, size_t size)
+static void serve(struct connection *connection, int64_t id, const value_t *message, size_t weight)
 {
     const struct method *method = find_method(connection, value_bytes(value_at(message, 2)));
     const value_t *parameters = value_at(value_at(message, 3), 0);
     struct request *request = memory_new(sizeof *request);
-    *request = (struct request){
-        .connection = connection, .method = method, .id = id, .weight = size * WEIGHT_PER_BYTE};
+    *request = (struct request){.connection = connection,
+                                .method = method,
+                                .id = id,
+                                .weight = weight,
+                                .account = connection->account};
     request->weight += method && method->reads_much ? LARGE_REPLY_WEIGHT : 0;
     request->asker =
         (struct asker){on_answer, on_refusal, field_true(parameters, "stream") ? on_output : NULL};
-    connection_begin_request(connection, request->weight);
+    connection_begin_request(connection, request->account, request->weight);
     struct error error;
     if (!method)
         request_refuse(request, REFUSAL_NO_METHOD, "there is no such method; api.info lists them");
     else if (connection->role == ROLE_STRANGER && !method->open_to_strangers)
         request_refuse(request, REFUSAL_UNAUTHENTICATED, "send hello with a token first");
+    else if (!method->never_overdraws && account_is_overdrawn(request->account))
+        request_refuse(request, REFUSAL_UNAVAILABLE,
+                       "this agent has too many requests open; wait for some to end");
     else if (check_parameters(method, value_at(message, 3), &error) < 0)
         request_refuse(request, REFUSAL_BAD_PARAMETERS, "%s", error.text);
     else if (method->handle)
@@ -185,7 +192,7 @@ static void serve(struct connection *connection, int64_t id, const value_t *mess
         method->pass_on(connection->server->gateway, &connection->caller, parameters, &request->asker);
 }
 
-int request_dispatch(struct connection *connection, struct span bytes, struct error *error)
+int request_dispatch(struct connection *connection, struct span bytes, size_t values, struct error *error)
 {
     AUTO_DOCUMENT document = {0};
     if (document_decode(&document, bytes, error) < 0)
@@ -200,7 +207,7 @@ int request_dispatch(struct connection *connection, struct span bytes, struct er
     if (type != RPC_REQUEST || value_count(message) != 4 || id < 0 || id > UINT32_MAX ||
         !value_is_bytes(value_at(message, 2)))
         return error_set(error, "a request is [0, msgid, method, params]");
-    serve(connection, id, message, bytes.size);
+    serve(connection, id, message, bytes.size * WEIGHT_PER_BYTE + values * WEIGHT_PER_VALUE);
     return 0;
 }
 

@@ -7,6 +7,8 @@ struct request {
     /* First, so that the gateway's callbacks can find the request. */
     struct asker asker;
     struct connection *connection;
+    /* NULL if the request came before its connection was an agent's. */
+    struct account *account;
     const struct method *method;
     int64_t id;
     size_t weight;
@@ -35,21 +37,23 @@ struct method {
     const char *name;
     /* The API level that introduced it. */
     int since;
+    bool open_to_strangers;
+    /* It adds no work, so an agent that has too much open may still use it. */
+    bool never_overdraws;
+    /* Its reply may be large however small the request, so few of them run at once. */
+    bool reads_much;
     /* One of these two. `parameters` is a map, and lasts only for the call. */
     void (*handle)(struct request *request, const value_t *parameters);
     void (*pass_on)(struct gateway *gateway, const struct caller *caller, const value_t *parameters,
                     struct asker *asker);
     struct parameter parameters[MOST_PARAMETERS];
-    bool open_to_strangers;
-    /* Its reply may be large however small the request, so few of them run at once. */
-    bool reads_much;
 };
 
 extern const struct method agent_methods[];
 extern const struct method admin_methods[];
 
 /* Fails only if the message is not msgpack-RPC, after which the stream cannot be trusted. */
-int request_dispatch(struct connection *connection, struct span message, struct error *error);
+int request_dispatch(struct connection *connection, struct span message, size_t values, struct error *error);
 /* Says why the stream ends. `input` starts at the offending message. */
 void request_refuse_stream(struct connection *connection, struct span input, const char *reason);
 

@@ -16,6 +16,7 @@ struct server {
     /* Oldest first. */
     TAILQ_HEAD(connection_list, connection) connections;
     LIST_HEAD(, listener) listeners;
+    LIST_HEAD(, account) accounts;
 };
 
 /* Takes the listening sockets out of the monitor's settings. Call it before the process is confined. */

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 #define ENVELOPE_LIFETIME_MS (30 * SECOND_MS)
-#define READ_SIZE (64 * KIB)
+#define READ_SIZE (16 * KIB)
 /* How long after the time limit a silent launcher is taken to be stuck. It covers mounting a large tree. */
 #define LAUNCHER_GRACE_MS (120 * SECOND_MS)
 

@@ -5,7 +5,8 @@
 
 /* Markers can be longer than what they replace. */
 #define MAX_SCREENED_SIZE (128 * MIB)
-#define READ_SIZE (256 * KIB)
+#define READ_SIZE (16 * KIB)
+#define SCREENING_PER_STEP_US 10000
 
 struct export
 {
@@ -93,7 +94,7 @@ static void write_part(struct export *export, struct span data, struct writer *p
 /* Returns how many bytes it read. */
 static ssize_t advance_file(struct export *export, struct writer *parts, struct error *error)
 {
-    AUTO_FREE char *bytes = memory_resize(NULL, READ_SIZE);
+    char bytes[READ_SIZE];
     ssize_t count = read(export->files.fds[export->index], bytes,
                          export->unread < READ_SIZE ? export->unread : READ_SIZE);
     if (count < 0)
@@ -141,7 +142,9 @@ static void step(void *context, const value_t *output, const char *failure)
     write_map(&input);
     put_text(&input, "id", action->id);
     put_array(&input, "parts");
-    for (size_t consumed = 0; consumed < STORE_PART_SIZE && export->index < export->files.count;) {
+    int64_t stop_at_us = action->tally.spent_us + SCREENING_PER_STEP_US;
+    for (size_t consumed = 0; consumed < STORE_PART_SIZE && export->index < export->files.count &&
+                              action->tally.spent_us < stop_at_us;) {
         ssize_t count = export->screen ? advance_file(export, &input, &error) : begin_file(export, &error);
         if (count < 0) {
             log_line("action %s: %s", action->id, error.text);

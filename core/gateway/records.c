@@ -2,6 +2,9 @@
 
 #include "base/clock.h"
 
+/* A request is screened in one piece while every other waits. What this leaves over is stored as withheld. */
+#define REQUEST_SCREENING_BUDGET_US 25000
+
 void records_question(const struct action *action, struct writer *question)
 {
     write_map(question);
@@ -109,6 +112,7 @@ void records_admission(struct action *action, bool checks_key, struct writer *ad
 {
     AUTO_TALLY tally;
     screen_tally_begin(&tally, action->tally.screen);
+    tally.budget_us = REQUEST_SCREENING_BUDGET_US;
     write_map(admission);
     put_text(admission, "id", action->id);
     caller_put(&action->caller, admission);

@@ -112,7 +112,7 @@ int value_check(const value_t *value, struct error *error)
         return error_set(error, "a str is not valid UTF-8; send such bytes as bin");
     if (value_is_map(value) && check_keys(value, error) < 0)
         return -1;
-    for (size_t i = 0; i < value_count(value); i++) {
+    for (size_t i = 0, count = value_count(value); i < count; i++) {
         if (value_check(value_at(value, i), error) < 0)
             return -1;
     }
@@ -158,7 +158,9 @@ const value_t *value_at(const value_t *value, size_t index)
 {
     if (index >= value_count(value))
         return NULL;
-    return value_is_array(value) ? &value->via.array.ptr[index] : &value->via.map.ptr[index].val;
+    if (value_is_map(value))
+        return value->via.map.ptr ? &value->via.map.ptr[index].val : NULL;
+    return value && value->via.array.ptr ? &value->via.array.ptr[index] : NULL;
 }
 
 const value_t *value_key_at(const value_t *map, size_t index)

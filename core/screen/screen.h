@@ -21,6 +21,9 @@ void screen_release(struct screen *screen);
 struct screen_tally {
     struct screen *screen;
     int64_t *counts;
+    /* The processor time spent on exact matching. Beyond a budget, if one is set, screening fails. */
+    int64_t spent_us;
+    int64_t budget_us;
 };
 
 void screen_tally_begin(struct screen_tally *tally, struct screen *screen);
@@ -44,5 +47,6 @@ void screen_stream_free(struct screen_stream *stream);
 
 /* Screens a whole text. */
 int screen_text(struct screen_tally *tally, struct span input, struct buffer *out, struct error *error);
-/* Writes a value with every string screened, keys too. A string that cannot be screened is withheld. */
-void screen_value(struct screen_tally *tally, const value_t *value, struct writer *writer);
+/* Writes a value with its strings, keys and integers screened, and returns whether that changed it. What
+ * cannot be screened is withheld. */
+bool screen_value(struct screen_tally *tally, const value_t *value, struct writer *writer);

@@ -1,9 +1,11 @@
 /* All positions here count from the start of the stream. */
 #include "screen/rules.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 
-#define MAX_STEP (64 * KIB)
+/* The cost of exact matching can be this times the longest match, and the event loop waits for it. */
+#define MAX_STEP (16 * KIB)
 
 struct match {
     size_t start;
@@ -78,6 +80,17 @@ static int find_matches(struct screen_stream *stream, size_t rule, bool is_last,
     }
 }
 
+static int find_within_budget(struct screen_stream *stream, size_t rule, bool is_last, struct error *error)
+{
+    struct screen_tally *tally = stream->tally;
+    if (tally->budget_us && tally->spent_us > tally->budget_us)
+        return error_set(error, "screening took too long");
+    int64_t began = clock_thread_us();
+    int result = find_matches(stream, rule, is_last, error);
+    tally->spent_us += clock_thread_us() - began;
+    return result;
+}
+
 /* Sets `settled` to the position before which every match is known. */
 static int search(struct screen_stream *stream, enum screen_urgency urgency, size_t *settled,
                   struct error *error)
@@ -95,7 +108,7 @@ static int search(struct screen_stream *stream, enum screen_urgency urgency, siz
         if (!rule->seen && end - rule->resume > reach)
             rule->resume = end - reach;
         if ((rule->seen || urgency == SCREEN_PROMPT) &&
-            find_matches(stream, i, urgency == SCREEN_LAST, error) < 0)
+            find_within_budget(stream, i, urgency == SCREEN_LAST, error) < 0)
             return -1;
         rule->seen = false;
         *settled = rule->resume < *settled ? rule->resume : *settled;
@@ -170,24 +183,4 @@ int screen_text(struct screen_tally *tally, struct span input, struct buffer *ou
     int result = screen_stream_feed(stream, input, SCREEN_LAST, out, error);
     screen_stream_free(stream);
     return result;
-}
-
-void screen_value(struct screen_tally *tally, const value_t *value, struct writer *writer)
-{
-    if (value_is_bytes(value)) {
-        AUTO_BUFFER text = {0};
-        struct error ignored;
-        bool screened = screen_text(tally, value_bytes(value), &text, &ignored) == 0;
-        write_string(writer, screened ? buffer_span(&text) : span_of("[WITHHELD]"));
-    } else if (value_count(value) > 0) {
-        (value_is_map(value) ? write_map : write_array)(writer);
-        for (size_t i = 0; i < value_count(value); i++) {
-            if (value_is_map(value))
-                screen_value(tally, value_key_at(value, i), writer);
-            screen_value(tally, value_at(value, i), writer);
-        }
-        write_end(writer);
-    } else {
-        write_value(writer, value);
-    }
 }
