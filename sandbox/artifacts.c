@@ -91,8 +91,10 @@ void artifacts_collect(const value_t *patterns, struct writer *report, struct fd
     write_array(&collection.skipped);
     struct error error;
     AUTO_CLOSE int workspace = open(ROOT JOB_WORKSPACE, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (walk_tree(workspace, &(struct walk){visit, skip_folder, &collection}, &error) < 0)
-        skip(&collection, ".", "the workspace could not be searched to its end");
+    if (walk_tree(workspace, &(struct walk){visit, skip_folder, &collection}, &error) < 0) {
+        collection.skipped_count = 0;
+        skip(&collection, ".", "the search for artifacts was stopped before its end");
+    }
     put_encoded(report, "artifacts", writer_finish(&collection.names));
     put_encoded(report, "artifacts_skipped", writer_finish(&collection.skipped));
     writer_free(&collection.names);

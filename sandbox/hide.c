@@ -4,6 +4,7 @@
 #include "base/glob.h"
 #include "base/memory.h"
 #include "base/walk.h"
+#include "rpc/writer.h"
 
 #include <sys/stat.h>
 
@@ -86,16 +87,41 @@ static enum walk_step visit(void *context, const struct walk_entry *entry, struc
     return step;
 }
 
-int hide_patterns(const struct hiding *hiding, const value_t *patterns, struct error *error)
+/* Where a pattern's leading folders, or all of it, are links within the workspace, returns the same pattern
+ * for the place that they lead to. Otherwise returns NULL. */
+static char *through_links(const struct hiding *hiding, const char *pattern)
 {
+    size_t size = strcspn(pattern, "*?");
+    while (size > 0 && pattern[size] && pattern[size] != '/')
+        size--;
+    AUTO_FREE char *named = string_format("%s/%.*s", hiding->source_path, (int)size, pattern);
+    AUTO_FREE char *real = size > 0 ? realpath(named, NULL) : NULL;
+    const char *below = real ? path_below(real, hiding->source_path) : NULL;
+    if (!below || !*below || span_equal(span_of(below), (struct span){pattern, size}))
+        return NULL;
+    return string_format("%s%s", below, pattern + size);
+}
+
+int hide_patterns(const struct hiding *hiding, const value_t *written, struct error *error)
+{
+    AUTO_WRITER writer = {0};
+    AUTO_DOCUMENT patterns = {0};
+    write_array(&writer);
+    for (size_t i = 0; i < value_count(written); i++) {
+        AUTO_FREE char *resolved = through_links(hiding, value_bytes(value_at(written, i)).data);
+        write_value(&writer, value_at(written, i));
+        if (resolved)
+            write_text(&writer, resolved);
+    }
+    writer_decode(&writer, &patterns);
     bool needs_search = false;
-    for (size_t i = 0; i < value_count(patterns); i++) {
-        const char *pattern = value_bytes(value_at(patterns, i)).data;
+    for (size_t i = 0; i < value_count(&patterns.root); i++) {
+        const char *pattern = value_bytes(value_at(&patterns.root, i)).data;
         if (!glob_is_literal(pattern))
             needs_search = true;
         else if (hide_path(hiding, pattern, error) < 0)
             return -1;
     }
-    struct search search = {hiding, patterns};
+    struct search search = {hiding, &patterns.root};
     return needs_search ? walk_tree(hiding->source, &(struct walk){visit, hide_entry, &search}, error) : 0;
 }

@@ -8,6 +8,7 @@
 struct hiding {
     /* The folder whose files are to be hidden. */
     int source;
+    const char *source_path;
     /* The empty layer to fill. */
     int layer;
     uid_t owner;

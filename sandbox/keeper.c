@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/walk.h"
 #include "identity.h"
 #include "init.h"
 #include "root.h"
@@ -21,6 +22,9 @@
 
 #define PREPARE_TIMEOUT_MS 30000
 #define WATCH_INTERVAL_MS 25
+/* Work on files before and after the command. Together they stay within the gateway's patience. */
+#define MOUNTING_LIMIT_MS 60000
+#define COLLECTING_LIMIT_MS 2000
 /* Above every descriptor that the init must close, whatever the keeper has open. */
 #define INIT_SOCKET 64
 
@@ -170,9 +174,10 @@ static const char *watch(struct keeper *keeper)
 
 static void run_job(struct keeper *keeper, struct message *run)
 {
-    const char *ending = start_job(keeper, run, &keeper->error) < 0 ? "sandbox_error" : watch(keeper);
+    walk_set_limit(MOUNTING_LIMIT_MS, keeper->launcher.fd);
+    bool started = start_job(keeper, run, &keeper->error) == 0;
+    const char *ending = started ? watch(keeper) : launcher_spoke(keeper) ? "cancelled" : "sandbox_error";
     bool exited = strcmp(ending, "exited") == 0;
-    bool started = strcmp(ending, "sandbox_error") != 0;
     /* An init that reports an exit has already reaped every process; its own slow death need not be awaited.
      */
     if (!exited)
@@ -183,10 +188,11 @@ static void run_job(struct keeper *keeper, struct message *run)
     put_text(&report, "ending", ending);
     if (exited)
         put_int(&report, "exit_code", keeper->exit_code);
-    if (started)
-        artifacts_collect(field(field(run->body, "job"), "artifacts"), &report, &files);
-    else
+    walk_set_limit(COLLECTING_LIMIT_MS, keeper->launcher.fd);
+    if (strcmp(ending, "sandbox_error") == 0)
         put_text(&report, "reason", keeper->error.text);
+    else if (strcmp(ending, "cancelled") != 0)
+        artifacts_collect(field(field(run->body, "job"), "artifacts"), &report, &files);
     wire_send(&keeper->launcher, "ended", writer_finish(&report), &files, &keeper->error);
 }
 

@@ -64,6 +64,16 @@ static int protect(const struct host *host, const struct hiding *hiding, const c
     return below ? hide_path(hiding, below, error) : 0;
 }
 
+static int protect_all(const struct host *host, const struct hiding *hiding, const char *workspace,
+                       const value_t *paths, struct error *error)
+{
+    for (size_t i = 0; i < value_count(paths); i++) {
+        if (protect(host, hiding, workspace, value_bytes(value_at(paths, i)).data, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 /* The topmost layer lends its owner and mode to the overlay's root. */
 static int make_layer(const struct overlay *overlay, const char *name, struct error *error)
 {
@@ -121,11 +131,10 @@ static int build_overlay(struct overlay *overlay, const value_t *workspace, stru
     }
     AUTO_FREE char *hide_layer = string_format("%s/hide", overlay->layers);
     AUTO_CLOSE int hidden = open(hide_layer, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct hiding hiding = {source, hidden, host->job_id};
-    for (size_t i = 0; i < value_count(host->protected_paths); i++) {
-        if (protect(host, &hiding, path, value_text(value_at(host->protected_paths, i)), error) < 0)
-            return -1;
-    }
+    struct hiding hiding = {source, path, hidden, host->job_id};
+    if (protect_all(host, &hiding, path, host->protected_paths, error) < 0 ||
+        protect_all(host, &hiding, path, field(workspace, "protected"), error) < 0)
+        return -1;
     if (workspace_check_submounts(host, path, error) < 0 ||
         hide_patterns(&hiding, field(workspace, "hide"), error) < 0 ||
         folder_make(AT_FDCWD, overlay->target, 0755, error) < 0)

@@ -67,7 +67,7 @@ describe("a store that cannot be written", function()
     limit_files(1)
     expect.ends(agent:call("sh", { script = sleep.command }, { key = "k" }), "denied", "evidence_unavailable")
     assert.equal("deny", agent:decide("sh", NONCE).decision)
-    assert.same({}, sleep.pids())
+    assert.is_nil(loop.within(0.3, function() return sleep.pids()[1] end))
     limit_files("unlimited")
     expect.ok(agent:call("sh", NONCE, { key = "k" }))
     daemon:admin("audit", "verify")
@@ -129,7 +129,7 @@ for _, user in ipairs(lunette.users) do
         local waiting = agent:send("action.wait", { id = action.id })
         uv.kill(find(), "sigkill")
         local reply = agent:reply(waiting)
-        if reply then expect.ends(reply, "unknown", "interrupted") end
+        if victim ~= "monitor" and victim ~= "gateway" then expect.ends(reply, "unknown", "interrupted") end
         if victim == "monitor" then daemon:start() end
         assert.equal(action.id, expect.ends(retry(), "unknown", "interrupted").id)
         assert.same({}, sleep.pids())

@@ -1,4 +1,5 @@
 local expect = require "spec.support.expect"
+local files = require "spec.support.files"
 local loop = require "spec.support.loop"
 local lunette = require "spec.support.lunette"
 local process = require "spec.support.process"
@@ -78,6 +79,9 @@ print(time.process_time())']])
     end)
 
     it("say how they are enforced, at start and in the evidence", function()
+      local cgroup_1_is_open = user == "root" and files.exists("/sys/fs/cgroup/pids/cgroup.procs")
+        and process.run({ "test", "-w", "/sys/fs/cgroup/pids" }).status == 0
+      if cgroup_1_is_open then assert.is_true(daemon:has_cgroups()) end
       local decision = daemon:show(run("sh", "true").id).decision
       assert.equal(daemon:has_cgroups() and "cgroup" or "watchdog", decision.limits_by)
     end)

@@ -18,6 +18,12 @@ describe("loading a policy", function()
     ["needs capability"] = 'allow "a" { team = "payments" }',
     ['no capability "shh"; did you mean "sh"?'] = 'deny "d" { capability = "shh" }',
     ["already declared at policy.lua:5"] = 'allow "all" { capability = "sh" }',
+    ["team is nil, which would allow any"] = 'local t = {} allow "a" { capability = "sh", team = t.paymnts }',
+    ["when is nil"] = [[allow ("a" .. 1) { capability = { "sh" }, agent = "}\"", --[=[ } ]=] when = ({}).saef }]],
+    ['write "secret/**"'] =
+      'capability "c" { effect = "read", job = print, input = { p = types.path() }, target = "p" }'
+      .. ' deny "d" { target = "./secret/" }',
+    ["curly quote"] = "allow “a” {}",
     ["has no body"] = 'deny "d"',
     ["needs a name first"] = 'deny { capability = "sh" }',
     ["effect must be one of"] = 'deny "d" { effect = "exec" }',

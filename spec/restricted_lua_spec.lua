@@ -79,6 +79,8 @@ describe("the Lua of a policy", function()
     ["spins in a library function"] = "table.move({}, 1, 1 << 60, 2)",
     ["returns neither true nor false"] = "return 0",
     ["misspells a field"] = "return call.enviroment == 'production'",
+    ["misspells an argument"] = "return call.args.scirpt == 'bad'",
+    ["misspells a limit"] = "return call.job.limits.tme == 1",
     ["writes to the call"] = "call.job.argv[1] = 'other'",
     ["declares a rule"] = "allow 'late' { capability = '*' }",
     ["prints an address"] = 'return ("%p"):format(call) == ""',
@@ -106,6 +108,34 @@ describe("the Lua of a policy", function()
     agent:parse()
     assert.is_nil(agent.replies[last])
     expect.contains(daemon:show(agent:reply(last).id).request.policy_failure, "more than 200 ms")
+  end)
+
+  it("keeps nothing that a job function wrote", function()
+    daemon:reload([[local count = 0
+      capability "count" { effect = "read", job = function() count = count + 1 return { argv = { "echo", count } } end }
+    ]] .. lunette.ALLOW_ALL)
+    for _ = 1, 3 do assert.equal("1\n", agent:call("count").stdout) end
+  end)
+
+  it("may read an argument that another of the rule's capabilities has", function()
+    daemon:reload(lunette.SHELL_POLICY .. [[
+      capability "push" { effect = "read", job = print, input = { branch = types.git_ref() } }
+      deny "d" { when = function(call) return call.args.branch == "main" end }]])
+    expect.ok(agent:call("sh", { script = "true" }))
+  end)
+
+  it("leaves no half of a secret in the log", function()
+    daemon:reload(lunette.shell("sh", "workspace = args.script") .. lunette.ALLOW_ALL
+      .. [=[redact "r" { find = "tok_[0-9]{40}" }
+      capability "raise" { effect = "read", input = { script = types.string() },
+        job = function(args) error(args.script) end }]=])
+    for padding = 0, 640, 20 do
+      for _, capability in ipairs { "sh", "raise" } do
+        local script = (" "):rep(padding) .. "tok_" .. ("7"):rep(40)
+        expect.ends(agent:call(capability, { script = script }), "denied", "policy_error")
+      end
+    end
+    expect.lacks(daemon.child.stderr .. daemon:stored_bytes(), "tok_7")
   end)
 
   it("denies the call when an argument's pattern backtracks", function()

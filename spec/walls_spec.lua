@@ -41,7 +41,9 @@ for _, user in ipairs(lunette.users) do
     end)
 
     it("has Landlock as a second wall", function()
-      if daemon.child.stderr:find("without Landlock") then return pending("this kernel has no Landlock") end
+      local version = process.output { "python3", "-c",
+        "import ctypes; print(ctypes.CDLL(None).syscall(444, 0, 0, 1))" }
+      if tonumber(version) < 2 then return pending("this kernel has no Landlock of version 2 or later") end
       -- The file is the job's own, on a writable mount, so nothing else would refuse this.
       expect.contains(run("echo name > /proc/self/comm").stderr, "Permission denied")
     end)

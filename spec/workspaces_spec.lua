@@ -140,6 +140,26 @@ for _, user in ipairs(lunette.users) do
   end)
 end
 
+describe("a workspace with links or a huge tree", function()
+  it("hides what a pattern reaches through a link, and policy that is linked to", function()
+    local daemon = lunette.prepare { files = { ["w/real/key"] = "", ["w/real/a.pem"] = "", ["w/real/ok"] = "",
+      ["w/shared/rules.lua"] = lunette.ALLOW_ALL }, policy = lunette.shell("sh", 'workspace = "w"')
+      .. 'workspace "w" { path = "../w", hide = { "conf/key", "conf/*.pem" } }' }
+    assert(uv.fs_symlink("real", daemon.home .. "/w/conf"))
+    assert(uv.fs_symlink("../w/shared", daemon.policy_folder .. "/shared"))
+    assert.equal("./real/ok\n", expect.ok(daemon:start():agent():call("sh", { script = "find -type f" })))
+  end)
+
+  it("gives up a search for artifacts that would take too long, and says so", function()
+    local globs = ('"**/' .. ("*a"):rep(100) .. '",'):rep(60)
+    local agent = lunette.serve({ policy = lunette.shell("sh", "artifacts = {" .. globs .. "}")
+      .. lunette.ALLOW_ALL }):agent()
+    local action = agent:call("sh", { script = "for n in $(seq 12); do d=$(printf %0240d 0); mkdir $d; cd $d; done;"
+      .. "seq 20000 | xargs touch" })
+    expect.contains(action.artifacts_skipped[1].reason, "stopped before its end")
+  end)
+end)
+
 describe("a workspace on an unusual mount", function()
   local function serve(mounting)
     local home = files.write_tree(files.temporary(), FILES)

@@ -62,7 +62,7 @@ const char *normal_path(struct span path, struct normal *out)
     do {
         struct span segment = take_until(&path, "/");
         if (span_equal(segment, span_of("..")))
-            return "must not climb with ..";
+            return "must not climb to a parent folder";
         if (segment.size == 0 || span_equal(segment, span_of(".")))
             continue;
         add(out, span_of(out->size ? "/" : ""));

@@ -1,9 +1,11 @@
 #include "base/walk.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 
 #include <limits.h>
+#include <poll.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -23,6 +25,31 @@ struct listing {
     struct buffer records;
     struct buffer offsets;
 };
+
+static struct {
+    int64_t deadline_ms;
+    int64_t polled_ms;
+    int interrupter;
+} limit;
+
+void walk_set_limit(int64_t milliseconds, int interrupter)
+{
+    limit.polled_ms = clock_steady_ms();
+    limit.deadline_ms = limit.polled_ms + milliseconds;
+    limit.interrupter = interrupter;
+}
+
+static int check_limit(struct error *error)
+{
+    int64_t now = clock_steady_ms();
+    if (!limit.deadline_ms || now == limit.polled_ms)
+        return 0;
+    limit.polled_ms = now;
+    bool interrupted = poll(&(struct pollfd){.fd = limit.interrupter, .events = POLLIN}, 1, 0) > 0;
+    return interrupted || now > limit.deadline_ms
+               ? error_set(error, "looking through the files took too long")
+               : 0;
+}
 
 static void listing_free(struct listing *listing)
 {
@@ -85,6 +112,8 @@ static int walk_folder(struct progress *progress, int folder, struct error *erro
     const size_t *offsets = (const size_t *)listing.offsets.data;
     for (size_t i = 0; offsets && i < listing.offsets.size / sizeof(size_t); i++) {
         const char *record = listing.records.data + offsets[i];
+        if (check_limit(error) < 0)
+            return -1;
         progress->path.size = prefix_size;
         buffer_add(&progress->path, span_of(record + 1));
         struct walk_entry entry = {folder, record + 1, buffer_text(&progress->path),

@@ -3,6 +3,8 @@
 
 #include "base/buffer.h"
 
+#include <stdint.h>
+
 enum walk_step { WALK_FAILED = -1, WALK_PASS, WALK_ENTER };
 
 struct walk_entry {
@@ -20,5 +22,9 @@ struct walk {
     int (*blocked)(void *context, const struct walk_entry *entry, struct error *error);
     void *context;
 };
+
+/* From now on, every walk of this process fails once `milliseconds` have passedor `interrupter` is
+ * readable. */
+void walk_set_limit(int64_t milliseconds, int interrupter);
 
 int walk_tree(int top, const struct walk *walk, struct error *error);

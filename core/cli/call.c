@@ -9,10 +9,12 @@
 #include "cli/json.h"
 #include "monitor/state.h"
 
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 
 #define ANSWER_TIMEOUT_MS 60000
+#define START_PATIENCE_MS 1500
 
 static volatile sig_atomic_t interrupted;
 
@@ -30,9 +32,13 @@ static int connect_as_agent(const struct invocation *invocation, struct client *
         AUTO_FREE char *state = state_choose(option(invocation, "state"), error);
         if (!state)
             return -1;
-        address = local = string_format("unix:%s/" STATE_AGENT_SOCKET, state);
+        local = string_format("unix:%s/" STATE_AGENT_SOCKET, state);
     }
-    if (client_open(client, address, getenv("LUNETTE_CA"), error) < 0)
+    /* A daemon that was started a moment ago has no socket yet. */
+    for (int waited = 0; local && waited < START_PATIENCE_MS && access(strchr(local, ':') + 1, F_OK) < 0;
+         waited += 10)
+        poll(NULL, 0, 10);
+    if (client_open(client, local ? local : address, getenv("LUNETTE_CA"), error) < 0)
         return -1;
     return client_hello(client, getenv("LUNETTE_TOKEN"), error);
 }

@@ -12,10 +12,14 @@
 #define MAX_FILE_SIZE (2 * MIB)
 #define MAX_TOTAL_SIZE (8 * MIB)
 #define MAX_LINKED_FOLDERS 8
+#define MAX_OUTWARD_LINKS 64
 #define MAX_SHOWN_SOURCE 200
 
 struct reading {
     struct writer files;
+    struct writer linked;
+    size_t linked_count;
+    const char *folder;
     /* The path of the folder being walked, when a link led to it. */
     const char *prefix;
     size_t links_followed;
@@ -41,6 +45,19 @@ static int add_file(struct reading *reading, const struct walk_entry *entry, con
         return error_set(error, "a policy may have at most %d files and %zu MiB", MAX_FILES,
                          MAX_TOTAL_SIZE / MIB);
     put_string(&reading->files, path, buffer_span(&content));
+    return 0;
+}
+
+/* Policy that lies outside the folder is kept from jobs like the folder itself. */
+static int note_link(struct reading *reading, const char *path, struct error *error)
+{
+    AUTO_FREE char *link = string_format("%s/%s", reading->folder, path);
+    AUTO_FREE char *real = realpath(link, NULL);
+    if (!real || path_below(real, reading->folder))
+        return 0;
+    write_text(&reading->linked, real);
+    if (++reading->linked_count > MAX_OUTWARD_LINKS)
+        return error_set(error, "more than %d links lead out of it", MAX_OUTWARD_LINKS);
     return 0;
 }
 
@@ -74,6 +91,9 @@ static enum walk_step visit(void *context, const struct walk_entry *entry, struc
     AUTO_FREE char *path = string_format("%s%s", reading->prefix, entry->path);
     struct stat status = {0};
     int found = fstatat(entry->folder, entry->name, &status, 0);
+    bool is_loaded = S_ISDIR(status.st_mode) || ends_with(path, ".lua");
+    if (entry->type == DT_LNK && is_loaded && note_link(reading, path, error) < 0)
+        return WALK_FAILED;
     if (S_ISDIR(status.st_mode))
         return follow_link(reading, entry, path, error) < 0 ? WALK_FAILED : WALK_PASS;
     if (!ends_with(path, ".lua") || ends_with(path, "_test.lua"))
@@ -103,10 +123,12 @@ int bundle_read(const char *folder, struct document *bundle, struct error *error
     AUTO_CLOSE int fd = real ? open(real, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (fd < 0)
         return error_errno(error, "open the policy folder %s", folder);
-    struct reading reading = {.prefix = ""};
+    struct reading reading = {.prefix = "", .folder = real};
     write_map(&reading.files);
+    write_array(&reading.linked);
     int result = walk_folder(&reading, fd, error);
     AUTO_WRITER files = reading.files;
+    AUTO_WRITER linked = reading.linked;
     if (result < 0)
         return error_wrap(error, "policy folder %s", folder);
     if (reading.count == 0)
@@ -118,6 +140,7 @@ int bundle_read(const char *folder, struct document *bundle, struct error *error
     put_text(&whole, "folder", real);
     put_text(&whole, "revision", digest_hex(&revision).text);
     put_encoded(&whole, "files", writer_finish(&files));
+    put_encoded(&whole, "linked", writer_finish(&linked));
     writer_decode(&whole, bundle);
     return 0;
 }

@@ -3,7 +3,8 @@
 
 #include "rpc/writer.h"
 
-/* The document is a map: `folder` (absolute), `revision`, and `files` (relative path to content). */
+/* The document is a map: `folder` (absolute), `revision`, `files` (relative path to content), and `linked`
+ * (where its links lead, outside the folder). */
 int bundle_read(const char *folder, struct document *bundle, struct error *error);
 
 /* Writes an array of a load's problems, each with the `source` of its line added. */

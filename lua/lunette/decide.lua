@@ -51,7 +51,27 @@ end
 local CALL_FIELDS = fields_of("the call",
   "agent team environment capability effect target args key time session on_behalf_of labels change")
 CALL_FIELDS.known.job = fields_of("the job",
-  "kind argv env stdin cwd workspace mode mounts artifacts egress credentials isolation limits")
+  "kind argv env stdin cwd workspace mode mounts artifacts egress credentials isolation")
+CALL_FIELDS.known.job.known.limits = fields_of("limits", "time memory cpu cpu_time processes disk output")
+
+---A rule may read an argument that any of its capabilities has. Another name is a mistake, and reading it as
+---nil would switch a deny off.
+---@param rule lunette.Rule
+---@param call lunette.Call
+---@return lunette.Fields
+local function fields_for(rule, call)
+  local arguments = {}
+  for name in pairs(policy.capability[call.capability].input or {}) do arguments[name] = true end
+  setmetatable(arguments, { __index = function(_, name)
+    for _, capability in pairs(policy.capability) do
+      local has_it = capability.input and capability.input[name]
+      if has_it and declarations.any_matches(rule.capability, capability.name) then return true end
+    end
+  end })
+  local known = { args = { name = "args", known = arguments } }
+  for name, field in pairs(CALL_FIELDS.known) do known[name] = known[name] or field end
+  return { name = CALL_FIELDS.name, known = known }
+end
 
 ---@param hearing lunette.Hearing
 ---@return lunette.Denial?
@@ -65,7 +85,7 @@ local function find_capability(hearing)
   if rules.first(hearing.rules, "allow") then return nil end
   return {
     code = "capability_not_enabled",
-    message = ("The capability %s is not enabled for you; list the capabilities to see which are."):format(
+    message = ("The capability %s is not enabled for you; use one that you have been given."):format(
       call.capability),
   }
 end
@@ -141,7 +161,7 @@ local function resolve_workspaces(hearing)
         message = ("The workspace %s belongs to another environment than %s."):format(name, call.environment),
       }
     end
-    hearing.workspaces[name] = { path = workspace.path, hide = workspace.hide }
+    hearing.workspaces[name] = { path = workspace.path, hide = workspace.hide, protected = workspace.protected }
     for _, label in ipairs(workspace.labels or {}) do call.labels[label] = true end
   end
   for _, label in ipairs(hearing.capability.labels or {}) do call.labels[label] = true end
@@ -151,7 +171,7 @@ end
 ---@param call lunette.Call
 ---@return string
 local function condition(rule, call)
-  local result = rule.when(readonly.view(call, CALL_FIELDS))
+  local result = rule.when(readonly.view(call, fields_for(rule, call)))
   if result ~= nil and type(result) ~= "boolean" then
     shape.fail("%s: when must return true, false or nil, not %s", declarations.subject(rule), shape.show(result))
   end

@@ -1,9 +1,11 @@
 -- The statements of the language, `kind "name" { ... }`, and the policy that they add up to.
+local host = require "lunette.host"
 local job = require "lunette.job"
 local limits = require "lunette.limits"
 local ordered = require "lunette.ordered"
 local problems = require "lunette.problems"
 local shape = require "lunette.shape"
+local source = require "lunette.source"
 local spelling = require "lunette.spelling"
 local types = require "lunette.types"
 
@@ -16,6 +18,7 @@ local types = require "lunette.types"
 ---@field hide? string[]
 ---@field labels? string[]
 ---@field environment? string
+---@field protected? string[]
 
 ---@class lunette.Capability: lunette.Declaration
 ---@field description? string
@@ -138,6 +141,12 @@ local function declare(head, body)
   if type(body) ~= "table" then return problems.add(head, subject .. " must be followed by { ... }") end
   local declared = shape.read_declared(subject, head, body, RECORDS[kind])
   declared.kind, declared.name, declared.file, declared.line = kind, head.name, head.file, head.line
+  -- To Lua a nil value is an absent key, and in an allow, absent means any.
+  for _, key in ipairs(kind == "allow" and source.written_keys(head) or {}) do
+    if body[key] == nil then
+      problems.add(source.place_of_key(head, key), ("%s: %s is nil, which would allow any"):format(subject, key))
+    end
+  end
   local earlier = policy[kind][head.name]
   if earlier then
     return problems.add(head, subject .. " is already declared at " .. problems.describe_place(earlier))
@@ -179,7 +188,7 @@ for kind in pairs(RECORDS) do declarations.statements[kind] = statement(kind) en
 local function complete_capability(capability)
   local name = capability.target
   if type(name) == "string" and not (capability.input or {})[name] then
-    problems.add(problems.place_of_key(capability, "target"), ('%s: target "%s" is not one of its arguments%s'):format(
+    problems.add(source.place_of_key(capability, "target"), ('%s: target "%s" is not one of its arguments%s'):format(
       declarations.subject(capability), name, spelling.hint(name, capability.input or {})))
   end
   capability.arguments = { kind = "object", fields = capability.input or {} }
@@ -190,8 +199,34 @@ end
 local function check_references(rule)
   for _, glob in ipairs(rule.capability or {}) do
     if declarations.is_literal(glob) and not policy.capability[glob] then
-      problems.add(problems.place_of_key(rule, "capability"), ('%s: there is no capability "%s"%s'):format(
+      problems.add(source.place_of_key(rule, "capability"), ('%s: there is no capability "%s"%s'):format(
         declarations.subject(rule), glob, spelling.hint(glob, policy.capability)))
+    end
+  end
+end
+
+---Tells whether a list of globs matches. An absent list matches anything.
+---@param list string[]?
+---@param value string
+---@return boolean
+function declarations.any_matches(list, value)
+  if not list then return true end
+  for index = 1, #list do
+    if list[index] == value or host.glob(list[index], value) then return true end
+  end
+  return false
+end
+
+---Paths and URLs are normalised before rules see them, so a glob in another spelling would never match.
+---@param rule lunette.Rule
+---@param capability lunette.Capability
+local function check_target_spelling(rule, capability)
+  local spell = host[capability.input[capability.target].kind]
+  for _, glob in ipairs(declarations.any_matches(rule.capability, capability.name) and rule.target or {}) do
+    local normal = spell(glob)
+    if normal and normal ~= glob then
+      problems.add(source.place_of_key(rule, "target"), ('%s: no target of %s is spelled "%s"; write "%s"'):format(
+        declarations.subject(rule), capability.name, glob, glob:find("/$") and normal .. "/**" or normal))
     end
   end
 end
@@ -206,14 +241,25 @@ function declarations.rules()
 end
 
 ---Checks what can be known only when every file has run to its end.
----@param folder string where relative paths start
-function declarations.finish(folder)
+---@param bundle lunette.Bundle
+function declarations.finish(bundle)
   for head in pairs(unfinished) do problems.add(head, declarations.subject(head) .. " has no body; add { ... }") end
   for _, workspace in pairs(policy.workspace) do
-    if workspace.path and workspace.path:sub(1, 1) ~= "/" then workspace.path = folder .. "/" .. workspace.path end
+    if workspace.path and not workspace.path:find("^/") then workspace.path = bundle.folder .. "/" .. workspace.path end
+    workspace.protected = bundle.linked[1] and bundle.linked
   end
-  for _, capability in ordered.pairs(policy.capability) do complete_capability(capability) end
-  for _, rule in ipairs(declarations.rules()) do check_references(rule) end
+  local with_spelled_targets = {}
+  for _, capability in ordered.pairs(policy.capability) do
+    complete_capability(capability)
+    local kind = ((capability.input or {})[capability.target] or {}).kind
+    if kind == "path" or kind == "url" then table.insert(with_spelled_targets, capability) end
+  end
+  for _, rule in ipairs(declarations.rules()) do
+    check_references(rule)
+    for _, capability in ipairs(rule.target and with_spelled_targets or {}) do
+      check_target_spelling(rule, capability)
+    end
+  end
 end
 
 return declarations

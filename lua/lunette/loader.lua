@@ -3,26 +3,30 @@ local declarations = require "lunette.declarations"
 local ordered = require "lunette.ordered"
 local problems = require "lunette.problems"
 local shape = require "lunette.shape"
+local source = require "lunette.source"
 local spelling = require "lunette.spelling"
 local standard = require "lunette.standard"
 local types = require "lunette.types"
 
 local loader = {}
 
-local sources = problems.sources
+local sources = source.files
 
 ---@param file string
 ---@param globals table
 ---@return function? chunk
 ---@return lunette.Problem? problem
 local function compile(file, globals)
-  local source = sources[file]
-  if source:find("^\xFF\xFE") or source:find("^\xFE\xFF") or source:find("^[^\0]\0[^\0]\0") then
+  local text = sources[file]
+  if text:find("^\xFF\xFE") or text:find("^\xFE\xFF") or text:find("^[^\0]\0[^\0]\0") then
     return nil, { file = file, line = 1, message = "the file is UTF-16; save it as UTF-8" }
   end
-  local chunk, reason = load(source, "@" .. file, "t", globals)
+  local chunk, reason = load(text, "@" .. file, "t", globals)
   if chunk then return chunk end
   local line, message = tostring(reason):match("^.-:(%d+): (.*)$")
+  if message and message:find("near '<\\%d%d%d>'$") then
+    message = message .. "; is that a curly quote or a non-breaking space, pasted from a document?"
+  end
   return nil, { file = file, line = math.tointeger(tonumber(line)) or 1, message = message or reason }
 end
 
@@ -89,14 +93,15 @@ end
 ---@class lunette.Bundle
 ---@field folder string
 ---@field files table<string, string>
+---@field linked string[] where the policy's links lead
 
 ---@param bundle lunette.Bundle
 function loader.load(bundle)
-  for file, source in pairs(bundle.files) do sources[file] = source:gsub("^\u{FEFF}", "") end
+  for file, text in pairs(bundle.files) do sources[file] = text:gsub("^\u{FEFF}", ""):gsub("\r\n?", "\n") end
   local whole = true
   for file in ordered.pairs(sources) do whole = run_file(file) and whole end
   -- After a file has stopped early, every name that it would have declared would be reported as missing.
-  if whole then declarations.finish(bundle.folder) end
+  if whole then declarations.finish(bundle) end
   problems.loading = false
 end
 

@@ -1,12 +1,13 @@
 -- What the policy worker can be asked. Each function takes one plain value and returns one.
-local declarations = require "lunette.declarations"
 local decide = require "lunette.decide"
+local declarations = require "lunette.declarations"
 local host = require "lunette.host"
 local loader = require "lunette.loader"
 local ordered = require "lunette.ordered"
 local problems = require "lunette.problems"
 local rules = require "lunette.rules"
 local schema = require "lunette.schema"
+local source = require "lunette.source"
 
 local main = { decide = decide }
 
@@ -19,7 +20,7 @@ local function manifest()
   for kind, declared in pairs(policy) do counts[kind] = #ordered.keys(declared) end
   for name, rule in ordered.pairs(policy.redact) do
     if rule.find then
-      local place = problems.place_of_key(rule, "find")
+      local place = source.place_of_key(rule, "find")
       redact[#redact + 1] = { name = name, find = rule.find, file = place.file, line = place.line }
     end
   end

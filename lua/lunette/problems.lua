@@ -12,14 +12,18 @@ local standard = require "lunette.standard"
 local problems = {
   ---@type lunette.Problem[]
   found = {},
-  ---@type table<string, string>
-  sources = {},
   loading = true,
 }
 
 local MOST_PROBLEMS = 100
 local LONGEST_MESSAGE = 600
-local LINES_SEARCHED = 60
+
+---Cuts between words, so that no half of a secret is left where no redact rule would know it.
+---@param message string
+---@return string
+local function shortened(message)
+  return #message <= LONGEST_MESSAGE and message or (message:sub(1, LONGEST_MESSAGE):match("^.*%s") or "") .. "..."
+end
 
 ---@return lunette.Place
 function problems.here()
@@ -39,25 +43,8 @@ end
 function problems.add(place, message)
   if not problems.loading then error(message, 0) end
   if #problems.found < MOST_PROBLEMS then
-    table.insert(problems.found, { file = place.file, line = place.line, message = message:sub(1, LONGEST_MESSAGE) })
+    table.insert(problems.found, { file = place.file, line = place.line, message = shortened(message) })
   end
-end
-
----Lua knows only the line on which a declaration starts. This looks onward for the one that sets `key`.
----@param place lunette.Place
----@param key any
----@return lunette.Place
-function problems.place_of_key(place, key)
-  local source, number = problems.sources[place.file], 0
-  if not source or type(key) ~= "string" or not key:find("^[%w_]+$") then return place end
-  for line in source:gmatch("([^\n]*)\n?") do
-    number = number + 1
-    if number > place.line + LINES_SEARCHED then break end
-    if number >= place.line and line:gsub("%-%-.*", ""):find("%f[%w_]" .. key .. "%s*=%f[^=]") then
-      return { file = place.file, line = number }
-    end
-  end
-  return place
 end
 
 ---A message handler: gives an error the place in the policy that raised it.
@@ -65,7 +52,7 @@ end
 ---@return lunette.Problem
 function problems.locate(raised)
   local file, line = host.location()
-  local message = standard.tostring(raised):sub(1, LONGEST_MESSAGE):gsub("^lunette%.[%w_.]+:%d+: ", "")
+  local message = shortened(standard.tostring(raised)):gsub("^lunette%.[%w_.]+:%d+: ", "")
   if line then message = message:gsub("^[^\n]-:" .. line .. ": ", "", 1) end
   return { file = file, line = line, message = message }
 end

@@ -1,8 +1,9 @@
 -- Finding the rules that concern a call, at a cost that does not grow with those that do not.
 local declarations = require "lunette.declarations"
-local host = require "lunette.host"
 
 local rules = {}
+
+local any_matches = declarations.any_matches
 
 local CALLER_FIELDS = { "agent", "team", "environment", "capability", "effect" }
 
@@ -60,17 +61,6 @@ function rules.index()
       filed[field][value] = drawer
     end
   end
-end
-
----@param globs string[]?
----@param value string
----@return boolean
-local function any_matches(globs, value)
-  if not globs then return true end
-  for index = 1, #globs do
-    if globs[index] == value or host.glob(globs[index], value) then return true end
-  end
-  return false
 end
 
 ---@param rule lunette.Rule

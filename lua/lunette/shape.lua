@@ -2,6 +2,7 @@
 -- end of a sentence that starts with the key's name.
 local ordered = require "lunette.ordered"
 local problems = require "lunette.problems"
+local source = require "lunette.source"
 local spelling = require "lunette.spelling"
 local standard = require "lunette.standard"
 
@@ -21,7 +22,8 @@ end
 ---@param value any
 ---@return string
 function shape.show(value)
-  if type(value) == "string" then return '"' .. (#value > 60 and value:sub(1, 60) .. "..." or value) .. '"' end
+  -- A value that was cut short could end in half a secret, which no redact rule would know.
+  if type(value) == "string" then return #value > 128 and "a text of " .. #value .. " bytes" or '"' .. value .. '"' end
   return (type(value) == "table" or type(value) == "function") and "a " .. type(value) or standard.tostring(value)
 end
 
@@ -192,7 +194,7 @@ function shape.read_declared(subject, place, value, record)
   local fields = shape.read_fields(value, record, function(message, key)
     clean = false
     local inner_key = message:match('unknown key "([%w_]+)"')
-    problems.add(problems.place_of_key(place, inner_key or key), subject .. ": " .. message)
+    problems.add(source.place_of_key(place, inner_key or key), subject .. ": " .. message)
   end)
   return fields, clean
 end

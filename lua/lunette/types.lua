@@ -2,6 +2,7 @@
 local host = require "lunette.host"
 local problems = require "lunette.problems"
 local shape = require "lunette.shape"
+local source = require "lunette.source"
 local spelling = require "lunette.spelling"
 local validate = require "lunette.validate"
 
@@ -79,7 +80,7 @@ local function construct(kind, options)
   declared.kind = kind
   if clean then
     local problem, key = complete(declared)
-    if problem then problems.add(problems.place_of_key(place, key), subject .. ": " .. problem) end
+    if problem then problems.add(source.place_of_key(place, key), subject .. ": " .. problem) end
   end
   local handle = setmetatable({}, SEALED)
   declared_by_handle[handle] = clean and declared or { kind = "string" }
