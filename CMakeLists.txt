@@ -52,12 +52,18 @@ add_folder(monitor core/monitor cryptography rpc)
 add_folder(cli core/cli envelope monitor store PkgConfig::JANSSON)
 add_folder(sandbox sandbox confine envelope PkgConfig::NETLINK)
 
-file(GLOB embedded RELATIVE ${CMAKE_SOURCE_DIR} CONFIGURE_DEPENDS lua/lunette/*.lua)
-list(JOIN embedded "," embedded_argument)
-add_custom_command(OUTPUT embedded.c DEPENDS ${embedded} cmake/embed.cmake WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}
-    COMMAND ${CMAKE_COMMAND} -DFILES=${embedded_argument} -DOUTPUT=${CMAKE_BINARY_DIR}/embedded.c -P cmake/embed.cmake
-    COMMENT "Embedding the policy language" VERBATIM)
-target_sources(policy PRIVATE embedded.c)
+function(embed target name)
+    file(GLOB files RELATIVE ${CMAKE_SOURCE_DIR} CONFIGURE_DEPENDS ${ARGN})
+    list(JOIN files "," argument)
+    add_custom_command(OUTPUT ${name}.c DEPENDS ${files} cmake/embed.cmake WORKING_DIRECTORY ${CMAKE_SOURCE_DIR}
+        COMMAND ${CMAKE_COMMAND} -DNAME=${name} -DFILES=${argument} -DOUTPUT=${CMAKE_BINARY_DIR}/${name}.c
+        -P cmake/embed.cmake VERBATIM)
+    target_sources(${target} PRIVATE ${name}.c)
+endfunction()
+
+embed(policy embedded_language lua/lunette/*.lua)
+embed(monitor embedded_plugins plugins/*.lua plugins/lib/*.lua)
+embed(cli embedded_stubs lua/stubs/*.lua)
 
 function(add_program name folder source)
     add_executable(${name} ${source})

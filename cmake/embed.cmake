@@ -1,4 +1,4 @@
-# Run with -P: writes OUTPUT, a C file that holds FILES (separated by commas, relative to the current folder).
+# Run with -P: writes OUTPUT, a C file whose array NAME holds FILES (separated by commas, relative to the current folder).
 string(REPLACE "," ";" files "${FILES}")
 set(table "")
 foreach(file IN LISTS files)
@@ -7,4 +7,4 @@ foreach(file IN LISTS files)
     string(REGEX REPLACE "(..)" "\\\\x\\1" bytes "${bytes}")
     string(APPEND table "    {\"${file}\", {\"${bytes}\", ${size}}},\n")
 endforeach()
-file(WRITE "${OUTPUT}" "#include \"policy/embedded.h\"\n\nconst struct embedded_file embedded_files[] = {\n${table}    {0},\n};\n")
+file(WRITE "${OUTPUT}" "#include \"base/embedded.h\"\n\nconst struct embedded_file ${NAME}[] = {\n${table}    {0},\n};\n")

@@ -92,3 +92,12 @@ int arguments_write(const struct invocation *invocation, size_t first, const val
     write_end(writer);
     return 0;
 }
+
+const value_t *arguments_schema(const value_t *capabilities, const char *name)
+{
+    for (size_t i = 0; i < value_count(capabilities); i++) {
+        if (field_is(value_at(capabilities, i), "name", name))
+            return field(value_at(capabilities, i), "input_schema");
+    }
+    return NULL;
+}

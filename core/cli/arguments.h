@@ -8,3 +8,6 @@
  * policy to refuse in its own words. Repeating the KEY of an array adds to the array. */
 int arguments_write(const struct invocation *invocation, size_t first, const value_t *schema,
                     struct writer *writer, struct error *error);
+
+/* Finds a capability's schema in a list of capabilities. */
+const value_t *arguments_schema(const value_t *capabilities, const char *name);

@@ -43,15 +43,6 @@ static int connect_as_agent(const struct invocation *invocation, struct client *
     return client_hello(client, getenv("LUNETTE_TOKEN"), error);
 }
 
-static const value_t *find_schema(const value_t *capabilities, const char *name)
-{
-    for (size_t i = 0; i < value_count(capabilities); i++) {
-        if (field_is(value_at(capabilities, i), "name", name))
-            return field(value_at(capabilities, i), "input_schema");
-    }
-    return NULL;
-}
-
 static int write_request(const struct invocation *invocation, const value_t *schema, struct writer *request,
                          struct error *error)
 {
@@ -209,7 +200,7 @@ static enum exit_status call(const struct invocation *invocation)
         (invocation->argument_count > 1 &&
          client_call(&client, "capabilities", span_of(""), ANSWER_TIMEOUT_MS, &capabilities, &error) < 0))
         return command_failed(&error);
-    if (write_request(invocation, find_schema(&capabilities.root, invocation->arguments[0]), &request,
+    if (write_request(invocation, arguments_schema(&capabilities.root, invocation->arguments[0]), &request,
                       &error) < 0)
         return command_misused(invocation->command, &error);
     return perform(invocation, &client, writer_finish(&request));

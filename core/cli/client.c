@@ -89,7 +89,7 @@ static int fill(struct client *client, int timeout_ms, struct error *error)
     return 0;
 }
 
-static int receive(struct client *client, int timeout_ms, struct document *message, struct error *error)
+int client_receive(struct client *client, int timeout_ms, struct document *message, struct error *error)
 {
     struct scan scan = {0};
     enum scan_result found;
@@ -113,7 +113,7 @@ int client_call(struct client *client, const char *method, struct span parameter
         return -1;
     do {
         document_free(result);
-        client->unanswered = receive(client, timeout_ms, result, error) < 0;
+        client->unanswered = client_receive(client, timeout_ms, result, error) < 0;
         if (client->unanswered)
             return -1;
     } while (value_int(value_at(&result->root, 1), -1) != client->last_id);

@@ -29,4 +29,7 @@ void client_close(struct client *client);
 int client_call(struct client *client, const char *method, struct span parameters, int timeout_ms,
                 struct document *result, struct error *error);
 
+/* Reads the next message, whatever it is. */
+int client_receive(struct client *client, int timeout_ms, struct document *message, struct error *error);
+
 int client_hello(struct client *client, const char *token, struct error *error);

@@ -1,4 +1,5 @@
 /* lunette init */
+#include "base/embedded.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "cli/commands.h"
@@ -9,37 +10,42 @@
 
 #define LONGEST_NAME 64
 
-/* The first whose file exists decides how the tests are run. */
+/* Each pack that a file of the project calls for, with a capability of it for the starter's tests. */
 static const struct {
-    const char *file;
-    const char *argv;
-} projects[] = {
-    {"CMakeLists.txt", "\"sh\", \"-c\", \"cmake -S . -B /tmp/build && cmake --build /tmp/build && ctest "
-                       "--test-dir /tmp/build\""},
-    {"package.json", "\"npm\", \"test\""},
-    {"pyproject.toml", "\"python3\", \"-m\", \"pytest\""},
-    {"Makefile", "\"make\", \"test\""},
+    const char *plugin;
+    const char *capability;
+    const char *files[4];
+} packs[] = {
+    {"git", "git_log", {".git/HEAD"}},
+    {"cmake", "cmake_test", {"CMakeLists.txt"}},
+    {"make", "make_test", {"Makefile", "makefile", "GNUmakefile"}},
+    {"pytest", "pytest", {"pyproject.toml", "pytest.ini", "setup.py", "conftest.py"}},
+    {"npm", "npm_test", {"package.json"}},
+    {"maven", "maven_test", {"pom.xml"}},
+    {"gradle", "gradle_test", {"build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"}},
 };
 
-static const char reading[] =
-    "capability \"read_file\" {\n"
-    "  description = \"Read one file of the project\",\n"
-    "  effect = \"read\",\n"
-    "  input = { path = types.path() },\n"
-    "  job = function(args) return { argv = { \"cat\", \"--\", args.path }, workspace = project } end,\n"
-    "}\n\n"
-    "capability \"search\" {\n"
-    "  description = \"Find a text in the project's files\",\n"
-    "  effect = \"read\",\n"
-    "  input = { text = types.string { min = 1, max = 200 } },\n"
-    "  job = function(args)\n"
-    "    return { argv = { \"grep\", \"-rnIF\", \"-e\", args.text, \".\" }, workspace = project }\n"
-    "  end,\n"
-    "}\n\n";
+static const char rules[] = "\nallow \"development-reads\" { environment = \"development\", capability = "
+                            "\"*\", effect = \"read\" }\n\n"
+                            "redact \"lunette-token\" { find = [[lnt_[0-9a-f]{64}]] }\n";
 
-static const char rules[] =
-    "allow \"development-reads\" { environment = \"development\", capability = \"*\", effect = \"read\" }\n\n"
-    "redact \"lunette-token\" { find = [[lnt_[0-9a-f]{64}]] }\n";
+static const char first_tests[] =
+    "local function call(environment, capability, args)\n"
+    "  return { environment = environment, capability = capability, args = args }\n"
+    "end\n\n"
+    "test \"development reads the project\" {\n"
+    "  call = call(\"development\", \"read_file\", { path = \"README.md\" }), expect = \"allow\", job = { "
+    "mode = \"read\" },\n"
+    "}\n\n"
+    "test \"production gets nothing\" {\n"
+    "  call = call(\"production\", \"list_files\"), expect = \"deny\", code = \"capability_not_enabled\",\n"
+    "}\n\n"
+    "test \"tokens are masked\" { output = \"lnt_\" .. (\"0\"):rep(64), screened = "
+    "\"[REDACTED:lunette-token]\" }\n";
+
+static const char editor_settings[] =
+    "{\n  \"runtime.version\": \"Lua 5.4\",\n  \"runtime.path\": [\"lib/?.lua\", \"lib/?/init.lua\"],\n"
+    "  \"workspace.library\": [\".lunette\"]\n}\n";
 
 static void add_project_name(struct buffer *policy, const char *folder)
 {
@@ -65,30 +71,54 @@ static void add_project_path(struct buffer *policy, const char *project, const c
         buffer_format(policy, iscntrl(*at) || *at == '"' || *at == '\\' ? "\\%03d" : "%c", *at);
 }
 
-static void compose(struct buffer *policy, const char *project, const char *policy_folder)
+static bool is_called_for(size_t pack)
 {
+    for (size_t i = 0; i < COUNT_OF(packs[pack].files) && packs[pack].files[i]; i++) {
+        if (access(packs[pack].files[i], F_OK) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void compose(struct buffer *policy, struct buffer *tests, const char *project,
+                    const char *policy_folder)
+{
+    AUTO_BUFFER name = {0};
+    add_project_name(&name, project);
     buffer_format(
         policy,
-        "-- After a change, run `lunette check` on this folder, then `lunette reload`.\nlocal project = \"");
-    add_project_name(policy, project);
-    buffer_format(policy, "\"\n\nworkspace (project) {\n  path = \"");
+        "-- After a change, run `lunette check` and `lunette test` on this folder, then `lunette reload`.\n"
+        "workspace \"%s\" {\n  path = \"",
+        buffer_text(&name));
     add_project_path(policy, project, policy_folder);
-    buffer_format(
-        policy,
-        "\",\n  hide = { \".git\", \"**/.env\", \"**/.env.*\", \"**/*.pem\", \"**/*.key\" },\n}\n\n%s",
-        reading);
-    for (size_t i = 0; i < COUNT_OF(projects); i++) {
-        if (access(projects[i].file, F_OK) < 0)
+    /* A linked worktree's .git is a file that points outside the sandbox. */
+    bool is_linked = access(".git", F_OK) == 0 && access(".git/HEAD", F_OK) < 0;
+    buffer_format(policy,
+                  "\",\n  hide = { %s\"**/.env\", \"**/.env.*\", \"**/*.pem\", \"**/*.key\" },\n}\n\n",
+                  is_linked ? "\".git\", " : "");
+    buffer_format(policy, "use \"files\" { workspaces = { \"%s\" } }\n", buffer_text(&name));
+    buffer_add(tests, span_of(first_tests));
+    for (size_t i = 0; i < COUNT_OF(packs); i++) {
+        if (!is_called_for(i))
             continue;
-        buffer_format(
-            policy,
-            "capability \"run_tests\" {\n  description = \"Run the project's tests on a scratch copy\",\n"
-            "  effect = \"read\",\n  limits = { time = \"10m\", memory = \"2GiB\" },\n  job = function()\n"
-            "    return { argv = { %s }, workspace = project, mode = \"scratch\" }\n  end,\n}\n\n",
-            projects[i].argv);
-        break;
+        buffer_format(policy, "use \"%s\" { workspaces = { \"%s\" } }\n", packs[i].plugin,
+                      buffer_text(&name));
+        buffer_format(tests,
+                      "\ntest \"development may call %s\" { call = call(\"development\", \"%s\"), expect = "
+                      "\"allow\" }\n",
+                      packs[i].capability, packs[i].capability);
     }
     buffer_add(policy, span_of(rules));
+}
+
+static int write_editor_support(int folder, struct error *error)
+{
+    if (folder_make(folder, ".lunette", 0777, error) < 0 ||
+        file_replace(folder, ".lunette/policy.lua", 0644, embedded_stubs[0].content, error) < 0)
+        return -1;
+    return file_create(folder, ".luarc.json", 0666, span_of(editor_settings), error) < 0 && errno != EEXIST
+               ? -1
+               : 0;
 }
 
 static int write_policy(const char *folder, struct error *error)
@@ -110,8 +140,12 @@ static int write_policy(const char *folder, struct error *error)
                              folder);
     }
     AUTO_BUFFER policy = {0};
-    compose(&policy, project, real);
-    return file_create(dirfd(listing), "policy.lua", 0666, buffer_span(&policy), error);
+    AUTO_BUFFER tests = {0};
+    compose(&policy, &tests, project, real);
+    if (file_create(dirfd(listing), "policy.lua", 0666, buffer_span(&policy), error) < 0 ||
+        file_create(dirfd(listing), "policy_test.lua", 0666, buffer_span(&tests), error) < 0)
+        return -1;
+    return write_editor_support(dirfd(listing), error);
 }
 
 static enum exit_status init(const struct invocation *invocation)
@@ -127,7 +161,7 @@ static enum exit_status init(const struct invocation *invocation)
         json_print_writer(&result);
         return EXIT_DONE;
     }
-    printf("Wrote %s/policy.lua. Next:\n\n"
+    printf("Wrote policy.lua and its tests in %s. Next:\n\n"
            "  export LUNETTE_TOKEN=$(lunette agent add my-agent --team my-team --environment development)\n"
            "  lunette serve --policy '%s' &\n"
            "  lunette call search text=main\n",

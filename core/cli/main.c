@@ -8,9 +8,26 @@
 #include <stdio.h>
 
 static const struct command *const commands[] = {
-    &command_init,       &command_check,        &command_serve,        &command_reload, &command_agent_add,
-    &command_agent_list, &command_agent_rotate, &command_agent_revoke, &command_call,   &command_log,
-    &command_show,       &command_audit_verify, &command_doctor,
+    &command_init,
+    &command_check,
+    &command_test,
+    &command_explain,
+    &command_replay,
+    &command_serve,
+    &command_reload,
+    &command_policy_list,
+    &command_policy_show,
+    &command_policy_revert,
+    &command_policy_inventory,
+    &command_agent_add,
+    &command_agent_list,
+    &command_agent_rotate,
+    &command_agent_revoke,
+    &command_call,
+    &command_log,
+    &command_show,
+    &command_audit_verify,
+    &command_doctor,
 };
 
 static bool starts_with_word(const char *name, const char *word)

@@ -51,6 +51,7 @@ static enum exit_status serve(const struct invocation *invocation)
         .max_jobs = twice_the_processors > LEAST_DEFAULT_JOBS ? twice_the_processors : LEAST_DEFAULT_JOBS,
         .max_queued = DEFAULT_QUEUED,
         .strict = option(invocation, "strict") != NULL,
+        .watches = option(invocation, "watch") != NULL,
     };
     struct error error;
     if (read_listening(invocation, &options.listening, &error) < 0 ||
@@ -78,4 +79,5 @@ const struct command command_serve = {
      {"admin-group", "GROUP", "let this group administer the daemon"},
      {"max-jobs", "N", "how many jobs run at once (default: twice the processors, and at least 8)"},
      {"max-queued", "N", "how many more of one agent's jobs may wait (default: 64)"},
+     {"watch", NULL, "reload when the policy folder changes"},
      {"strict", NULL, "refuse to start unless every wall can be enforced"}}};

@@ -64,7 +64,27 @@ static void reload(struct request *request, const value_t *parameters)
                  on_reloaded, &request->asker);
 }
 
+static void on_revision_found(void *context, const value_t *found, const char *failure)
+{
+    struct request *request = context;
+    if (failure)
+        asker_relay(&request->asker, NULL, failure);
+    else
+        reload(request, found);
+}
+
+static void revert(struct request *request, const value_t *parameters)
+{
+    AUTO_WRITER input = {0};
+    write_map(&input);
+    put_fields(&input, parameters, "revision", NULL);
+    put_bool(&input, "previous", true);
+    store_submit(request->connection->server->gateway->store, "policy.get", &input, on_revision_found,
+                 request);
+}
+
 // clang-format off
+#define REVISION {"revision", PARAMETER_TEXT, false, 64}
 #define TEXT(name) {name, PARAMETER_TEXT, true, 1024}
 
 const struct method admin_methods[] = {
@@ -75,7 +95,13 @@ const struct method admin_methods[] = {
     {"agent.revoke", .handle = change_token, .parameters = {TEXT("name")}},
     {"log", .handle = ask_store, .reads_much = true, .parameters = {{"after", PARAMETER_COUNT}, {"last", PARAMETER_COUNT}}},
     {"show", .handle = ask_store, .reads_much = true, .parameters = {TEXT("id")}},
-    {"reload", .handle = reload},
+    {"reload", .handle = reload, .parameters = {{"expect", PARAMETER_TEXT, false, 64}}},
+    {"policy.revert", .handle = revert, .parameters = {REVISION}},
+    {"policy.list", .handle = ask_store, .reads_much = true},
+    {"policy.get", .handle = ask_store, .reads_much = true, .parameters = {REVISION}},
+    {"policy.usage", .handle = ask_store},
+    {"decision_range", .handle = ask_store, .parameters = {{"last", PARAMETER_COUNT}}},
+    {"decisions", .handle = ask_store, .reads_much = true, .parameters = {{"from", PARAMETER_COUNT}, {"to", PARAMETER_COUNT}}},
     {0},
 };
 // clang-format on

@@ -4,8 +4,8 @@
 #include "base/memory.h"
 #include "confine/workers.h"
 #include "frontend/server.h"
+#include "gateway/adoption.h"
 #include "gateway/execution.h"
-#include "gateway/revision.h"
 #include "gateway/road.h"
 #include "rpc/loop.h"
 #include "rpc/worker.h"
@@ -28,52 +28,14 @@ struct process {
 
 static struct process process;
 
-static void note(const char *kind, const value_t *data, store_done_fn *done, void *context)
+static void start_accepting(void)
 {
-    AUTO_WRITER input = {0};
-    write_map(&input);
-    put_text(&input, "kind", kind);
-    put_value(&input, "data", data);
-    store_submit(process.gateway.store, "note", &input, done, context);
+    server_accept(&process.server);
 }
 
-struct offer {
-    int64_t id;
-    struct revision *revision;
-};
-
-static void on_policy_recorded(void *context, const value_t *output, const char *failure)
+static void use_policy(void *gateway, struct message *request)
 {
-    (void)output;
-    struct offer *offer = context;
-    if (failure) {
-        AUTO_FREE char *reason = string_format("cannot record the revision: %s", failure);
-        revision_release(offer->revision);
-        channel_fail(process.gateway.monitor, offer->id, reason);
-    } else {
-        revision_activate(&process.gateway, offer->revision);
-        server_accept(&process.server);
-        channel_reply(process.gateway.monitor, offer->id, span_of(""), NULL);
-    }
-    free(offer);
-}
-
-/* A revision is evidence before any decision names it. A new worker for the same revision needs no record. */
-static void use_policy(void *owner, struct message *request)
-{
-    struct gateway *gateway = owner;
-    struct error error;
-    struct revision *revision = revision_new(gateway, request, &error);
-    if (!revision) {
-        channel_fail(gateway->monitor, request->id, error.text);
-        return;
-    }
-    struct offer *offer = memory_new(sizeof *offer);
-    *offer = (struct offer){request->id, revision};
-    if (field(request->body, "evidence"))
-        note("policy", field(request->body, "evidence"), on_policy_recorded, offer);
-    else
-        on_policy_recorded(offer, NULL, NULL);
+    adoption_begin(gateway, request, start_accepting);
 }
 
 static void use_launcher(void *gateway, struct message *request)
@@ -96,10 +58,15 @@ static void continue_stopping(void *context)
     int64_t spent = clock_steady_ms() - process.stop_began_ms;
     if (spent >= STOP_GRACE_MS)
         road_cancel_all(gateway, NULL, "The job was stopped because the daemon is shutting down.");
-    if (spent < STOP_DEADLINE_MS && !(TAILQ_EMPTY(&gateway->actions) && server_is_flushed(&process.server)))
+    if (spent < STOP_DEADLINE_MS && !(TAILQ_EMPTY(&gateway->actions) && server_is_flushed(&process.server))) {
         timer_start(process.stop_timer, STOP_POLL_MS);
-    else
-        note("stop", &(value_t){.type = MSGPACK_OBJECT_MAP}, on_stop_recorded, NULL);
+        return;
+    }
+    AUTO_WRITER note = {0};
+    write_map(&note);
+    put_text(&note, "kind", "stop");
+    put_map(&note, "data");
+    store_submit(gateway->store, "note", &note, on_stop_recorded, NULL);
 }
 
 static void stop(void *owner, struct message *request)

@@ -39,6 +39,7 @@ void action_free(struct action *action)
     timer_free(action->patience);
     document_free(&action->request);
     document_free(&action->verdict);
+    document_free(&action->shortfall);
     document_free(&action->receipt);
     document_free(&action->report);
     screen_tally_free(&action->tally);

@@ -37,6 +37,8 @@ struct action {
     const value_t *decision;
     /* Why the policy failed. It is for the admin; the agent is not told. */
     char *policy_failure;
+    /* The store's answer, if it found a quota exceeded. */
+    struct document shortfall;
     /* From the deciding revision, whatever is reloaded later. */
     struct screen_tally tally;
     struct writer envelope;

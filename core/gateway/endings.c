@@ -31,9 +31,24 @@ void endings_from_verdict(struct action *action, struct message *verdict)
     action->decision = decision;
     action->verdict = verdict->document;
     verdict->document = (struct document){0};
-    if (!allowed)
-        action_end_as(action, "denied", field_text(decision, "code"), "%s",
+    bool asks = field_is(decision, "decision", "ask");
+    if (asks && !action->only_decides)
+        action_end_as(action, "denied", "approval_unavailable",
+                      "This call needs a person's approval, which this daemon cannot ask for.");
+    else if (!allowed)
+        action_end_as(action, asks ? "pending" : "denied", field_text(decision, "code"), "%s",
                       field_bytes(decision, "message").data);
+}
+
+void endings_from_shortfall(struct action *action, const value_t *shortfall)
+{
+    const value_t *quota =
+        value_at(field(action->decision, "quotas"), (size_t)field_int(shortfall, "exceeded", 0));
+    long long seconds = field_int(shortfall, "retry_after", 0);
+    AUTO_FREE char *retry = seconds ? string_format("in %lld s", seconds) : string_copy("when one has ended");
+    document_copy(&action->shortfall, shortfall);
+    action_end_as(action, "denied", "quota_exceeded", "%s; try again %s.", field_bytes(quota, "message").data,
+                  retry);
 }
 
 void endings_from_withdrawal(struct action *action)

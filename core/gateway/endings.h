@@ -8,6 +8,8 @@
 
 /* Takes the policy's reply over. Leaves the ending unset only for a clear allow. */
 void endings_from_verdict(struct action *action, struct message *verdict);
+/* `shortfall` is the store's answer to an admission that exceeds a quota. */
+void endings_from_shortfall(struct action *action, const value_t *shortfall);
 /* For a job that was cancelled before it started. */
 void endings_from_withdrawal(struct action *action);
 void endings_from_report(struct action *action);

@@ -28,13 +28,19 @@ void records_envelope(struct action *action)
     writer_finish(body);
 }
 
-static void put_screened(struct screen_tally *tally, struct writer *writer, const value_t *map,
+/* Returns whether screening changed the field. */
+static bool put_screened(struct screen_tally *tally, struct writer *writer, const value_t *map,
                          const char *key)
 {
     if (!field(map, key))
-        return;
+        return false;
     write_text(writer, key);
-    screen_value(tally, field(map, key), writer);
+    return screen_value(tally, field(map, key), writer);
+}
+
+static const char *final_decision(const struct action *action)
+{
+    return !action->ending.status ? "allow" : strcmp(action->ending.status, "pending") == 0 ? "ask" : "deny";
 }
 
 static void put_ending(const struct action *action, struct writer *writer)
@@ -49,12 +55,13 @@ void records_bare_result(struct action *action)
     writer_free(result);
     write_map(result);
     if (action->only_decides) {
-        put_text(result, "decision", action->ending.status ? "deny" : "allow");
+        put_text(result, "decision", final_decision(action));
         put_text(result, "code", action->ending.code);
     } else {
         put_ending(action, result);
     }
     put_text(result, "message", action->ending.message);
+    put_fields(result, &action->shortfall.root, "retry_after", NULL);
 }
 
 static void put_decision(const struct action *action, struct screen_tally *tally, struct writer *data)
@@ -64,7 +71,8 @@ static void put_decision(const struct action *action, struct screen_tally *tally
     put_screened(tally, data, &action->request.root, "capability");
     put_screened(tally, data, &action->request.root, "correlation_id");
     put_screened(tally, data, action->decision, "target");
-    put_text(data, "decision", action->ending.status ? "deny" : "allow");
+    put_text(data, "decision", final_decision(action));
+    put_fields(data, &action->shortfall.root, "used", NULL);
     put_text(data, "code", action->ending.code);
     put_text(data, "revision", action->revision);
     put_fields(data, action->decision, "effect", "rules", NULL);
@@ -77,12 +85,29 @@ static void put_decision(const struct action *action, struct screen_tally *tally
     put_fields(data, walls, "landlock", NULL);
 }
 
+/* What the policy and the counters said, which a replay is held against. The daemon may have denied the
+ * call for reasons of its own. */
+static void put_verdict(const struct action *action, struct writer *request)
+{
+    put_map(request, "verdict");
+    if (action->decision && !action->shortfall.zone) {
+        put_fields(request, action->decision, "decision", "code", NULL);
+    } else {
+        put_text(request, "decision", "deny");
+        put_text(request, "code", action->decision ? "quota_exceeded" : "policy_error");
+    }
+    write_end(request);
+}
+
 /* An agent may put a secret in its arguments, so they are screened like output. */
 static void put_request(const struct action *action, struct screen_tally *tally, struct writer *request)
 {
     put_int(request, "time", action->received_wall_ms / SECOND_MS);
-    put_screened(tally, request, &action->request.root, "args");
-    put_screened(tally, request, &action->request.root, "key");
+    bool redacted = put_screened(tally, request, &action->request.root, "args");
+    redacted |= put_screened(tally, request, &action->request.root, "key");
+    redacted |= put_screened(tally, request, &action->request.root, "capability");
+    put_bool(request, "redacted", redacted);
+    put_verdict(action, request);
     put_screened(tally, request, &action->request.root, "intent");
     put_screened(tally, request, action->decision, "job");
     put_fields(request, action->decision, "workspaces", "labels", NULL);
@@ -108,7 +133,7 @@ static struct digest fingerprint(const struct action *action)
     return crypto_hash(writer_finish(&request));
 }
 
-void records_admission(struct action *action, bool checks_key, struct writer *admission)
+void records_admission(struct action *action, bool is_first_try, struct writer *admission)
 {
     AUTO_TALLY tally;
     screen_tally_begin(&tally, action->tally.screen);
@@ -122,7 +147,9 @@ void records_admission(struct action *action, bool checks_key, struct writer *ad
     put_map(admission, "request");
     put_request(action, &tally, admission);
     write_end(admission);
-    if (checks_key && field(&action->request.root, "key")) {
+    if (is_first_try && !field_is(action->decision, "decision", "deny"))
+        put_fields(admission, action->decision, "quotas", NULL);
+    if (is_first_try && !action->only_decides && field(&action->request.root, "key")) {
         struct digest key = crypto_hash(field_bytes(&action->request.root, "key")),
                       request = fingerprint(action);
         put_binary(admission, "key", digest_span(&key));

@@ -9,8 +9,9 @@ void records_question(const struct action *action, struct writer *question);
 /* Fills action->envelope with the body of the job's envelope. */
 void records_envelope(struct action *action);
 
-/* The input of the store's `admit`. A denied action also gets its result here. */
-void records_admission(struct action *action, bool checks_key, struct writer *admission);
+/* The input of the store's `admit`. A denied action also gets its result here. A second try records the
+ * denial that the first one caused, and checks no key or quota. */
+void records_admission(struct action *action, bool is_first_try, struct writer *admission);
 
 /* The input of the store's `finish`; fills action->result. */
 void records_outcome(struct action *action, struct writer *outcome);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "gateway/abandon.h"
 #include "gateway/endings.h"
 #include "gateway/execution.h"
 #include "gateway/export.h"
@@ -16,7 +17,7 @@
 #define QUEUE_PATIENCE_MS (300 * SECOND_MS)
 
 static revision_reply_fn on_verdict;
-static void admit(struct action *action, bool checks_key);
+static void admit(struct action *action, bool is_first_try);
 static store_done_fn on_admitted;
 static void join(struct action *retry, const char *id);
 static void await_turn(struct action *action);
@@ -53,12 +54,23 @@ static void check_capacity(struct action *action)
 {
     struct gateway *gateway = action->gateway;
     const char *problem = field_text(&gateway->walls.root, "problem");
+    const value_t *job = field(action->decision, "job");
     if (gateway->stopping || action->cancellation)
         action_end_as(action, "denied", "stopped", "%s",
                       action->cancellation ? action->cancellation : ENDING_DAEMON_STOPS);
     else if (problem)
         action_end_as(action, "denied", "isolation_unavailable", "This host cannot make a sandbox: %s.",
                       problem);
+    else if (!field_is(job, "isolation", "namespace"))
+        action_end_as(action, "denied", "isolation_unavailable",
+                      "The job needs %s isolation, which this daemon cannot give.",
+                      field_bytes(job, "isolation").data);
+    else if (value_count(field(job, "credentials")) > 0)
+        action_end_as(action, "denied", "credential_unavailable",
+                      "The job needs a credential, which this daemon cannot give.");
+    else if (value_count(field(job, "egress")) > 0)
+        action_end_as(action, "denied", "egress_unavailable",
+                      "The job needs the network, which this daemon cannot give.");
     else if (!fair_has_room(&gateway->jobs, action->caller.agent, gateway->most_queued_per_agent,
                             MOST_QUEUED_JOBS))
         action_end_as(action, "denied", "overloaded",
@@ -80,14 +92,14 @@ static void on_verdict(void *context, struct revision *revision, struct message 
         action->turn = (struct fair_ticket){.on_granted = execute, .context = action};
         fair_enter(&action->gateway->jobs, action->caller.agent, &action->turn);
     }
-    admit(action, !action->only_decides);
+    admit(action, true);
 }
 
 /* A key is looked up whatever the verdict, so a retry gets its first answer even after a reload. */
-static void admit(struct action *action, bool checks_key)
+static void admit(struct action *action, bool is_first_try)
 {
     AUTO_WRITER admission = {0};
-    records_admission(action, checks_key, &admission);
+    records_admission(action, is_first_try, &admission);
     store_submit(action->gateway->store, "admit", &admission, on_admitted, action);
 }
 
@@ -106,6 +118,10 @@ static void on_admitted(void *context, const value_t *output, const char *failur
         fair_leave(&action->gateway->jobs, &action->turn);
         action_end_as(action, "denied", "key_conflict",
                       "This key was used for a different call; choose a new key.");
+        admit(action, false);
+    } else if (field(output, "exceeded")) {
+        fair_leave(&action->gateway->jobs, &action->turn);
+        endings_from_shortfall(action, output);
         admit(action, false);
     } else if (action->ending.status || action->only_decides) {
         reply(action, field(output, "receipt"));
@@ -220,6 +236,7 @@ static void on_recorded(void *context, const value_t *output, const char *failur
     if (failure) {
         end_unrecorded(action, failure);
         records_bare_result(action);
+        abandon_action(action->gateway, action->id);
     }
     reply(action, failure ? &action->receipt.root : field(output, "receipt"));
 }

@@ -1,5 +1,6 @@
 #include "monitor/bundle.h"
 
+#include "base/embedded.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/utf8.h"
@@ -17,6 +18,7 @@
 
 struct reading {
     struct writer files;
+    struct writer tests;
     struct writer linked;
     size_t linked_count;
     const char *folder;
@@ -44,7 +46,7 @@ static int add_file(struct reading *reading, const struct walk_entry *entry, con
     if (++reading->count > MAX_FILES || reading->size > MAX_TOTAL_SIZE)
         return error_set(error, "a policy may have at most %d files and %zu MiB", MAX_FILES,
                          MAX_TOTAL_SIZE / MIB);
-    put_string(&reading->files, path, buffer_span(&content));
+    put_string(ends_with(path, "_test.lua") ? &reading->tests : &reading->files, path, buffer_span(&content));
     return 0;
 }
 
@@ -96,7 +98,7 @@ static enum walk_step visit(void *context, const struct walk_entry *entry, struc
         return WALK_FAILED;
     if (S_ISDIR(status.st_mode))
         return follow_link(reading, entry, path, error) < 0 ? WALK_FAILED : WALK_PASS;
-    if (!ends_with(path, ".lua") || ends_with(path, "_test.lua"))
+    if (!ends_with(path, ".lua"))
         return WALK_PASS;
     if (found < 0)
         return error_errno(error, "open %s", path);
@@ -125,24 +127,49 @@ int bundle_read(const char *folder, struct document *bundle, struct error *error
         return error_errno(error, "open the policy folder %s", folder);
     struct reading reading = {.prefix = "", .folder = real};
     write_map(&reading.files);
+    write_map(&reading.tests);
     write_array(&reading.linked);
     int result = walk_folder(&reading, fd, error);
     AUTO_WRITER files = reading.files;
+    AUTO_WRITER tests = reading.tests;
     AUTO_WRITER linked = reading.linked;
     if (result < 0)
         return error_wrap(error, "policy folder %s", folder);
     if (reading.count == 0)
         return error_set(error, "the policy folder %s has no .lua file; `lunette init` writes a first one",
                          folder);
+    for (const struct embedded_file *plugin = embedded_plugins; plugin->path; plugin++) {
+        AUTO_FREE char *path = string_format(BUNDLE_SHIPPED "%s", plugin->path);
+        put_string(&files, path, plugin->content);
+    }
     struct digest revision = crypto_hash(writer_finish(&files));
     AUTO_WRITER whole = {0};
     write_map(&whole);
     put_text(&whole, "folder", real);
     put_text(&whole, "revision", digest_hex(&revision).text);
     put_encoded(&whole, "files", writer_finish(&files));
+    put_encoded(&whole, "tests", writer_finish(&tests));
     put_encoded(&whole, "linked", writer_finish(&linked));
     writer_decode(&whole, bundle);
     return 0;
+}
+
+void bundle_write_stored(const value_t *bundle, struct writer *writer)
+{
+    write_map(writer);
+    put_fields(writer, bundle, "folder", "revision", "files", "linked", NULL);
+    write_end(writer);
+}
+
+int bundle_decode(struct span bytes, struct document *bundle, struct error *error)
+{
+    AUTO_WRITER files = {0};
+    bool decoded = document_decode(bundle, bytes, error) == 0;
+    write_value(&files, field(&bundle->root, "files"));
+    struct digest revision = crypto_hash(writer_finish(&files));
+    return decoded && field_is(&bundle->root, "revision", digest_hex(&revision).text)
+               ? 0
+               : error_set(error, "the stored revision is damaged");
 }
 
 static struct span line_of(struct span source, int64_t number)
@@ -162,7 +189,9 @@ void bundle_write_problems(const value_t *bundle, const value_t *problems, struc
     write_array(writer);
     for (size_t i = 0; i < value_count(problems); i++) {
         const value_t *problem = value_at(problems, i);
-        struct span source = field_bytes(field(bundle, "files"), field_text_or(problem, "file", ""));
+        const char *file = field_text_or(problem, "file", "");
+        struct span source =
+            field_bytes(field(bundle, ends_with(file, "_test.lua") ? "tests" : "files"), file);
         if (span_equal(span_slice(source, 0, 3), span_of("\xEF\xBB\xBF")))
             source = span_slice(source, 3, SIZE_MAX);
         struct span line = span_slice(line_of(source, field_int(problem, "line", 0)), 0, MAX_SHOWN_SOURCE);
@@ -183,6 +212,7 @@ void bundle_format_problems(const value_t *problems, struct buffer *text)
             utf8_escape(text, field_bytes(problem, "file"), false);
             buffer_format(text, ":%lld: ", line);
         }
+        buffer_add(text, span_of(field(problem, "warning") ? "warning: " : ""));
         utf8_escape(text, field_bytes(problem, "message"), false);
         if (field_bytes(problem, "source").size > 0) {
             buffer_format(text, "\n%5lld | ", line);

@@ -3,9 +3,16 @@
 
 #include "rpc/writer.h"
 
-/* The document is a map: `folder` (absolute), `revision`, `files` (relative path to content), and `linked`
+/* The document is a map: `folder` (absolute), `revision`, `files` and `tests` (path to content), and `linked`
  * (where its links lead, outside the folder). */
 int bundle_read(const char *folder, struct document *bundle, struct error *error);
+
+/* The shipped plugins are among the files, under this prefix, so a revision names all that it can load. */
+#define BUNDLE_SHIPPED "/lunette/"
+
+/* A stored bundle has no tests. Decoding checks the files against the revision. */
+void bundle_write_stored(const value_t *bundle, struct writer *writer);
+int bundle_decode(struct span bytes, struct document *bundle, struct error *error);
 
 /* Writes an array of a load's problems, each with the `source` of its line added. */
 void bundle_write_problems(const value_t *bundle, const value_t *problems, struct writer *writer);

@@ -11,12 +11,15 @@ struct evaluator {
     struct message loaded;
 };
 
-/* Succeeds also when the policy has problems. A zeroed evaluator may be closed. */
-int evaluator_open(struct evaluator *evaluator, const value_t *bundle, struct error *error);
+/* Succeeds also when the policy has problems. With `runs_tests`, a test that fails is one. A zeroed
+ * evaluator may be closed. */
+int evaluator_open(struct evaluator *evaluator, const value_t *bundle, bool runs_tests, struct error *error);
 void evaluator_close(struct evaluator *evaluator);
 
-/* `reply` may be a failure, which is the policy's. An error is the worker's. */
 int evaluator_ask(struct evaluator *evaluator, const char *question, struct span body, struct message *reply,
                   struct error *error);
+/* The two halves of that, for a caller who has other work to do in between. */
+int evaluator_send(struct evaluator *evaluator, const char *question, struct span body, struct error *error);
+int evaluator_receive(struct evaluator *evaluator, struct message *reply, struct error *error);
 
 #define AUTO_EVALUATOR AUTO(evaluator_close) struct evaluator

@@ -4,7 +4,10 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "monitor/bundle.h"
+#include "monitor/differences.h"
 #include "monitor/evaluator.h"
+#include "monitor/pin.h"
+#include "monitor/watch.h"
 #include "rpc/loop.h"
 
 #include <signal.h>
@@ -23,6 +26,7 @@ struct load {
     /* Only a reload has a bundle of its own. */
     struct document bundle;
     struct document answer;
+    struct document replay;
     pid_t pid;
     struct channel *worker;
 };
@@ -36,6 +40,8 @@ struct loads {
     struct monitor *monitor;
     void (*in_force)(struct monitor *monitor, const char *failure);
     struct document bundle;
+    struct document manifest;
+    bool is_reverted;
     pid_t current_pid;
     LIST_HEAD(, policy_worker) workers;
     TAILQ_HEAD(, load) waiting;
@@ -61,6 +67,7 @@ static void load_free(struct load *load)
     document_free(&load->request);
     document_free(&load->bundle);
     document_free(&load->answer);
+    document_free(&load->replay);
     free(load);
 }
 
@@ -88,6 +95,30 @@ static void log_problems(const value_t *bundle, const value_t *problems)
     file_write_all(STDERR_FILENO, buffer_span(&text));
 }
 
+/* Makes a reload's revision the current one, and puts what that changes into the open map. */
+static void adopt(struct loads *loads, struct load *load, struct writer *reply)
+{
+    const value_t *manifest = field(&load->answer.root, "manifest"), *replay = &load->replay.root;
+    struct error error;
+    differences_put(&loads->manifest.root, manifest, reply);
+    put_fields(reply, &load->answer.root, "tests", NULL);
+    put_value(reply, "replay", replay);
+    document_free(&loads->manifest);
+    document_copy(&loads->manifest, manifest);
+    document_free(&loads->bundle);
+    loads->bundle = load->bundle;
+    load->bundle = (struct document){0};
+    loads->is_reverted = field(&load->request.root, "bundle") != NULL;
+    log_line("%s: revision %.12s; %zu of %lld recent decisions would change",
+             loads->is_reverted ? "reverted" : "reloaded", loads_revision(loads),
+             value_count(field(replay, "changes")), (long long)field_int(replay, "replayed", 0));
+    if (pin_write(loads->monitor->paths.state, loads->is_reverted ? &loads->bundle.root : NULL, &error) == 0)
+        return;
+    error_prepend(&error, "a restart would not keep this revision");
+    log_line("warning: %s", error.text);
+    put_text(reply, "warning", error.text);
+}
+
 static void report_reload(struct loads *loads, struct load *load, const char *failure)
 {
     const value_t *problems = field(&load->answer.root, "problems");
@@ -101,10 +132,7 @@ static void report_reload(struct loads *loads, struct load *load, const char *fa
         log_line("reload refused, and revision %.12s stays: %s", loads_revision(loads), failure);
         put_text(&reply, "refusal", failure);
     } else {
-        document_free(&loads->bundle);
-        loads->bundle = load->bundle;
-        load->bundle = (struct document){0};
-        log_line("reloaded: revision %.12s", loads_revision(loads));
+        adopt(loads, load, &reply);
     }
     put_text(&reply, "revision", loads_revision(loads));
     if (load->ticket)
@@ -136,8 +164,10 @@ static void conclude(struct loads *loads, const char *failure)
 static void on_offer_answered(void *context, struct message *reply)
 {
     struct loads *loads = context;
-    if (loads->active)
-        conclude(loads, reply->kind == MESSAGE_FAILURE ? reply->name : NULL);
+    if (!loads->active)
+        return;
+    document_copy(&loads->active->replay, reply->body);
+    conclude(loads, reply->kind == MESSAGE_FAILURE ? reply->name : NULL);
 }
 
 static void offer(struct loads *loads, struct load *load)
@@ -150,7 +180,14 @@ static void offer(struct loads *loads, struct load *load)
     put_fields(&body, &load->answer.root, "manifest", NULL);
     put_int(&body, "pid", load->pid);
     if (load->purpose != PURPOSE_NEW_WORKER) {
+        AUTO_WRITER stored = {0};
+        bool reverts = load->purpose == PURPOSE_RELOAD ? field(&load->request.root, "bundle") != NULL
+                                                       : loads->is_reverted;
+        bundle_write_stored(bundle, &stored);
+        put_binary(&body, "bundle", writer_finish(&stored));
+        put_bool(&body, "replays", load->purpose == PURPOSE_RELOAD);
         put_map(&body, "evidence");
+        put_bool(&body, "reverted", reverts);
         put_fields(&body, bundle, "revision", NULL);
         put_text(&body, "previous", load->purpose == PURPOSE_RELOAD ? loads_revision(loads) : NULL);
         put_text(&body, "actor", field_text_or(&load->request.root, "actor", "start"));
@@ -158,6 +195,11 @@ static void offer(struct loads *loads, struct load *load)
     fd_list_add(&socket, channel_release(load->worker));
     load->worker = NULL;
     channel_call(loads->monitor->gateway, "policy", writer_finish(&body), &socket, on_offer_answered, loads);
+}
+
+static const char *refusal_of(const value_t *loaded)
+{
+    return field(loaded, "tests") ? "the policy fails its tests" : "the policy has errors";
 }
 
 static void on_loaded(void *context, struct message *reply)
@@ -169,16 +211,29 @@ static void on_loaded(void *context, struct message *reply)
     if (reply->kind == MESSAGE_FAILURE)
         conclude(loads, reply->name);
     else if (!field(reply->body, "manifest"))
-        conclude(loads, "the policy has errors");
+        conclude(loads, refusal_of(reply->body));
     else
         offer(loads, loads->active);
+}
+
+static int find_bundle(struct loads *loads, struct load *load, struct error *error)
+{
+    const value_t *request = &load->request.root;
+    if (field(request, "bundle"))
+        return bundle_decode(field_bytes(request, "bundle"), &load->bundle, error);
+    if (bundle_read(loads->monitor->paths.policy_folder, &load->bundle, error) < 0)
+        return -1;
+    const char *expected = field_text_or(request, "expect", ""),
+               *found = field_text(&load->bundle.root, "revision");
+    if (strncasecmp(found, expected, strlen(expected)) != 0)
+        return error_set(error, "the folder holds revision %s, not the expected %s", found, expected);
+    return 0;
 }
 
 static int start(struct loads *loads, struct load *load, struct error *error)
 {
     struct worker spawned;
-    if (load->purpose == PURPOSE_RELOAD &&
-        bundle_read(loads->monitor->paths.policy_folder, &load->bundle, error) < 0)
+    if (load->purpose == PURPOSE_RELOAD && find_bundle(loads, load, error) < 0)
         return -1;
     if (spawn_worker("policy", &spawned, error) < 0)
         return -1;
@@ -188,7 +243,8 @@ static int start(struct loads *loads, struct load *load, struct error *error)
     load->worker = channel_new(loads->monitor->loop, spawned.socket, NULL, NULL, NULL);
     AUTO_WRITER body = {0};
     write_value(&body, bundle_of(loads, load));
-    channel_call(load->worker, "load", writer_finish(&body), NULL, on_loaded, loads);
+    channel_call(load->worker, load->purpose == PURPOSE_RELOAD ? "load_and_test" : "load",
+                 writer_finish(&body), NULL, on_loaded, loads);
     timer_start(loads->deadline, LOAD_TIMEOUT_MS);
     return 0;
 }
@@ -213,6 +269,29 @@ static void on_overdue(void *context)
         loads_kill_worker(loads, loads->active->pid);
 }
 
+static void on_folder_changed(void *loads)
+{
+    loads_reload_for(loads, "watch");
+}
+
+static int open_first(struct loads *loads, struct error *error)
+{
+    AUTO_EVALUATOR evaluator = {0};
+    if (pin_read(loads->monitor->options.listening.state, &loads->bundle, error) < 0)
+        return -1;
+    loads->is_reverted = loads->bundle.zone != NULL;
+    if (loads->is_reverted)
+        log_line("a revert holds, so the policy folder is not read until the next reload");
+    else if (bundle_read(loads->monitor->paths.policy_folder, &loads->bundle, error) < 0)
+        return -1;
+    if (evaluator_open(&evaluator, &loads->bundle.root, true, error) < 0)
+        return -1;
+    const value_t *manifest = field(evaluator.loaded.body, "manifest");
+    log_problems(&loads->bundle.root, field(evaluator.loaded.body, "problems"));
+    document_copy(&loads->manifest, manifest);
+    return manifest ? 0 : error_set(error, "%s", refusal_of(evaluator.loaded.body));
+}
+
 int loads_open(struct monitor *monitor, void (*in_force)(struct monitor *monitor, const char *failure),
                struct error *error)
 {
@@ -221,12 +300,12 @@ int loads_open(struct monitor *monitor, void (*in_force)(struct monitor *monitor
     TAILQ_INIT(&loads->waiting);
     loads->next = timer_new(monitor->loop, start_next, loads);
     loads->deadline = timer_new(monitor->loop, on_overdue, loads);
-    AUTO_EVALUATOR evaluator = {0};
-    if (bundle_read(monitor->paths.policy_folder, &loads->bundle, error) < 0 ||
-        evaluator_open(&evaluator, &loads->bundle.root, error) < 0)
+    if (open_first(loads, error) < 0)
         return -1;
-    log_problems(&loads->bundle.root, field(evaluator.loaded.body, "problems"));
-    return field(evaluator.loaded.body, "manifest") ? 0 : error_set(error, "the policy has errors");
+    if (monitor->options.watches)
+        watch_start(monitor->loop, monitor->paths.policy_folder,
+                    loads->is_reverted ? NULL : &loads->bundle.root, on_folder_changed, loads);
+    return 0;
 }
 
 void loads_supply_gateway(struct loads *loads)
@@ -244,6 +323,16 @@ void loads_reload(struct loads *loads, const value_t *request, int64_t ticket)
     struct load *load = enqueue(loads, PURPOSE_RELOAD);
     load->ticket = ticket;
     document_copy(&load->request, request);
+}
+
+void loads_reload_for(struct loads *loads, const char *actor)
+{
+    AUTO_WRITER writer = {0};
+    AUTO_DOCUMENT request = {0};
+    write_map(&writer);
+    put_text(&writer, "actor", actor);
+    writer_decode(&writer, &request);
+    loads_reload(loads, &request.root, 0);
 }
 
 void loads_abandon(struct loads *loads)

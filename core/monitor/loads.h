@@ -4,7 +4,8 @@
 
 #include "monitor/monitor.h"
 
-/* Checks the folder as it is now, which becomes the current revision. Reports problems itself. */
+/* Checks and tests the folder, or a revert that still holds, as the first revision. Reports problems itself.
+ */
 int loads_open(struct monitor *monitor, void (*in_force)(struct monitor *monitor, const char *failure),
                struct error *error);
 
@@ -13,8 +14,11 @@ void loads_supply_gateway(struct loads *loads);
 /* Ends every load and worker, when the gateway is gone. */
 void loads_abandon(struct loads *loads);
 
-/* Reads the folder again. `ticket` is the id of the gateway's request, or 0 for a signal. */
+/* Reads the folder again, or reverts to the request's `bundle`. `ticket` is the id of the gateway's request.
+ */
 void loads_reload(struct loads *loads, const value_t *request, int64_t ticket);
+/* A reload that nobody waits for. */
+void loads_reload_for(struct loads *loads, const char *actor);
 
 /* Replaces the worker if it was the current one. */
 void loads_worker_ended(struct loads *loads, pid_t pid);

@@ -224,23 +224,14 @@ static void stop(struct monitor *monitor)
     timer_start(timer_new(monitor->loop, on_stop_overdue, monitor), STOP_TIMEOUT_MS);
 }
 
-static void reload_on_signal(struct monitor *monitor)
-{
-    AUTO_WRITER writer = {0};
-    AUTO_DOCUMENT request = {0};
-    write_map(&writer);
-    put_text(&writer, "actor", "SIGHUP");
-    writer_decode(&writer, &request);
-    loads_reload(monitor->loads, &request.root, 0);
-}
-
-static void on_signal(evutil_socket_t number, short events, void *monitor)
+static void on_signal(evutil_socket_t number, short events, void *context)
 {
     (void)events;
+    struct monitor *monitor = context;
     if (number == SIGCHLD)
         reap(monitor);
     else if (number == SIGHUP)
-        reload_on_signal(monitor);
+        loads_reload_for(monitor->loads, "SIGHUP");
     else
         stop(monitor);
 }

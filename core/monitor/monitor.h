@@ -11,6 +11,7 @@ struct monitor_options {
     int64_t max_jobs;
     int64_t max_queued;
     bool strict;
+    bool watches;
 };
 
 struct monitor {

@@ -12,6 +12,7 @@
 
 #define MAX_FRAMES 250
 #define MATCH_STEP_LIMIT 5000000
+#define MAX_PRINTED (64 * KIB)
 #define MAX_ISOLATED_RESULT (256 * KIB)
 
 static struct span check_span(lua_State *lua, int index)
@@ -136,9 +137,14 @@ bool host_policy_frame(lua_State *lua, lua_Debug *frame)
 
 static int host_location(lua_State *lua)
 {
-    lua_Debug frame;
+    lua_Debug frame, outer;
     if (!host_policy_frame(lua, &frame))
         return 0;
+    for (int level = 0; lua_toboolean(lua, 1) && level < MAX_FRAMES && lua_getstack(lua, level, &outer);
+         level++) {
+        if (lua_getinfo(lua, "Sl", &outer) && outer.source[0] == '@')
+            frame = outer;
+    }
     lua_pushstring(lua, frame.source + 1);
     lua_pushinteger(lua, frame.currentline);
     return 2;
@@ -152,12 +158,71 @@ static int host_map(lua_State *lua)
     return 1;
 }
 
+/* Outside the arena, so that it outlasts the undoing of a rule and the end of a budget. */
+static struct {
+    bool kept;
+    size_t size;
+    char text[MAX_PRINTED];
+} prints;
+
+void host_keep_prints(void)
+{
+    prints.kept = true;
+    prints.size = 0;
+}
+
+struct span host_take_prints(void)
+{
+    prints.kept = false;
+    return (struct span){prints.text, prints.size};
+}
+
+static int host_print(lua_State *lua)
+{
+    struct span line = check_span(lua, 1);
+    if (prints.kept && line.size < sizeof prints.text - prints.size) {
+        memcpy(prints.text + prints.size, line.data, line.size);
+        prints.text[prints.size + line.size] = '\n';
+        prints.size += line.size + 1;
+    }
+    return 0;
+}
+
+static int host_inspect(lua_State *lua)
+{
+    lua_Debug function;
+    luaL_checktype(lua, 1, LUA_TFUNCTION);
+    lua_pushvalue(lua, 1);
+    if (!lua_getinfo(lua, ">S", &function) || function.source[0] != '@')
+        return 0;
+    lua_pushstring(lua, function.source + 1);
+    lua_pushinteger(lua, function.linedefined);
+    lua_pushinteger(lua, function.lastlinedefined);
+    lua_newtable(lua);
+    const char *name;
+    for (int index = 1; (name = lua_getupvalue(lua, 1, index)); index++)
+        lua_setfield(lua, -2, name);
+    return 4;
+}
+
+/* FNV-1a. */
+static int host_hash(lua_State *lua)
+{
+    struct span text = check_span(lua, 1);
+    uint64_t hash = UINT64_C(14695981039346656037);
+    for (size_t i = 0; i < text.size; i++)
+        hash = (hash ^ (unsigned char)text.data[i]) * UINT64_C(1099511628211);
+    lua_pushfstring(lua, "%I", (lua_Integer)(hash >> 1));
+    return 1;
+}
+
 int host_open(lua_State *lua)
 {
     static const luaL_Reg functions[] = {
         {"glob", host_glob},         {"path", host_path},       {"url", host_url},
         {"compile", host_compile},   {"matches", host_matches}, {"isolated", host_isolated},
-        {"location", host_location}, {"map", host_map},         {NULL, NULL}};
+        {"location", host_location}, {"map", host_map},         {"print", host_print},
+        {"inspect", host_inspect},   {"hash", host_hash},       {NULL, NULL}};
     contexts.memory = pcre2_general_context_create(pcre_allocate, pcre_free, NULL);
     contexts.compile = pcre2_compile_context_create(contexts.memory);
     contexts.match = pcre2_match_context_create(contexts.memory);

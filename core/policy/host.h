@@ -2,6 +2,8 @@
  * They allocate only in the arena, because a budget may end a call at any instruction. */
 #pragma once
 
+#include "base/buffer.h"
+
 #include <lua.h>
 #include <stdbool.h>
 
@@ -9,3 +11,7 @@ int host_open(lua_State *lua);
 
 /* Finds the innermost running function that a policy's author wrote. Returns false if there is none. */
 bool host_policy_frame(lua_State *lua, lua_Debug *frame);
+
+/* What the policy prints between these two calls is kept, up to a limit. The text lasts until the next. */
+void host_keep_prints(void);
+struct span host_take_prints(void);

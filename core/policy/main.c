@@ -2,15 +2,12 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "confine/workers.h"
-#include "policy/vm.h"
+#include "policy/questions.h"
 #include "rpc/wire.h"
 #include "rpc/worker.h"
-#include "screen/screen.h"
 
-static const struct budget load_budget = {.instructions = 200000000, .memory = 128 * MIB, .time_ms = 5000};
-static const struct budget decision_budget = {.instructions = 10000000, .memory = 64 * MIB, .time_ms = 200};
-
-static bool loaded;
+/* Set once a revision has loaded. */
+static struct screen *loaded_screen;
 
 static void write_problem(struct writer *problems, const char *file, int64_t line, const char *message)
 {
@@ -21,100 +18,116 @@ static void write_problem(struct writer *problems, const char *file, int64_t lin
     write_end(problems);
 }
 
-static void write_rule_problem(struct writer *problems, const value_t *rule, struct error *error)
+static void write_problem_of(struct writer *problems, const char *kind, const value_t *declared,
+                             const char *text)
 {
-    error_prepend(error, "redact \"%s\"", field_text_or(rule, "name", ""));
-    write_problem(problems, field_text(rule, "file"), field_int(rule, "line", 0), error->text);
+    AUTO_FREE char *message = string_format("%s \"%s\": %s", kind, field_text_or(declared, "name", ""), text);
+    write_problem(problems, field_text(declared, "file"), field_int(declared, "line", 0), message);
 }
 
 /* The gateway compiles the same rules, and must never be handed a revision that it cannot. */
-static size_t check_redact_rules(const value_t *rules, struct writer *problems)
+static struct screen *compile_screen(const value_t *rules, struct writer *problems)
 {
     struct error error;
-    size_t count = 0, culprit = 0;
+    bool sound = true;
     for (size_t i = 0; i < value_count(rules); i++) {
         if (screen_check_pattern(field_bytes(value_at(rules, i), "find"), &error) < 0) {
-            write_rule_problem(problems, value_at(rules, i), &error);
-            count++;
+            write_problem_of(problems, "redact", value_at(rules, i), error.text);
+            sound = false;
         }
     }
-    struct screen *screen = count ? NULL : screen_compile(rules, &culprit, &error);
-    if (!screen && count++ == 0)
-        write_rule_problem(problems, value_at(rules, culprit), &error);
-    screen_release(screen);
-    return count;
+    size_t culprit = 0;
+    struct screen *screen = sound ? screen_compile(rules, &culprit, &error) : NULL;
+    if (sound && !screen)
+        write_problem_of(problems, "redact", value_at(rules, culprit), error.text);
+    return screen;
+}
+
+/* Returns how many tests there are, or -1 if any fails. */
+static int64_t run_tests(struct screen *screen, struct writer *problems)
+{
+    AUTO_WRITER writer = {0};
+    AUTO_DOCUMENT report = {0};
+    struct error error;
+    if (question_test(screen, &(value_t){.type = MSGPACK_OBJECT_MAP}, &writer, &error) < 0) {
+        write_problem(problems, NULL, 0, error.text);
+        return -1;
+    }
+    writer_decode(&writer, &report);
+    const value_t *tests = field(&report.root, "tests");
+    bool passed = true;
+    for (size_t i = 0; i < value_count(tests); i++) {
+        const value_t *failure = value_at(field(value_at(tests, i), "failures"), 0);
+        if (failure)
+            write_problem_of(problems, "test", value_at(tests, i), value_bytes(failure).data);
+        passed &= !failure;
+    }
+    return passed ? (int64_t)value_count(tests) : -1;
 }
 
 /* Answers with `problems`, and if there are none, with the `manifest`. */
-static int load(const value_t *bundle, struct writer *reply, struct vm_failure *failure)
+static void load(const value_t *bundle, bool with_tests, struct writer *reply)
 {
-    static bool tried;
-    if (tried)
-        return error_set(&failure->error, "a worker loads one revision only");
-    tried = true;
     AUTO_WRITER result = {0};
     AUTO_DOCUMENT outcome = {0};
+    struct vm_failure failure;
     write_map(reply);
     put_array(reply, "problems");
-    if (vm_run("load", bundle, load_budget, &result, failure) < 0) {
-        write_problem(reply, failure->file[0] ? failure->file : NULL, failure->line, failure->error.text);
-        return 0;
+    if (vm_run("load", bundle, budget_of_load, &result, &failure) < 0) {
+        write_problem(reply, failure.file[0] ? failure.file : NULL, failure.line, failure.error.text);
+        return;
     }
     writer_decode(&result, &outcome);
-    const value_t *problems = field(&outcome.root, "problems");
-    const value_t *manifest = field(&outcome.root, "manifest");
+    const value_t *problems = field(&outcome.root, "problems"), *manifest = field(&outcome.root, "manifest");
     for (size_t i = 0; i < value_count(problems); i++)
         write_value(reply, value_at(problems, i));
-    loaded = check_redact_rules(field(manifest, "redact"), reply) + value_count(problems) == 0;
+    struct screen *screen = compile_screen(field(manifest, "redact"), reply);
+    if (!screen || value_count(problems) > 0)
+        return;
+    vm_freeze();
+    int64_t passed = with_tests ? run_tests(screen, reply) : 0;
     write_end(reply);
-    if (loaded) {
-        put_value(reply, "manifest", manifest);
-        vm_freeze();
-    }
-    return 0;
-}
-
-static int ask(const char *function, const value_t *question, struct writer *reply,
-               struct vm_failure *failure)
-{
-    if (!loaded)
-        return error_set(&failure->error, "no policy is loaded");
-    if (vm_run(function, question, decision_budget, reply, failure) == 0)
-        return 0;
-    return failure->file[0] ? error_wrap(&failure->error, "%s:%d", failure->file, failure->line) : -1;
-}
-
-static int decide(const value_t *call, struct writer *reply, struct vm_failure *failure)
-{
-    return ask("decide", call, reply, failure);
-}
-
-static int capabilities(const value_t *caller, struct writer *reply, struct vm_failure *failure)
-{
-    return ask("capabilities", caller, reply, failure);
+    put_int(reply, "tests", passed);
+    if (passed < 0)
+        return;
+    put_value(reply, "manifest", manifest);
+    loaded_screen = screen;
 }
 
 static const struct {
     const char *name;
-    int (*answer)(const value_t *body, struct writer *reply, struct vm_failure *failure);
-} requests[] = {{"load", load}, {"decide", decide}, {"capabilities", capabilities}};
+    question_fn *answer;
+} questions[] = {{"decide", question_decide},      {"capabilities", question_capabilities},
+                 {"replay", question_replay},      {"explain", question_explain},
+                 {"test", question_test},          {"warnings", question_warnings},
+                 {"inventory", question_inventory}};
+
+/* The first request is "load", or "load_and_test". */
+static int answer(const struct message *request, struct writer *reply, struct error *error)
+{
+    static bool is_first = true;
+    if (is_first) {
+        is_first = false;
+        load(request->body, strcmp(request->name, "load_and_test") == 0, reply);
+        return 0;
+    }
+    for (size_t i = 0; loaded_screen && i < COUNT_OF(questions); i++) {
+        if (strcmp(questions[i].name, request->name) == 0)
+            return questions[i].answer(loaded_screen, request->body, reply, error);
+    }
+    return error_set(error, loaded_screen ? "there is no such question" : "no policy is loaded");
+}
 
 static int serve_one(struct wire *wire, struct error *error)
 {
     AUTO_MESSAGE request = {0};
     AUTO_WRITER reply = {0};
-    struct vm_failure failure = {.error = {"there is no such request"}};
     if (wire_receive(wire, &request, -1, error) < 0)
         return -1;
-    int outcome = -1;
-    for (size_t i = 0; i < COUNT_OF(requests); i++) {
-        if (strcmp(requests[i].name, request.name) == 0)
-            outcome = requests[i].answer(request.body, &reply, &failure);
-    }
-    if (outcome == 0)
+    if (answer(&request, &reply, error) == 0)
         wire_queue(wire, MESSAGE_REPLY, request.id, "", writer_finish(&reply), NULL);
     else
-        wire_queue(wire, MESSAGE_FAILURE, request.id, failure.error.text, span_of(""), NULL);
+        wire_queue(wire, MESSAGE_FAILURE, request.id, error->text, span_of(""), NULL);
     return wire_drain(wire, error);
 }
 

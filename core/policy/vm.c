@@ -1,10 +1,10 @@
 #include "policy/vm.h"
 
 #include "base/clock.h"
+#include "base/embedded.h"
 #include "base/memory.h"
 #include "policy/arena.h"
 #include "policy/convert.h"
-#include "policy/embedded.h"
 #include "policy/host.h"
 
 #include <lauxlib.h>
@@ -85,7 +85,7 @@ static int require_module(lua_State *lua)
     if (lua_getfield(lua, 2, name) != LUA_TNIL)
         return 1;
     const char *path = lua_pushfstring(lua, "lua/%s.lua", luaL_gsub(lua, name, ".", "/"));
-    const struct embedded_file *file = embedded_files;
+    const struct embedded_file *file = embedded_language;
     while (file->path && strcmp(file->path, path) != 0)
         file++;
     if (!file->path)

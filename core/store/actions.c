@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "store/evidence.h"
+#include "store/quotas.h"
 
 #define KEY_LIFETIME_MS (SECOND_MS * 3600 * 24)
 
@@ -28,11 +29,13 @@ static void put_payload(struct database *database, const struct stored_action *a
 }
 
 /* Starts a record's data, and leaves its map of payload digests open. */
-static void begin_data(struct writer *data, const value_t *input)
+static void begin_data(struct writer *data, const value_t *input, struct span used)
 {
     write_map(data);
     put_text(data, "action", field_text(input, "id"));
     put_all_fields(data, field(input, "data"));
+    if (used.size > 0)
+        put_encoded(data, "used", used);
     put_map(data, "payloads");
 }
 
@@ -64,14 +67,34 @@ static int64_t next_record_number(struct database *database)
     return query_next(&last) ? query_int(&last, 0) + 1 : 1;
 }
 
+/* What a job that is going to run takes. */
+static void claim(struct database *database, const value_t *input, int64_t number)
+{
+    if (field(input, "key"))
+        database_run(database, "INSERT INTO idempotency_keys VALUES (?, ?, ?, ?, ?)", "tbbii",
+                     field_text(input, "agent"), field_bytes(input, "key"), field_bytes(input, "fingerprint"),
+                     number, clock_wall_ms() + KEY_LIFETIME_MS);
+    quotas_charge(database, field(input, "quotas"), number);
+    /* To the second, so that a burst of calls rewrites the row once. */
+    database_run(database,
+                 "INSERT INTO last_uses VALUES (?1, ?2) ON CONFLICT DO UPDATE SET time = ?2 WHERE time <> ?2",
+                 "ti", field_text(field(input, "data"), "capability"),
+                 clock_wall_ms() / SECOND_MS * SECOND_MS);
+}
+
 void operation_admit(struct database *database, const value_t *input, struct writer *output)
 {
     if (field(input, "key") && find_key(database, input, output))
         return;
+    AUTO_WRITER used = {0};
+    if (field(input, "quotas") && !quotas_check(database, field(input, "quotas"), &used, output)) {
+        put_encoded(output, "used", writer_finish(&used));
+        return;
+    }
     const value_t *result = field(input, "result");
     struct stored_action action = {next_record_number(database), crypto_random_key()};
     AUTO_WRITER data = {0};
-    begin_data(&data, input);
+    begin_data(&data, input, writer_finish(&used));
     put_payload(database, &action, "request", field(input, "request"));
     put_digest(database, &action, "request", &data);
     if (result) {
@@ -82,10 +105,8 @@ void operation_admit(struct database *database, const value_t *input, struct wri
     database_run(database, "INSERT INTO actions SELECT ?, ?, ?, chain, epoch, nullif(?, 0), ? FROM node",
                  "ittib", action.number, field_text(input, "id"), field_text(input, "session"),
                  result ? action.number : 0, digest_span(&action.key));
-    if (!result && field(input, "key"))
-        database_run(database, "INSERT INTO idempotency_keys VALUES (?, ?, ?, ?, ?)", "tbbii",
-                     field_text(input, "agent"), field_bytes(input, "key"), field_bytes(input, "fingerprint"),
-                     action.number, clock_wall_ms() + KEY_LIFETIME_MS);
+    if (!result)
+        claim(database, input, action.number);
     evidence_put_receipt(database, action.number, output);
 }
 
@@ -126,7 +147,7 @@ void operation_finish(struct database *database, const value_t *input, struct wr
                      action.number);
     put_payload(database, &action, "result", result);
     AUTO_WRITER data = {0};
-    begin_data(&data, input);
+    begin_data(&data, input, span_of(""));
     AUTO_QUERY names =
         query_begin(database, "SELECT name FROM payloads WHERE action = ? AND part = 0 AND name <> 'request'",
                     "i", action.number);
@@ -134,19 +155,21 @@ void operation_finish(struct database *database, const value_t *input, struct wr
         put_digest(database, &action, query_text(&names, 0), &data);
     int64_t seq = evidence_append(database, "outcome", writer_finish(&data));
     database_run(database, "UPDATE actions SET outcome = ? WHERE number = ?", "ii", seq, action.number);
+    quotas_release(database, action.number);
     /* It was denied while it waited for its turn, and never ran. */
     if (field_is(result, "status", "denied"))
         database_run(database, "DELETE FROM idempotency_keys WHERE action = ?", "i", action.number);
     evidence_put_receipt(database, seq, output);
 }
 
-/* Returns false when none is left. */
-static bool end_one_as_unknown(struct database *database)
+/* Ends the running action with this id, or with NULL any. Returns false when there is none. */
+static bool end_one_as_unknown(struct database *database, const char *id)
 {
-    AUTO_QUERY running = query_begin(database,
-                                     "SELECT id, record FROM actions JOIN evidence ON seq = number "
-                                     "WHERE outcome IS NULL AND chain = ? LIMIT 1",
-                                     "t", database->chain);
+    AUTO_QUERY running =
+        query_begin(database,
+                    "SELECT id, record FROM actions JOIN evidence ON seq = number "
+                    "WHERE outcome IS NULL AND chain = ?1 AND (?2 IS NULL OR id = ?2) LIMIT 1",
+                    "tt", database->chain, id);
     if (!query_next(&running))
         return false;
     AUTO_DOCUMENT decision = {0};
@@ -165,13 +188,18 @@ static bool end_one_as_unknown(struct database *database)
     put_map(&outcome, "result");
     put_text(&outcome, "status", "unknown");
     put_text(&outcome, "code", "interrupted");
-    put_text(&outcome, "message",
-             "The daemon stopped before the outcome was recorded, so the job may or may not have run.");
+    put_text(&outcome, "message", "The outcome was never recorded, so the job may or may not have run.");
     AUTO_DOCUMENT input = {0};
     AUTO_WRITER receipt = {0};
     writer_decode(&outcome, &input);
     operation_finish(database, &input.root, &receipt);
     return true;
+}
+
+void operation_abandon(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    end_one_as_unknown(database, field_text_or(input, "id", ""));
 }
 
 static void append_data(struct database *database, const char *kind, const value_t *data)
@@ -186,7 +214,7 @@ void operation_begin(struct database *database, const value_t *input, struct wri
     int64_t recovered = 0;
     database_run(database, "UPDATE node SET epoch = epoch + 1", "");
     append_data(database, "start", field(input, "data"));
-    while (end_one_as_unknown(database))
+    while (end_one_as_unknown(database, NULL))
         recovered++;
     put_int(output, "recovered", recovered);
 }

@@ -18,6 +18,16 @@ static const char *const steps[] = {
     "CREATE TABLE idempotency_keys (agent TEXT NOT NULL, key BLOB NOT NULL, request BLOB NOT NULL,"
     "  action INTEGER NOT NULL UNIQUE, expires INTEGER NOT NULL, PRIMARY KEY (agent, key)) WITHOUT ROWID;"
     "CREATE INDEX expiring_keys ON idempotency_keys (expires);",
+    /* 2 */
+    "CREATE TABLE revisions (hash TEXT PRIMARY KEY, bundle BLOB NOT NULL);"
+    "CREATE TABLE loads (seq INTEGER PRIMARY KEY, revision TEXT NOT NULL);"
+    "CREATE TABLE last_uses (capability TEXT PRIMARY KEY, time INTEGER NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE charges (counter BLOB NOT NULL, time INTEGER NOT NULL, action INTEGER NOT NULL,"
+    "  amount INTEGER NOT NULL, total INTEGER NOT NULL, expires INTEGER NOT NULL,"
+    "  PRIMARY KEY (counter, time, action)) WITHOUT ROWID;"
+    "CREATE INDEX expiring_charges ON charges (expires);"
+    "CREATE TABLE holds (counter BLOB NOT NULL, action INTEGER NOT NULL, PRIMARY KEY (counter, action))"
+    "  WITHOUT ROWID;",
 };
 
 static int64_t stored_version(struct database *database)

@@ -33,13 +33,16 @@ operation_fn operation_begin;
 /* {kind, data}: appends one record. */
 operation_fn operation_note;
 
-/* {id, session, agent, data, request, result?, key?, fingerprint?}: records a decision, and unless it comes
- * with its `result`, claims the key. -> {receipt}, or with nothing recorded, {existing = id} or {conflict} */
+/* {id, session, agent, data, request, result?, key?, fingerprint?, quotas?}: records a decision, and unless
+ * it comes with its `result`, claims the key and charges the quotas.
+ * -> {receipt}; or with nothing recorded, {existing = id}, {conflict} or {exceeded, retry_after?, used} */
 operation_fn operation_admit;
 /* {id, parts = [{name, part, data}]}: stores artifacts of a running action. */
 operation_fn operation_store_parts;
 /* {id, data, result, discard_parts?}: records the outcome. -> {receipt} */
 operation_fn operation_finish;
+/* {id}: ends an action as unknown, if it is still running. */
+operation_fn operation_abandon;
 /* {id, session} -> the action, or nothing */
 operation_fn operation_action;
 /* {id, session, name, offset, length} -> {data, eof}, or nothing */
@@ -49,6 +52,19 @@ operation_fn operation_artifact;
 operation_fn operation_log;
 /* {id} -> {decision, outcome?, request, result?} */
 operation_fn operation_show;
+
+/* {data, bundle}: stores a revision, and records that it is in force. */
+operation_fn operation_put_policy;
+/* -> {revisions}: the record of each one's latest load, newest first */
+operation_fn operation_policy_list;
+/* {revision?, previous?} -> {bundle}: by the start of its hash; or the latest, or the one before that */
+operation_fn operation_policy_get;
+/* -> when each capability's latest job was admitted */
+operation_fn operation_policy_usage;
+/* {last?} -> {from, to, count}: the numbers of all decisions, or of the last so many */
+operation_fn operation_decision_range;
+/* {from?, to?} -> {decisions = [{record, request?}], to}: a page, newest first, and where the next ends */
+operation_fn operation_decisions;
 
 /* {name, team, environment, owner?, delegate?, actor} -> {token} */
 operation_fn operation_agent_add;

@@ -1,9 +1,11 @@
--- The evaluator. Each stage below either returns a denial or adds to the verdict, in the order of STAGES.
+-- The evaluator. In the order of STAGES, each ends the hearing with an objection or adds to the verdict.
 local declarations = require "lunette.declarations"
 local host = require "lunette.host"
 local job = require "lunette.job"
 local problems = require "lunette.problems"
+local quotas = require "lunette.quotas"
 local readonly = require "lunette.readonly"
+local resources = require "lunette.resources"
 local rules = require "lunette.rules"
 local shape = require "lunette.shape"
 local spelling = require "lunette.spelling"
@@ -22,17 +24,21 @@ local validate = require "lunette.validate"
 ---@field session? string
 ---@field labels? table<string, true>
 ---@field job? lunette.Job
+---@field used? table<string, integer> how much of each quota is spent
 
----@class lunette.Denial
+---@class lunette.Objection
+---@field decision? string "deny" unless it is given
 ---@field code string
----@field message string for the agent
----@field detail? string for the admin
+---@field message string
 
 ---@class lunette.Hearing
 ---@field call lunette.Call
+---@field used table<string, integer>
 ---@field capability lunette.Capability
 ---@field rules lunette.Rule[] those that still match
 ---@field workspaces table<string, table>
+---@field charges lunette.Charge[]
+---@field targeted? true set once the target is known
 ---@field judged? true set once `rules` holds only rules that match in full
 
 local policy = declarations.policy
@@ -74,7 +80,7 @@ local function fields_for(rule, call)
 end
 
 ---@param hearing lunette.Hearing
----@return lunette.Denial?
+---@return lunette.Objection?
 local function find_capability(hearing)
   local call = hearing.call
   hearing.capability = policy.capability[call.capability]
@@ -91,7 +97,7 @@ local function find_capability(hearing)
 end
 
 ---@param hearing lunette.Hearing
----@return lunette.Denial?
+---@return lunette.Objection?
 local function check_arguments(hearing)
   local args, problem = validate.check(hearing.call.args or {}, hearing.capability.arguments, "")
   if problem then return { code = "invalid_input", message = problem } end
@@ -112,7 +118,7 @@ local function target_of(capability, args)
 end
 
 ---@param call lunette.Call
----@return lunette.Denial
+---@return lunette.Objection
 local function target_denial(call)
   local template = call.target and "You may not use %s on %s; choose a target that you have been given."
     or "You may use %s only on particular targets, and this call has none."
@@ -120,14 +126,14 @@ local function target_denial(call)
 end
 
 ---@param hearing lunette.Hearing
----@return lunette.Denial?
+---@return lunette.Objection?
 local function check_target(hearing)
   local call, remaining = hearing.call, {}
   call.target = problems.call(hearing.capability, target_of, hearing.capability, call.args)
   for _, rule in ipairs(hearing.rules) do
     if rules.matches_target(rule, call.target) then remaining[#remaining + 1] = rule end
   end
-  hearing.rules = remaining
+  hearing.rules, hearing.targeted = remaining, true
   if not rules.first(remaining, "allow") then return target_denial(call) end
 end
 
@@ -145,26 +151,25 @@ local function plan(hearing)
 end
 
 ---@param hearing lunette.Hearing
----@return lunette.Denial?
-local function resolve_workspaces(hearing)
+---@return lunette.Objection?
+local function check_resources(hearing)
   local call = hearing.call
-  for _, name in ipairs(job.workspace_names(call.job)) do
-    local workspace = policy.workspace[name]
-    if not workspace and name == call.target then return target_denial(call) end
-    if not workspace then
-      shape.fail("%s: the job: there is no workspace %s%s", problems.describe_place(hearing.capability),
-        shape.show(name), spelling.hint(name, policy.workspace))
+  local used, kind, name = resources.of(call.job)
+  if not used and name == call.target then return target_denial(call) end
+  for _, resource in ipairs(used or shape.fail("%s: the job: there is no %s %s%s",
+    problems.describe_place(hearing.capability), kind, shape.show(name), spelling.hint(name, policy[kind]))) do
+    if resource.environment and resource.environment ~= call.environment then
+      return { code = "environment_mismatch", message = ("The %s %s belongs to another environment than %s."):format(
+        resource.kind, resource.name, call.environment) }
     end
-    if workspace.environment and workspace.environment ~= call.environment then
-      return {
-        code = "environment_mismatch",
-        message = ("The workspace %s belongs to another environment than %s."):format(name, call.environment),
-      }
-    end
-    hearing.workspaces[name] = { path = workspace.path, hide = workspace.hide, protected = workspace.protected }
-    for _, label in ipairs(workspace.labels or {}) do call.labels[label] = true end
+    for _, label in ipairs(resource.labels or {}) do call.labels[label] = true end
   end
   for _, label in ipairs(hearing.capability.labels or {}) do call.labels[label] = true end
+  for _, workspace_name in ipairs(job.workspace_names(call.job)) do
+    local workspace = policy.workspace[workspace_name]
+    hearing.workspaces[workspace_name] = { path = workspace.path, hide = workspace.hide,
+      protected = workspace.protected }
+  end
 end
 
 ---@param rule lunette.Rule
@@ -180,7 +185,7 @@ end
 
 ---Every condition runs, each on its own, so that no rule can sway or hide the error of another.
 ---@param hearing lunette.Hearing
----@return lunette.Denial?
+---@return lunette.Objection?
 local function judge(hearing)
   local matching = {}
   for _, rule in ipairs(hearing.rules) do
@@ -199,23 +204,43 @@ local function judge(hearing)
   end
 end
 
----@param hearing lunette.Hearing
----@return lunette.Denial?
-local function check_isolation(hearing)
-  local isolation = hearing.call.job.isolation
-  if isolation == "namespace" then return nil end
-  return { code = "isolation_unavailable",
-    message = ("The job needs %s isolation, which this daemon cannot give."):format(isolation) }
+---@param rule lunette.Rule
+---@param call lunette.Call
+---@return string
+local function amount_of(rule, call)
+  return tostring(quotas.read_amount(rule.amount(readonly.view(call, fields_for(rule, call)))))
 end
 
-local STAGES = { find_capability, check_arguments, check_target, plan, resolve_workspaces, judge, check_isolation }
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function check_quotas(hearing)
+  for _, rule in ipairs(hearing.rules) do
+    if rule.kind == "quota" then
+      local amount = rule.amount and tonumber(host.isolated(problems.call, rule, amount_of, rule, hearing.call))
+      table.insert(hearing.charges, quotas.charge(rule, hearing.call, math.tointeger(amount) or 1))
+    end
+  end
+  local exceeded = quotas.first_exceeded(hearing.charges, hearing.used)
+  return exceeded and { code = "quota_exceeded", message = exceeded.message .. "." }
+end
 
 ---@param hearing lunette.Hearing
----@return lunette.Denial?
+---@return lunette.Objection?
+local function check_approval(hearing)
+  local ask = rules.first(hearing.rules, "ask")
+  return ask and { decision = "ask", code = ask.code or "approval_required",
+    message = ask.message or ("The rule %s needs a person to approve this call."):format(ask.name) }
+end
+
+local STAGES = { find_capability, check_arguments, check_target, plan, check_resources, judge, check_quotas,
+  check_approval }
+
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
 local function hear(hearing)
   for _, stage in ipairs(STAGES) do
-    local denial = stage(hearing)
-    if denial then return denial end
+    local objection = stage(hearing)
+    if objection then return objection end
   end
 end
 
@@ -224,15 +249,17 @@ end
 ---@return table verdict
 return function(call)
   call.labels = host.map(call.labels or {})
-  local hearing = { call = call, rules = {}, workspaces = host.map({}) }
-  local denial = hear(hearing)
-  local matched = {}
+  local hearing = { call = call, used = call.used or {}, rules = {}, workspaces = host.map({}), charges = {} }
+  call.used = nil
+  local objection, matched = hear(hearing), {}
   for index, rule in ipairs(hearing.judged and hearing.rules or {}) do
     matched[index] = { kind = rule.kind, name = rule.name, at = problems.describe_place(rule) }
   end
   return {
-    decision = denial and "deny" or "allow", code = denial and denial.code, message = denial and denial.message,
-    effect = call.effect, target = call.target, labels = call.labels, rules = matched,
-    job = call.job, workspaces = not denial and hearing.workspaces or nil,
+    decision = objection and (objection.decision or "deny") or "allow",
+    code = objection and objection.code, message = objection and objection.message,
+    effect = call.effect, target = call.target, labels = call.labels, rules = matched, job = call.job,
+    workspaces = hearing.judged and hearing.workspaces, quotas = hearing.charges[1] and hearing.charges,
+    targeted = hearing.targeted, judged = hearing.judged,
   }
 end

@@ -36,15 +36,33 @@ function host.matches(compiled, text) end
 ---@return string
 function host.isolated(run, ...) end
 
----The innermost running line of the policy's own code.
+---The innermost running line of the policy's own code, or the outermost.
+---@param outermost? boolean
 ---@return string? file
 ---@return integer? line
-function host.location() end
+function host.location(outermost) end
 
 ---Marks a table as a map, which matters when it is empty.
 ---@generic T: table
 ---@param fields T
 ---@return T
 function host.map(fields) end
+
+---Where a policy's function is written, and its upvalues by name. Nothing for any other function.
+---@param run function
+---@return string? file
+---@return integer first
+---@return integer last
+---@return table<string, any> upvalues
+function host.inspect(run) end
+
+---A 64-bit hash, which is not cryptographic.
+---@param text string
+---@return string
+function host.hash(text) end
+
+---Keeps a line for the test or explanation in hand. At any other time it is dropped.
+---@param line string
+function host.print(line) end
 
 return host

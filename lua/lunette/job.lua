@@ -1,4 +1,5 @@
 -- Turns what a capability's `job` function returned into the normal form that rules judge and sandboxes run.
+local egress = require "lunette.egress"
 local host = require "lunette.host"
 local shape = require "lunette.shape"
 
@@ -16,8 +17,8 @@ local shape = require "lunette.shape"
 ---@field mode string
 ---@field mounts lunette.Mount[]
 ---@field artifacts string[]
----@field egress table[]
----@field credentials table[]
+---@field egress lunette.Destination[]
+---@field credentials lunette.CredentialUse[]
 ---@field isolation string
 ---@field limits lunette.Limits
 
@@ -111,6 +112,8 @@ local read_command = shape.record {
     mode = shape.one_of("read", "scratch"),
     mounts = shape.list(mount, 16),
     artifacts = shape.one_or_list(job.path_glob, 64),
+    egress = shape.list(egress.destination, 64),
+    credentials = shape.list(egress.credential, 16),
     isolation = shape.one_of("namespace", "gvisor", "microvm"),
   },
   required = { "argv" },
@@ -139,7 +142,8 @@ function job.normalise(planned, limits)
   result.mode = result.mode or "read"
   result.mounts = result.mounts or {}
   result.artifacts = result.artifacts or {}
-  result.egress, result.credentials = {}, {}
+  result.egress = result.egress or {}
+  result.credentials = result.credentials or {}
   result.isolation = result.isolation or "namespace"
   result.limits = limits
   refuse_nested(result.mounts)

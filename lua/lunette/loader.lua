@@ -1,11 +1,13 @@
 -- Runs the files of a policy. Each has globals and libraries of its own, so their order cannot matter.
 local declarations = require "lunette.declarations"
 local ordered = require "lunette.ordered"
+local plugins = require "lunette.plugins"
 local problems = require "lunette.problems"
 local shape = require "lunette.shape"
 local source = require "lunette.source"
 local spelling = require "lunette.spelling"
 local standard = require "lunette.standard"
+local tests = require "lunette.tests"
 local types = require "lunette.types"
 
 local loader = {}
@@ -34,7 +36,8 @@ end
 ---@return string
 local function library_file(name)
   local path = shape.named("the name given to require", shape.text, name):gsub("%.", "/"):gsub("^lib/", "")
-  for _, file in ipairs { "lib/" .. path .. ".lua", "lib/" .. path .. "/init.lua" } do
+  local shipped = path:find("^lunette/") and source.SHIPPED .. "plugins/lib/" .. path:gsub("^lunette/", "") .. ".lua"
+  for _, file in ipairs(shipped and { shipped } or { "lib/" .. path .. ".lua", "lib/" .. path .. "/init.lua" }) do
     if sources[file] then return file end
   end
   local file = "lib/" .. path .. ".lua"
@@ -67,22 +70,43 @@ local STRICT = {
   end,
 }
 
+---@param statements table<string, function>
 ---@return table
-local function new_globals()
+local function new_globals(statements)
   local globals = standard.globals()
-  for kind, statement in pairs(declarations.statements) do globals[kind] = statement end
+  for kind, statement in pairs(statements) do globals[kind] = statement end
   globals.types = types.constructors()
   globals.require = requirer(globals)
   return setmetatable(globals, STRICT)
 end
 
----Returns whether the file ran to its end. A library is only compiled here; it runs when it is required.
+---@param file string
+---@return any
+local function run_plugin(file)
+  local globals = new_globals(declarations.statements)
+  for _, kind in ipairs(plugins.reserved) do
+    globals[kind] = function() shape.fail("a plugin cannot declare %s; that is for the policy's own files", kind) end
+  end
+  return (compile(file, globals) or shape.fail("the plugin %s has an error", file))()
+end
+
+---@param file string
+---@return table? globals nil for a file that runs only when it is required or used
+local function globals_for(file)
+  if file:find("_test%.lua$") then return new_globals { test = tests.statement } end
+  if file:find("^lib/") or file:find("^plugins/") then return nil end
+  local globals = new_globals(declarations.statements)
+  globals.use = plugins.statement(run_plugin)
+  return globals
+end
+
+---Returns whether the file ran to its end, or if it is not to be run, compiles.
 ---@param file string
 ---@return boolean
 local function run_file(file)
-  local is_library = file:find("^lib/") or file:find("^plugins/")
-  local chunk, problem = compile(file, is_library and {} or new_globals())
-  if chunk and not is_library then
+  local globals = globals_for(file)
+  local chunk, problem = compile(file, globals or {})
+  if chunk and globals then
     local succeeded, raised = xpcall(chunk, problems.locate)
     if not succeeded then problem = type(raised) == "table" and raised or { message = raised } end
   end
@@ -93,15 +117,23 @@ end
 ---@class lunette.Bundle
 ---@field folder string
 ---@field files table<string, string>
+---@field tests? table<string, string>
 ---@field linked string[] where the policy's links lead
 
 ---@param bundle lunette.Bundle
 function loader.load(bundle)
-  for file, text in pairs(bundle.files) do sources[file] = text:gsub("^\u{FEFF}", ""):gsub("\r\n?", "\n") end
+  for _, files in ipairs { bundle.files, bundle.tests } do
+    for file, text in pairs(files) do sources[file] = text:gsub("^\u{FEFF}", ""):gsub("\r\n?", "\n") end
+  end
   local whole = true
-  for file in ordered.pairs(sources) do whole = run_file(file) and whole end
+  for file in ordered.pairs(sources) do
+    if file:sub(1, #source.SHIPPED) ~= source.SHIPPED then whole = run_file(file) and whole end
+  end
   -- After a file has stopped early, every name that it would have declared would be reported as missing.
-  if whole then declarations.finish(bundle) end
+  if whole then
+    declarations.finish(bundle)
+    tests.finish()
+  end
   problems.loading = false
 end
 

@@ -1,6 +1,8 @@
 -- What the policy worker can be asked. Each function takes one plain value and returns one.
 local decide = require "lunette.decide"
 local declarations = require "lunette.declarations"
+local fingerprint = require "lunette.fingerprint"
+local given = require "lunette.given"
 local host = require "lunette.host"
 local loader = require "lunette.loader"
 local ordered = require "lunette.ordered"
@@ -8,8 +10,19 @@ local problems = require "lunette.problems"
 local rules = require "lunette.rules"
 local schema = require "lunette.schema"
 local source = require "lunette.source"
+local tests = require "lunette.tests"
 
-local main = { decide = decide }
+local main = {
+  decide = decide,
+  explain = require "lunette.explain",
+  inventory = require "lunette.inventory",
+  made_up_call = given.call,
+  test_judge = tests.judge,
+  test_list = tests.list,
+  test_trial = tests.trial,
+  warnings = require "lunette.warnings",
+  widening = require "lunette.widening",
+}
 
 local policy = declarations.policy
 
@@ -24,7 +37,7 @@ local function manifest()
       redact[#redact + 1] = { name = name, find = rule.find, file = place.file, line = place.line }
     end
   end
-  return { counts = counts, redact = redact }
+  return { counts = counts, redact = redact, declarations = #problems.found == 0 and fingerprint.all(policy) or nil }
 end
 
 ---@param left lunette.Problem
@@ -53,13 +66,13 @@ local function could_be_allowed(concerning)
   return rules.first(concerning, "allow") ~= nil
 end
 
----@param caller lunette.Call
+---@param caller lunette.Call|{ anyone: true } with `anyone`, every capability is listed
 ---@return table[]
 function main.capabilities(caller)
   local listed = {}
   for name, capability in ordered.pairs(policy.capability) do
     caller.capability, caller.effect = name, capability.effect
-    if could_be_allowed(rules.concerning(caller)) then
+    if caller.anyone or could_be_allowed(rules.concerning(caller)) then
       listed[#listed + 1] = { name = name, description = capability.description or "", effect = capability.effect,
         input_schema = schema.of(capability.arguments) }
     end

@@ -63,14 +63,27 @@ function rules.index()
   end
 end
 
+---Returns the first key, of all but `target` and `when`, on which a rule does not match.
 ---@param rule lunette.Rule
 ---@param call lunette.Call
----@return boolean
-local function matches_caller(rule, call)
+---@return string?
+function rules.mismatch(rule, call)
   for _, field in ipairs(CALLER_FIELDS) do
-    if not any_matches(rule[field], call[field]) then return false end
+    if not any_matches(rule[field], call[field]) then return field end
   end
-  return true
+end
+
+---The rules that could match some call of a capability.
+---@param capability lunette.Capability
+---@return lunette.Rule[]
+function rules.for_capability(capability)
+  local found = {}
+  for _, rule in ipairs(all) do
+    if any_matches(rule.capability, capability.name) and any_matches(rule.effect, capability.effect) then
+      found[#found + 1] = rule
+    end
+  end
+  return found
 end
 
 ---The rules that match on all but `target` and `when`: allows first, and each kind in the order of names.
@@ -85,7 +98,7 @@ function rules.concerning(call)
   table.sort(positions)
   local found = {}
   for _, position in ipairs(positions) do
-    if matches_caller(all[position], call) then found[#found + 1] = all[position] end
+    if not rules.mismatch(all[position], call) then found[#found + 1] = all[position] end
   end
   return found
 end

@@ -59,6 +59,16 @@ function shape.name(value)
   return value
 end
 
+---The name of a rule or a test.
+---@param value any
+---@return string
+function shape.title(value)
+  if #shape.bytes(value) > 200 or not utf8.len(value) or not value:find("^[^%c]+$") then
+    shape.fail("must be one line of 1 to 200 bytes")
+  end
+  return value
+end
+
 ---@param value any
 ---@return string
 function shape.glob(value)

@@ -2,6 +2,8 @@
 local source = {
   ---@type table<string, string>
   files = {},
+  ---What the names of the files that come with Lunette start with. No policy's own file can.
+  SHIPPED = "/lunette/",
 }
 
 local LINES_SEARCHED = 60

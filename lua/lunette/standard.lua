@@ -1,5 +1,6 @@
 -- The part of Lua's standard library that a policy gets: nothing that reaches outside, and nothing whose
 -- result varies from run to run.
+local host = require "lunette.host"
 local ordered = require "lunette.ordered"
 
 local standard = {}
@@ -42,6 +43,14 @@ local function format_without_addresses(template, ...)
   return format(template, table.unpack(values, 1, values.n))
 end
 
+---@param ... any
+local function print_line(...)
+  local words = table.pack(...)
+  for index = 1, words.n do words[index] = standard.tostring(words[index]) end
+  local file, line = host.location()
+  host.print(("%s:%d: %s"):format(file or "?", line or 0, table.concat(words, "\t")))
+end
+
 ---@param name string
 ---@return table
 local function library(name)
@@ -61,7 +70,7 @@ function standard.globals()
   ---@type table<string, any>
   local globals = {
     assert = assert, error = error, ipairs = ipairs, select = select, tonumber = tonumber, type = type,
-    pairs = ordered.pairs, tostring = standard.tostring, print = function() end,
+    pairs = ordered.pairs, tostring = standard.tostring, print = print_line,
   }
   for name in pairs(KEPT) do globals[name] = library(name) end
   return globals

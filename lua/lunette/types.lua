@@ -19,6 +19,10 @@ function types.read(value)
   return declared_by_handle[value] or shape.fail("must be a type, such as types.name(), not %s", shape.show(value))
 end
 
+---@param handle table
+---@return lunette.Type?
+function types.behind(handle) return declared_by_handle[handle] end
+
 types.read_fields = shape.map(shape.name, types.read)
 
 ---@param value any

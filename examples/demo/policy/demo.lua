@@ -4,7 +4,7 @@ workspace "billing" { path = "../billing" }
 capability "search" {
   description = "Find a text in a repository",
   effect = "read",
-  input = { repo = types.name(), text = types.string { max = 200 } },
+  input = { repo = types.name(), text = types.string { max = 200, pattern = [[\w.*]] } },
   target = "repo",
   job = function(args)
     return { argv = { "grep", "-rnIF", "--include=*.h", "--include=*.md", "-e", args.text }, workspace = args.repo }

@@ -1,0 +1,32 @@
+#include "monitor/pin.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "monitor/bundle.h"
+
+#define PIN_FILE "reverted-policy"
+
+int pin_read(const char *state, struct document *bundle, struct error *error)
+{
+    AUTO_FREE char *path = string_format("%s/" PIN_FILE, state);
+    AUTO_BUFFER bytes = {0};
+    if (file_read(AT_FDCWD, path, 32 * MIB, &bytes, error) < 0)
+        return errno == ENOENT || errno == ENOTDIR ? 0 : -1;
+    if (bundle_decode(buffer_span(&bytes), bundle, error) < 0)
+        return error_wrap(error, "delete %s to start from the policy folder", path);
+    return 0;
+}
+
+int pin_write(const char *state, const value_t *bundle, struct error *error)
+{
+    AUTO_CLOSE int folder = open(state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_WRITER bytes = {0};
+    if (bundle) {
+        bundle_write_stored(bundle, &bytes);
+        if (file_replace(folder, PIN_FILE, 0600, writer_finish(&bytes), error) < 0)
+            return -1;
+    } else if (unlinkat(folder, PIN_FILE, 0) < 0) {
+        return errno == ENOENT ? 0 : error_errno(error, "remove " PIN_FILE);
+    }
+    return fsync(folder) < 0 ? error_errno(error, "sync %s", state) : 0;
+}

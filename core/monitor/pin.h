@@ -1,0 +1,10 @@
+/* A revert holds across restarts. Its bundle is kept in the state folder, where the monitor can find it
+ * before there is a store to ask, and whatever the policy folder holds. */
+#pragma once
+
+#include "rpc/value.h"
+
+/* Leaves the document nil if nothing is pinned. */
+int pin_read(const char *state, struct document *bundle, struct error *error);
+/* A NULL bundle removes the pin. */
+int pin_write(const char *state, const value_t *bundle, struct error *error);

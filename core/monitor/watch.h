@@ -1,0 +1,11 @@
+/* serve --watch. It compares what the folder's path leads to, so renames and swapped links need no care. */
+#pragma once
+
+#include "rpc/value.h"
+
+#include <event2/event.h>
+
+/* Calls `changed` when the policy or its tests differ from the last time, and have stopped changing.
+ * `start` is the bundle to compare with first, or NULL for whatever the folder holds now. */
+void watch_start(struct event_base *loop, const char *folder, const value_t *start,
+                 void (*changed)(void *context), void *context);

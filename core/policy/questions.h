@@ -1,0 +1,38 @@
+/* What a loaded policy can be asked. Every one of these that decides does so through question_decide. */
+#pragma once
+
+#include "policy/vm.h"
+#include "screen/screen.h"
+
+/* `screen` is the revision's own. A failure is the policy's; the worker stays usable. */
+typedef int question_fn(struct screen *screen, const value_t *body, struct writer *reply,
+                        struct error *error);
+
+/* A call -> its verdict */
+question_fn question_decide;
+/* A caller -> the capabilities that it could be allowed */
+question_fn question_capabilities;
+/* -> {warnings, hiding} */
+question_fn question_warnings;
+/* -> a list of capabilities */
+question_fn question_inventory;
+/* {call, given, output?} or {decision, request} -> the verdict, with `reasons`, `prints` and `screened` */
+question_fn question_explain;
+/* {filter?} -> {tests = [{name, file, line, failures, prints}], matched = [kind and name of a rule]} */
+question_fn question_test;
+/* {decisions, time_ms?} -> {changes = [{kind, detail, action, capability, team}], replayed, erased, redacted}
+ */
+question_fn question_replay;
+
+/* For work that looks at the whole policy, and is no decision. */
+extern const struct budget budget_of_load;
+
+/* Calls a function of lunette.main with that budget. */
+int question_consult(const char *function, const value_t *argument, struct document *result,
+                     struct error *error);
+
+/* Decides, and turns a failure into the denial that the gateway would give, with `policy_failure`. */
+void question_verdict(const value_t *call, struct document *verdict);
+
+/* Rebuilds the question that the gateway asked, from a decision's record and its request. */
+void question_recorded_call(const value_t *decision, const value_t *request, struct document *call);

@@ -1,0 +1,124 @@
+/* Deciding recorded calls again, and saying how each answer differs. */
+#include "policy/questions.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+struct change {
+    /* One of replay's kinds, or NULL for none. */
+    const char *kind;
+    struct buffer detail;
+};
+
+static void write_plan(const value_t *source, struct screen_tally *tally, struct writer *plan)
+{
+    write_map(plan);
+    write_text(plan, "job");
+    if (tally)
+        screen_value(tally, field(source, "job"), plan);
+    else
+        write_value(plan, field(source, "job"));
+    put_fields(plan, source, "workspaces", NULL);
+    write_end(plan);
+}
+
+/* The recorded job was screened before it was stored, so the new one is too. */
+static void compare_jobs(struct screen_tally *tally, const value_t *request, const value_t *verdict,
+                         struct change *change)
+{
+    AUTO_WRITER before = {0};
+    AUTO_WRITER after = {0};
+    write_plan(request, NULL, &before);
+    write_plan(verdict, NULL, &after);
+    if (span_equal(writer_finish(&before), writer_finish(&after)))
+        return;
+    writer_free(&after);
+    write_plan(verdict, tally, &after);
+    if (span_equal(writer_finish(&before), writer_finish(&after)))
+        return;
+    AUTO_WRITER both = {0};
+    AUTO_DOCUMENT plans = {0};
+    AUTO_DOCUMENT ways = {0};
+    struct error error;
+    write_map(&both);
+    put_encoded(&both, "before", writer_finish(&before));
+    put_encoded(&both, "after", writer_finish(&after));
+    writer_decode(&both, &plans);
+    bool compared = question_consult("widening", &plans.root, &ways, &error) == 0;
+    buffer_add(&change->detail,
+               compared ? value_bytes(&ways.root) : span_of("the jobs could not be compared"));
+    change->kind = change->detail.size > 0 ? "wider" : "job_changed";
+}
+
+static int permissiveness(const value_t *verdict)
+{
+    return field_is(verdict, "decision", "allow") ? 2 : field_is(verdict, "decision", "ask");
+}
+
+static void compare(struct screen_tally *tally, const value_t *request, const value_t *after,
+                    struct change *change)
+{
+    const value_t *before = field(request, "verdict");
+    int was = permissiveness(before), is = permissiveness(after);
+    if (was == is && is > 0)
+        compare_jobs(tally, request, after, change);
+    if (change->kind || (was == is && span_equal(field_bytes(before, "code"), field_bytes(after, "code"))))
+        return;
+    change->kind = is > was    ? "newly_allowed"
+                   : is == was ? "code_changed"
+                   : is > 0    ? "newly_asked"
+                               : "newly_denied";
+    buffer_format(&change->detail, "%s -> %s", field_text_or(before, "code", "allow"),
+                  field_text_or(after, "code", "allow"));
+}
+
+static void replay_one(struct screen_tally *tally, const value_t *decision, const value_t *request,
+                       struct writer *changes)
+{
+    AUTO_DOCUMENT call = {0};
+    AUTO_DOCUMENT verdict = {0};
+    struct change change = {0};
+    question_recorded_call(decision, request, &call);
+    question_verdict(&call.root, &verdict);
+    compare(tally, request, &verdict.root, &change);
+    if (change.kind) {
+        write_map(changes);
+        put_text(changes, "kind", change.kind);
+        put_string(changes, "detail", buffer_span(&change.detail));
+        put_fields(changes, decision, "action", "capability", "team", NULL);
+        write_end(changes);
+    }
+    buffer_free(&change.detail);
+}
+
+int question_replay(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
+{
+    const value_t *decisions = field(body, "decisions");
+    int64_t deadline = clock_steady_ms() + field_int(body, "time_ms", INT32_MAX), replayed = 0, erased = 0,
+            redacted = 0;
+    AUTO_TALLY tally;
+    screen_tally_begin(&tally, screen);
+    write_map(reply);
+    put_array(reply, "changes");
+    for (size_t i = 0; i < value_count(decisions) && clock_steady_ms() < deadline; i++) {
+        AUTO_DOCUMENT record = {0};
+        AUTO_DOCUMENT request = {0};
+        const value_t *payload = field(value_at(decisions, i), "request");
+        if (document_decode(&record, field_bytes(value_at(decisions, i), "record"), error) < 0 ||
+            (payload && document_decode(&request, value_bytes(payload), error) < 0))
+            return error_set(error, "a recorded decision is damaged; run `lunette audit verify`");
+        if (!field(&request.root, "verdict")) {
+            erased++;
+        } else if (field_true(&request.root, "redacted")) {
+            redacted++;
+        } else {
+            replay_one(&tally, field(&record.root, "data"), &request.root, reply);
+            replayed++;
+        }
+    }
+    write_end(reply);
+    put_int(reply, "replayed", replayed);
+    put_int(reply, "erased", erased);
+    put_int(reply, "redacted", redacted);
+    return 0;
+}

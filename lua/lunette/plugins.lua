@@ -1,0 +1,65 @@
+-- `use "name" { options }`. A plugin is a file that returns its API level, its options and a set-up function.
+local declarations = require "lunette.declarations"
+local shape = require "lunette.shape"
+local source = require "lunette.source"
+local spelling = require "lunette.spelling"
+local types = require "lunette.types"
+local validate = require "lunette.validate"
+
+local plugins = {}
+
+local API_LEVEL = 1
+
+---Whatever grants, or names something to reach, is for the policy's own files.
+plugins.reserved = { "allow", "workspace", "host", "credential", "use" }
+
+local read_plugin = shape.record {
+  fields = { api = shape.integer(1, 1 << 30), options = types.read_fields, setup = shape.callable },
+  required = { "api", "setup" },
+}
+
+---@param name string
+---@return string
+local function find(name)
+  local known = {}
+  for _, folder in ipairs { source.SHIPPED .. "plugins/", "plugins/" } do
+    for file in pairs(source.files) do
+      local found = file:sub(1, #folder) == folder and file:sub(#folder + 1):match("^([^/]+)%.lua$")
+      if found then known[found] = file end
+    end
+  end
+  return known[name] or shape.fail('there is no plugin "%s"%s', name, spelling.hint(name, known))
+end
+
+---@param head lunette.Declaration
+---@param given any
+---@param run fun(file: string): any
+---@return any
+local function set_up(head, given, run)
+  local subject, returned = declarations.subject(head), run(find(head.name))
+  local level = type(returned) == "table" and math.type(returned.api) and returned.api or 0
+  if level > API_LEVEL then
+    shape.fail("%s: the plugin needs API level %d, and this Lunette has level %d", subject, level, API_LEVEL)
+  end
+  local plugin = shape.named(subject .. ": what the plugin returns", read_plugin, returned)
+  local options, problem = validate.check(given, { kind = "object", fields = plugin.options or {} }, "")
+  if problem then shape.fail("%s: %s", subject, (problem:gsub("^Argument", "the option"):gsub("%.$", ""))) end
+  for _, name in ipairs(type(options.workspaces) == "table" and options.workspaces or {}) do
+    declarations.refer(head, "workspaces", "workspace", name)
+  end
+  return plugin.setup(options)
+end
+
+---@param run fun(file: string): any runs a plugin's file with a plugin's globals
+---@return fun(name: any): fun(options: any): any
+function plugins.statement(run)
+  return function(name)
+    local head = declarations.begin("use", name, shape.name)
+    return function(given)
+      if not declarations.has_body(head, given) then return nil end
+      return (set_up(head, given, run))
+    end
+  end
+end
+
+return plugins

@@ -1,0 +1,71 @@
+-- Plans a capability's job for made-up arguments, to see where each argument ends up and what the job reaches.
+local job = require "lunette.job"
+local ordered = require "lunette.ordered"
+
+---@class lunette.Marker
+---@field path string the argument's name
+---@field text string what stands for its value
+---@field declared lunette.Type
+
+---@class lunette.Sample
+---@field jobs lunette.Job[]
+---@field markers lunette.Marker[]
+
+local samples = {}
+
+local MOST_VARIANTS = 8
+
+---@param declared lunette.Type
+---@param path string
+---@param variant integer chooses among enums, booleans, and giving an optional argument or not
+---@param markers table<string, lunette.Marker>
+---@return any
+local function value_of(declared, path, variant, markers)
+  local kind = declared.kind
+  if kind == "enum" then return declared.values[(variant - 1) % #declared.values + 1] end
+  if kind == "boolean" then return variant % 2 == 1 end
+  if kind == "integer" or kind == "number" then return declared.min or declared.max or 1 end
+  if kind == "array" then return { value_of(declared.items, path, variant, markers) } end
+  if kind == "object" then
+    local fields = {}
+    for name, field in ordered.pairs(declared.fields) do
+      if variant < MOST_VARIANTS or not field.optional then
+        fields[name] = value_of(field, path == "" and name or path .. "." .. name, variant, markers)
+      end
+    end
+    return fields
+  end
+  local text = ("sample%dx"):format(#ordered.keys(markers))
+  markers[path] = markers[path] or { path = path, text = text, declared = declared }
+  return kind == "url" and "https://" .. markers[path].text .. ".test/" or markers[path].text
+end
+
+---A job function that refuses the made-up arguments gives no job.
+---@param capability lunette.Capability
+---@return lunette.Sample
+function samples.of(capability)
+  local sample, markers = { jobs = {}, markers = {} }, {}
+  for variant = 1, next(capability.arguments.fields) and MOST_VARIANTS or 1 do
+    local args = value_of(capability.arguments, "", variant, markers)
+    local call = { agent = "agent", team = "team", environment = "environment", session = "session", time = 0,
+      capability = capability.name, effect = capability.effect, args = args, labels = {} }
+    local succeeded, planned = pcall(function() return job.normalise(capability.job(args, call), capability.limits) end)
+    if succeeded then table.insert(sample.jobs, planned) end
+  end
+  for _, marker in ordered.pairs(markers) do table.insert(sample.markers, marker) end
+  return sample
+end
+
+---Puts "<argument>" in the place of each marker.
+---@param sample lunette.Sample
+---@param text string
+---@return string
+function samples.describe(sample, text)
+  for _, marker in ipairs(sample.markers) do
+    text = text:gsub(marker.declared.kind == "url" and marker.text .. "%.test" or marker.text,
+      "<" .. marker.path .. ">")
+  end
+  return text
+end
+
+return samples

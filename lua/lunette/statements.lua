@@ -1,0 +1,131 @@
+-- The keys that each statement takes.
+local egress = require "lunette.egress"
+local job = require "lunette.job"
+local limits = require "lunette.limits"
+local shape = require "lunette.shape"
+local types = require "lunette.types"
+local units = require "lunette.units"
+
+---@class lunette.Declaration: lunette.Place
+---@field kind string
+---@field name string
+
+---@class lunette.Resource: lunette.Declaration
+---@field environment? string
+---@field labels? string[]
+
+---@class lunette.Workspace: lunette.Resource
+---@field path string
+---@field hide? string[]
+---@field protected? string[]
+
+---@class lunette.Capability: lunette.Declaration
+---@field description? string
+---@field effect string
+---@field input? table<string, lunette.Type>
+---@field arguments lunette.Type
+---@field target? string|function
+---@field limits lunette.Limits
+---@field labels? string[]
+---@field job function
+
+---@class lunette.Rule: lunette.Declaration
+---@field agent? string[]
+---@field team? string[]
+---@field environment? string[]
+---@field capability? string[]
+---@field effect? string[]
+---@field target? string[]
+---@field when? function
+---@field code? string
+---@field message? string
+---@field approvers? string[]
+---@field quorum? integer
+---@field max? integer
+---@field per? number
+---@field concurrent? integer
+---@field by? string
+---@field amount? function
+
+---@class lunette.Redaction: lunette.Declaration
+---@field find? string
+
+---@class lunette.Statement: lunette.Record
+---@field most integer how many a policy may have
+---@field read_name lunette.Reader
+---@field check? fun(body: table): string? what is wrong with the keys taken together
+
+local effect = shape.one_of("read", "propose", "execute")
+local labels = shape.one_or_list(shape.name, 32)
+local globs = shape.one_or_list(shape.glob, 10000)
+local count = shape.integer(0, 1 << 50)
+
+---@param value any
+---@return string
+local function effect_glob(value)
+  return shape.glob(value):find("[*?]") and value or effect(value)
+end
+
+---@param value any
+---@return string|function
+local function target(value)
+  if type(value) ~= "string" and type(value) ~= "function" then
+    shape.fail("must be an argument's name or a function, not %s", shape.show(value))
+  end
+  return value
+end
+
+---@param value any
+---@return string
+local function file_path(value)
+  if shape.text(value) == "" or value:sub(1, 1) == "~" then
+    shape.fail("must be an absolute path or one relative to the policy folder, not %s", shape.show(value))
+  end
+  return value
+end
+
+---@param own table<string, lunette.Reader>
+---@param required? string[]
+---@param check? fun(body: table): string?
+---@return lunette.Statement
+local function rule(own, required, check)
+  own.agent, own.team, own.environment, own.capability, own.target = globs, globs, globs, globs, globs
+  own.effect = shape.one_or_list(effect_glob, 3)
+  own.when = shape.callable
+  return { most = 10000, read_name = shape.title, fields = own, required = required, check = check }
+end
+
+---@param body table
+---@return string?
+local function check_quota(body)
+  if body.concurrent then
+    return (body.max or body.per or body.amount) and "concurrent goes with none of max, per and amount" or nil
+  end
+  return not (body.max and body.per) and "needs max and per, or concurrent" or nil
+end
+
+---@type table<string, lunette.Statement>
+return {
+  workspace = {
+    most = 10000, read_name = shape.name, required = { "path" },
+    fields = { path = file_path, hide = shape.one_or_list(job.path_glob, 256), labels = labels,
+      environment = shape.name },
+  },
+  host = { most = 10000, read_name = egress.host_name, fields = { labels = labels, environment = shape.name } },
+  credential = {
+    most = 10000, read_name = shape.name,
+    fields = { hosts = shape.one_or_list(egress.host_name, 256), environment = shape.name },
+  },
+  capability = {
+    most = 2000, read_name = shape.name, required = { "effect", "job" },
+    fields = { description = shape.text, effect = effect, input = types.read_fields, target = target,
+      limits = limits.read, labels = labels, job = shape.callable },
+  },
+  allow = rule({}, { "capability" }),
+  deny = rule { code = shape.name, message = shape.text },
+  ask = rule({ approvers = shape.one_or_list(shape.name, 32), quorum = shape.integer(1, 32),
+    expires = units.between(units.seconds, "1s", "30d"), code = shape.name, message = shape.text }, { "approvers" }),
+  quota = rule({ max = count, per = units.between(units.seconds, "1s", "366d"), concurrent = count,
+    by = shape.one_of("agent", "session", "team", "target"), amount = shape.callable }, nil, check_quota),
+  redact = { most = 256, read_name = shape.title, fields = { find = shape.bytes }, required = { "find" } },
+}

@@ -1,0 +1,91 @@
+-- The usual mistakes, in a policy that loads.
+local declarations = require "lunette.declarations"
+local ordered = require "lunette.ordered"
+local rules = require "lunette.rules"
+local samples = require "lunette.samples"
+
+local policy = declarations.policy
+
+local SHELLS = { sh = true, bash = true, dash = true, ash = true, ksh = true, zsh = true, fish = true }
+
+---@alias lunette.Warn fun(declared: lunette.Declaration, code: string, message: string)
+
+---@param argv string[]
+---@return string? script the word that a shell would run as code
+local function shell_script(argv)
+  local in_shell, takes_script = false, false
+  for _, word in ipairs(argv) do
+    if takes_script and not word:find("^[-+]") then return word end
+    takes_script = takes_script or (in_shell and word:find("^%-%a*c%a*$") ~= nil)
+    in_shell = in_shell or SHELLS[word:match("[^/]*$")] == true
+  end
+end
+
+---@param sample lunette.Sample
+---@param marker lunette.Marker
+---@return boolean in_script
+---@return boolean in_argv
+local function whereabouts(sample, marker)
+  local in_argv = false
+  for _, planned in ipairs(sample.jobs) do
+    if (shell_script(planned.argv) or ""):find(marker.text, 1, true) then return true, true end
+    in_argv = in_argv or table.concat(planned.argv, " "):find(marker.text, 1, true) ~= nil
+  end
+  return false, in_argv
+end
+
+---@param capability lunette.Capability
+---@param warn lunette.Warn
+local function check_arguments(capability, warn)
+  local sample = samples.of(capability)
+  for _, marker in ipairs(sample.markers) do
+    local in_script, in_argv = whereabouts(sample, marker)
+    if in_script then
+      warn(capability, "shell_interpolation", ("the argument %s becomes part of a shell script; pass it after the "
+        .. 'script and read it as "$1"'):format(marker.path))
+    elseif in_argv and marker.declared.kind == "string" and not marker.declared.pattern then
+      warn(capability, "unconstrained_argument", ("the unconstrained string %s reaches argv, where it could be an "
+        .. "option; give it a pattern or a narrower type, or pass it as stdin"):format(marker.path))
+    end
+  end
+end
+
+---@param rule lunette.Rule
+---@param reach { any: boolean?, targeted: boolean? }
+---@return string?
+local function why_unmatchable(rule, reach)
+  for _, key in ipairs { "agent", "team", "environment", "capability", "effect", "target" } do
+    if rule[key] and #rule[key] == 0 then return key .. " is an empty list" end
+  end
+  if not reach.any then return "no capability has the name and the effect that it asks for" end
+  if rule.kind == "allow" and rule.target and not reach.targeted then
+    return "it names targets, and none of its capabilities has one"
+  end
+end
+
+---@return { warnings: lunette.Problem[], hiding: lunette.Workspace[] }
+return function()
+  local found, reach, hiding = {}, {}, {}
+  ---@type lunette.Warn
+  local function warn(declared, code, message)
+    found[#found + 1] = { file = declared.file, line = declared.line, warning = code,
+      message = declarations.subject(declared) .. ": " .. message }
+  end
+  for _, capability in ordered.pairs(policy.capability) do
+    local concerning = rules.for_capability(capability)
+    for _, rule in ipairs(concerning) do
+      reach[rule] = { any = true, targeted = (reach[rule] or {}).targeted or capability.target ~= nil }
+    end
+    if not rules.first(concerning, "allow") then warn(capability, "never_allowed", "nothing allows it") end
+    if capability.effect == "execute" and not rules.first(concerning, "ask") then
+      warn(capability, "execute_without_ask", "its effect is execute, and no ask covers it")
+    end
+    check_arguments(capability, warn)
+  end
+  for _, rule in ipairs(declarations.rules()) do
+    local reason = why_unmatchable(rule, reach[rule] or {})
+    if reason then warn(rule, "never_matches", "it can match nothing: " .. reason) end
+  end
+  for _, workspace in ordered.pairs(policy.workspace) do hiding[#hiding + 1] = workspace.hide and workspace end
+  return { warnings = found, hiding = hiding }
+end

@@ -1,0 +1,56 @@
+-- In what ways one planned job can do more than another.
+local egress = require "lunette.egress"
+local ordered = require "lunette.ordered"
+
+---@class lunette.Plan
+---@field job lunette.Job
+---@field workspaces table<string, { path: string, hide: string[]? }>
+
+local ISOLATION = { namespace = 1, gvisor = 2, microvm = 3 }
+
+---Everything that a plan grants, each as a phrase.
+---@param plan lunette.Plan
+---@return table<string, true>
+local function grants(plan)
+  local job, set = plan.job, {}
+  for name in pairs(plan.workspaces) do set["the workspace " .. name] = true end
+  if job.mode ~= "read" then set["the mode " .. job.mode] = true end
+  for _, glob in ipairs(job.artifacts) do set["the artifacts " .. glob] = true end
+  for _, name in ipairs(egress.credential_names(job)) do set["the credential " .. name] = true end
+  for _, to in ipairs(job.egress) do
+    for _, method in ipairs(to.methods or { "any request" }) do
+      set[to.url and method .. " to " .. to.url or ("the destination %s:%d"):format(to.host, to.port)] = true
+    end
+  end
+  return set
+end
+
+---@param before lunette.Plan
+---@param after lunette.Plan
+---@param ways string[]
+local function compare_workspaces(before, after, ways)
+  for name, old in ordered.pairs(before.workspaces) do
+    local new, hidden = after.workspaces[name], {}
+    if new and new.path ~= old.path then ways[#ways + 1] = "another folder for " .. name end
+    for _, glob in ipairs(new and new.hide or {}) do hidden[glob] = true end
+    for _, glob in ipairs(new and old.hide or {}) do
+      if not hidden[glob] then ways[#ways + 1] = ("no longer hides %s in %s"):format(glob, name) end
+    end
+  end
+end
+
+---@param plans { before: lunette.Plan, after: lunette.Plan }
+---@return string
+return function(plans)
+  local before, after, ways = plans.before, plans.after, {}
+  local had = grants(before)
+  for grant in ordered.pairs(grants(after)) do
+    if not had[grant] then ways[#ways + 1] = "gains " .. grant end
+  end
+  compare_workspaces(before, after, ways)
+  for name, old in ordered.pairs(before.job.limits) do
+    if (after.job.limits[name] or math.huge) > old then ways[#ways + 1] = "a higher limit on " .. name end
+  end
+  if ISOLATION[after.job.isolation] < ISOLATION[before.job.isolation] then ways[#ways + 1] = "weaker isolation" end
+  return table.concat(ways, "; ")
+end

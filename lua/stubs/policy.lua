@@ -1,0 +1,234 @@
+---@meta
+-- Lunette's policy language, for lua-language-server. This file is never run.
+
+---@alias lunette.Globs string|string[]
+---@alias lunette.Effect "read"|"propose"|"execute"
+---@alias lunette.Duration string such as "90s", "5 min" or "1h30m"
+---@alias lunette.Size string such as "512MB" or "2 GiB"
+
+---@class lunette.TypeHandle
+
+---@class lunette.TypeOptions
+---@field optional? boolean
+---@field default? any
+---@field description? string
+
+---@class lunette.RangeOptions: lunette.TypeOptions
+---@field min? number
+---@field max? number
+
+---@class lunette.TextOptions: lunette.RangeOptions
+---@field pattern? string a regular expression that must match the whole value
+
+---@class lunette.EnumOptions: lunette.TypeOptions
+---@field values (string|number|boolean)[]
+
+---@class lunette.ArrayOptions: lunette.RangeOptions
+---@field items lunette.TypeHandle
+
+---@class lunette.ObjectOptions: lunette.TypeOptions
+---@field fields table<string, lunette.TypeHandle>
+
+---@class lunette.Types
+---@field string fun(options?: lunette.TextOptions): lunette.TypeHandle any text
+---@field name fun(options?: lunette.TextOptions): lunette.TypeHandle letters, digits, _, - and single dots
+---@field path fun(options?: lunette.TextOptions): lunette.TypeHandle a relative path that cannot climb
+---@field git_ref fun(options?: lunette.TextOptions): lunette.TypeHandle
+---@field url fun(options?: lunette.TextOptions): lunette.TypeHandle http or https
+---@field integer fun(options?: lunette.RangeOptions): lunette.TypeHandle
+---@field number fun(options?: lunette.RangeOptions): lunette.TypeHandle
+---@field boolean fun(options?: lunette.TypeOptions): lunette.TypeHandle
+---@field enum fun(options: lunette.EnumOptions): lunette.TypeHandle
+---@field array fun(options: lunette.ArrayOptions): lunette.TypeHandle
+---@field object fun(options: lunette.ObjectOptions): lunette.TypeHandle
+types = {}
+
+---@class lunette.InspectedFields
+---@field url string a glob
+---@field methods? ("GET"|"HEAD"|"POST"|"PUT"|"PATCH"|"DELETE"|"OPTIONS")[]
+---@field credential? string|{ name: string }
+
+---@class lunette.JobFields
+---@field argv (string|number)[] the program and its arguments; no shell is involved
+---@field env? table<string, string|number|nil>
+---@field stdin? string
+---@field cwd? string
+---@field workspace? string appears at /workspace
+---@field mode? "read"|"scratch"
+---@field mounts? (string|{ workspace: string, at?: string })[] further workspaces, read-only
+---@field artifacts? lunette.Globs files to keep
+---@field egress? (string|lunette.InspectedFields)[] "host:port", or requests by URL
+---@field credentials? (string|{ name: string })[]
+---@field isolation? "namespace"|"gvisor"|"microvm"
+
+---@class lunette.JobView
+---@field kind "argv"
+---@field argv string[]
+---@field env table<string, string>
+---@field stdin? string
+---@field cwd string
+---@field workspace? string
+---@field mode "read"|"scratch"
+---@field mounts { workspace: string, at: string }[]
+---@field artifacts string[]
+---@field egress { host: string, port: integer, url?: string, methods?: string[], credential?: { name: string } }[]
+---@field credentials { name: string }[]
+---@field isolation "namespace"|"gvisor"|"microvm"
+---@field limits table<"time"|"memory"|"cpu"|"cpu_time"|"processes"|"disk"|"output", number> in seconds and bytes
+
+---@class lunette.CallView
+---@field agent string
+---@field team string
+---@field environment string
+---@field session string
+---@field on_behalf_of? string
+---@field capability string
+---@field effect lunette.Effect
+---@field target? string
+---@field args table<string, any>
+---@field key? string
+---@field time integer seconds since 1970, UTC
+---@field labels table<string, true>
+---@field job lunette.JobView
+
+---@class lunette.LimitFields
+---@field time? lunette.Duration
+---@field memory? lunette.Size
+---@field cpu? number|lunette.Duration processors at once, or processor time in all
+---@field processes? integer
+---@field disk? lunette.Size
+---@field output? lunette.Size
+
+---@class lunette.CapabilityFields
+---@field effect lunette.Effect
+---@field job fun(args: table<string, any>, call: lunette.CallView): lunette.JobFields
+---@field description? string
+---@field input? table<string, lunette.TypeHandle>
+---@field target? string|fun(args: table<string, any>): string? an argument's name, or a function
+---@field limits? lunette.LimitFields
+---@field labels? string|string[]
+
+---@class lunette.WorkspaceFields
+---@field path string absolute, or relative to the policy folder
+---@field hide? lunette.Globs paths that no job sees
+---@field labels? string|string[]
+---@field environment? string
+
+---@class lunette.HostFields
+---@field labels? string|string[]
+---@field environment? string
+
+---@class lunette.CredentialFields
+---@field hosts? string|string[]
+---@field environment? string
+
+---@class lunette.MatchFields
+---@field agent? lunette.Globs
+---@field team? lunette.Globs
+---@field environment? lunette.Globs
+---@field capability? lunette.Globs
+---@field effect? lunette.Effect|lunette.Effect[]
+---@field target? lunette.Globs
+---@field when? fun(call: lunette.CallView): boolean?
+
+---@class lunette.AllowFields: lunette.MatchFields
+---@field capability lunette.Globs
+
+---@class lunette.DenyFields: lunette.MatchFields
+---@field code? string
+---@field message? string one sentence that helps a model revise its plan
+
+---@class lunette.AskFields: lunette.DenyFields
+---@field approvers string|string[] groups of people
+---@field quorum? integer
+---@field expires? lunette.Duration
+
+---@class lunette.QuotaFields: lunette.MatchFields
+---@field max? integer
+---@field per? lunette.Duration
+---@field amount? fun(call: lunette.CallView): number what a call costs; 1 by default
+---@field concurrent? integer
+---@field by? "agent"|"session"|"team"|"target"
+
+---@class lunette.RedactFields
+---@field find string a regular expression with a longest match
+
+---@class lunette.TestCall
+---@field capability string
+---@field args? table<string, any>
+---@field agent? string
+---@field team? string
+---@field environment? string
+---@field key? string
+
+---@class lunette.TestGiven
+---@field time? integer|string seconds since 1970, or "2030-01-31T17:30:00Z"
+---@field labels? string[]|table<string, boolean>
+---@field used? table<string, integer> how much of each quota is spent
+---@field session? string
+---@field on_behalf_of? string
+
+---@class lunette.TestFields
+---@field call? lunette.TestCall
+---@field given? lunette.TestGiven
+---@field expect? "allow"|"ask"|"deny"
+---@field code? string
+---@field message? string a part of the message
+---@field rule? string a rule that must match
+---@field job? table|fun(job: lunette.JobView): boolean
+---@field output? string a text to screen
+---@field screened? string what must be left of it
+
+---A folder that jobs can use.
+---@param name string
+---@return fun(fields: lunette.WorkspaceFields)
+function workspace(name) end
+
+---A destination of jobs. The name may start with "*.".
+---@param name string
+---@return fun(fields: lunette.HostFields)
+function host(name) end
+
+---@param name string
+---@return fun(fields: lunette.CredentialFields)
+function credential(name) end
+
+---Something that an agent can call.
+---@param name string
+---@return fun(fields: lunette.CapabilityFields)
+function capability(name) end
+
+---The only statement that grants.
+---@param name string
+---@return fun(fields: lunette.AllowFields)
+function allow(name) end
+
+---Wins over every allow.
+---@param name string
+---@return fun(fields: lunette.DenyFields)
+function deny(name) end
+
+---Holds a call back for a person.
+---@param name string
+---@return fun(fields: lunette.AskFields)
+function ask(name) end
+
+---Limits a rate, an amount, or how many calls run at once.
+---@param name string
+---@return fun(fields: lunette.QuotaFields)
+function quota(name) end
+
+---Masks matches in all that returns to an agent.
+---@param name string
+---@return fun(fields: lunette.RedactFields)
+function redact(name) end
+
+---Loads a plugin, from the policy's plugins/ or from those shipped.
+---@param name "files"|"git"|"make"|"cmake"|"pytest"|"npm"|"maven"|"gradle"|string
+---@return fun(options: table<string, any>): any
+function use(name) end
+
+---In files named *_test.lua.
+---@param name string
+---@return fun(fields: lunette.TestFields)
+function test(name) end

@@ -1,0 +1,90 @@
+-- What the shipped packs share: their options, the `repo` argument, and the shape of a build.
+local pack = {}
+
+---@class pack.Options
+---@field prefix string
+---@field workspaces? string[]
+---@field time? string
+---@field memory? string
+---@field disk? string
+---@field dependencies? string
+
+---@class pack.Capability
+---@field description string
+---@field input? table<string, lunette.TypeHandle>
+---@field job fun(args: table): lunette.JobFields
+
+---@param own? table<string, lunette.TypeHandle>
+---@return table<string, lunette.TypeHandle>
+function pack.options(own)
+  local options = own or {}
+  options.prefix = types.string { default = "", pattern = "[A-Za-z0-9_]{0,32}" }
+  options.workspaces = types.array { items = types.name(), min = 1, optional = true }
+  for _, limit in ipairs { "time", "memory", "disk" } do options[limit] = types.string { optional = true } end
+  return options
+end
+
+---A selector reaches a build tool's command line, and through a makefile perhaps a shell.
+---@param description string
+---@return lunette.TypeHandle
+function pack.selector(description)
+  return types.string { optional = true, max = 200, pattern = "[A-Za-z0-9_*][A-Za-z0-9_.,:#/*-]*",
+    description = description }
+end
+
+---Joins lists, and skips those that are nil or false.
+---@param ... string[]|false|nil
+---@return string[]
+function pack.words(...)
+  local joined = {}
+  for index = 1, select("#", ...) do
+    local list = select(index, ...) or {}
+    table.move(list, 1, #list, #joined + 1, joined)
+  end
+  return joined
+end
+
+---@param names string[]?
+---@return lunette.TypeHandle
+local function repo_type(names)
+  if not names then return types.name { description = "The repository" } end
+  return types.enum { values = names, default = #names == 1 and names[1] or nil, description = "The repository" }
+end
+
+---@param options pack.Options
+---@param name string
+---@param fields pack.Capability
+---@param mode string
+---@param defaults lunette.LimitFields
+local function declare(options, name, fields, mode, defaults)
+  local input, plan = fields.input or {}, fields.job
+  input.repo = repo_type(options.workspaces)
+  capability (options.prefix .. name) {
+    description = fields.description, effect = "read", input = input, target = "repo",
+    limits = { time = options.time or defaults.time, memory = options.memory or defaults.memory,
+      disk = options.disk or defaults.disk },
+    job = function(args)
+      local job = plan(args)
+      job.workspace, job.mode = args.repo, mode
+      return job
+    end,
+  }
+end
+
+---Declares a capability that looks at a repository.
+---@param options pack.Options
+---@param name string
+---@param fields pack.Capability
+function pack.inspection(options, name, fields)
+  declare(options, name, fields, "read", {})
+end
+
+---Declares a capability that builds or tests a scratch copy of a repository.
+---@param options pack.Options
+---@param name string
+---@param fields pack.Capability
+function pack.build(options, name, fields)
+  declare(options, name, fields, "scratch", { time = "10m", memory = "4GiB", disk = "2GiB" })
+end
+
+return pack

@@ -1,0 +1,17 @@
+-- The policy that the packs' tests run against: `lunette test plugins/tests`.
+workspace "shop" { path = "/srv/shop" }
+workspace "other" { path = "/srv/other" }
+workspace "cache" { path = "/srv/cache" }
+
+local shop = { "shop" }
+
+use "files" { workspaces = shop }
+use "git" { workspaces = shop }
+use "make" { workspaces = shop, targets = { "all", "docs" }, selector_variable = "SUITE" }
+use "cmake" { workspaces = shop, time = "1h" }
+use "npm" { workspaces = shop }
+use "pytest" { workspaces = shop, dependencies = "cache" }
+use "maven" { workspaces = shop, dependencies = "cache" }
+use "gradle" { workspaces = shop, dependencies = "cache" }
+
+allow "everything" { capability = "*" }
