@@ -59,6 +59,29 @@ describe("deciding", function()
       listed[1].input_schema.properties.suite.default })
   end)
 
+  it("keeps hosts and credentials to their environment, and runs no job that needs either or an approval", function()
+    daemon:reload(lunette.ALLOW_ALL .. [[
+      host "*.Live.test" { environment = "production" }
+      host "api.test" { labels = "untrusted" }
+      credential "deploy" { environment = "production" }
+      credential "read" {}
+      ask "a" { approvers = "sre", when = function(call)
+        return call.labels.untrusted and call.job.egress[1].host == "api.test" and call.job.egress[1].port == 443
+      end }]] .. lunette.shell("tunnel", 'egress = { "DB.live.test.:5432" }')
+        .. lunette.shell("key", 'credentials = { "read" }')
+      .. lunette.shell("deploy", 'egress = { { url = "https://example.com/**", credential = "deploy" } }')
+      .. lunette.shell("api", 'egress = { { url = "https://API.test/v1/**", methods = { "GET" } } }'))
+    local deployer, args = daemon:agent("deployer", "payments", "production"), { script = "true" }
+    for _, name in ipairs { "tunnel", "deploy" } do
+      assert.same({ "environment_mismatch", "allow" },
+        { agent:decide(name, args).code, deployer:decide(name, args).decision })
+    end
+    assert.equal("ask", agent:decide("api", args).decision)
+    expect.ends(agent:call("api", args), "denied", "approval_unavailable")
+    expect.ends(deployer:call("tunnel", args), "denied", "egress_unavailable")
+    expect.ends(agent:call("key", args), "denied", "credential_unavailable")
+  end)
+
   it("never runs a job with less isolation than it asks for", function()
     daemon:reload(lunette.shell("sh", 'isolation = "microvm"') .. lunette.ALLOW_ALL)
     expect.ends(agent:call("sh", { script = "true" }), "denied", "isolation_unavailable")
@@ -111,7 +134,7 @@ describe("deciding", function()
   end
 
   -- Promise 7.
-  it("gives the same answers in any file order, and no more allows for an added deny", function()
+  it("gives the same answers in any file order, and no more allows for an added deny or quota", function()
     math.randomseed(7)
     local function pick(...) return (select(math.random(select("#", ...)), ...)) end
     local function rule(kind, index)
@@ -119,7 +142,7 @@ describe("deciding", function()
         pick("", 'team = "payments",', 'team = { "support", "x" },'),
           pick("", 'target = "shop",', 'target = "docs-*",'),
         pick("", 'when = function(call) return call.args.suite == "all" end,'),
-        kind == "deny" and ('code = "c%d"'):format(index) or "")
+        ({ allow = "", deny = ('code = "c%d"'):format(index), quota = pick("concurrent = 0", "concurrent = 1") })[kind])
     end
     local clients, allowed = { agent, daemon:agent("outsider", "support") }, 0
     local function answers(rules)
@@ -133,12 +156,12 @@ describe("deciding", function()
       end
       return found
     end
-    for _ = 1, 15 do
+    for _ = 1, 30 do
       local rules = { rule("allow", 1), rule("allow", 2), rule("allow", 3), rule("deny", 4), rule("deny", 5) }
       local first = answers(rules)
       for index = 5, 2, -1 do table.insert(rules, table.remove(rules, math.random(index))) end
       assert.same(first, answers(rules))
-      table.insert(rules, math.random(6), rule("deny", 0))
+      table.insert(rules, math.random(6), rule(pick("deny", "quota"), 0))
       for index, answer in ipairs(answers(rules)) do
         assert.is_true(answer ~= "allow" or first[index] == "allow")
         allowed = allowed + (answer == "allow" and 1 or 0)

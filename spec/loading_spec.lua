@@ -107,20 +107,19 @@ describe("a reload", function()
     assert.equal(1, #daemon:log("policy"))
   end)
 
-  it("under a stream of calls loses none, and each is judged, run and screened under one revision", function()
+  it("done 1,000 times under a stream of calls loses none, and each sees one revision throughout", function()
     local admin, words, requests = daemon:connect("admin.sock"), {}, {}
     words[daemon:log("policy")[1].revision] = "old\n"
-    for round = 1, 30 do
+    for round = 1, 1000 do
       daemon:write_policy(echo("secret" .. round .. ".")
         .. ('redact "r%d" { find = "secret%d[.]" }'):format(round, round))
       local reload = admin:send("reload")
       repeat
         requests[#requests + 1] = agent:start("echo")
-        loop.sleep(0.005)
+        agent:reply(requests[#requests])
         admin:parse()
       until admin.replies[reload]
       words[admin:reply(reload).revision] = ("[REDACTED:r%d]\n"):format(round)
-      agent:reply(requests[#requests])
     end
     for _, request in ipairs(requests) do
       local action = agent:reply(request)

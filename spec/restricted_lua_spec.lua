@@ -20,13 +20,14 @@ describe("the Lua of a policy", function()
 
   it("reaches exactly the listed names", function()
     local listed = ([[allow
-      assert capability deny error ipairs math.abs math.ceil math.exp math.floor math.fmod math.huge
+      ask assert capability credential deny error host ipairs math.abs math.ceil math.exp math.floor math.fmod math.huge
       math.log math.max math.maxinteger math.min math.mininteger math.modf math.pi math.sqrt math.tointeger math.type
-      math.ult pairs print redact require select string.byte string.char string.find string.format string.gmatch
+      math.ult pairs print quota redact require select string.byte string.char string.find string.format string.gmatch
       string.gsub string.len string.lower string.match string.rep string.reverse string.sub string.upper table.concat
       table.insert table.move table.pack table.remove table.sort table.unpack tonumber tostring type types.array
       types.boolean types.enum types.git_ref types.integer types.name types.number types.object types.path types.string
-      types.url utf8.char utf8.charpattern utf8.codepoint utf8.codes utf8.len utf8.offset workspace]]):gsub("%s+", " ")
+      types.url use utf8.char utf8.charpattern utf8.codepoint utf8.codes utf8.len utf8.offset workspace]]):gsub("%s+",
+        " ")
     assert.equal(listed, evaluate [[
       local names = {}
       local function walk(prefix, from)

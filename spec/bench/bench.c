@@ -7,18 +7,21 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <time.h>
 
 const char *bench_program;
-static pid_t running_daemon;
+
 static bool missed;
+static pid_t daemons[2];
+static size_t daemon_count;
 
 void bench_fail(const char *what, const char *why)
 {
     fprintf(stderr, "bench: %s: %s\n", what, why);
-    if (running_daemon)
-        kill(running_daemon, SIGTERM);
+    for (size_t i = 0; i < daemon_count; i++)
+        kill(daemons[i], SIGTERM);
     exit(2);
 }
 
@@ -43,7 +46,7 @@ static pid_t start(const char *const *argv, int output)
     return pid;
 }
 
-void bench_run(const char *const *argv, struct buffer *output)
+long bench_run(const char *const *argv, struct buffer *output)
 {
     int ends[2] = {-1, -1}, status;
     if (output && pipe2(ends, O_CLOEXEC) < 0)
@@ -53,8 +56,10 @@ void bench_run(const char *const *argv, struct buffer *output)
     for (ssize_t count; output && (count = read(ends[0], buffer_reserve(output, KIB), KIB)) > 0;)
         output->size += (size_t)count;
     fd_close(&ends[0]);
-    if (waitpid(pid, &status, 0) < 0 || status != 0)
+    struct rusage usage;
+    if (wait4(pid, &status, 0, &usage) < 0 || status != 0)
         bench_fail(argv[0], "it did not succeed");
+    return usage.ru_maxrss;
 }
 
 void daemon_start(struct daemon *daemon, const char *policy)
@@ -75,7 +80,7 @@ void daemon_start(struct daemon *daemon, const char *policy)
                                "bench", "--state", daemon->state, NULL},
               &token);
     daemon->token = string_copy(buffer_text(&token));
-    running_daemon = daemon->pid = start(
+    daemons[daemon_count++] = daemon->pid = start(
         (const char *[]){bench_program, "serve", "--policy", daemon->policy, "--state", daemon->state, NULL},
         -1);
     for (int tries = 0; tries < 1000 && access(daemon->address + strlen("unix:"), F_OK) < 0; tries++)
@@ -95,7 +100,8 @@ void daemon_stop(struct daemon *daemon)
 {
     kill(daemon->pid, SIGTERM);
     waitpid(daemon->pid, NULL, 0);
-    running_daemon = 0;
+    daemons[0] = daemons[0] == daemon->pid ? daemons[1] : daemons[0];
+    daemon_count--;
     bench_run((const char *[]){"rm", "-rf", daemon->folder, NULL}, NULL);
     char *strings[] = {daemon->folder, daemon->state, daemon->policy, daemon->address, daemon->token};
     for (size_t i = 0; i < COUNT_OF(strings); i++)
@@ -133,7 +139,7 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*run)(void);
-    } benchmarks[] = {{"call", bench_call}};
+    } benchmarks[] = {{"call", bench_call}, {"rules", bench_rules}, {"replay", bench_replay}};
     bool found = false;
     bench_program = count > 1 ? words[1] : NULL;
     setvbuf(stdout, NULL, _IOLBF, 0);

@@ -24,8 +24,9 @@ extern const char *bench_program;
 _Noreturn void bench_fail(const char *what, const char *why);
 double bench_now_ms(void);
 
-/* Runs a program, which must succeed. `output` may be NULL. */
-void bench_run(const char *const *argv, struct buffer *output);
+/* Runs a program, which must succeed. `output` may be NULL. Returns the peak memory, in KiB, of it or of the
+ * largest process that it waited for. */
+long bench_run(const char *const *argv, struct buffer *output);
 
 /* The state folder lies beside the program, on a real disk, where /tmp may not. */
 void daemon_start(struct daemon *daemon, const char *policy);
@@ -39,3 +40,5 @@ double samples_percentile(struct samples *samples, size_t percent);
 void bench_judge(const char *name, double ratio, double at_most);
 
 void bench_call(void);
+void bench_rules(void);
+void bench_replay(void);

@@ -29,7 +29,10 @@ function lunette.policy_folder(policy)
   return files.write_tree(files.temporary(), type(policy) == "string" and { ["policy.lua"] = policy } or policy)
 end
 
-function lunette.check(policy) return lunette.run { "check", lunette.policy_folder(policy) } end
+-- Runs a command that takes a policy folder.
+function lunette.on_policy(command, policy, ...) return lunette.run { command, lunette.policy_folder(policy), ... } end
+
+function lunette.check(policy, ...) return lunette.on_policy("check", policy, ...) end
 
 -- Policy text for a capability that runs its `script` argument. `job` and `more` add fields.
 function lunette.shell(name, job, more)
@@ -139,7 +142,9 @@ function Daemon:log(kind)
   return records
 end
 
-function Daemon:show(id) return (json.decode(self:admin("show", id, "--json"))) end
+function Daemon:json(...) return (json.decode(self:admin(table.unpack(process.joined({ ... }, { "--json" }))))) end
+
+function Daemon:show(id) return self:json("show", id) end
 
 function Daemon:sql(statement)
   local sqlite = { "sqlite3", "-init", "/dev/null", "-cmd", ".timeout 5000", self.state .. "/store/lunette.db",
