@@ -149,18 +149,18 @@ bool value_is_number(const value_t *value)
 
 size_t value_count(const value_t *value)
 {
-    if (value_is_array(value))
+    if (!value)
+        return 0;
+    if (value->type == MSGPACK_OBJECT_ARRAY)
         return value->via.array.size;
-    return value_is_map(value) ? value->via.map.size : 0;
+    return value->type == MSGPACK_OBJECT_MAP ? value->via.map.size : 0;
 }
 
 const value_t *value_at(const value_t *value, size_t index)
 {
-    if (index >= value_count(value))
+    if (!value || index >= value_count(value))
         return NULL;
-    if (value_is_map(value))
-        return value->via.map.ptr ? &value->via.map.ptr[index].val : NULL;
-    return value && value->via.array.ptr ? &value->via.array.ptr[index] : NULL;
+    return value_is_array(value) ? &value->via.array.ptr[index] : &value->via.map.ptr[index].val;
 }
 
 const value_t *value_key_at(const value_t *map, size_t index)

@@ -35,6 +35,7 @@ end
 ---@param capability lunette.Capability
 ---@return table
 local function describe(capability)
+  ---@type table<string, any>
   local entry = { name = capability.name, description = capability.description, effect = capability.effect,
     at = problems.describe_place(capability), allow = {}, deny = {}, ask = {}, quota = {} }
   local targets = {}

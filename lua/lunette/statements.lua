@@ -17,7 +17,7 @@ local units = require "lunette.units"
 ---@class lunette.Workspace: lunette.Resource
 ---@field path string
 ---@field hide? string[]
----@field protected? string[]
+---@field public protected? string[]
 
 ---@class lunette.Capability: lunette.Declaration
 ---@field description? string
