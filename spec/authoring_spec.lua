@@ -44,10 +44,20 @@ describe("lunette check", function()
 
   it("warns of rules that can match nothing", function()
     for _, rule in ipairs { 'deny "d" { capability = "x*" }', 'deny "d" { team = {} }',
+      'deny "d" { team = "a " }',
       'deny "d" { effect = "execute" }',
       'allow "a" { capability = "c", target = "shop" }' } do
       assert.equal("never_matches", warnings(capability_of("", '"true"') .. lunette.ALLOW_ALL .. rule))
     end
+  end)
+
+  it("warns of a target outside an enum, a script on stdin and a library that nothing requires", function()
+    assert.equal("shell_interpolation never_matches unused_file", warnings { ["lib/denies.lua"] = 'deny "x" {}',
+      ["lib/used.lua"] = "", ["policy.lua"] = lunette.ALLOW_ALL .. [[require "used"
+      capability "c" { effect = "read", input = { r = types.enum { values = { "a" } }, s = types.path() }, target = "r",
+        job = function(args) return { argv = { "sh", "-e" }, stdin = "cat " .. args.s } end }
+      deny "d" { target = "b" } deny "e" { target = "a" }]] })
+    expect.exits(lunette.check { ["a.lua"] = "", ["Deny.LUA"] = "" }, 1, "rename it")
   end)
 
   it("follows arguments into argv and into shell scripts", function()
@@ -137,6 +147,8 @@ describe("lunette test", function()
     ['job.mode is "read", not "scratch"'] = CALL .. 'expect = "allow", job = { mode = "scratch" }',
     ["did not return true"] = CALL .. 'expect = "allow", job = function() end',
     ['without "support"'] = CALL .. 'expect = "allow", rule = "support"',
+    ["there is no such capability"] = 'call = { capability = "rnu" }, expect = "deny"',
+    ["rpeo is not known"] = 'call = { team = "support", capability = "run", args = { rpeo = "a" } }, expect = "deny"',
     ["the screened output is"] = 'output = "ID123", screened = "ID123"',
     ["shop.lua:12: unlucky"] =
       'call = { team = "support", capability = "run", args = { repo = "shop", n = 13 } }, expect = "deny"',
@@ -146,6 +158,7 @@ describe("lunette test", function()
 
   it("refuses a test that asserts nothing, misspells a key or declares a rule", function()
     expect.exits(single(CALL), 1, "needs expect")
+    expect.exits(single(CALL .. 'expect = "allow", job = { egres = false }'), 1, 'did you mean "egress"?')
     expect.exits(single(CALL .. 'expect = "allow", cdoe = "x"'), 1, 'did you mean "code"?')
     expect.exits(single(CALL .. 'expect = "allow", given = { used = { stedy = 1 } }'), 1, 'did you mean "steady"?')
     expect.exits(single(CALL .. 'expect = "allow", given = { time = "2001-02-29T00:00:00Z" }'), 1, "a UTC time")

@@ -119,6 +119,18 @@ describe("the command line", function()
     assert.equal("Makefile:2:\t@echo tested\n", expect.ok(agent:call("search", { text = "tested" })))
   end)
 
+  it("leaves git out of a starter policy when a hidden file is in its history", function()
+    for name, has_git in pairs { [".env"] = false, README = true } do
+      local project = files.write_tree(files.temporary(), { [name] = "x" })
+      process.output({ "sh", "-ec",
+        "git init -q; git add .; git -c user.name=a -c user.email=a@example.com commit -qm a" },
+        { cwd = project })
+      expect.exits(lunette.run({ "init" }, { cwd = project }), 0)
+      expect.exits(lunette.run({ "check", "policy", "--strict" }, { cwd = project }), 0)
+      assert.equal(has_git, files.read(project .. "/policy/policy.lua"):find('use "git"') ~= nil)
+    end
+  end)
+
   it("has a doctor that runs a job", function()
     local report = json.decode(expect.exits(lunette.run { "doctor", "--json" }, 0).stdout)
     assert.same({ "workspace", "ok" }, { report.checks[3].name, report.checks[3].status })

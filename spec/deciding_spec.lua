@@ -133,6 +133,27 @@ describe("deciding", function()
     end)
   end
 
+  it("finds exactly the rules that match, however they are indexed", function()
+    math.randomseed(5)
+    local function pick(...) return (select(math.random(select("#", ...)), ...)) end
+    local rules = {}
+    for index = 1, 200 do
+      rules[index] = ('%s "r%d" { capability = %s, %s %s }\n'):format(pick("allow", "deny"), index,
+        pick('"*"', '"run_*"', '"run_tests"', '"r?n*"', '"other*"'),
+        pick("", 'team = "pay*",', 'team = { "payments", "p*" },', 'team = "*ts",', 'team = "payments-*",',
+          "team = {},"),
+        pick("", 'target = "shop"', 'target = { "s*", "docs-*" }', 'target = "shop*"', 'target = "*-api"',
+          'target = "x"'))
+    end
+    daemon:reload(TESTS .. table.concat(rules))
+    for _, args in ipairs { {}, { repo = "shop" }, { repo = "docs-api" } } do
+      -- For a rule that the evaluator did not report, explain looks at its keys directly.
+      for _, reason in ipairs(daemon:json("explain", "--action", agent:decide("run_tests", args).id).reasons) do
+        assert.not_equal("its when is false", reason.why, reason.name)
+      end
+    end
+  end)
+
   -- Promise 7.
   it("gives the same answers in any file order, and no more allows for an added deny or quota", function()
     math.randomseed(7)
@@ -144,7 +165,7 @@ describe("deciding", function()
         pick("", 'when = function(call) return call.args.suite == "all" end,'),
         ({ allow = "", deny = ('code = "c%d"'):format(index), quota = pick("concurrent = 0", "concurrent = 1") })[kind])
     end
-    local clients, allowed = { agent, daemon:agent("outsider", "support") }, 0
+    local clients, seen = { agent, daemon:agent("outsider", "support") }, {}
     local function answers(rules)
       local policy, found = { ["policy.lua"] = TESTS }, {}
       for index = 1, 6 do policy[index .. ".lua"] = rules[index] or "" end
@@ -164,9 +185,9 @@ describe("deciding", function()
       table.insert(rules, math.random(6), rule(pick("deny", "quota"), 0))
       for index, answer in ipairs(answers(rules)) do
         assert.is_true(answer ~= "allow" or first[index] == "allow")
-        allowed = allowed + (answer == "allow" and 1 or 0)
+        seen[answer] = true
       end
     end
-    assert.is_true(allowed > 5)
+    assert.is_true(seen.allow and seen.quota_exceeded and seen.c0)
   end)
 end)

@@ -34,6 +34,19 @@ describe("a plugin", function()
     expect.exits(check('use "greeter" {}', "return { setup = print }"), 1, "needs api")
   end)
 
+  it("has each mistake in its options reported on the user's line, all at once", function()
+    local result = expect.exits(check('use "make" { time = 600 }\nuse "cmake" { disk = "1B" }\n'
+      .. 'deny "d" { tema = "x" }'), 1)
+    assert.matches("^policy.lua:1: [^\n]*time needs a unit.*policy.lua:2: [^\n]*disk must be.*policy.lua:3: ",
+      result.stderr)
+  end)
+
+  it("is never a test file, and nor is a library, since those are outside the revision", function()
+    expect.exits(lunette.check { ["a.lua"] = 'use "smoke_test" {}', ["plugins/smoke_test.lua"] = "" }, 1, "no plugin")
+    expect.exits(lunette.check { ["a.lua"] = 'require "teams_test"', ["lib/teams_test.lua"] = "" }, 1,
+      "would be a test")
+  end)
+
   it("cannot grant, by itself or through a library", function()
     local use = 'use "greeter" { word = "a" }'
     expect.exits(check(use, GREETER:format('allow "x" { capability = "*" }')), 1,

@@ -75,6 +75,16 @@ describe("a quota", function()
     end)
   end
 
+  it("by session starts afresh for a new session of the same agent, and by agent does not", function()
+    start [[quota "s" { target = "s", max = 1, per = "1h", by = "session" }
+      quota "a" { target = "a", max = 1, per = "1h" }]]
+    for _, to in ipairs { "s", "a" } do expect.ok(agent:call("pay", { to = to })) end
+    daemon:admin("agent", "revoke", "bot")
+    daemon.tokens.bot = nil
+    expect.ok(daemon:agent():call("pay", { to = "s" }))
+    exceeded(daemon:agent():call("pay", { to = "a" }))
+  end)
+
   for ending, finish in pairs {
     ["its end"] = function(pid) uv.kill(pid, "sigkill") end,
     ["a crash"] = function()

@@ -25,7 +25,9 @@ describe("the Lua of a policy", function()
       math.ult pairs print quota redact require select string.byte string.char string.find string.format string.gmatch
       string.gsub string.len string.lower string.match string.rep string.reverse string.sub string.upper table.concat
       table.insert table.move table.pack table.remove table.sort table.unpack tonumber tostring type types.array
-      types.boolean types.enum types.git_ref types.integer types.name types.number types.object types.path types.string
+      types.boolean types.duration
+      types.enum types.git_ref types.integer types.name types.number types.object types.path
+      types.size types.string
       types.url use utf8.char utf8.charpattern utf8.codepoint utf8.codes utf8.len utf8.offset workspace]]):gsub("%s+",
         " ")
     assert.equal(listed, evaluate [[

@@ -8,7 +8,7 @@ local uv = require "luv"
 local function policy(changes)
   changes = changes or {}
   return ([[
-workspace "shop" { path = "/srv/shop", hide = { %s } }
+workspace "shop" { path = "../shop", hide = { %s } }
 workspace "billing" { path = "/srv/billing" }
 local program = %q
 capability "run" {
@@ -59,6 +59,31 @@ describe("lunette replay", function()
     assert.same({ "job_changed 3 " }, summary { program = "ninja" })
   end)
 
+  it("sees a loosened quota, an easier approval, and a wider job behind a mask or a new ask", function()
+    local function fetch(to, rules)
+      return { more = lunette.shell("fetch", "egress = { " .. to .. " }") .. 'allow "f" { capability = "fetch" }'
+        .. rules }
+    end
+    local URL, GET = '{ url = "https://a.test/ID111" }', '{ url = "https://a.test/ID111", methods = { "GET" } }'
+    local ASK = 'ask "a" { capability = "fetch", approvers = "sre", quorum = %d }'
+    local function change(before, after)
+      daemon:reload(policy(before))
+      agent:decide("fetch", { script = "" })
+      local group = replay(after, "--last", "1").groups[1]
+      return group and group.kind .. " " .. group.detail
+    end
+    assert.is_nil(change(fetch(URL, ""), fetch(URL, "")))
+    assert.equal("job_changed ", change(fetch(URL, ""), fetch(GET, "")))
+    assert.matches("^wider .*masked", change(fetch(URL, ""), fetch(URL:gsub("111", "222"), "")))
+    assert.matches("^wider gains any request", change(fetch(GET, ""), fetch(URL, ASK:format(1))))
+    assert.matches("^wider easier approval", change(fetch(URL, ASK:format(2)), fetch(URL, ASK:format(1))))
+    local QUOTA = 'quota "q" { max = 1, per = %q }'
+    daemon:reload(policy { more = QUOTA:format("1d") })
+    for _ = 1, 2 do agent:call("run", { repo = "shop" }) end
+    assert.same({}, replay({ more = QUOTA:format("2d") }, "--last", "2").groups)
+    assert.equal("newly_allowed", replay({ more = QUOTA:format("1s") }, "--last", "2").groups[1].kind)
+  end)
+
   it("counts what it cannot replay, pages through the rest, shows progress, and needs no daemon", function()
     agent:decide("run", { repo = "shop", note = "ID123" })
     for _ = 1, 700 do agent:send("decide", { capability = "run", args = { repo = "shop" } }) end
@@ -76,7 +101,7 @@ describe("explain, replay and the daemon", function()
   it("agree on random policies and calls", function()
     math.randomseed(11)
     local function pick(...) return (select(math.random(select("#", ...)), ...)) end
-    local seen = {}
+    local seen, predicted = {}, 0
     for _ = 1, 8 do
       local text = [[capability "run" { effect = "read", input = { repo = types.name(), n = types.integer() },
         target = "repo", job = function() return { argv = { "true" } } end }
@@ -92,7 +117,7 @@ describe("explain, replay and the daemon", function()
           ({ ask = 'approvers = "sre"', quota = 'max = 2, per = "1h"' })[kind] or "")
       end
       local daemon = lunette.serve { policy = text }
-      local agents = { daemon:agent(), daemon:agent("helper", "support") }
+      local calls, agents = {}, { daemon:agent(), daemon:agent("helper", "support") }
       for _ = 1, 15 do
         local caller, args = pick(table.unpack(agents)), { repo = pick("a", "b", "bb", "-"), n = math.random(0, 4) }
         local decided, action = caller:decide("run", args), caller:call("run", args)
@@ -102,11 +127,24 @@ describe("explain, replay and the daemon", function()
           assert.same({ decided.decision, decided.code }, { explained.decision, explained.code })
         end
         seen[decided.code or "allow"] = true
+        calls[#calls + 1] = { caller, args }
       end
       assert.same({ replayed = 30, changed = 0, erased = 0, redacted = 0, groups = {} },
         daemon:json("replay", daemon.policy_folder))
+      local before, differences = {}, 0
+      for index, call in ipairs(calls) do before[index] = call[1]:decide("run", call[2]).code end
+      daemon:write_policy(text .. ('%s "new" { capability = "*", target = %q }'):format(pick("allow", "deny"),
+        pick("a", "b*")))
+      local changed = daemon:json("replay", daemon.policy_folder, "--last", #calls .. "").changed
+      daemon:admin("reload")
+      for index, call in ipairs(calls) do
+        differences = differences + (call[1]:decide("run", call[2]).code == before[index] and 0 or 1)
+      end
+      assert.equal(differences, changed)
+      predicted = predicted + changed
       daemon:stop()
     end
+    assert.is_true(predicted > 0)
     for _, code in ipairs { "allow", "not_allowed", "quota_exceeded", "approval_required", "policy_error",
       "invalid_input" } do
       assert.is_true(seen[code], code)
@@ -199,6 +237,10 @@ describe("changing the policy in force", function()
     loop.await("the swap", function() return agent:decide("run", { repo = "billing" }).decision == "deny" end, 10)
     local loads = daemon:log("policy")
     assert.same({ 3, "watch" }, { #loads, loads[3].actor })
+    daemon:admin("policy", "revert")
+    daemon:write_policy { ["a_test.lua"] = "-- work on the tests" }
+    loop.sleep(1)
+    assert.equal("allow", billing())
   end)
 
   it("has an inventory of what each capability reaches, who may call it, and its last use", function()

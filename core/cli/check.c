@@ -1,51 +1,9 @@
 /* lunette check */
-#include "base/memory.h"
 #include "cli/commands.h"
-#include "cli/git_history.h"
 #include "cli/json.h"
-#include "cli/loading.h"
-#include "monitor/bundle.h"
+#include "cli/warnings.h"
 
 #include <stdio.h>
-
-static void write_warning(struct writer *list, const value_t *place, const char *code, const char *message)
-{
-    write_map(list);
-    put_fields(list, place, "file", "line", NULL);
-    put_text(list, "warning", code);
-    put_text(list, "message", message);
-    write_end(list);
-}
-
-static void write_history_warnings(const value_t *workspaces, struct writer *list)
-{
-    for (size_t i = 0; i < value_count(workspaces); i++) {
-        const value_t *workspace = value_at(workspaces, i);
-        AUTO_FREE char *warning = git_history_warning(workspace);
-        AUTO_FREE char *message =
-            warning ? string_format("workspace \"%s\": %s", field_text(workspace, "name"), warning) : NULL;
-        if (message)
-            write_warning(list, workspace, "hidden_in_history", message);
-    }
-}
-
-static void write_warnings(struct loaded_policy *policy, struct writer *report)
-{
-    AUTO_MESSAGE found = {0};
-    AUTO_WRITER list = {0};
-    AUTO_DOCUMENT warnings = {0};
-    struct error error;
-    write_array(&list);
-    if (policy->manifest && evaluator_ask(&policy->evaluator, "warnings", span_of(""), &found, &error) < 0) {
-        error_prepend(&error, "the search for usual mistakes, which runs each job function, did not finish");
-        write_warning(&list, NULL, "unfinished", error.text);
-    }
-    for (size_t i = 0; i < value_count(field(found.body, "warnings")); i++)
-        write_value(&list, value_at(field(found.body, "warnings"), i));
-    write_history_warnings(field(found.body, "hiding"), &list);
-    writer_decode(&list, &warnings);
-    bundle_write_problems(&policy->bundle.root, &warnings.root, report);
-}
 
 static void print_summary(const value_t *report)
 {
@@ -72,8 +30,9 @@ static enum exit_status check(const struct invocation *invocation)
     put_fields(&writer, &policy.bundle.root, "revision", NULL);
     put_fields(&writer, policy.manifest, "counts", NULL);
     put_value(&writer, "problems", &policy.problems.root);
-    write_text(&writer, "warnings");
-    write_warnings(&policy, &writer);
+    AUTO_DOCUMENT warnings = {0};
+    warnings_find(&policy, &warnings);
+    put_value(&writer, "warnings", &warnings.root);
     writer_decode(&writer, &report);
     loading_print_problems(field(&report.root, "problems"));
     loading_print_problems(field(&report.root, "warnings"));

@@ -3,12 +3,15 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "cli/commands.h"
+#include "cli/git_history.h"
 #include "cli/json.h"
 
 #include <ctype.h>
 #include <stdio.h>
 
 #define LONGEST_NAME 64
+/* This is both a Lua list and a JSON one. */
+#define SECRETS "\"**/.env\", \"**/.env.*\", \"**/*.pem\", \"**/*.key\""
 
 /* Each pack that a file of the project calls for, with a capability of it for the starter's tests. */
 static const struct {
@@ -80,6 +83,23 @@ static bool is_called_for(size_t pack)
     return false;
 }
 
+static bool must_hide_git(void)
+{
+    /* A linked worktree's .git is a file that points outside the sandbox. */
+    if (access(".git/HEAD", F_OK) < 0)
+        return access(".git", F_OK) == 0;
+    AUTO_WRITER writer = {0};
+    AUTO_DOCUMENT workspace = {0};
+    struct error ignored;
+    json_to_writer(span_of("{\"path\": \".\", \"hide\": [" SECRETS "]}"), &writer, &ignored);
+    writer_decode(&writer, &workspace);
+    AUTO_FREE char *warning = git_history_warning(&workspace.root);
+    if (warning)
+        command_note("git history may hold a file that the policy hides, so the policy hides .git and leaves "
+                     "the git pack out");
+    return warning != NULL;
+}
+
 static void compose(struct buffer *policy, struct buffer *tests, const char *project,
                     const char *policy_folder)
 {
@@ -91,15 +111,12 @@ static void compose(struct buffer *policy, struct buffer *tests, const char *pro
         "workspace \"%s\" {\n  path = \"",
         buffer_text(&name));
     add_project_path(policy, project, policy_folder);
-    /* A linked worktree's .git is a file that points outside the sandbox. */
-    bool is_linked = access(".git", F_OK) == 0 && access(".git/HEAD", F_OK) < 0;
-    buffer_format(policy,
-                  "\",\n  hide = { %s\"**/.env\", \"**/.env.*\", \"**/*.pem\", \"**/*.key\" },\n}\n\n",
-                  is_linked ? "\".git\", " : "");
+    bool hides_git = must_hide_git();
+    buffer_format(policy, "\",\n  hide = { %s" SECRETS " },\n}\n\n", hides_git ? "\".git\", " : "");
     buffer_format(policy, "use \"files\" { workspaces = { \"%s\" } }\n", buffer_text(&name));
     buffer_add(tests, span_of(first_tests));
     for (size_t i = 0; i < COUNT_OF(packs); i++) {
-        if (!is_called_for(i))
+        if (!is_called_for(i) || (hides_git && strcmp(packs[i].plugin, "git") == 0))
             continue;
         buffer_format(policy, "use \"%s\" { workspaces = { \"%s\" } }\n", packs[i].plugin,
                       buffer_text(&name));

@@ -51,9 +51,10 @@ static void print_capability(const value_t *capability)
         const value_t *items = field(capability, lists[i][0]);
         display_label(lists[i][1]);
         print_list(items);
-        puts(value_count(items)                            ? ""
-             : i == 0 || field_true(capability, "sampled") ? "none"
-                                                           : "unknown: its job refuses made-up arguments");
+        puts(value_count(items)                  ? ""
+             : i == 0                            ? "none"
+             : field_true(capability, "sampled") ? "none seen"
+                                                 : "unknown: its job refuses made-up arguments");
     }
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         const value_t *found = field(capability, rules[i][0]);

@@ -5,8 +5,8 @@
 #include "cli/commands.h"
 #include "cli/display.h"
 #include "cli/json.h"
-#include "cli/loading.h"
 #include "cli/replay_report.h"
+#include "cli/warnings.h"
 #include "monitor/bundle.h"
 
 #include <stdio.h>
@@ -34,6 +34,19 @@ static void print_adoption(const value_t *result)
         printf("%lld tests passed.\n", (long long)field_int(result, "tests", 0));
     replay_report_print(field(result, "replay"));
     printf("Revision %.12s is in force.\n", field_text_or(result, "revision", ""));
+}
+
+static void print_warnings(const struct invocation *invocation, const char *revision)
+{
+    AUTO_POLICY policy = {0};
+    AUTO_DOCUMENT warnings = {0};
+    struct error error;
+    if (loading_open_stored(&policy, invocation, revision, &error) < 0) {
+        command_note("the new revision was not searched for usual mistakes: %s", error.text);
+        return;
+    }
+    warnings_find(&policy, &warnings);
+    loading_print_problems(&warnings.root);
 }
 
 static enum exit_status swap(const struct invocation *invocation, const char *method, const char *key,
@@ -68,6 +81,8 @@ static enum exit_status swap(const struct invocation *invocation, const char *me
         command_note("warning: recent decisions were not replayed: %s", field_bytes(replay, "problem").data);
     if (field(&answer.root, "warning"))
         command_note("warning: %s", field_bytes(&answer.root, "warning").data);
+    if (!refusal)
+        print_warnings(invocation, field_text(&result.root, "revision"));
     if (invocation->json || !refusal)
         (invocation->json ? json_print : print_adoption)(&result.root);
     return refusal ? EXIT_FAILED : EXIT_DONE;

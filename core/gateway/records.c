@@ -109,8 +109,15 @@ static void put_request(const struct action *action, struct screen_tally *tally,
     put_bool(request, "redacted", redacted);
     put_verdict(action, request);
     put_screened(tally, request, &action->request.root, "intent");
-    put_screened(tally, request, action->decision, "job");
-    put_fields(request, action->decision, "workspaces", "labels", NULL);
+    /* With clean arguments, what is masked in a job is the policy's own text. The digest lets replay see it
+     * change. */
+    if (put_screened(tally, request, action->decision, "job") && !redacted) {
+        AUTO_WRITER bytes = {0};
+        write_value(&bytes, field(action->decision, "job"));
+        struct digest job = crypto_hash(writer_finish(&bytes));
+        put_binary(request, "job_digest", digest_span(&job));
+    }
+    put_fields(request, action->decision, "workspaces", "labels", "terms", NULL);
     if (action->policy_failure) {
         AUTO_BUFFER failure = {0};
         struct error ignored;

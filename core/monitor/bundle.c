@@ -98,8 +98,11 @@ static enum walk_step visit(void *context, const struct walk_entry *entry, struc
         return WALK_FAILED;
     if (S_ISDIR(status.st_mode))
         return follow_link(reading, entry, path, error) < 0 ? WALK_FAILED : WALK_PASS;
-    if (!ends_with(path, ".lua"))
+    const char *extension = strrchr(path, '.');
+    if (!extension || strcasecmp(extension, ".lua") != 0)
         return WALK_PASS;
+    if (!ends_with(path, ".lua"))
+        return error_set(error, "%s would not be loaded; rename it to end in .lua", path);
     if (found < 0)
         return error_errno(error, "open %s", path);
     if (!S_ISREG(status.st_mode))

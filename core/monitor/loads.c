@@ -269,9 +269,12 @@ static void on_overdue(void *context)
         loads_kill_worker(loads, loads->active->pid);
 }
 
-static void on_folder_changed(void *loads)
+/* Work on the tests must not bring back the revision that was just reverted. */
+static void on_folder_changed(void *context, bool is_new_revision)
 {
-    loads_reload_for(loads, "watch");
+    struct loads *loads = context;
+    if (is_new_revision || !loads->is_reverted)
+        loads_reload_for(loads, "watch");
 }
 
 static int open_first(struct loads *loads, struct error *error)

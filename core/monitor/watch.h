@@ -5,7 +5,9 @@
 
 #include <event2/event.h>
 
+typedef void watch_changed_fn(void *context, bool is_new_revision);
+
 /* Calls `changed` when the policy or its tests differ from the last time, and have stopped changing.
  * `start` is the bundle to compare with first, or NULL for whatever the folder holds now. */
-void watch_start(struct event_base *loop, const char *folder, const value_t *start,
-                 void (*changed)(void *context), void *context);
+void watch_start(struct event_base *loop, const char *folder, const value_t *start, watch_changed_fn *changed,
+                 void *context);

@@ -2,6 +2,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "confine/workers.h"
+#include "crypto/crypto.h"
 #include "policy/questions.h"
 #include "rpc/wire.h"
 #include "rpc/worker.h"
@@ -136,6 +137,7 @@ int main(void)
     struct vm_failure failure = {0};
     struct wire wire;
     worker_expect_socket();
+    crypto_start();
     wire_open(&wire, WORKER_SOCKET);
     if (vm_open(&failure) < 0 || confine_policy_worker(&failure.error) < 0) {
         log_line("policy worker: %s", failure.error.text);

@@ -70,6 +70,6 @@ void question_recorded_call(const value_t *decision, const value_t *request, str
     AUTO_WRITER writer = {0};
     write_map(&writer);
     put_fields(&writer, decision, "agent", "team", "environment", "session", "capability", "used", NULL);
-    put_fields(&writer, request, "args", "key", "time", NULL);
+    put_fields(&writer, request, "args", "key", "time", "terms", NULL);
     writer_decode(&writer, call);
 }

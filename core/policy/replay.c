@@ -3,6 +3,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "crypto/crypto.h"
 
 struct change {
     /* One of replay's kinds, or NULL for none. */
@@ -18,8 +19,25 @@ static void write_plan(const value_t *source, struct screen_tally *tally, struct
         screen_value(tally, field(source, "job"), plan);
     else
         write_value(plan, field(source, "job"));
-    put_fields(plan, source, "workspaces", NULL);
+    put_value(plan, "asks", field(field(source, "terms"), "ask"));
+    /* Paths are compared as the policy writes them, so a candidate can lie in any folder. */
+    const value_t *workspaces = field(source, "workspaces");
+    put_map(plan, "workspaces");
+    for (size_t i = 0; i < value_count(workspaces); i++) {
+        put_map(plan, value_bytes(value_key_at(workspaces, i)).data);
+        put_fields(plan, value_at(workspaces, i), "written", "hide", NULL);
+        write_end(plan);
+    }
     write_end(plan);
+    write_end(plan);
+}
+
+static bool masked_part_differs(const value_t *request, const value_t *verdict)
+{
+    AUTO_WRITER job = {0};
+    write_value(&job, field(verdict, "job"));
+    struct digest digest = crypto_hash(writer_finish(&job));
+    return field(request, "job_digest") && !digest_equal(&digest, field_bytes(request, "job_digest"));
 }
 
 /* The recorded job was screened before it was stored, so the new one is too. */
@@ -34,8 +52,12 @@ static void compare_jobs(struct screen_tally *tally, const value_t *request, con
         return;
     writer_free(&after);
     write_plan(verdict, tally, &after);
-    if (span_equal(writer_finish(&before), writer_finish(&after)))
+    if (span_equal(writer_finish(&before), writer_finish(&after))) {
+        change->kind = masked_part_differs(request, verdict) ? "wider" : NULL;
+        buffer_add(&change->detail,
+                   span_of(change->kind ? "a part that is masked in the record differs" : ""));
         return;
+    }
     AUTO_WRITER both = {0};
     AUTO_DOCUMENT plans = {0};
     AUTO_DOCUMENT ways = {0};
@@ -60,8 +82,10 @@ static void compare(struct screen_tally *tally, const value_t *request, const va
 {
     const value_t *before = field(request, "verdict");
     int was = permissiveness(before), is = permissiveness(after);
-    if (was == is && is > 0)
+    if (is <= was && is > 0)
         compare_jobs(tally, request, after, change);
+    if (is < was && change->detail.size == 0)
+        change->kind = NULL;
     if (change->kind || (was == is && span_equal(field_bytes(before, "code"), field_bytes(after, "code"))))
         return;
     change->kind = is > was    ? "newly_allowed"

@@ -25,6 +25,7 @@ local validate = require "lunette.validate"
 ---@field labels? table<string, true>
 ---@field job? lunette.Job
 ---@field used? table<string, integer> how much of each quota is spent
+---@field terms? lunette.Terms those under which a recorded call was counted
 
 ---@class lunette.Objection
 ---@field decision? string "deny" unless it is given
@@ -34,6 +35,7 @@ local validate = require "lunette.validate"
 ---@class lunette.Hearing
 ---@field call lunette.Call
 ---@field used table<string, integer>
+---@field counted? lunette.Terms
 ---@field capability lunette.Capability
 ---@field rules lunette.Rule[] those that still match
 ---@field workspaces table<string, table>
@@ -84,11 +86,8 @@ end
 local function find_capability(hearing)
   local call = hearing.call
   hearing.capability = policy.capability[call.capability]
-  if hearing.capability then
-    call.effect = hearing.capability.effect
-    hearing.rules = rules.concerning(call)
-  end
-  if rules.first(hearing.rules, "allow") then return nil end
+  call.effect = hearing.capability and hearing.capability.effect
+  if hearing.capability and rules.enables(call) then return nil end
   return {
     code = "capability_not_enabled",
     message = ("The capability %s is not enabled for you; use one that you have been given."):format(
@@ -128,13 +127,10 @@ end
 ---@param hearing lunette.Hearing
 ---@return lunette.Objection?
 local function check_target(hearing)
-  local call, remaining = hearing.call, {}
+  local call = hearing.call
   call.target = problems.call(hearing.capability, target_of, hearing.capability, call.args)
-  for _, rule in ipairs(hearing.rules) do
-    if rules.matches_target(rule, call.target) then remaining[#remaining + 1] = rule end
-  end
-  hearing.rules, hearing.targeted = remaining, true
-  if not rules.first(remaining, "allow") then return target_denial(call) end
+  hearing.rules, hearing.targeted = rules.concerning(call), true
+  if not rules.first(hearing.rules, "allow") then return target_denial(call) end
 end
 
 ---@param capability lunette.Capability
@@ -167,7 +163,7 @@ local function check_resources(hearing)
   for _, label in ipairs(hearing.capability.labels or {}) do call.labels[label] = true end
   for _, workspace_name in ipairs(job.workspace_names(call.job)) do
     local workspace = policy.workspace[workspace_name]
-    hearing.workspaces[workspace_name] = { path = workspace.path, hide = workspace.hide,
+    hearing.workspaces[workspace_name] = { path = workspace.path, written = workspace.written, hide = workspace.hide,
       protected = workspace.protected }
   end
 end
@@ -220,7 +216,7 @@ local function check_quotas(hearing)
       table.insert(hearing.charges, quotas.charge(rule, hearing.call, math.tointeger(amount) or 1))
     end
   end
-  local exceeded = quotas.first_exceeded(hearing.charges, hearing.used)
+  local exceeded = quotas.first_exceeded(hearing.charges, hearing.used, hearing.counted)
   return exceeded and { code = "quota_exceeded", message = exceeded.message .. "." }
 end
 
@@ -244,13 +240,32 @@ local function hear(hearing)
   end
 end
 
+---@class lunette.Terms
+---@field quota? table<string, { by: string, per: number? }>
+---@field ask? table<string, { approvers: string[], quorum: integer }>
+
+---What the matching quotas and asks demand, so that a replay can tell when that has changed.
+---@param matching lunette.Rule[]
+---@return lunette.Terms?
+local function terms_of(matching)
+  local terms = {}
+  for _, rule in ipairs(matching) do
+    if rule.kind == "quota" or rule.kind == "ask" then
+      terms[rule.kind] = terms[rule.kind] or {}
+      terms[rule.kind][rule.name] = rule.kind == "quota" and { by = rule.by or "agent", per = rule.per }
+        or { approvers = rule.approvers, quorum = rule.quorum or 1 }
+    end
+  end
+  return next(terms) and terms
+end
+
 ---Raises if the policy does. The gateway turns that into the denial `policy_error`.
 ---@param call lunette.Call
 ---@return table verdict
 return function(call)
   call.labels = host.map(call.labels or {})
   local hearing = { call = call, used = call.used or {}, rules = {}, workspaces = host.map({}), charges = {} }
-  call.used = nil
+  hearing.counted, call.used, call.terms = call.terms, nil, nil
   local objection, matched = hear(hearing), {}
   for index, rule in ipairs(hearing.judged and hearing.rules or {}) do
     matched[index] = { kind = rule.kind, name = rule.name, at = problems.describe_place(rule) }
@@ -260,6 +275,6 @@ return function(call)
     code = objection and objection.code, message = objection and objection.message,
     effect = call.effect, target = call.target, labels = call.labels, rules = matched, job = call.job,
     workspaces = hearing.judged and hearing.workspaces, quotas = hearing.charges[1] and hearing.charges,
-    targeted = hearing.targeted, judged = hearing.judged,
+    terms = hearing.judged and terms_of(hearing.rules), targeted = hearing.targeted, judged = hearing.judged,
   }
 end

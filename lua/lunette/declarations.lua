@@ -182,6 +182,7 @@ function declarations.finish(bundle)
   for head in pairs(unfinished) do complain(head, nil, "has no body; add { ... }") end
   for _, workspace in pairs(policy.workspace) do
     local path = workspace.path or ""
+    workspace.written = path
     workspace.path = path:find("^/") and path or bundle.folder .. "/" .. path
     workspace.protected = bundle.linked[1] and bundle.linked
   end

@@ -22,6 +22,11 @@ local KEYS = {
 local CALL_KEYS = {
   agent = "string", team = "string", environment = "string", capability = "string", args = "table", key = "string",
 }
+local JOB_KEYS = {}
+for key in ([[kind argv env stdin cwd workspace mode mounts artifacts egress credentials isolation
+  limits]]):gmatch("%S+") do
+  JOB_KEYS[key] = "string table boolean"
+end
 local DECISIONS = { allow = true, ask = true, deny = true }
 
 ---@param value table
@@ -45,6 +50,8 @@ end
 function expectations.check(case)
   local problem, key = check_keys(case, KEYS, "")
   if not problem then problem, key = check_keys(case.call or {}, CALL_KEYS, "call.") end
+  local job = case.job
+  if not problem and type(job) == "table" then problem, key = check_keys(job, JOB_KEYS, "job.") end
   if problem then return problem, key end
   if (case.output == nil) ~= (case.screened == nil) then return "needs both output and screened, or neither" end
   if not case.call then
@@ -105,10 +112,13 @@ end
 ---@param outcome table
 ---@param failures string[]
 local function judge_decision(case, outcome, failures)
-  -- A broken policy denies too, so a test that merely expects a denial must not pass by it.
-  local hides_error = outcome.code == "policy_error" and case.code ~= "policy_error"
+  -- A broken policy or a misspelt test is denied too, so merely expecting a denial must not pass by that.
+  local misspelt = outcome.code == "capability_not_enabled" and not outcome.effect
+    or outcome.code == "invalid_input" and outcome.message:find("^Argument %S+ is not known")
+  local hides_error = (misspelt or outcome.code == "policy_error") and case.code ~= outcome.code
   if outcome.decision ~= case.expect or hides_error then
-    local reason = outcome.code and (" (%s: %s)"):format(outcome.code, outcome.policy_failure or outcome.message) or ""
+    local reason = outcome.code and (" (%s: %s)"):format(outcome.code, outcome.policy_failure
+      or (not outcome.effect and "there is no such capability") or outcome.message) or ""
     failures[#failures + 1] = ("the decision is %s%s, not %s"):format(outcome.decision, reason,
       outcome.decision == case.expect and "a denial by the rules" or case.expect)
     return

@@ -2,8 +2,7 @@
 local declarations = require "lunette.declarations"
 local problems = require "lunette.problems"
 local rules = require "lunette.rules"
-
-local UNKNOWN_CAPABILITY = "there is no such capability"
+local spelling = require "lunette.spelling"
 
 ---@param globs string[]
 ---@return string
@@ -17,7 +16,7 @@ end
 ---@param verdict table
 ---@return string
 local function why_not(rule, call, verdict)
-  if not call.effect then return UNKNOWN_CAPABILITY end
+  if not call.effect then return "there is no such capability" .. verdict.hint end
   local field = rules.mismatch(rule, call)
   if field then return ('%s is "%s", not %s'):format(field, call[field], listed(rule[field])) end
   if verdict.targeted and not rules.matches_target(rule, verdict.target) then
@@ -32,6 +31,7 @@ end
 return function(question)
   local call, verdict, matched, reasons = question.call, question.verdict, {}, {}
   call.effect = (declarations.policy.capability[call.capability] or {}).effect
+  verdict.hint = call.effect and "" or spelling.hint(call.capability, declarations.policy.capability)
   for _, rule in ipairs(verdict.rules or {}) do matched[declarations.subject(rule)] = true end
   for index, rule in ipairs(declarations.rules()) do
     local matches = matched[declarations.subject(rule)] == true

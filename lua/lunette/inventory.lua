@@ -41,7 +41,7 @@ local function describe(capability)
   local targets = {}
   for _, rule in ipairs(rules.for_capability(capability)) do
     table.insert(entry[rule.kind], summary(rule))
-    for _, glob in ipairs(rule.kind == "allow" and capability.target and (rule.target or { "**" }) or {}) do
+    for _, glob in ipairs(rule.kind == "allow" and capability.target and rules.targets(rule, capability) or {}) do
       targets[glob] = true
     end
   end

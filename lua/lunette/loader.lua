@@ -38,6 +38,8 @@ local function library_file(name)
   local path = shape.named("the name given to require", shape.text, name):gsub("%.", "/"):gsub("^lib/", "")
   local shipped = path:find("^lunette/") and source.SHIPPED .. "plugins/lib/" .. path:gsub("^lunette/", "") .. ".lua"
   for _, file in ipairs(shipped and { shipped } or { "lib/" .. path .. ".lua", "lib/" .. path .. "/init.lua" }) do
+    -- Tests are no part of the revision, so nothing may depend on one.
+    if file:find("_test%.lua$") then shape.fail("require: %s would be a test; give it another name", file) end
     if sources[file] then return file end
   end
   local file = "lib/" .. path .. ".lua"
@@ -125,12 +127,10 @@ function loader.load(bundle)
   for _, files in ipairs { bundle.files, bundle.tests } do
     for file, text in pairs(files) do sources[file] = text:gsub("^\u{FEFF}", ""):gsub("\r\n?", "\n") end
   end
-  local whole = true
   for file in ordered.pairs(sources) do
-    if file:sub(1, #source.SHIPPED) ~= source.SHIPPED then whole = run_file(file) and whole end
+    if file:sub(1, #source.SHIPPED) ~= source.SHIPPED and not run_file(file) then problems.incomplete = true end
   end
-  -- After a file has stopped early, every name that it would have declared would be reported as missing.
-  if whole then
+  if not problems.incomplete then
     declarations.finish(bundle)
     tests.finish()
   end

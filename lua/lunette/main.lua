@@ -57,13 +57,14 @@ function main.load(bundle)
   return { problems = problems.found, manifest = manifest() }
 end
 
----@param concerning lunette.Rule[]
+---@param caller lunette.Call
 ---@return boolean
-local function could_be_allowed(concerning)
-  for _, rule in ipairs(concerning) do
+local function could_be_allowed(caller)
+  if not rules.enables(caller) then return false end
+  for _, rule in ipairs(rules.concerning(caller)) do
     if rule.kind == "deny" and not rule.target and not rule.when then return false end
   end
-  return rules.first(concerning, "allow") ~= nil
+  return true
 end
 
 ---@param caller lunette.Call|{ anyone: true } with `anyone`, every capability is listed
@@ -72,7 +73,7 @@ function main.capabilities(caller)
   local listed = {}
   for name, capability in ordered.pairs(policy.capability) do
     caller.capability, caller.effect = name, capability.effect
-    if caller.anyone or could_be_allowed(rules.concerning(caller)) then
+    if caller.anyone or could_be_allowed(caller) then
       listed[#listed + 1] = { name = name, description = capability.description or "", effect = capability.effect,
         input_schema = schema.of(capability.arguments) }
     end

@@ -1,5 +1,6 @@
 -- `use "name" { options }`. A plugin is a file that returns its API level, its options and a set-up function.
 local declarations = require "lunette.declarations"
+local problems = require "lunette.problems"
 local shape = require "lunette.shape"
 local source = require "lunette.source"
 local spelling = require "lunette.spelling"
@@ -25,7 +26,7 @@ local function find(name)
   for _, folder in ipairs { source.SHIPPED .. "plugins/", "plugins/" } do
     for file in pairs(source.files) do
       local found = file:sub(1, #folder) == folder and file:sub(#folder + 1):match("^([^/]+)%.lua$")
-      if found then known[found] = file end
+      if found and not found:find("_test$") then known[found] = file end
     end
   end
   return known[name] or shape.fail('there is no plugin "%s"%s', name, spelling.hint(name, known))
@@ -57,7 +58,11 @@ function plugins.statement(run)
     local head = declarations.begin("use", name, shape.name)
     return function(given)
       if not declarations.has_body(head, given) then return nil end
-      return (set_up(head, given, run))
+      local succeeded, result = xpcall(set_up, problems.locate, head, given, run)
+      if succeeded then return result end
+      local is_own = result.file and result.file:sub(1, #source.SHIPPED) ~= source.SHIPPED
+      problems.add(is_own and result or head, result.message)
+      problems.incomplete = true
     end
   end
 end

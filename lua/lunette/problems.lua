@@ -1,5 +1,6 @@
 -- What is wrong with a policy, and where. A load goes on after a problem, to report them all at once.
 local host = require "lunette.host"
+local source = require "lunette.source"
 local standard = require "lunette.standard"
 
 ---@class lunette.Place
@@ -13,6 +14,8 @@ local problems = {
   ---@type lunette.Problem[]
   found = {},
   loading = true,
+  ---Set when a file or a plugin has stopped early, so that names it would have declared are not missed.
+  incomplete = false,
 }
 
 local MOST_PROBLEMS = 100
@@ -28,6 +31,8 @@ end
 ---@return lunette.Place
 function problems.here()
   local file, line = host.location()
+  -- What a shipped plugin declares is the doing of the line that uses it.
+  if file and file:sub(1, #source.SHIPPED) == source.SHIPPED then file, line = host.location(true) end
   return { file = file, line = line }
 end
 
@@ -42,7 +47,9 @@ end
 ---@param message string
 function problems.add(place, message)
   if not problems.loading then error(message, 0) end
-  if #problems.found < MOST_PROBLEMS then
+  local last = problems.found[#problems.found] or {}
+  if #problems.found < MOST_PROBLEMS
+    and not (last.message == message and last.line == place.line and last.file == place.file) then
     table.insert(problems.found, { file = place.file, line = place.line, message = shortened(message) })
   end
 end

@@ -4,6 +4,7 @@ local shape = require "lunette.shape"
 ---@class lunette.Charge
 ---@field name string
 ---@field subject string whose counter it is
+---@field by string
 ---@field amount integer
 ---@field max integer
 ---@field per? number seconds; absent for a limit on concurrency
@@ -29,19 +30,31 @@ function quotas.charge(rule, call, amount)
   local template = amount > max and "This call alone is more than the quota %s allows, which is %d"
     or rule.concurrent and "The quota %s allows %d at once, and that many are running"
     or "The quota %s, of %d, has too little left for this call"
-  return { name = rule.name, subject = by .. ":" .. (call[by] or ""), amount = amount, max = max, per = rule.per,
+  return { name = rule.name, by = by, subject = by .. ":" .. (call[by] or ""), amount = amount, max = max,
+    per = rule.per,
     message = template:format(rule.name, max) }
+end
+
+---A recorded count says nothing about another subject or a shorter window.
+---@param charge lunette.Charge
+---@param counted lunette.Terms?
+---@return boolean
+local function is_comparable(charge, counted)
+  local old = counted and counted.quota and counted.quota[charge.name]
+  return not old or (old.by == charge.by and (old.per == nil) == (charge.per == nil)
+    and (old.per or 0) <= (charge.per or 0))
 end
 
 ---@param charges lunette.Charge[]
 ---@param used table<string, integer>
+---@param counted lunette.Terms?
 ---@return lunette.Charge?
-function quotas.first_exceeded(charges, used)
+function quotas.first_exceeded(charges, used, counted)
   for _, charge in ipairs(charges) do
     if charge.amount > charge.max then return charge end
   end
   for _, charge in ipairs(charges) do
-    if (used[charge.name] or 0) + charge.amount > charge.max then return charge end
+    if (is_comparable(charge, counted) and used[charge.name] or 0) + charge.amount > charge.max then return charge end
   end
 end
 

@@ -1,66 +1,24 @@
--- Finding the rules that concern a call, at a cost that does not grow with those that do not.
+-- Matching rules against calls, on everything but `when`.
 local declarations = require "lunette.declarations"
+local rule_index = require "lunette.rule_index"
 
 local rules = {}
 
 local any_matches = declarations.any_matches
 
 local CALLER_FIELDS = { "agent", "team", "environment", "capability", "effect" }
+local ALL_FIELDS = { "target", table.unpack(CALLER_FIELDS) }
 
 ---@type lunette.Rule[]
 local all = {}
----Each rule is filed under the literal values of one of its fields, or else among the unfiled. Both hold
----positions in `all`.
----@type table<string, table<string, integer[]>>
-local filed = {}
----@type integer[]
-local unfiled = {}
-
----@param globs string[]?
----@return boolean
-local function all_literal(globs)
-  for _, glob in ipairs(globs or {}) do
-    if not declarations.is_literal(glob) then return false end
-  end
-  return globs ~= nil
-end
-
----Chooses the field whose values the fewest other rules share.
----@param rule lunette.Rule
----@param popularity table<string, integer>
----@return string?
-local function rarest_field(rule, popularity)
-  local best, least = nil, math.huge
-  for _, field in ipairs(CALLER_FIELDS) do
-    if all_literal(rule[field]) then
-      local total = 0
-      for _, value in ipairs(rule[field]) do total = total + popularity[field .. "=" .. value] end
-      if total < least then best, least = field, total end
-    end
-  end
-  return best
-end
+---@type table<string, lunette.RuleIndex>
+local indexes = {}
 
 function rules.index()
   all = declarations.rules()
-  local popularity = {}
-  for _, field in ipairs(CALLER_FIELDS) do
-    filed[field] = {}
-    for _, rule in ipairs(all) do
-      for _, value in ipairs(rule[field] or {}) do
-        popularity[field .. "=" .. value] = (popularity[field .. "=" .. value] or 0) + 1
-      end
-    end
-  end
-  for position, rule in ipairs(all) do
-    local field = rarest_field(rule, popularity)
-    if not field then unfiled[#unfiled + 1] = position end
-    for _, value in ipairs(field and rule[field] or {}) do
-      local drawer = filed[field][value] or {}
-      if drawer[#drawer] ~= position then drawer[#drawer + 1] = position end
-      filed[field][value] = drawer
-    end
-  end
+  indexes.allows = rule_index.new(all, CALLER_FIELDS, function(rule) return rule.kind == "allow" end)
+  indexes.with_target = rule_index.new(all, ALL_FIELDS, function() return true end)
+  indexes.without_target = rule_index.new(all, CALLER_FIELDS, function(rule) return rules.matches_target(rule, nil) end)
 end
 
 ---Returns the first key, of all but `target` and `when`, on which a rule does not match.
@@ -86,19 +44,33 @@ function rules.for_capability(capability)
   return found
 end
 
----The rules that match on all but `target` and `when`: allows first, and each kind in the order of names.
+---Tells whether some allow matches, leaving its `target` and `when` aside.
+---@param call lunette.Call
+---@return boolean
+function rules.enables(call)
+  for _, drawer in ipairs(rule_index.drawers(indexes.allows, call)) do
+    for _, position in ipairs(drawer) do
+      if not rules.mismatch(all[position], call) then return true end
+    end
+  end
+  return false
+end
+
+---The rules that match on all but `when`: allows first, and each kind in the order of names.
 ---@param call lunette.Call
 ---@return lunette.Rule[]
 function rules.concerning(call)
-  local positions = table.move(unfiled, 1, #unfiled, 1, {})
-  for _, field in ipairs(CALLER_FIELDS) do
-    local drawer = filed[field][call[field]] or {}
+  local positions, found = {}, {}
+  for _, drawer in ipairs(rule_index.drawers(call.target and indexes.with_target or indexes.without_target, call)) do
     table.move(drawer, 1, #drawer, #positions + 1, positions)
   end
   table.sort(positions)
-  local found = {}
-  for _, position in ipairs(positions) do
-    if not rules.mismatch(all[position], call) then found[#found + 1] = all[position] end
+  for place, position in ipairs(positions) do
+    local rule = all[position]
+    if position ~= positions[place - 1] and not rules.mismatch(rule, call)
+      and rules.matches_target(rule, call.target) then
+      found[#found + 1] = rule
+    end
   end
   return found
 end
@@ -110,6 +82,19 @@ end
 function rules.matches_target(rule, target)
   if target == nil then return rule.target == nil or rule.kind ~= "allow" end
   return any_matches(rule.target, target)
+end
+
+---The targets of a capability that a rule covers: values where the target is an enum, and otherwise globs.
+---@param rule lunette.Rule
+---@param capability lunette.Capability
+---@return string[]
+function rules.targets(rule, capability)
+  local declared, covered = (capability.input or {})[capability.target] or {}, {}
+  if not declared.values or declared.optional then return rule.target or { "**" } end
+  for _, value in ipairs(declared.values) do
+    if any_matches(rule.target, tostring(value)) then covered[#covered + 1] = tostring(value) end
+  end
+  return covered
 end
 
 ---@param list lunette.Rule[]

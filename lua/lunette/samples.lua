@@ -1,4 +1,5 @@
 -- Plans a capability's job for made-up arguments, to see where each argument ends up and what the job reaches.
+local declarations = require "lunette.declarations"
 local job = require "lunette.job"
 local ordered = require "lunette.ordered"
 
@@ -40,14 +41,36 @@ local function value_of(declared, path, variant, markers)
   return kind == "url" and "https://" .. markers[path].text .. ".test/" or markers[path].text
 end
 
+---@type table<string, string[]>
+local named = {}
+
+---The first few teams or environments that the policy names, since a job may depend on them.
+---@param key string
+---@param names table<string, true> to start with
+---@return string[]
+local function named_in_policy(key, names)
+  if named[key] then return named[key] end
+  for _, declared in pairs(declarations.policy) do
+    for _, declaration in pairs(declared) do
+      local value = declaration[key]
+      for _, name in ipairs(type(value) == "table" and value or { value }) do names[name] = true end
+    end
+  end
+  named[key] = table.move(ordered.keys(names), 1, MOST_VARIANTS, 1, {})
+  return named[key]
+end
+
 ---A job function that refuses the made-up arguments gives no job.
 ---@param capability lunette.Capability
 ---@return lunette.Sample
 function samples.of(capability)
   local sample, markers = { jobs = {}, markers = {} }, {}
-  for variant = 1, next(capability.arguments.fields) and MOST_VARIANTS or 1 do
+  local environments = named_in_policy("environment", { development = true, staging = true, production = true })
+  local teams = named_in_policy("team", { team = true })
+  for variant = 1, MOST_VARIANTS do
     local args = value_of(capability.arguments, "", variant, markers)
-    local call = { agent = "agent", team = "team", environment = "environment", session = "session", time = 0,
+    local call = { agent = "agent", team = teams[(variant - 1) % #teams + 1], session = "session", time = 0,
+      environment = environments[(variant - 1) % #environments + 1],
       capability = capability.name, effect = capability.effect, args = args, labels = {} }
     local succeeded, planned = pcall(function() return job.normalise(capability.job(args, call), capability.limits) end)
     if succeeded then table.insert(sample.jobs, planned) end

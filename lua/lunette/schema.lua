@@ -9,6 +9,8 @@ local TEXT_HINTS = {
   path = "A relative path, without .. and not starting with a hyphen.",
   git_ref = "The name of a git branch, tag or commit.",
   url = "An http or https URL.",
+  duration = "A duration with its unit, such as 90s or 5 min.",
+  size = "A size with its unit, such as 512MB.",
 }
 
 local JSON_TYPES = { string = "string", boolean = "boolean", number = "number" }

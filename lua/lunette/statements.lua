@@ -16,6 +16,7 @@ local units = require "lunette.units"
 
 ---@class lunette.Workspace: lunette.Resource
 ---@field path string
+---@field written string the path as the policy has it
 ---@field hide? string[]
 ---@field public protected? string[]
 

@@ -46,6 +46,8 @@ local KINDS = {
   integer = { fields = NUMBER_OPTIONS },
   number = { fields = NUMBER_OPTIONS },
   boolean = { fields = {} },
+  duration = { fields = {} },
+  size = { fields = {} },
   enum = { fields = { values = shape.list(scalar, 1000) }, required = { "values" } },
   array = { fields = { min = count, max = count, items = types.read }, required = { "items" } },
   object = { fields = { fields = types.read_fields }, required = { "fields" } },

@@ -3,6 +3,7 @@ local host = require "lunette.host"
 local ordered = require "lunette.ordered"
 local readonly = require "lunette.readonly"
 local spelling = require "lunette.spelling"
+local units = require "lunette.units"
 
 ---@class lunette.Type
 ---@field kind string
@@ -90,6 +91,14 @@ local CHECKERS = {
   git_ref = text_kind(spell_git_ref),
   url = text_kind(host.url),
 }
+
+for kind, read in pairs { duration = units.seconds, size = units.bytes } do
+  CHECKERS[kind] = function(value, _, path)
+    local succeeded, problem = pcall(read, value)
+    if not succeeded then reject(path, tostring(problem)) end
+    return value
+  end
+end
 
 function CHECKERS.integer(value, declared, path)
   local whole = type(value) == "number" and math.tointeger(value)

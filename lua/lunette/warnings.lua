@@ -3,6 +3,7 @@ local declarations = require "lunette.declarations"
 local ordered = require "lunette.ordered"
 local rules = require "lunette.rules"
 local samples = require "lunette.samples"
+local source = require "lunette.source"
 
 local policy = declarations.policy
 
@@ -10,15 +11,18 @@ local SHELLS = { sh = true, bash = true, dash = true, ash = true, ksh = true, zs
 
 ---@alias lunette.Warn fun(declared: lunette.Declaration, code: string, message: string)
 
----@param argv string[]
----@return string? script the word that a shell would run as code
-local function shell_script(argv)
+---@param planned lunette.Job
+---@return string? script the text that a shell would run as code
+local function shell_script(planned)
   local in_shell, takes_script = false, false
-  for _, word in ipairs(argv) do
-    if takes_script and not word:find("^[-+]") then return word end
+  for _, word in ipairs(planned.argv) do
+    if in_shell and not word:find("^[-+]") and (takes_script or word:find("[./]")) then
+      return takes_script and word or nil
+    end
     takes_script = takes_script or (in_shell and word:find("^%-%a*c%a*$") ~= nil)
     in_shell = in_shell or SHELLS[word:match("[^/]*$")] == true
   end
+  return in_shell and planned.stdin or nil
 end
 
 ---@param sample lunette.Sample
@@ -28,7 +32,7 @@ end
 local function whereabouts(sample, marker)
   local in_argv = false
   for _, planned in ipairs(sample.jobs) do
-    if (shell_script(planned.argv) or ""):find(marker.text, 1, true) then return true, true end
+    if (shell_script(planned) or ""):find(marker.text, 1, true) then return true, true end
     in_argv = in_argv or table.concat(planned.argv, " "):find(marker.text, 1, true) ~= nil
   end
   return false, in_argv
@@ -51,15 +55,38 @@ local function check_arguments(capability, warn)
 end
 
 ---@param rule lunette.Rule
----@param reach { any: boolean?, targeted: boolean? }
+---@param reach { any: boolean?, targeted: boolean?, possible: boolean? }
 ---@return string?
 local function why_unmatchable(rule, reach)
   for _, key in ipairs { "agent", "team", "environment", "capability", "effect", "target" } do
     if rule[key] and #rule[key] == 0 then return key .. " is an empty list" end
   end
+  for _, key in ipairs { "agent", "team", "environment" } do
+    if rule[key] and #rule[key] == 1 and rule[key][1]:find("[^%w._@*?-]") then
+      return ('no %s can be named "%s"'):format(key, rule[key][1])
+    end
+  end
   if not reach.any then return "no capability has the name and the effect that it asks for" end
   if rule.kind == "allow" and rule.target and not reach.targeted then
     return "it names targets, and none of its capabilities has one"
+  end
+  if not reach.possible then return "its target is none of the values that its capabilities take" end
+end
+
+---A library or a plugin that no other file mentions never runs, whatever it declares.
+---@param found lunette.Problem[]
+local function warn_of_unused_files(found)
+  for file in ordered.pairs(source.files) do
+    local name = (file:find("^lib/") or file:find("^plugins/"))
+      and file:gsub("/init%.lua$", ".lua"):match("([^/]*)%.lua$")
+    local used = not name or name:find("_test$")
+    for other, text in pairs(used and {} or source.files) do
+      used = used or (other ~= file and text:find("[\"'./[]" .. name:gsub("%p", "%%%0") .. "[\"'%]]"))
+    end
+    if not used then
+      found[#found + 1] = { file = file, line = 1, warning = "unused_file",
+        message = "no file requires or uses this one, so it never runs" }
+    end
   end
 end
 
@@ -74,7 +101,9 @@ return function()
   for _, capability in ordered.pairs(policy.capability) do
     local concerning = rules.for_capability(capability)
     for _, rule in ipairs(concerning) do
-      reach[rule] = { any = true, targeted = (reach[rule] or {}).targeted or capability.target ~= nil }
+      local known = reach[rule] or {}
+      reach[rule] = { any = true, targeted = known.targeted or capability.target ~= nil,
+        possible = known.possible or not rule.target or #rules.targets(rule, capability) > 0 }
     end
     if not rules.first(concerning, "allow") then warn(capability, "never_allowed", "nothing allows it") end
     if capability.effect == "execute" and not rules.first(concerning, "ask") then
@@ -86,6 +115,7 @@ return function()
     local reason = why_unmatchable(rule, reach[rule] or {})
     if reason then warn(rule, "never_matches", "it can match nothing: " .. reason) end
   end
+  warn_of_unused_files(found)
   for _, workspace in ordered.pairs(policy.workspace) do hiding[#hiding + 1] = workspace.hide and workspace end
   return { warnings = found, hiding = hiding }
 end

@@ -1,26 +1,30 @@
 -- In what ways one planned job can do more than another.
-local egress = require "lunette.egress"
 local ordered = require "lunette.ordered"
 
 ---@class lunette.Plan
 ---@field job lunette.Job
----@field workspaces table<string, { path: string, hide: string[]? }>
+---@field workspaces table<string, { written: string, hide: string[]? }>
+---@field asks? table<string, { approvers: string[], quorum: integer }>
 
+local METHODS = { "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS" }
 local ISOLATION = { namespace = 1, gvisor = 2, microvm = 3 }
 
 ---Everything that a plan grants, each as a phrase.
 ---@param plan lunette.Plan
+---@param implied? boolean also name each method of a destination that takes any
 ---@return table<string, true>
-local function grants(plan)
+local function grants(plan, implied)
   local job, set = plan.job, {}
   for name in pairs(plan.workspaces) do set["the workspace " .. name] = true end
   if job.mode ~= "read" then set["the mode " .. job.mode] = true end
   for _, glob in ipairs(job.artifacts) do set["the artifacts " .. glob] = true end
-  for _, name in ipairs(egress.credential_names(job)) do set["the credential " .. name] = true end
+  for _, use in ipairs(job.credentials) do set["the credential " .. use.name] = true end
   for _, to in ipairs(job.egress) do
-    for _, method in ipairs(to.methods or { "any request" }) do
-      set[to.url and method .. " to " .. to.url or ("the destination %s:%d"):format(to.host, to.port)] = true
+    local place = to.url or ("%s:%d"):format(to.host, to.port)
+    for _, method in ipairs(to.methods or { "any request", table.unpack(implied and METHODS or {}) }) do
+      set[method .. " to " .. place] = true
     end
+    if to.credential then set[("the credential %s for %s"):format(to.credential.name, place)] = true end
   end
   return set
 end
@@ -31,7 +35,7 @@ end
 local function compare_workspaces(before, after, ways)
   for name, old in ordered.pairs(before.workspaces) do
     local new, hidden = after.workspaces[name], {}
-    if new and new.path ~= old.path then ways[#ways + 1] = "another folder for " .. name end
+    if new and new.written ~= old.written then ways[#ways + 1] = "another folder for " .. name end
     for _, glob in ipairs(new and new.hide or {}) do hidden[glob] = true end
     for _, glob in ipairs(new and old.hide or {}) do
       if not hidden[glob] then ways[#ways + 1] = ("no longer hides %s in %s"):format(glob, name) end
@@ -39,15 +43,29 @@ local function compare_workspaces(before, after, ways)
   end
 end
 
+---@param before lunette.Plan
+---@param after lunette.Plan
+---@param ways string[]
+local function compare_asks(before, after, ways)
+  for name, old in ordered.pairs(before.asks or {}) do
+    local new, could_approve = (after.asks or {})[name], {}
+    for _, group in ipairs(old.approvers) do could_approve[group] = true end
+    local weaker = not new or new.quorum < old.quorum
+    for _, group in ipairs(new and new.approvers or {}) do weaker = weaker or not could_approve[group] end
+    if weaker then ways[#ways + 1] = "easier approval than under " .. name end
+  end
+end
+
 ---@param plans { before: lunette.Plan, after: lunette.Plan }
 ---@return string
 return function(plans)
   local before, after, ways = plans.before, plans.after, {}
-  local had = grants(before)
+  local had = grants(before, true)
   for grant in ordered.pairs(grants(after)) do
     if not had[grant] then ways[#ways + 1] = "gains " .. grant end
   end
   compare_workspaces(before, after, ways)
+  compare_asks(before, after, ways)
   for name, old in ordered.pairs(before.job.limits) do
     if (after.job.limits[name] or math.huge) > old then ways[#ways + 1] = "a higher limit on " .. name end
   end

@@ -38,6 +38,8 @@
 ---@field integer fun(options?: lunette.RangeOptions): lunette.TypeHandle
 ---@field number fun(options?: lunette.RangeOptions): lunette.TypeHandle
 ---@field boolean fun(options?: lunette.TypeOptions): lunette.TypeHandle
+---@field duration fun(options?: lunette.TypeOptions): lunette.TypeHandle a text such as "90s"
+---@field size fun(options?: lunette.TypeOptions): lunette.TypeHandle a text such as "512MB"
 ---@field enum fun(options: lunette.EnumOptions): lunette.TypeHandle
 ---@field array fun(options: lunette.ArrayOptions): lunette.TypeHandle
 ---@field object fun(options: lunette.ObjectOptions): lunette.TypeHandle

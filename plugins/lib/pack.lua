@@ -20,7 +20,8 @@ function pack.options(own)
   local options = own or {}
   options.prefix = types.string { default = "", pattern = "[A-Za-z0-9_]{0,32}" }
   options.workspaces = types.array { items = types.name(), min = 1, optional = true }
-  for _, limit in ipairs { "time", "memory", "disk" } do options[limit] = types.string { optional = true } end
+  options.time = types.duration { optional = true }
+  options.memory, options.disk = types.size { optional = true }, types.size { optional = true }
   return options
 end
 

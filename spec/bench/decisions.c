@@ -23,7 +23,10 @@ static const char base_policy[] =
     "  local rule = n %% 2 == 0 and allow or deny\n"
     "  rule ('r' .. n) (({ { team = 'team' .. n, capability = '*' }, { agent = 'agent' .. n, capability = "
     "'test' },\n"
-    "    { team = 'bench', capability = 'other', when = function() return false end } })[n %% 3 + 1])\n"
+    "    { team = 'bench', capability = 'other', when = function() return false end },\n"
+    "    { team = 'team' .. n .. '-*', capability = '*' }, { capability = 'test', target = 'repo' .. n },\n"
+    "    { team = 'bench', capability = 'test', target = { 'docs' .. n .. '-*', 'site' .. n } },\n"
+    "    { environment = 'production', capability = '*' } })[n %% 7 + 1])\n"
     "end\n";
 
 static void write_request(struct writer *request)
