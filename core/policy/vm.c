@@ -16,7 +16,10 @@
 #define HOOK_INTERVAL 1000
 /* After its deadline, Lua code stops at the next hook. A library function gets this long to return to it. */
 #define HARD_STOP_MS 15
-#define COLLECTOR_PAUSE 400
+/* A load is collected eagerly, to fit large policies. A decision seldom is, since that writes to every page.
+ */
+#define LOAD_COLLECTOR_PAUSE 130
+#define DECISION_COLLECTOR_PAUSE 400
 #define MAIN_MODULE "lunette.main"
 
 enum overrun { OVERRUN_NONE, OVERRUN_INSTRUCTIONS, OVERRUN_MEMORY, OVERRUN_TIME };
@@ -133,7 +136,7 @@ int vm_open(struct vm_failure *failure)
     vm.lua = lua_newstate(allocate, NULL);
     if (!vm.lua)
         memory_exhausted();
-    lua_gc(vm.lua, LUA_GCSETPAUSE, COLLECTOR_PAUSE);
+    lua_gc(vm.lua, LUA_GCSETPAUSE, LOAD_COLLECTOR_PAUSE);
     lua_pushcfunction(vm.lua, open_language);
     return lua_pcall(vm.lua, 0, 0, 0) == LUA_OK ? 0 : report_lua_error(&failure->error);
 }
@@ -200,6 +203,7 @@ int vm_run(const char *function, const value_t *argument, struct budget budget, 
 
 void vm_freeze(void)
 {
+    lua_gc(vm.lua, LUA_GCSETPAUSE, DECISION_COLLECTOR_PAUSE);
     lua_gc(vm.lua, LUA_GCCOLLECT);
     arena_snapshot();
     vm.frozen = true;

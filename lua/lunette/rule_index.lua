@@ -74,7 +74,7 @@ end
 
 ---Returns lists of positions, in no order. A position may be in several.
 ---@param index lunette.RuleIndex
----@param call lunette.Call
+---@param call table<string, any> a value for each of its keys
 ---@return integer[][]
 function rule_index.drawers(index, call)
   local drawers, found = index.drawers, { index.drawers[UNFILED] }

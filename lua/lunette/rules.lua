@@ -21,6 +21,21 @@ function rules.index()
   indexes.without_target = rule_index.new(all, CALLER_FIELDS, function(rule) return rules.matches_target(rule, nil) end)
 end
 
+---@param index lunette.RuleIndex
+---@param values table<string, any>
+---@return lunette.Rule[] in the order of `all`
+local function candidates(index, values)
+  local positions, found = {}, {}
+  for _, drawer in ipairs(rule_index.drawers(index, values)) do
+    table.move(drawer, 1, #drawer, #positions + 1, positions)
+  end
+  table.sort(positions)
+  for place, position in ipairs(positions) do
+    if position ~= positions[place - 1] then found[#found + 1] = all[position] end
+  end
+  return found
+end
+
 ---Returns the first key, of all but `target` and `when`, on which a rule does not match.
 ---@param rule lunette.Rule
 ---@param call lunette.Call
@@ -36,7 +51,8 @@ end
 ---@return lunette.Rule[]
 function rules.for_capability(capability)
   local found = {}
-  for _, rule in ipairs(all) do
+  indexes.by_capability = indexes.by_capability or rule_index.new(all, { "capability" }, function() return true end)
+  for _, rule in ipairs(candidates(indexes.by_capability, { capability = capability.name })) do
     if any_matches(rule.capability, capability.name) and any_matches(rule.effect, capability.effect) then
       found[#found + 1] = rule
     end
@@ -60,17 +76,9 @@ end
 ---@param call lunette.Call
 ---@return lunette.Rule[]
 function rules.concerning(call)
-  local positions, found = {}, {}
-  for _, drawer in ipairs(rule_index.drawers(call.target and indexes.with_target or indexes.without_target, call)) do
-    table.move(drawer, 1, #drawer, #positions + 1, positions)
-  end
-  table.sort(positions)
-  for place, position in ipairs(positions) do
-    local rule = all[position]
-    if position ~= positions[place - 1] and not rules.mismatch(rule, call)
-      and rules.matches_target(rule, call.target) then
-      found[#found + 1] = rule
-    end
+  local found = {}
+  for _, rule in ipairs(candidates(call.target and indexes.with_target or indexes.without_target, call)) do
+    if not rules.mismatch(rule, call) and rules.matches_target(rule, call.target) then found[#found + 1] = rule end
   end
   return found
 end
