@@ -5,6 +5,7 @@ local loop = require "spec.support.loop"
 local lunette = require "spec.support.lunette"
 local msgpack = require "spec.support.msgpack"
 local process = require "spec.support.process"
+local uv = require "luv"
 
 describe("msgpack-RPC", function()
   local daemon, agent
@@ -79,7 +80,7 @@ describe("msgpack-RPC", function()
     for index = 1, 40 do client:start("sh", { script = "echo " .. index }) end
     for index = 1, 40 do assert.equal(index .. "\n", client:reply(slow + index).stdout) end
     assert.is_nil(client.replies[slow])
-    process.output { "kill", sleep.await() }
+    uv.kill(sleep.await(), "sigterm")
     expect.ends(client:reply(slow), "failed", "exit_nonzero")
   end)
 
@@ -152,7 +153,7 @@ describe("msgpack-RPC", function()
     end)
     assert.equal("allow", slow:agent("other"):decide("sh", TRUE).decision)
     assert.is_true(process.memory_kib(slow:worker("gateway"), "VmHWM") < 300 * 1024)
-    process.output { "kill", "-9", slow.child.pid }
+    uv.kill(slow.child.pid, "sigkill")
   end)
 
   it("stores no token, and a revoked or replaced one is cut off at once", function()
