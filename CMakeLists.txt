@@ -39,7 +39,7 @@ function(add_folder name folder)
 endfunction()
 
 add_folder(base core/base)
-add_folder(cryptography core/crypto base PkgConfig::CRYPTO)
+add_folder(cryptography core/crypto rpc PkgConfig::CRYPTO)
 add_folder(rpc core/rpc base PkgConfig::MSGPACK PkgConfig::EVENT)
 add_folder(confine core/confine base PkgConfig::SECCOMP)
 add_folder(envelope core/envelope cryptography rpc)

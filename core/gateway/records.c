@@ -1,6 +1,7 @@
 #include "gateway/records.h"
 
 #include "base/clock.h"
+#include "crypto/value_hash.h"
 
 /* A request is screened in one piece while every other waits. What this leaves over is stored as withheld. */
 #define REQUEST_SCREENING_BUDGET_US 25000
@@ -112,9 +113,7 @@ static void put_request(const struct action *action, struct screen_tally *tally,
     /* With clean arguments, what is masked in a job is the policy's own text. The digest lets replay see it
      * change. */
     if (put_screened(tally, request, action->decision, "job") && !redacted) {
-        AUTO_WRITER bytes = {0};
-        write_value(&bytes, field(action->decision, "job"));
-        struct digest job = crypto_hash(writer_finish(&bytes));
+        struct digest job = value_hash(field(action->decision, "job"));
         put_binary(request, "job_digest", digest_span(&job));
     }
     put_fields(request, action->decision, "workspaces", "labels", "terms", NULL);

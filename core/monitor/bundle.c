@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/utf8.h"
 #include "base/walk.h"
-#include "crypto/crypto.h"
+#include "crypto/value_hash.h"
 
 #include <sys/stat.h>
 
@@ -166,10 +166,8 @@ void bundle_write_stored(const value_t *bundle, struct writer *writer)
 
 int bundle_decode(struct span bytes, struct document *bundle, struct error *error)
 {
-    AUTO_WRITER files = {0};
     bool decoded = document_decode(bundle, bytes, error) == 0;
-    write_value(&files, field(&bundle->root, "files"));
-    struct digest revision = crypto_hash(writer_finish(&files));
+    struct digest revision = value_hash(field(&bundle->root, "files"));
     return decoded && field_is(&bundle->root, "revision", digest_hex(&revision).text)
                ? 0
                : error_set(error, "the stored revision is damaged");

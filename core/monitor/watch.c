@@ -1,7 +1,7 @@
 #include "monitor/watch.h"
 
 #include "base/memory.h"
-#include "crypto/crypto.h"
+#include "crypto/value_hash.h"
 #include "monitor/bundle.h"
 #include "rpc/loop.h"
 
@@ -23,9 +23,7 @@ struct watch {
 
 static struct sight sight_of(const value_t *bundle)
 {
-    AUTO_WRITER bytes = {0};
-    write_value(&bytes, bundle);
-    return (struct sight){crypto_hash(writer_finish(&bytes)), crypto_hash(field_bytes(bundle, "revision"))};
+    return (struct sight){value_hash(bundle), crypto_hash(field_bytes(bundle, "revision"))};
 }
 
 /* A folder that cannot be read is a state like any other, which the reload then reports. */

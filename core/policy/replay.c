@@ -3,7 +3,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "crypto/crypto.h"
+#include "crypto/value_hash.h"
 
 struct change {
     /* One of replay's kinds, or NULL for none. */
@@ -34,9 +34,7 @@ static void write_plan(const value_t *source, struct screen_tally *tally, struct
 
 static bool masked_part_differs(const value_t *request, const value_t *verdict)
 {
-    AUTO_WRITER job = {0};
-    write_value(&job, field(verdict, "job"));
-    struct digest digest = crypto_hash(writer_finish(&job));
+    struct digest digest = value_hash(field(verdict, "job"));
     return field(request, "job_digest") && !digest_equal(&digest, field_bytes(request, "job_digest"));
 }
 

@@ -58,8 +58,7 @@ end
 
 local CALL_FIELDS = fields_of("the call",
   "agent team environment capability effect target args key time session on_behalf_of labels change")
-CALL_FIELDS.known.job = fields_of("the job",
-  "kind argv env stdin cwd workspace mode mounts artifacts egress credentials isolation")
+CALL_FIELDS.known.job = fields_of("the job", table.concat(require "lunette.job_keys", " "))
 CALL_FIELDS.known.job.known.limits = fields_of("limits", "time memory cpu cpu_time processes disk output")
 
 ---A rule may read an argument that any of its capabilities has. Another name is a mistake, and reading it as

@@ -14,6 +14,8 @@ local shape = require "lunette.shape"
 
 local egress = {}
 
+egress.METHODS = { "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS" }
+
 ---Reads "host" or "host:port". The host may start with "*.".
 ---@param authority string
 ---@return string name
@@ -54,7 +56,7 @@ end
 local inspected_record = shape.record {
   fields = {
     url = url_glob,
-    methods = shape.list(shape.one_of("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"), 7),
+    methods = shape.list(shape.one_of(table.unpack(egress.METHODS)), #egress.METHODS),
     credential = egress.credential,
   },
   required = { "url" },

@@ -23,10 +23,7 @@ local CALL_KEYS = {
   agent = "string", team = "string", environment = "string", capability = "string", args = "table", key = "string",
 }
 local JOB_KEYS = {}
-for key in ([[kind argv env stdin cwd workspace mode mounts artifacts egress credentials isolation
-  limits]]):gmatch("%S+") do
-  JOB_KEYS[key] = "string table boolean"
-end
+for _, key in ipairs(require "lunette.job_keys") do JOB_KEYS[key] = "string table boolean" end
 local DECISIONS = { allow = true, ask = true, deny = true }
 
 ---@param value table

@@ -1,4 +1,5 @@
 -- In what ways one planned job can do more than another.
+local egress = require "lunette.egress"
 local ordered = require "lunette.ordered"
 
 ---@class lunette.Plan
@@ -6,7 +7,6 @@ local ordered = require "lunette.ordered"
 ---@field workspaces table<string, { written: string, hide: string[]? }>
 ---@field asks? table<string, { approvers: string[], quorum: integer }>
 
-local METHODS = { "GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS" }
 local ISOLATION = { namespace = 1, gvisor = 2, microvm = 3 }
 
 ---Everything that a plan grants, each as a phrase.
@@ -21,7 +21,7 @@ local function grants(plan, implied)
   for _, use in ipairs(job.credentials) do set["the credential " .. use.name] = true end
   for _, to in ipairs(job.egress) do
     local place = to.url or ("%s:%d"):format(to.host, to.port)
-    for _, method in ipairs(to.methods or { "any request", table.unpack(implied and METHODS or {}) }) do
+    for _, method in ipairs(to.methods or { "any request", table.unpack(implied and egress.METHODS or {}) }) do
       set[method .. " to " .. place] = true
     end
     if to.credential then set[("the credential %s for %s"):format(to.credential.name, place)] = true end

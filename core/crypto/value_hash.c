@@ -1,0 +1,10 @@
+#include "crypto/value_hash.h"
+
+#include "rpc/writer.h"
+
+struct digest value_hash(const value_t *value)
+{
+    AUTO_WRITER bytes = {0};
+    write_value(&bytes, value);
+    return crypto_hash(writer_finish(&bytes));
+}
