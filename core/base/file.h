@@ -38,3 +38,5 @@ const char *path_below(const char *path, const char *folder);
 
 /* Opens a path that must stay beneath `folder`, on its mount, and pass through no link. */
 int file_open_beneath(int folder, const char *path, int flags);
+/* The same, but it may cross into other mounts. */
+int file_open_without_links(int folder, const char *path, int flags);

@@ -1,5 +1,7 @@
 #include "base/normal.h"
 
+#include "base/reader.h"
+
 #include <arpa/inet.h>
 #include <ctype.h>
 #include <stdint.h>
@@ -19,25 +21,6 @@ static void add(struct normal *out, struct span text)
 static void add_byte(struct normal *out, int byte)
 {
     add(out, (struct span){&(char){(char)byte}, 1});
-}
-
-/* Removes from `rest`, and returns, what comes before the first of `stops`. */
-static struct span take_until(struct span *rest, const char *stops)
-{
-    size_t size = 0;
-    while (size < rest->size && !strchr(stops, rest->data[size]))
-        size++;
-    struct span taken = span_slice(*rest, 0, size);
-    *rest = span_slice(*rest, size, SIZE_MAX);
-    return taken;
-}
-
-static bool skip(struct span *rest, const char *prefix)
-{
-    if (rest->size < strlen(prefix) || strncasecmp(rest->data, prefix, strlen(prefix)) != 0)
-        return false;
-    *rest = span_slice(*rest, strlen(prefix), SIZE_MAX);
-    return true;
 }
 
 static const char *check_bytes(struct span text)
@@ -60,14 +43,14 @@ const char *normal_path(struct span path, struct normal *out)
         return problem ? problem : "must be a relative path";
     out->size = 0;
     do {
-        struct span segment = take_until(&path, "/");
+        struct span segment = reader_until(&path, "/");
         if (span_equal(segment, span_of("..")))
             return "must not climb to a parent folder";
         if (segment.size == 0 || span_equal(segment, span_of(".")))
             continue;
         add(out, span_of(out->size ? "/" : ""));
         add(out, segment);
-    } while (skip(&path, "/"));
+    } while (reader_skip(&path, "/"));
     add(out, span_of(out->size ? "" : "."));
     return NULL;
 }
@@ -76,8 +59,8 @@ static const char *add_ipv6(struct span *authority, struct normal *out)
 {
     char text[INET6_ADDRSTRLEN];
     struct in6_addr address;
-    struct span inside = take_until(authority, "]");
-    if (inside.size >= sizeof text || !skip(authority, "]"))
+    struct span inside = reader_until(authority, "]");
+    if (inside.size >= sizeof text || !reader_skip(authority, "]"))
         return "has a malformed IPv6 address";
     snprintf(text, sizeof text, "%.*s", (int)inside.size, inside.data);
     if (inet_pton(AF_INET6, text, &address) != 1 || !inet_ntop(AF_INET6, &address, text, sizeof text))
@@ -90,9 +73,9 @@ static const char *add_ipv6(struct span *authority, struct normal *out)
 
 static const char *add_host(struct span *authority, struct normal *out)
 {
-    if (skip(authority, "["))
+    if (reader_skip(authority, "["))
         return add_ipv6(authority, out);
-    struct span host = take_until(authority, ":");
+    struct span host = reader_until(authority, ":");
     host.size -= host.size > 0 && host.data[host.size - 1] == '.';
     if (host.size == 0 || host.size > MAX_HOST_SIZE)
         return "has no usable host name";
@@ -120,7 +103,7 @@ static const char *add_authority(struct span authority, unsigned default_port, s
     if (problem || authority.size == 0)
         return problem;
     unsigned port = 0;
-    bool valid = skip(&authority, ":");
+    bool valid = reader_skip(&authority, ":");
     for (size_t i = 0; valid && i < authority.size; i++) {
         valid = isdigit((unsigned char)authority.data[i]) && port <= UINT16_MAX;
         port = port * 10 + (unsigned)(authority.data[i] - '0');
@@ -158,10 +141,10 @@ static const char *add_escaped(struct span text, struct normal *out)
 static const char *add_url_path(struct span path, struct normal *out)
 {
     size_t root = out->size;
-    while (skip(&path, "/")) {
+    while (reader_skip(&path, "/")) {
         size_t start = out->size;
         add_byte(out, '/');
-        const char *problem = add_escaped(take_until(&path, "/"), out);
+        const char *problem = add_escaped(reader_until(&path, "/"), out);
         if (problem)
             return problem;
         bool climbs = strcmp(out->text + start, "/..") == 0;
@@ -181,14 +164,14 @@ const char *normal_url(struct span url, struct normal *out)
     const char *problem = check_bytes(url);
     if (problem)
         return problem;
-    bool secure = skip(&url, "https://");
-    if (!secure && !skip(&url, "http://"))
+    bool secure = reader_skip(&url, "https://");
+    if (!secure && !reader_skip(&url, "http://"))
         return "must start with http:// or https://";
     out->size = 0;
     add(out, span_of(secure ? "https://" : "http://"));
-    if ((problem = add_authority(take_until(&url, "/?#"), secure ? 443 : 80, out)) ||
-        (problem = add_url_path(take_until(&url, "?#"), out)) ||
-        (problem = add_escaped(take_until(&url, "#"), out)))
+    if ((problem = add_authority(reader_until(&url, "/?#"), secure ? 443 : 80, out)) ||
+        (problem = add_url_path(reader_until(&url, "?#"), out)) ||
+        (problem = add_escaped(reader_until(&url, "#"), out)))
         return problem;
     return out->size > NORMAL_MAX_SIZE ? "is longer than 8192 bytes" : NULL;
 }

@@ -3,6 +3,7 @@
 #include "base/embedded.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/reader.h"
 #include "base/utf8.h"
 #include "base/walk.h"
 #include "crypto/value_hash.h"
@@ -29,11 +30,6 @@ struct reading {
     size_t size;
 };
 
-static bool ends_with(const char *text, const char *suffix)
-{
-    return strlen(text) >= strlen(suffix) && strcmp(text + strlen(text) - strlen(suffix), suffix) == 0;
-}
-
 static int add_file(struct reading *reading, const struct walk_entry *entry, const char *path,
                     struct error *error)
 {
@@ -46,7 +42,8 @@ static int add_file(struct reading *reading, const struct walk_entry *entry, con
     if (++reading->count > MAX_FILES || reading->size > MAX_TOTAL_SIZE)
         return error_set(error, "a policy may have at most %d files and %zu MiB", MAX_FILES,
                          MAX_TOTAL_SIZE / MIB);
-    put_string(ends_with(path, "_test.lua") ? &reading->tests : &reading->files, path, buffer_span(&content));
+    put_string(span_ends_with(span_of(path), "_test.lua") ? &reading->tests : &reading->files, path,
+               buffer_span(&content));
     return 0;
 }
 
@@ -93,7 +90,7 @@ static enum walk_step visit(void *context, const struct walk_entry *entry, struc
     AUTO_FREE char *path = string_format("%s%s", reading->prefix, entry->path);
     struct stat status = {0};
     int found = fstatat(entry->folder, entry->name, &status, 0);
-    bool is_loaded = S_ISDIR(status.st_mode) || ends_with(path, ".lua");
+    bool is_loaded = S_ISDIR(status.st_mode) || span_ends_with(span_of(path), ".lua");
     if (entry->type == DT_LNK && is_loaded && note_link(reading, path, error) < 0)
         return WALK_FAILED;
     if (S_ISDIR(status.st_mode))
@@ -101,7 +98,7 @@ static enum walk_step visit(void *context, const struct walk_entry *entry, struc
     const char *extension = strrchr(path, '.');
     if (!extension || strcasecmp(extension, ".lua") != 0)
         return WALK_PASS;
-    if (!ends_with(path, ".lua"))
+    if (!span_ends_with(span_of(path), ".lua"))
         return error_set(error, "%s would not be loaded; rename it to end in .lua", path);
     if (found < 0)
         return error_errno(error, "open %s", path);
@@ -192,7 +189,7 @@ void bundle_write_problems(const value_t *bundle, const value_t *problems, struc
         const value_t *problem = value_at(problems, i);
         const char *file = field_text_or(problem, "file", "");
         struct span source =
-            field_bytes(field(bundle, ends_with(file, "_test.lua") ? "tests" : "files"), file);
+            field_bytes(field(bundle, span_ends_with(span_of(file), "_test.lua") ? "tests" : "files"), file);
         if (span_equal(span_slice(source, 0, 3), span_of("\xEF\xBB\xBF")))
             source = span_slice(source, 3, SIZE_MAX);
         struct span line = span_slice(line_of(source, field_int(problem, "line", 0)), 0, MAX_SHOWN_SOURCE);
