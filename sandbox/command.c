@@ -11,16 +11,23 @@ static const struct {
     const char *value;
 } base_environment[] = {{"PATH", "/usr/local/bin:/usr/bin:/bin"}, {"HOME", JOB_HOME}, {"LANG", "C.UTF-8"}};
 
-/* The init's own environment becomes the job's, so that the program is looked up on the job's PATH. */
-static int set_environment(const value_t *variables)
+static int set_variables(const value_t *variables)
 {
-    int result = clearenv();
-    for (size_t i = 0; i < COUNT_OF(base_environment); i++)
-        result |= setenv(base_environment[i].name, base_environment[i].value, 1);
+    int result = 0;
     for (size_t i = 0; i < value_count(variables); i++)
         result |=
             setenv(value_bytes(value_key_at(variables, i)).data, value_bytes(value_at(variables, i)).data, 1);
     return result;
+}
+
+/* The init's own environment becomes the job's, so that the program is looked up on the job's PATH. */
+static int set_environment(const value_t *job)
+{
+    int result = clearenv();
+    for (size_t i = 0; i < COUNT_OF(base_environment); i++)
+        result |= setenv(base_environment[i].name, base_environment[i].value, 1);
+    result |= set_variables(field(job, "supplied_env"));
+    return result | set_variables(field(job, "env"));
 }
 
 static int spawn(pid_t *process, char **argv, const struct fd_list *streams)
@@ -54,7 +61,7 @@ pid_t command_start(const value_t *job, const struct fd_list *streams, struct er
     const char *folder = field_text_or(job, "cwd", JOB_WORKSPACE);
     if (chdir(folder) < 0)
         return error_errno(error, "enter %s", folder);
-    if (set_environment(field(job, "env")) != 0)
+    if (set_environment(job) != 0)
         return error_errno(error, "set the environment");
     pid_t process = -1;
     errno = spawn(&process, argv, streams);

@@ -109,9 +109,10 @@ static int serve(const struct host *host, const struct cgroup *cgroup, struct wi
     AUTO_MESSAGE mapped = {0};
     if (wire_receive(keeper, &mapped, -1, error) < 0 || raise_walls(host, cgroup, keeper->fd, error) < 0)
         return -1;
-    AUTO_FD_LIST processes = {0};
-    fd_list_add(&processes, open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC));
-    if (wire_send(keeper, "ready", span_of(""), &processes, error) < 0)
+    AUTO_FD_LIST views = {0};
+    fd_list_add(&views, open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC));
+    fd_list_add(&views, open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC));
+    if (wire_send(keeper, "ready", span_of(""), &views, error) < 0)
         return -1;
     return run_job(cgroup, keeper, error);
 }

@@ -1,7 +1,8 @@
 /* The sandbox's first process. It raises the walls, runs one command and reaps; its death kills the rest.
  *
  * From its keeper it reads "mapped", then "run" with the job and its three streams. It answers "ready" with
- * the sandbox's /proc, then "ended" once no other process is left; or at any point "failed". */
+ * the sandbox's /proc and network namespace, then "ended" once no other process is left; or at any point
+ * "failed". */
 #pragma once
 
 #include "host.h"

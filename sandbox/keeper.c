@@ -8,6 +8,7 @@
 #include "identity.h"
 #include "init.h"
 #include "root.h"
+#include "supplies.h"
 #include "usage.h"
 #include "workspace.h"
 
@@ -35,6 +36,9 @@ struct keeper {
     pid_t init_pid;
     int init_pidfd;
     int proc;
+    int network;
+    /* Nothing is read from it. When egress closes it, the job has lost its network. */
+    struct wire egress;
     struct cgroup cgroup;
     struct job_limits limits;
     int64_t exit_code;
@@ -75,6 +79,7 @@ static int prepare(struct keeper *keeper, struct error *error)
     if (strcmp(answer.name, "ready") != 0)
         return error_set(error, "%s", value_bytes(answer.body).data);
     keeper->proc = fd_list_take(&answer.fds, 0);
+    keeper->network = fd_list_take(&answer.fds, 1);
     AUTO_FD_LIST init = {0};
     fd_list_add(&init, fd_take(&keeper->init_pidfd));
     return wire_send(&keeper->launcher, "ready", span_of(""), &init, error);
@@ -106,6 +111,14 @@ static int start_job(struct keeper *keeper, struct message *run, struct error *e
     keeper->limits = job_limits_of(job);
     if (!keeper->cgroup.version && !keeper->limits.cpu_time_ms)
         keeper->limits.cpu_time_ms = keeper->limits.time_ms * keeper->limits.millicores / 1000;
+    AUTO_WRITER command = {0};
+    write_map(&command);
+    put_map(&command, "supplied_env");
+    wire_open(&keeper->egress, fd_list_take(&run->fds, 2));
+    if (field(run->body, "supplies") &&
+        supplies_install(field(run->body, "supplies"), keeper->network, &keeper->egress, &command, error) < 0)
+        return -1;
+    write_end(&command);
     if (cgroup_limit(&keeper->cgroup, &keeper->limits, error) < 0 ||
         root_limit_disk(keeper->limits.disk, error) < 0 ||
         workspace_mount_all(keeper->host, run->body, error) < 0)
@@ -116,8 +129,6 @@ static int start_job(struct keeper *keeper, struct message *run, struct error *e
         return -1;
     fd_list_add(&streams, fd_list_take(&run->fds, 0));
     fd_list_add(&streams, fd_list_take(&run->fds, 1));
-    AUTO_WRITER command = {0};
-    write_map(&command);
     put_fields(&command, job, "argv", "env", "cwd", "workspace", "mode", "limits", NULL);
     return wire_send(&keeper->init, "run", writer_finish(&command), &streams, error);
 }
@@ -159,13 +170,14 @@ static const char *watch(struct keeper *keeper)
     for (int64_t left; (left = deadline - clock_steady_ms()) > 0;) {
         if (launcher_spoke(keeper))
             return "cancelled";
-        struct pollfd sockets[] = {{keeper->init.fd, POLLIN, 0}, {keeper->launcher.fd, POLLIN, 0}};
+        struct pollfd sockets[] = {
+            {keeper->init.fd, POLLIN, 0}, {keeper->launcher.fd, POLLIN, 0}, {keeper->egress.fd, POLLIN, 0}};
         poll(sockets, COUNT_OF(sockets), (int)(left < WATCH_INTERVAL_MS ? left : WATCH_INTERVAL_MS));
         if (sockets[0].revents) {
             const char *ending = read_ending(keeper);
             return cgroup_ran_out_of_memory(&keeper->cgroup) ? "memory_limit" : ending;
         }
-        const char *limit = broken_limit(keeper);
+        const char *limit = sockets[2].revents ? "interrupted" : broken_limit(keeper);
         if (limit)
             return limit;
     }
@@ -208,7 +220,7 @@ static void await_job(struct keeper *keeper)
 
 void keeper_main(const struct host *host, int launcher_socket)
 {
-    struct keeper keeper = {.host = host, .init_pidfd = -1, .proc = -1};
+    struct keeper keeper = {.host = host, .init_pidfd = -1, .proc = -1, .network = -1};
     wire_open(&keeper.launcher, launcher_socket);
     prctl(PR_SET_NAME, "lunette-keeper");
     if (prepare(&keeper, &keeper.error) == 0) {

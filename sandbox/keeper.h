@@ -2,8 +2,8 @@
  * All slow work on files happens here, so that one job's workspace never delays another job.
  *
  * It tells the launcher "ready" (with its init's pidfd) or "unfit" (with the reason). It then takes one
- * "run", which holds an envelope's body and the pipes for stdout and stderr, and answers "ended" with a
- * report and the artifacts. Any message in between cancels the job. */
+ * "run", which holds an envelope's body, the pipes for stdout and stderr and perhaps a link to egress, and
+ * answers "ended" with a report and the artifacts. Any message in between cancels the job. */
 #pragma once
 
 #include "host.h"

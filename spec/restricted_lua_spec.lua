@@ -28,7 +28,8 @@ describe("the Lua of a policy", function()
       types.boolean types.duration
       types.enum types.git_ref types.integer types.name types.number types.object types.path
       types.size types.string
-      types.url use utf8.char utf8.charpattern utf8.codepoint utf8.codes utf8.len utf8.offset workspace]]):gsub("%s+",
+      types.url url.escape url.path url.query use
+      utf8.char utf8.charpattern utf8.codepoint utf8.codes utf8.len utf8.offset workspace]]):gsub("%s+",
         " ")
     assert.equal(listed, evaluate [[
       local names = {}

@@ -2,7 +2,7 @@
 #include "cli/admin.h"
 #include "cli/commands.h"
 #include "cli/display.h"
-#include "cli/json.h"
+#include "rpc/json.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "cli/arguments.h"
 
 #include "base/memory.h"
-#include "cli/json.h"
+#include "rpc/json.h"
 
 #include <strings.h>
 

@@ -6,8 +6,8 @@
 #include "cli/arguments.h"
 #include "cli/client.h"
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "monitor/state.h"
+#include "rpc/json.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -135,8 +135,21 @@ static void print_stream(struct span text, FILE *stream)
     fflush(stream);
 }
 
+static void print_result(const value_t *result)
+{
+    AUTO_BUFFER text = {0};
+    if (field(result, "json")) {
+        json_from_value(field(result, "json"), &text);
+        buffer_add(&text, span_of("\n"));
+    }
+    buffer_add(&text, field_bytes(result, "body"));
+    print_stream(buffer_span(&text), stdout);
+}
+
 static void print_action(const value_t *action)
 {
+    const value_t *refused = field(action, "refused");
+    print_result(field(action, "result"));
     print_stream(field_bytes(action, "stdout"), stdout);
     print_stream(field_bytes(action, "stderr"), stderr);
     const value_t *lists[] = {field(action, "artifacts"), field(action, "artifacts_skipped")};
@@ -148,6 +161,11 @@ static void print_action(const value_t *action)
                          field_text_or(artifact, "reason", size));
         }
     }
+    for (size_t i = 0; i < value_count(refused); i++)
+        command_note("refused (%s): %s", field_bytes(value_at(refused, i), "code").data,
+                     field_bytes(value_at(refused, i), "message").data);
+    if (field(action, "result") && field_true(action, "truncated"))
+        command_note("the response was cut at the capability's output limit");
     if (field_is(action, "status", "ok"))
         return;
     command_note("%s (%s): %s [action %s]", field_bytes(action, "status").data,

@@ -1,7 +1,7 @@
 /* lunette check */
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "cli/warnings.h"
+#include "rpc/json.h"
 
 #include <stdio.h>
 

@@ -1,7 +1,7 @@
 #include "cli/display.h"
 
 #include "base/utf8.h"
-#include "cli/json.h"
+#include "rpc/json.h"
 
 #include <stdio.h>
 #include <time.h>

@@ -3,10 +3,10 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "envelope/envelope.h"
 #include "monitor/launch.h"
 #include "monitor/state.h"
+#include "rpc/json.h"
 
 #include <stdio.h>
 #include <sys/prctl.h>

@@ -2,7 +2,7 @@
 #include "cli/admin.h"
 #include "cli/commands.h"
 #include "cli/display.h"
-#include "cli/json.h"
+#include "rpc/json.h"
 #include "store/verify.h"
 
 #include <stdio.h>
@@ -87,6 +87,7 @@ static void print_decision(const value_t *decision, const value_t *request)
 static void print_job(const value_t *job, const value_t *decision)
 {
     display_row("command", field(job, "argv"));
+    display_row("request", field(job, "request"));
     display_row("variables", field(job, "env"));
     if (field(job, "workspace")) {
         display_label("workspace");
@@ -94,6 +95,8 @@ static void print_job(const value_t *job, const value_t *decision)
         printf(" (%s)\n", field_text_or(job, "mode", ""));
     }
     display_row("mounts", field(job, "mounts"));
+    for (size_t i = 0; !field(job, "request") && i < value_count(field(job, "egress")); i++)
+        display_row("granted", value_at(field(job, "egress"), i));
     display_row("limits", field(job, "limits"));
     display_row("limits by", field(decision, "limits_by"));
 }
@@ -107,11 +110,28 @@ static void print_outcome(const value_t *result, const value_t *outcome)
         printf(", after %lld ms", (long long)field_int(outcome, "duration_ms", 0));
     putchar('\n');
     display_row("message", field(result, "message"));
+    display_row("result", field(result, "result"));
     display_block("stdout", field_bytes(result, "stdout"));
     display_block("stderr", field_bytes(result, "stderr"));
     for (size_t i = 0; i < value_count(field(result, "artifacts")); i++)
         display_row("artifact", value_at(field(result, "artifacts"), i));
     display_row("redactions", field(outcome, "redactions"));
+}
+
+static void print_network(const value_t *ledger)
+{
+    for (size_t i = 0; i < value_count(ledger); i++) {
+        const value_t *entry = value_at(ledger, i);
+        display_label("network");
+        display_field(entry, "decision");
+        print_fields(entry, (const char *const[]){"method", "host", NULL});
+        if (field(entry, "port"))
+            printf(":%lld", (long long)field_int(entry, "port", 0));
+        display_field(entry, "path");
+        print_fields(entry, (const char *const[]){"status", "code", NULL});
+        printf(" (%lldx, %lld bytes sent, %lld received)\n", (long long)field_int(entry, "count", 0),
+               (long long)field_int(entry, "sent", 0), (long long)field_int(entry, "received", 0));
+    }
 }
 
 static enum exit_status show(const struct invocation *invocation)
@@ -133,6 +153,7 @@ static enum exit_status show(const struct invocation *invocation)
     print_decision(decision, request);
     print_job(field(request, "job"), decision);
     print_outcome(field(&found.root, "result"), outcome);
+    print_network(field(&found.root, "network"));
     display_label("receipt");
     printf("record %lld, %s\n", (long long)field_int(last, "seq", 0), field_text_or(last, "hash", ""));
     return EXIT_DONE;

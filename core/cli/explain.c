@@ -4,8 +4,8 @@
 #include "cli/arguments.h"
 #include "cli/commands.h"
 #include "cli/display.h"
-#include "cli/json.h"
 #include "cli/loading.h"
+#include "rpc/json.h"
 
 #include <stdio.h>
 

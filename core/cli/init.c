@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "cli/commands.h"
 #include "cli/git_history.h"
-#include "cli/json.h"
+#include "rpc/json.h"
 
 #include <ctype.h>
 #include <stdio.h>

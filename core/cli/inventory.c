@@ -3,8 +3,8 @@
 #include "cli/admin.h"
 #include "cli/commands.h"
 #include "cli/display.h"
-#include "cli/json.h"
 #include "cli/loading.h"
+#include "rpc/json.h"
 
 #include <stdio.h>
 

@@ -2,9 +2,9 @@
 #include "base/clock.h"
 #include "cli/admin.h"
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "cli/loading.h"
 #include "cli/replay_report.h"
+#include "rpc/json.h"
 
 #include <stdio.h>
 

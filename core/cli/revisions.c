@@ -4,10 +4,10 @@
 #include "cli/admin.h"
 #include "cli/commands.h"
 #include "cli/display.h"
-#include "cli/json.h"
 #include "cli/replay_report.h"
 #include "cli/warnings.h"
 #include "monitor/bundle.h"
+#include "rpc/json.h"
 
 #include <stdio.h>
 

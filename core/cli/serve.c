@@ -48,13 +48,18 @@ static enum exit_status serve(const struct invocation *invocation)
     int64_t twice_the_processors = 2 * sysconf(_SC_NPROCESSORS_ONLN);
     struct monitor_options options = {
         .policy_folder = option(invocation, "policy"),
+        .network = {option(invocation, "proxy"), option(invocation, "ca"), option(invocation, "dns")},
         .max_jobs = twice_the_processors > LEAST_DEFAULT_JOBS ? twice_the_processors : LEAST_DEFAULT_JOBS,
         .max_queued = DEFAULT_QUEUED,
         .strict = option(invocation, "strict") != NULL,
         .watches = option(invocation, "watch") != NULL,
     };
     struct error error;
-    if (read_listening(invocation, &options.listening, &error) < 0 ||
+    const char *proxy = getenv("LUNETTE_PROXY");
+    if (!options.network.proxy && proxy && *proxy)
+        options.network.proxy = proxy;
+    if (network_options_check(&options.network, &error) < 0 ||
+        read_listening(invocation, &options.listening, &error) < 0 ||
         option_number(invocation, "max-jobs", 1, 1024, &options.max_jobs, &error) < 0 ||
         option_number(invocation, "max-queued", 0, 1024, &options.max_queued, &error) < 0)
         return command_misused(invocation->command, &error);
@@ -79,5 +84,8 @@ const struct command command_serve = {
      {"admin-group", "GROUP", "let this group administer the daemon"},
      {"max-jobs", "N", "how many jobs run at once (default: twice the processors, and at least 8)"},
      {"max-queued", "N", "how many more of one agent's jobs may wait (default: 64)"},
+     {"proxy", "URL", "reach public hosts through this HTTP proxy (default: $LUNETTE_PROXY)"},
+     {"ca", "FILE", "trust these authorities for every host that jobs reach"},
+     {"dns", "ADDRESS", "ask this name server, and not those in /etc/resolv.conf"},
      {"watch", NULL, "reload when the policy folder changes"},
      {"strict", NULL, "refuse to start unless every wall can be enforced"}}};

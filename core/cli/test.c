@@ -1,9 +1,9 @@
 /* lunette test */
 #include "base/memory.h"
 #include "cli/commands.h"
-#include "cli/json.h"
 #include "cli/loading.h"
 #include "cli/test_reports.h"
+#include "rpc/json.h"
 
 #include <search.h>
 

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "cli/git_history.h"
+#include "monitor/authorities.h"
 #include "monitor/bundle.h"
 
 static void write_warning(struct writer *list, const value_t *place, const char *code, const char *message)
@@ -39,6 +40,9 @@ void warnings_find(struct loaded_policy *policy, struct document *annotated)
     for (size_t i = 0; i < value_count(field(found.body, "warnings")); i++)
         write_value(&list, value_at(field(found.body, "warnings"), i));
     write_history_warnings(field(found.body, "hiding"), &list);
+    /* Only a warning, since a policy is often checked on another machine than the daemon's. */
+    AUTO_DOCUMENT authorities = {0};
+    authorities_of_policy(policy->manifest, &authorities, &list, "unreadable_ca");
     writer_decode(&list, &warnings);
     AUTO_WRITER report = {0};
     bundle_write_problems(&policy->bundle.root, &warnings.root, &report);

@@ -1,10 +1,12 @@
 #include "confine/workers.h"
 
+#include "base/memory.h"
 #include "confine/landlock.h"
 #include "confine/privileges.h"
 #include "confine/syscalls.h"
 
 #include <sched.h>
+#include <sys/socket.h>
 
 #define EVERY_WORKER                                                                                         \
     "brk mmap munmap mremap madvise mprotect futex write recvmsg sendmsg poll ppoll close clock_gettime "    \
@@ -17,6 +19,10 @@ static const char gateway_calls[] = EVERY_WORKER
     "ftruncate unlink unlinkat fchmod fchown access faccessat readlink readlinkat pipe2 eventfd2 "
     "epoll_ctl epoll_wait epoll_pwait accept4 getsockopt setsockopt shutdown getrandom getpid "
     "gettid getuid geteuid set_robust_list rseq sched_yield nanosleep clock_nanosleep";
+
+static const char egress_calls[] = EVERY_WORKER
+    "read writev recvfrom sendto splice pipe2 dup fcntl epoll_ctl epoll_wait epoll_pwait accept4 connect "
+    "getsockname getpeername getsockopt setsockopt shutdown getrandom getpid getuid geteuid sysinfo";
 
 static int confine_files(const char *writable_folder, struct error *error)
 {
@@ -43,5 +49,27 @@ int confine_gateway(const char *store_folder, struct error *error)
     if (confine_files(store_folder, error) < 0 || syscalls_begin(&filter, gateway_calls, error) < 0 ||
         syscalls_allow_if(filter, "clone", 1, &only_threads, error) < 0)
         return -1;
+    return syscalls_enforce(filter, error);
+}
+
+int confine_egress(struct error *error)
+{
+    /* A Unix socket could reach the admin socket, which trusts this user. A connected pair cannot. */
+    const struct {
+        const char *name;
+        unsigned count;
+        struct scmp_arg_cmp conditions[2];
+    } rules[] = {
+        {"socket", 1, {SCMP_A0(SCMP_CMP_EQ, AF_INET)}},
+        {"socket", 1, {SCMP_A0(SCMP_CMP_EQ, AF_INET6)}},
+        {"socketpair", 2, {SCMP_A0(SCMP_CMP_EQ, AF_UNIX), SCMP_A1(SCMP_CMP_EQ, SOCK_STREAM | SOCK_CLOEXEC)}},
+    };
+    AUTO_FILTER filter = NULL;
+    if (confine_files(NULL, error) < 0 || syscalls_begin(&filter, egress_calls, error) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        if (syscalls_allow_if(filter, rules[i].name, rules[i].count, rules[i].conditions, error) < 0)
+            return -1;
+    }
     return syscalls_enforce(filter, error);
 }

@@ -8,3 +8,5 @@ int confine_policy_worker(struct error *error);
 
 /* Sockets it was given, threads, and the files beneath `store_folder`. No program, no new socket. */
 int confine_gateway(const char *store_folder, struct error *error);
+/* Internet sockets, and those that it is given. No file, no program, no process. */
+int confine_egress(struct error *error);

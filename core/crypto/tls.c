@@ -1,12 +1,10 @@
 #include "crypto/tls.h"
 
-#include "crypto/crypto.h"
+#include "crypto/certificate.h"
 
 #include <arpa/inet.h>
 #include <openssl/err.h>
-#include <openssl/x509v3.h>
 
-#define DAY_SECONDS 86400L
 #define CERTIFICATE_DAYS 3650
 
 int tls_error(struct error *error, const char *context)
@@ -92,58 +90,44 @@ SSL *tls_client_session(const char *ca_file, const char *host, struct error *err
     return NULL;
 }
 
-static bool add_extension(X509 *certificate, int id, const char *value)
+SSL_CTX *tls_relay_context(const SSL_METHOD *method)
 {
-    X509V3_CTX context;
-    X509V3_set_ctx(&context, certificate, certificate, NULL, NULL, 0);
-    X509_EXTENSION *extension = X509V3_EXT_conf_nid(NULL, &context, id, value);
-    bool added = extension && X509_add_ext(certificate, extension, -1);
-    X509_EXTENSION_free(extension);
-    return added;
+    SSL_CTX *context = new_context(method);
+    if (context) {
+        SSL_CTX_set_mode(context, SSL_MODE_ENABLE_PARTIAL_WRITE | SSL_MODE_ACCEPT_MOVING_WRITE_BUFFER |
+                                      SSL_MODE_RELEASE_BUFFERS);
+        SSL_CTX_set_read_ahead(context, 1);
+    }
+    return context;
 }
 
-static bool describe(X509 *certificate, EVP_PKEY *key, const char *const *hosts)
+size_t tls_each_certificate(struct span pem, void (*visit)(void *context, X509 *certificate), void *context)
 {
-    AUTO_BUFFER names = {0};
-    for (; *hosts; hosts++)
-        buffer_format(&names, "%s%s:%s", names.size ? "," : "", is_address(*hosts) ? "IP" : "DNS", *hosts);
-    char serial[16];
-    crypto_random_hex(serial, sizeof serial - 1);
-    X509_NAME *subject = X509_get_subject_name(certificate);
-    return X509_set_version(certificate, X509_VERSION_3) &&
-           ASN1_INTEGER_set_uint64(X509_get_serialNumber(certificate), strtoull(serial, NULL, 16) | 1) &&
-           X509_gmtime_adj(X509_getm_notBefore(certificate), -DAY_SECONDS) &&
-           X509_gmtime_adj(X509_getm_notAfter(certificate), CERTIFICATE_DAYS * DAY_SECONDS) &&
-           X509_NAME_add_entry_by_txt(subject, "CN", MBSTRING_ASC, (const unsigned char *)"Lunette", -1, -1,
-                                      0) &&
-           X509_set_issuer_name(certificate, subject) && X509_set_pubkey(certificate, key) &&
-           add_extension(certificate, NID_subject_alt_name, buffer_text(&names)) &&
-           add_extension(certificate, NID_basic_constraints, "critical,CA:FALSE") &&
-           add_extension(certificate, NID_ext_key_usage, "serverAuth");
-}
-
-static void drain(BIO *memory, struct buffer *out)
-{
-    char *data = NULL;
-    long size = BIO_get_mem_data(memory, &data);
-    buffer_append(out, data, (size_t)size);
+    AUTO(free_bio) BIO *input = pem.size > 0 ? BIO_new_mem_buf(pem.data, (int)pem.size) : NULL;
+    size_t count = 0;
+    for (X509 *certificate; input && (certificate = PEM_read_bio_X509_AUX(input, NULL, NULL, (void *)""));
+         count++) {
+        visit(context, certificate);
+        X509_free(certificate);
+    }
+    ERR_clear_error();
+    return count;
 }
 
 int tls_make_certificate(const char *const *hosts, struct buffer *certificate, struct buffer *key,
                          struct error *error)
 {
-    AUTO(free_bio) BIO *certificate_pem = BIO_new(BIO_s_mem());
     AUTO(free_bio) BIO *key_pem = BIO_new(BIO_s_secmem());
     EVP_PKEY *pair = EVP_EC_gen("P-256");
-    X509 *made = X509_new();
-    bool done = certificate_pem && key_pem && pair && made && describe(made, pair, hosts) &&
-                X509_sign(made, pair, EVP_sha256()) && PEM_write_bio_X509(certificate_pem, made) &&
-                PEM_write_bio_PrivateKey(key_pem, pair, NULL, NULL, 0, NULL, NULL);
+    X509 *made = certificate_make(&(struct certificate_order){"Lunette", hosts, CERTIFICATE_DAYS, pair});
+    bool done = key_pem && made && PEM_write_bio_PrivateKey(key_pem, pair, NULL, NULL, 0, NULL, NULL);
+    if (done) {
+        char *data = NULL;
+        long size = BIO_get_mem_data(key_pem, &data);
+        buffer_append(key, data, (size_t)size);
+        certificate_write(made, certificate);
+    }
     X509_free(made);
     EVP_PKEY_free(pair);
-    if (!done)
-        return tls_error(error, "make a TLS certificate");
-    drain(certificate_pem, certificate);
-    drain(key_pem, key);
-    return 0;
+    return done ? 0 : tls_error(error, "make a TLS certificate");
 }

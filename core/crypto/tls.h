@@ -1,4 +1,4 @@
-/* TLS for agents' connections: version 1.2 or later, and the server's certificate is always verified. */
+/* TLS: version 1.2 or later, and the server's certificate is always verified. */
 #pragma once
 
 #include "base/buffer.h"
@@ -11,6 +11,12 @@ SSL_CTX *tls_server_context(struct span certificate, struct span key, struct err
 /* Starts a session that trusts `ca_file` alone, or with NULL the system's authorities, and expects `host`. */
 SSL *tls_client_session(const char *ca_file, const char *host, struct error *error);
 
+/* The list of protocols, as ALPN spells it, that holds HTTP/1.1 alone. */
+#define TLS_HTTP_1_1 "\x08http/1.1"
+/* For sockets that do not block, many of them idle. Returns NULL on failure. */
+SSL_CTX *tls_relay_context(const SSL_METHOD *method);
+/* Skips whatever else the text holds, stops at a damaged certificate, and returns how many it visited. */
+size_t tls_each_certificate(struct span pem, void (*visit)(void *context, X509 *certificate), void *context);
 /* Makes a key and a self-signed certificate for `hosts`, a list of names and addresses that ends with NULL.
  */
 int tls_make_certificate(const char *const *hosts, struct buffer *certificate, struct buffer *key,

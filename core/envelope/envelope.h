@@ -1,12 +1,14 @@
 /* The envelope: an admitted job, authenticated, expiring and usable once.
  *
  * The body is a msgpack map; docs/architecture.md lists its fields. The seal adds a sequence number and an
- * expiry, and a MAC covers all three. Each launcher gets a key of its own and envelopes arrive in order, so
+ * expiry, and a MAC covers all three. Each executor gets a key of its own and envelopes arrive in order, so
  * remembering the last number is enough to refuse a second use, across restarts too. */
 #pragma once
 
 #include "crypto/crypto.h"
 #include "rpc/writer.h"
+
+#define ENVELOPE_LIFETIME_MS 30000
 
 struct envelope_key {
     struct digest secret;

@@ -6,6 +6,7 @@
 #include "frontend/server.h"
 #include "gateway/adoption.h"
 #include "gateway/execution.h"
+#include "gateway/outbound.h"
 #include "gateway/road.h"
 #include "rpc/loop.h"
 #include "rpc/worker.h"
@@ -41,6 +42,11 @@ static void use_policy(void *gateway, struct message *request)
 static void use_launcher(void *gateway, struct message *request)
 {
     execution_use_launcher(gateway, request);
+}
+
+static void use_egress(void *gateway, struct message *request)
+{
+    outbound_use_egress(gateway, request);
 }
 
 static void on_stop_recorded(void *context, const value_t *output, const char *failure)
@@ -83,7 +89,7 @@ static void stop(void *owner, struct message *request)
 }
 
 static const struct channel_request monitor_requests[] = {
-    {"policy", use_policy}, {"launcher", use_launcher}, {"stop", stop}, {0}};
+    {"policy", use_policy}, {"launcher", use_launcher}, {"egress", use_egress}, {"stop", stop}, {0}};
 
 /* Whatever was running is ended as unknown by the next gateway. */
 static void on_monitor_lost(void *owner, const char *reason)

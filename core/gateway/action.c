@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "gateway/outbound.h"
 #include "rpc/loop.h"
 
 #include <stdarg.h>
@@ -22,7 +23,7 @@ struct action *action_new(struct gateway *gateway, const struct caller *caller, 
                           struct asker *asker)
 {
     struct action *action = memory_new(sizeof *action);
-    *action = (struct action){.gateway = gateway, .caller = *caller, .asker = asker};
+    *action = (struct action){.gateway = gateway, .caller = *caller, .asker = asker, .link_socket = -1};
     action->received_wall_ms = clock_wall_ms();
     action->received_ms = clock_steady_ms();
     crypto_random_hex(action->id, sizeof action->id - 1);
@@ -42,8 +43,14 @@ void action_free(struct action *action)
     document_free(&action->shortfall);
     document_free(&action->receipt);
     document_free(&action->report);
+    document_free(&action->supplies);
+    document_free(&action->ledger);
+    outbound_free(action->outbound);
+    fd_close(&action->link_socket);
+    writer_free(&action->response);
     screen_tally_free(&action->tally);
     writer_free(&action->envelope);
+    fd_list_close(&action->artifact_files);
     writer_free(&action->artifacts);
     writer_free(&action->artifacts_skipped);
     writer_free(&action->result);
@@ -65,6 +72,21 @@ struct action *action_find(struct gateway *gateway, const char *session, const c
             break;
     }
     return action;
+}
+
+const value_t *action_job(const struct action *action)
+{
+    return field(action->decision, "job");
+}
+
+bool action_is_request(const struct action *action)
+{
+    return field_is(action_job(action), "kind", "request");
+}
+
+int64_t action_time_limit_ms(const struct action *action)
+{
+    return (int64_t)(value_number(field(field(action_job(action), "limits"), "time"), 0) * SECOND_MS);
 }
 
 void action_end_as(struct action *action, const char *status, const char *code, const char *format, ...)

@@ -49,9 +49,18 @@ struct action {
     /* Why it was cancelled, if it was. */
     const char *cancellation;
     int64_t started_ms;
+    /* NULL unless the job has dealings with egress. */
+    struct outbound *outbound;
+    struct document supplies;
+    /* The keeper's end of its link to egress, or -1. */
+    int link_socket;
+    struct document ledger;
+    /* The keeper's, or for a request that of egress. */
     struct document report;
+    struct writer response;
     struct excerpt output[STREAM_COUNT];
     bool output_blocked;
+    struct fd_list artifact_files;
     struct writer artifacts;
     struct writer artifacts_skipped;
 
@@ -66,6 +75,10 @@ struct action *action_new(struct gateway *gateway, const struct caller *caller, 
 void action_free(struct action *action);
 /* Finds an admitted action that has not been answered for the last time. */
 struct action *action_find(struct gateway *gateway, const char *session, const char *id);
+
+const value_t *action_job(const struct action *action);
+bool action_is_request(const struct action *action);
+int64_t action_time_limit_ms(const struct action *action);
 
 /* Sets or replaces how the action ends. The message is screened. */
 void action_end_as(struct action *action, const char *status, const char *code, const char *format, ...)

@@ -1,6 +1,7 @@
 #include "gateway/adoption.h"
 
 #include "base/memory.h"
+#include "gateway/outbound.h"
 #include "gateway/revision.h"
 
 #define REPLAY_TIME_MS 500
@@ -23,6 +24,7 @@ static void end(struct adoption *adoption, const char *step, const char *failure
         channel_fail(monitor, adoption->ticket, reason);
     } else {
         revision_activate(adoption->gateway, adoption->revision);
+        outbound_review_all(adoption->gateway);
         adoption->in_force();
         channel_reply(monitor, adoption->ticket, writer_finish(&adoption->replay), NULL);
     }

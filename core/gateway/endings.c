@@ -4,6 +4,10 @@
 #include "base/memory.h"
 #include "base/utf8.h"
 
+#include <string.h>
+
+#define ENDING_BLOCKED "The output could not be screened, so it is withheld."
+
 static void log_policy_failure(struct action *action)
 {
     AUTO_BUFFER screened = {0};
@@ -65,8 +69,10 @@ void endings_from_report(struct action *action)
     const value_t *limits = field(field(action->decision, "job"), "limits");
     long long exit_code = field_int(report, "exit_code", -1);
     if (action->output_blocked)
-        action_end_as(action, "failed", "output_blocked",
-                      "The output could not be screened, so it is withheld.");
+        action_end_as(action, "failed", "output_blocked", ENDING_BLOCKED);
+    else if (action->outbound && !value_is_array(&action->ledger.root))
+        action_end_as(action, "unknown", "interrupted",
+                      "The network was lost while the job ran, so its outcome is not known.");
     else if (field_is(report, "ending", "exited") && exit_code == 0)
         action->ending.status = "ok";
     else if (field_is(report, "ending", "exited"))
@@ -92,4 +98,36 @@ void endings_from_report(struct action *action)
     else
         action_end_as(action, "unknown", "interrupted",
                       "The sandbox was lost while the job ran, so its outcome is not known.");
+}
+
+static bool may_change_something(const struct action *action)
+{
+    const char *method = field_text_or(field(action_job(action), "request"), "method", "");
+    bool is_safe =
+        strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0 || strcmp(method, "OPTIONS") == 0;
+    return !is_safe || field_is(action->decision, "effect", "execute");
+}
+
+void endings_from_response(struct action *action)
+{
+    const value_t *report = &action->report.root;
+    long long status = field_int(report, "status", 0);
+    const char *reason = field_text_or(report, "message", "The daemon's network process ended.");
+    bool may_have_been_sent = !value_is_map(report) || field_true(report, "was_sent");
+    if (action->output_blocked)
+        action_end_as(action, "failed", "output_blocked", ENDING_BLOCKED);
+    else if (status >= 400)
+        action_end_as(action, "failed", "upstream_error",
+                      "The server answered with status %lld; the result may say why.", status);
+    else if (status > 0)
+        action->ending.status = "ok";
+    else if (may_have_been_sent && may_change_something(action))
+        action_end_as(action, "unknown", "no_answer",
+                      "The request may have taken effect, so look before you repeat it; no answer came: %s",
+                      reason);
+    else if (field_is(report, "code", "cancelled") && action->cancellation)
+        action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
+    else
+        action_end_as(action, "failed",
+                      field_is(report, "code", "time_limit") ? "time_limit" : "upstream_error", "%s", reason);
 }

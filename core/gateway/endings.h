@@ -13,3 +13,5 @@ void endings_from_shortfall(struct action *action, const value_t *shortfall);
 /* For a job that was cancelled before it started. */
 void endings_from_withdrawal(struct action *action);
 void endings_from_report(struct action *action);
+/* For a `request` job. The report is empty if egress was lost before it answered. */
+void endings_from_response(struct action *action);

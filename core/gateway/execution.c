@@ -9,7 +9,6 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#define ENVELOPE_LIFETIME_MS (30 * SECOND_MS)
 #define READ_SIZE (16 * KIB)
 /* How long after the time limit a silent launcher is taken to be stuck. It covers mounting a large tree. */
 #define LAUNCHER_GRACE_MS (120 * SECOND_MS)
@@ -160,6 +159,22 @@ static void on_unstarted(void *context)
                             problem ? problem : "the daemon has no descriptors left");
 }
 
+/* The supplies come under the seal too, though not under the digest that was recorded before they existed. */
+static void seal_envelope(struct action *action, struct writer *sealed)
+{
+    AUTO_DOCUMENT admitted = {0};
+    AUTO_WRITER supplied = {0};
+    if (action->outbound) {
+        writer_decode(&action->envelope, &admitted);
+        write_map(&supplied);
+        put_fields(&supplied, &admitted.root, "action", "job", "workspaces", NULL);
+        put_value(&supplied, "supplies", &action->supplies.root);
+    }
+    envelope_seal(&action->gateway->envelope_key,
+                  writer_finish(action->outbound ? &supplied : &action->envelope),
+                  clock_steady_ms() + ENVELOPE_LIFETIME_MS, sealed);
+}
+
 void execution_start(struct action *action, void (*done)(struct action *action, struct fd_list *artifacts))
 {
     struct gateway *gateway = action->gateway;
@@ -172,14 +187,14 @@ void execution_start(struct action *action, void (*done)(struct action *action, 
         action->output[stream].limit = (size_t)field_int(limits, "output", 0);
         ready = ready && open_reader(execution, stream, &write_ends) == 0;
     }
-    int64_t time_limit_ms = (int64_t)(value_number(field(limits, "time"), 0) * SECOND_MS);
     execution->deadline = timer_new(gateway->loop, ready ? on_overdue : on_unstarted, execution);
-    timer_start(execution->deadline, ready ? time_limit_ms + LAUNCHER_GRACE_MS : 0);
+    timer_start(execution->deadline, ready ? action_time_limit_ms(action) + LAUNCHER_GRACE_MS : 0);
     if (!ready)
         return;
     AUTO_WRITER sealed = {0};
-    envelope_seal(&gateway->envelope_key, writer_finish(&action->envelope),
-                  clock_steady_ms() + ENVELOPE_LIFETIME_MS, &sealed);
+    seal_envelope(action, &sealed);
+    if (action->link_socket >= 0)
+        fd_list_add(&write_ends, fd_take(&action->link_socket));
     channel_call(gateway->launcher, "run", writer_finish(&sealed), &write_ends, on_report, execution);
 }
 

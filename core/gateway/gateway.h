@@ -58,5 +58,9 @@ struct gateway {
     /* Executions whose launcher died, until the monitor has seen their processes die too. */
     LIST_HEAD(, execution) orphans;
 
+    /* The monitor offers the first before any policy, so every call finds one, dead or alive. */
+    struct channel *egress;
+    struct envelope_key egress_key;
+
     TAILQ_HEAD(, action) actions;
 };

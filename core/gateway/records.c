@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "crypto/value_hash.h"
+#include "gateway/traffic.h"
 
 /* A request is screened in one piece while every other waits. What this leaves over is stored as withheld. */
 #define REQUEST_SCREENING_BUDGET_US 25000
@@ -14,7 +15,20 @@ void records_question(const struct action *action, struct writer *question)
     put_int(question, "time", action->received_wall_ms / SECOND_MS);
 }
 
-void records_envelope(struct action *action)
+static void put_authorities(const value_t *hosts, const value_t *authorities, struct writer *body)
+{
+    put_map(body, "authorities");
+    for (size_t i = 0; i < value_count(authorities); i++) {
+        const char *path = value_bytes(value_key_at(authorities, i)).data;
+        bool is_used = false;
+        for (size_t host = 0; host < value_count(hosts); host++)
+            is_used |= field_is(value_at(hosts, host), "ca", path);
+        put_value(body, path, is_used ? value_at(authorities, i) : NULL);
+    }
+    write_end(body);
+}
+
+void records_envelope(struct action *action, const value_t *authorities)
 {
     struct writer *body = &action->envelope;
     /* The envelope's digest is evidence for good. The salt keeps it from confirming a guess at the job. */
@@ -25,7 +39,10 @@ void records_envelope(struct action *action)
     caller_put(&action->caller, body);
     put_text(body, "revision", action->revision);
     put_fields(body, &action->request.root, "capability", "intent", NULL);
-    put_fields(body, action->decision, "effect", "target", "labels", "rules", "job", "workspaces", NULL);
+    put_fields(body, action->decision, "effect", "target", "labels", "rules", "job", "workspaces", "hosts",
+               NULL);
+    if (field(action->decision, "hosts"))
+        put_authorities(field(action->decision, "hosts"), authorities, body);
     writer_finish(body);
 }
 
@@ -82,6 +99,8 @@ static void put_decision(const struct action *action, struct screen_tally *tally
     struct digest envelope = crypto_hash(buffer_span(&action->envelope.bytes));
     const value_t *walls = &action->gateway->walls.root;
     put_text(data, "envelope", digest_hex(&envelope).text);
+    if (action_is_request(action))
+        return;
     put_text(data, "limits_by", field_int(walls, "cgroup", 0) ? "cgroup" : "watchdog");
     put_fields(data, walls, "landlock", NULL);
 }
@@ -116,7 +135,7 @@ static void put_request(const struct action *action, struct screen_tally *tally,
         struct digest job = value_hash(field(action->decision, "job"));
         put_binary(request, "job_digest", digest_span(&job));
     }
-    put_fields(request, action->decision, "workspaces", "labels", "terms", NULL);
+    put_fields(request, action->decision, "workspaces", "hosts", "labels", "terms", NULL);
     if (action->policy_failure) {
         AUTO_BUFFER failure = {0};
         struct error ignored;
@@ -180,17 +199,27 @@ static void put_output(struct action *action, struct writer *result)
         put_encoded(result, "artifacts_skipped", writer_finish(&action->artifacts_skipped));
 }
 
+static void put_response(struct action *action, struct writer *result)
+{
+    put_encoded(result, "result", writer_finish(&action->response));
+    put_fields(result, &action->report.root, "truncated", NULL);
+}
+
 void records_outcome(struct action *action, struct writer *outcome)
 {
     bool withheld = action->output_blocked || strcmp(action->ending.status, "unknown") == 0;
     records_bare_result(action);
     put_fields(&action->result, &action->report.root, "exit_code", NULL);
-    if (action->started_ms && !withheld)
+    if (action->artifacts.bytes.size > 0 && !withheld)
         put_output(action, &action->result);
+    if (action->response.bytes.size > 0 && !withheld)
+        put_response(action, &action->result);
+    traffic_put_refusals(action, &action->result);
     write_map(outcome);
     put_text(outcome, "id", action->id);
     put_encoded(outcome, "result", writer_finish(&action->result));
     put_bool(outcome, "discard_parts", withheld);
+    traffic_put_ledger(action, outcome);
     put_map(outcome, "data");
     put_text(outcome, "agent", action->caller.agent);
     put_fields(outcome, &action->request.root, "capability", NULL);
@@ -198,6 +227,7 @@ void records_outcome(struct action *action, struct writer *outcome)
     put_fields(outcome, &action->report.root, "exit_code", NULL);
     if (action->started_ms)
         put_int(outcome, "duration_ms", clock_steady_ms() - action->started_ms);
+    traffic_put_summary(action, outcome);
     write_text(outcome, "redactions");
     screen_tally_write(&action->tally, outcome);
 }

@@ -7,7 +7,7 @@
 void records_question(const struct action *action, struct writer *question);
 
 /* Fills action->envelope with the body of the job's envelope. */
-void records_envelope(struct action *action);
+void records_envelope(struct action *action, const value_t *authorities);
 
 /* The input of the store's `admit`. A denied action also gets its result here. A second try records the
  * denial that the first one caused, and checks no key or quota. */

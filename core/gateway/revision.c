@@ -52,6 +52,7 @@ struct revision *revision_new(struct gateway *gateway, struct message *offer, st
     struct revision *revision = memory_new(sizeof *revision);
     *revision = (struct revision){.gateway = gateway, .holders = 1, .screen = screen};
     revision->hash = string_copy(field_text_or(offer->body, "revision", ""));
+    document_copy(&revision->authorities, field(offer->body, "authorities"));
     revision->worker_pid = field_int(offer->body, "pid", 0);
     revision->worker =
         channel_new(gateway->loop, fd_list_take(&offer->fds, 0), NULL, on_worker_lost, revision);
@@ -66,6 +67,7 @@ void revision_release(struct revision *revision)
     channel_free(revision->worker);
     timer_free(revision->silence);
     screen_release(revision->screen);
+    document_free(&revision->authorities);
     free(revision->hash);
     free(revision);
 }

@@ -9,6 +9,8 @@ struct revision {
     size_t holders;
     char *hash;
     struct screen *screen;
+    /* The certificates of the hosts' `ca` files, by path. */
+    struct document authorities;
     struct channel *worker;
     int64_t worker_pid;
     size_t open_questions;

@@ -9,8 +9,10 @@
 #include "gateway/execution.h"
 #include "gateway/export.h"
 #include "gateway/inquiries.h"
+#include "gateway/outbound.h"
 #include "gateway/records.h"
 #include "gateway/revision.h"
+#include "gateway/traffic.h"
 #include "rpc/loop.h"
 
 #define MOST_QUEUED_JOBS 1024
@@ -22,7 +24,10 @@ static store_done_fn on_admitted;
 static void join(struct action *retry, const char *id);
 static void await_turn(struct action *action);
 static void execute(void *context);
+static outbound_done_fn on_network_open;
+static outbound_done_fn on_response;
 static void on_executed(struct action *action, struct fd_list *artifacts);
+static outbound_done_fn on_network_closed;
 static void on_exported(struct action *action, const char *failure);
 static void record(struct action *action);
 static store_done_fn on_recorded;
@@ -58,19 +63,16 @@ static void check_capacity(struct action *action)
     if (gateway->stopping || action->cancellation)
         action_end_as(action, "denied", "stopped", "%s",
                       action->cancellation ? action->cancellation : ENDING_DAEMON_STOPS);
-    else if (problem)
+    else if (problem && !action_is_request(action))
         action_end_as(action, "denied", "isolation_unavailable", "This host cannot make a sandbox: %s.",
                       problem);
-    else if (!field_is(job, "isolation", "namespace"))
+    else if (field(job, "isolation") && !field_is(job, "isolation", "namespace"))
         action_end_as(action, "denied", "isolation_unavailable",
                       "The job needs %s isolation, which this daemon cannot give.",
                       field_bytes(job, "isolation").data);
     else if (value_count(field(job, "credentials")) > 0)
         action_end_as(action, "denied", "credential_unavailable",
                       "The job needs a credential, which this daemon cannot give.");
-    else if (value_count(field(job, "egress")) > 0)
-        action_end_as(action, "denied", "egress_unavailable",
-                      "The job needs the network, which this daemon cannot give.");
     else if (!fair_has_room(&gateway->jobs, action->caller.agent, gateway->most_queued_per_agent,
                             MOST_QUEUED_JOBS))
         action_end_as(action, "denied", "overloaded",
@@ -87,7 +89,7 @@ static void on_verdict(void *context, struct revision *revision, struct message 
     if (!action->ending.status && !action->only_decides)
         check_capacity(action);
     if (!action->ending.status && !action->only_decides) {
-        records_envelope(action);
+        records_envelope(action, &revision->authorities.root);
         /* The place in line is taken now, so that calls being admitted count against the limit. */
         action->turn = (struct fair_ticket){.on_granted = execute, .context = action};
         fair_enter(&action->gateway->jobs, action->caller.agent, &action->turn);
@@ -195,13 +197,58 @@ static void execute(void *context)
     action->patience = NULL;
     action->stage = STAGE_RUNNING;
     action->started_ms = clock_steady_ms();
-    execution_start(action, on_executed);
+    if (value_count(field(action_job(action), "egress")) > 0)
+        outbound_open(action, on_network_open);
+    else
+        execution_start(action, on_executed);
+}
+
+static void on_network_open(struct action *action, const char *failure)
+{
+    if (action->cancellation)
+        endings_from_withdrawal(action);
+    else if (failure)
+        action_end_as(action, "denied", "egress_unavailable",
+                      "The job's network could not be set up (%s); call again.", failure);
+    if (action->ending.status)
+        on_executed(action, &(struct fd_list){0});
+    else if (action_is_request(action))
+        outbound_send(action, on_response);
+    else
+        execution_start(action, on_executed);
+}
+
+static void on_response(struct action *action, const char *failure)
+{
+    (void)failure;
+    traffic_screen_response(action);
+    endings_from_response(action);
+    on_executed(action, &(struct fd_list){0});
+}
+
+static void export(struct action *action)
+{
+    if (action->ending.status)
+        record(action);
+    else
+        export_artifacts(action, &action->artifact_files, on_exported);
 }
 
 static void on_executed(struct action *action, struct fd_list *artifacts)
 {
     action->stage = STAGE_RECORDING;
-    export_artifacts(action, artifacts, on_exported);
+    action->artifact_files = *artifacts;
+    artifacts->count = 0;
+    if (action->outbound)
+        outbound_close(action, on_network_closed);
+    else
+        export(action);
+}
+
+static void on_network_closed(struct action *action, const char *failure)
+{
+    (void)failure;
+    export(action);
 }
 
 static void end_unrecorded(struct action *action, const char *failure)
@@ -257,7 +304,7 @@ static void cancel(struct action *action, const char *reason)
         return;
     action->cancellation = reason;
     if (action->stage == STAGE_RUNNING)
-        execution_cancel(action);
+        (action_is_request(action) ? outbound_cancel : execution_cancel)(action);
     else
         execute(action);
 }

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "monitor/authorities.h"
 #include "monitor/bundle.h"
 #include "monitor/differences.h"
 #include "monitor/evaluator.h"
@@ -25,6 +26,7 @@ struct load {
     int64_t ticket;
     /* Only a reload has a bundle of its own. */
     struct document bundle;
+    struct document authorities;
     struct document answer;
     struct document replay;
     pid_t pid;
@@ -41,6 +43,7 @@ struct loads {
     void (*in_force)(struct monitor *monitor, const char *failure);
     struct document bundle;
     struct document manifest;
+    struct document authorities;
     bool is_reverted;
     pid_t current_pid;
     LIST_HEAD(, policy_worker) workers;
@@ -66,6 +69,7 @@ static void load_free(struct load *load)
     channel_free(load->worker);
     document_free(&load->request);
     document_free(&load->bundle);
+    document_free(&load->authorities);
     document_free(&load->answer);
     document_free(&load->replay);
     free(load);
@@ -105,6 +109,8 @@ static void adopt(struct loads *loads, struct load *load, struct writer *reply)
     put_value(reply, "replay", replay);
     document_free(&loads->manifest);
     document_copy(&loads->manifest, manifest);
+    document_free(&loads->authorities);
+    document_copy(&loads->authorities, &load->authorities.root);
     document_free(&loads->bundle);
     loads->bundle = load->bundle;
     load->bundle = (struct document){0};
@@ -178,6 +184,8 @@ static void offer(struct loads *loads, struct load *load)
     write_map(&body);
     put_fields(&body, bundle, "revision", NULL);
     put_fields(&body, &load->answer.root, "manifest", NULL);
+    put_value(&body, "authorities",
+              load->purpose == PURPOSE_RELOAD ? &load->authorities.root : &loads->authorities.root);
     put_int(&body, "pid", load->pid);
     if (load->purpose != PURPOSE_NEW_WORKER) {
         AUTO_WRITER stored = {0};
@@ -202,16 +210,31 @@ static const char *refusal_of(const value_t *loaded)
     return field(loaded, "tests") ? "the policy fails its tests" : "the policy has errors";
 }
 
+/* A file that the policy names and that cannot be read turns the worker's answer into its problems. */
+static void read_authorities(struct document *answer, struct document *authorities)
+{
+    AUTO_WRITER refusal = {0};
+    write_map(&refusal);
+    put_array(&refusal, "problems");
+    if (authorities_of_policy(field(&answer->root, "manifest"), authorities, &refusal, NULL) == 0)
+        return;
+    document_free(answer);
+    writer_decode(&refusal, answer);
+}
+
 static void on_loaded(void *context, struct message *reply)
 {
     struct loads *loads = context;
     if (!loads->active)
         return;
-    document_copy(&loads->active->answer, reply->body);
+    struct document *answer = &loads->active->answer;
+    document_copy(answer, reply->body);
+    if (loads->active->purpose == PURPOSE_RELOAD)
+        read_authorities(answer, &loads->active->authorities);
     if (reply->kind == MESSAGE_FAILURE)
         conclude(loads, reply->name);
-    else if (!field(reply->body, "manifest"))
-        conclude(loads, refusal_of(reply->body));
+    else if (!field(&answer->root, "manifest"))
+        conclude(loads, refusal_of(&answer->root));
     else
         offer(loads, loads->active);
 }
@@ -289,10 +312,13 @@ static int open_first(struct loads *loads, struct error *error)
         return -1;
     if (evaluator_open(&evaluator, &loads->bundle.root, true, error) < 0)
         return -1;
-    const value_t *manifest = field(evaluator.loaded.body, "manifest");
-    log_problems(&loads->bundle.root, field(evaluator.loaded.body, "problems"));
+    AUTO_DOCUMENT answer = {0};
+    document_copy(&answer, evaluator.loaded.body);
+    read_authorities(&answer, &loads->authorities);
+    const value_t *manifest = field(&answer.root, "manifest");
+    log_problems(&loads->bundle.root, field(&answer.root, "problems"));
     document_copy(&loads->manifest, manifest);
-    return manifest ? 0 : error_set(error, "%s", refusal_of(evaluator.loaded.body));
+    return manifest ? 0 : error_set(error, "%s", refusal_of(&answer.root));
 }
 
 int loads_open(struct monitor *monitor, void (*in_force)(struct monitor *monitor, const char *failure),

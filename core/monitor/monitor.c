@@ -67,6 +67,7 @@ static void on_started(void *owner, struct message *request)
     struct monitor *monitor = owner;
     monitor->gateway_has_started = true;
     offer_launcher(monitor);
+    egress_worker_offer(&monitor->egress, monitor->gateway);
     loads_supply_gateway(monitor->loads);
 }
 
@@ -90,11 +91,18 @@ static void on_launcher_stuck(void *owner, struct message *request)
         kill(monitor->launch.worker.pid, SIGKILL);
 }
 
-static const struct channel_request gateway_requests[] = {{"started", on_started},
-                                                          {"reload", on_reload},
-                                                          {"policy_stuck", on_policy_stuck},
-                                                          {"launcher_stuck", on_launcher_stuck},
-                                                          {0}};
+static void on_egress_stuck(void *owner, struct message *request)
+{
+    (void)request;
+    struct monitor *monitor = owner;
+    if (monitor->egress.pid > 0)
+        kill(monitor->egress.pid, SIGKILL);
+}
+
+static const struct channel_request gateway_requests[] = {
+    {"started", on_started},           {"reload", on_reload},
+    {"policy_stuck", on_policy_stuck}, {"launcher_stuck", on_launcher_stuck},
+    {"egress_stuck", on_egress_stuck}, {0}};
 
 static int start_gateway(struct monitor *monitor, struct error *error)
 {
@@ -142,11 +150,23 @@ static void end_workers(struct monitor *monitor)
     spawn_end_group(monitor->gateway_pid);
     monitor->gateway_pid = 0;
     monitor->gateway_has_started = false;
+    egress_worker_end(&monitor->egress);
     launch_end(&monitor->launch);
     if (monitor->loads)
         loads_abandon(monitor->loads);
     channel_free(monitor->gateway);
     monitor->gateway = NULL;
+}
+
+static void restart_egress(struct monitor *monitor)
+{
+    struct error error;
+    if (monitor->gateway)
+        log_line("egress has ended; starting another");
+    if (egress_worker_start(&monitor->egress, &error) < 0)
+        log_line("%s", error.text);
+    else if (monitor->gateway_has_started)
+        egress_worker_offer(&monitor->egress, monitor->gateway);
 }
 
 static void restart_workers(void *context)
@@ -165,9 +185,11 @@ static void restart_workers(void *context)
         if (monitor->gateway_has_started)
             offer_launcher(monitor);
     }
-    if (!monitor->gateway && start_gateway(monitor, &error) < 0)
+    if (monitor->egress.pid == 0)
+        restart_egress(monitor);
+    if (!monitor->gateway && monitor->egress.pid > 0 && start_gateway(monitor, &error) < 0)
         log_line("%s", error.text);
-    if (!monitor->gateway || monitor->launch.worker.pid == 0)
+    if (!monitor->gateway || monitor->launch.worker.pid == 0 || monitor->egress.pid == 0)
         timer_start(monitor->restart, 4 * (int64_t)RESTART_INTERVAL_MS);
 }
 
@@ -187,6 +209,9 @@ static void on_worker_ended(struct monitor *monitor, const siginfo_t *child)
             schedule_restart(monitor);
     } else if (child->si_pid == monitor->launch.worker.pid) {
         launch_end(&monitor->launch);
+        schedule_restart(monitor);
+    } else if (child->si_pid == monitor->egress.pid) {
+        egress_worker_end(&monitor->egress);
         schedule_restart(monitor);
     } else {
         waitpid(child->si_pid, NULL, 0);
@@ -266,14 +291,16 @@ static int start(struct monitor *monitor, struct error *error)
     struct listener_settings *listening = &monitor->options.listening;
     monitor->paths.policy_folder = absolute(monitor->options.policy_folder);
     monitor->paths.tls_key = absolute(listening->tls_key);
-    if (loads_open(monitor, on_policy_in_force, error) < 0 || state_prepare(listening->state, error) < 0 ||
+    if (egress_worker_init(&monitor->egress, monitor->loop, &monitor->options.network, error) < 0 ||
+        loads_open(monitor, on_policy_in_force, error) < 0 || state_prepare(listening->state, error) < 0 ||
         (monitor->paths.lock = state_lock(listening->state, error)) < 0)
         return -1;
     monitor->paths.state = realpath(listening->state, NULL);
     if (!monitor->paths.state)
         return error_errno(error, "resolve %s", listening->state);
     listening->state = monitor->paths.state;
-    if (start_launcher(monitor, error) < 0 || listeners_open(&monitor->listeners, listening, error) < 0)
+    if (egress_worker_start(&monitor->egress, error) < 0 || start_launcher(monitor, error) < 0 ||
+        listeners_open(&monitor->listeners, listening, error) < 0)
         return -1;
     return start_gateway(monitor, error);
 }

@@ -1,6 +1,7 @@
 /* The monitor, `lunette serve`: starts the workers, replaces those that die, and reads the policy folder. */
 #pragma once
 
+#include "monitor/egress_worker.h"
 #include "monitor/launch.h"
 #include "monitor/listeners.h"
 #include "rpc/channel.h"
@@ -8,6 +9,7 @@
 struct monitor_options {
     const char *policy_folder;
     struct listener_settings listening;
+    struct network_options network;
     int64_t max_jobs;
     int64_t max_queued;
     bool strict;
@@ -20,6 +22,7 @@ struct monitor {
     struct launch_settings paths;
     struct listeners listeners;
     struct launch launch;
+    struct egress_worker egress;
     pid_t gateway_pid;
     struct channel *gateway;
     bool gateway_has_started;

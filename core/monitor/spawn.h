@@ -11,7 +11,8 @@ struct worker {
     int socket;
 };
 
-/* `role` is gateway, policy or launcher. The worker gets no environment and no descriptor but stderr. */
+/* `role` is gateway, policy, launcher or egress. The worker gets no environment and no descriptor but stderr.
+ */
 int spawn_worker(const char *role, struct worker *worker, struct error *error);
 
 /* Kills a worker's process group and reaps all of it that are this process's children. */

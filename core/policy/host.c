@@ -5,6 +5,7 @@
 #include "base/normal.h"
 #include "policy/arena.h"
 #include "policy/convert.h"
+#include "protocol/ip_address.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <lauxlib.h>
@@ -158,6 +159,22 @@ static int host_map(lua_State *lua)
     return 1;
 }
 
+static int host_is_map(lua_State *lua)
+{
+    lua_pushboolean(lua, lua_getmetatable(lua, 1) && luaL_getmetatable(lua, CONVERT_MAP_TAG) &&
+                             lua_rawequal(lua, -1, -2));
+    return 1;
+}
+
+static int host_address(lua_State *lua)
+{
+    struct ip_address address;
+    if (!ip_parse(check_span(lua, 1), &address))
+        return 0;
+    lua_pushstring(lua, ip_format(&address).text);
+    return 1;
+}
+
 /* Outside the arena, so that it outlasts the undoing of a rule and the end of a budget. */
 static struct {
     bool kept;
@@ -218,11 +235,13 @@ static int host_hash(lua_State *lua)
 
 int host_open(lua_State *lua)
 {
-    static const luaL_Reg functions[] = {
-        {"glob", host_glob},         {"path", host_path},       {"url", host_url},
-        {"compile", host_compile},   {"matches", host_matches}, {"isolated", host_isolated},
-        {"location", host_location}, {"map", host_map},         {"print", host_print},
-        {"inspect", host_inspect},   {"hash", host_hash},       {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"glob", host_glob},         {"path", host_path},
+                                         {"url", host_url},           {"compile", host_compile},
+                                         {"matches", host_matches},   {"isolated", host_isolated},
+                                         {"location", host_location}, {"map", host_map},
+                                         {"print", host_print},       {"inspect", host_inspect},
+                                         {"hash", host_hash},         {"is_map", host_is_map},
+                                         {"address", host_address},   {NULL, NULL}};
     contexts.memory = pcre2_general_context_create(pcre_allocate, pcre_free, NULL);
     contexts.compile = pcre2_compile_context_create(contexts.memory);
     contexts.match = pcre2_match_context_create(contexts.memory);

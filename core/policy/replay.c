@@ -29,6 +29,14 @@ static void write_plan(const value_t *source, struct screen_tally *tally, struct
         write_end(plan);
     }
     write_end(plan);
+    const value_t *hosts = field(source, "hosts");
+    put_array(plan, "hosts");
+    for (size_t i = 0; i < value_count(hosts); i++) {
+        write_map(plan);
+        put_fields(plan, value_at(hosts, i), "name", "address", "private", "written_ca", NULL);
+        write_end(plan);
+    }
+    write_end(plan);
     write_end(plan);
 }
 

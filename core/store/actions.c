@@ -146,6 +146,9 @@ void operation_finish(struct database *database, const value_t *input, struct wr
         database_run(database, "DELETE FROM payloads WHERE action = ? AND name <> 'request'", "i",
                      action.number);
     put_payload(database, &action, "result", result);
+    if (field(input, "network"))
+        put_payload(database, &action, "network", field(input, "network"));
+
     AUTO_WRITER data = {0};
     begin_data(&data, input, span_of(""));
     AUTO_QUERY names =

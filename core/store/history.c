@@ -102,4 +102,5 @@ void operation_show(struct database *database, const value_t *input, struct writ
     }
     put_stored_payload(database, action.number, "request", output);
     put_stored_payload(database, action.number, "result", output);
+    put_stored_payload(database, action.number, "network", output);
 }

@@ -39,7 +39,7 @@ operation_fn operation_note;
 operation_fn operation_admit;
 /* {id, parts = [{name, part, data}]}: stores artifacts of a running action. */
 operation_fn operation_store_parts;
-/* {id, data, result, discard_parts?}: records the outcome. -> {receipt} */
+/* {id, data, result, network?, discard_parts?}: records the outcome. -> {receipt} */
 operation_fn operation_finish;
 /* {id}: ends an action as unknown, if it is still running. */
 operation_fn operation_abandon;
@@ -50,7 +50,7 @@ operation_fn operation_artifact;
 
 /* {after?, last?} -> {records}: a page of the chain, from after a record or from the last so many */
 operation_fn operation_log;
-/* {id} -> {decision, outcome?, request, result?} */
+/* {id} -> {decision, outcome?, request, result?, network?} */
 operation_fn operation_show;
 
 /* {data, bundle}: stores a revision, and records that it is in force. */

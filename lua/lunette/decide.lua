@@ -39,6 +39,8 @@ local validate = require "lunette.validate"
 ---@field capability lunette.Capability
 ---@field rules lunette.Rule[] those that still match
 ---@field workspaces table<string, table>
+---@field hosts? table[] the declarations that say how to reach the job's destinations
+---@field over_quota? true
 ---@field charges lunette.Charge[]
 ---@field targeted? true set once the target is known
 ---@field judged? true set once `rules` holds only rules that match in full
@@ -59,7 +61,9 @@ end
 local CALL_FIELDS = fields_of("the call",
   "agent team environment capability effect target args key time session on_behalf_of labels change")
 CALL_FIELDS.known.job = fields_of("the job", table.concat(require "lunette.job_keys", " "))
-CALL_FIELDS.known.job.known.limits = fields_of("limits", "time memory cpu cpu_time processes disk output")
+CALL_FIELDS.known.job.known.limits = fields_of("limits",
+  "time memory cpu cpu_time processes disk output traffic connections")
+CALL_FIELDS.known.job.known.request = fields_of("the request", "method url headers json body credential")
 
 ---A rule may read an argument that any of its capabilities has. Another name is a mistake, and reading it as
 ---nil would switch a deny off.
@@ -141,8 +145,12 @@ local function planned_job(capability, call)
 end
 
 ---@param hearing lunette.Hearing
+---@return lunette.Objection?
 local function plan(hearing)
-  hearing.call.job = problems.call(hearing.capability, planned_job, hearing.capability, hearing.call)
+  ---@type boolean, any
+  local succeeded, result = xpcall(planned_job, problems.locate, hearing.capability, hearing.call)
+  if not succeeded and result.is_invalid then return { code = "invalid_input", message = result.message } end
+  hearing.call.job = succeeded and result or problems.raise(hearing.capability, result)
 end
 
 ---@param hearing lunette.Hearing
@@ -159,6 +167,7 @@ local function check_resources(hearing)
     end
     for _, label in ipairs(resource.labels or {}) do call.labels[label] = true end
   end
+  hearing.hosts = resources.routes(used)
   for _, label in ipairs(hearing.capability.labels or {}) do call.labels[label] = true end
   for _, workspace_name in ipairs(job.workspace_names(call.job)) do
     local workspace = policy.workspace[workspace_name]
@@ -216,6 +225,7 @@ local function check_quotas(hearing)
     end
   end
   local exceeded = quotas.first_exceeded(hearing.charges, hearing.used, hearing.counted)
+  hearing.over_quota = exceeded and not rules.first(hearing.rules, "ask") or nil
   return exceeded and { code = "quota_exceeded", message = exceeded.message .. "." }
 end
 
@@ -274,6 +284,7 @@ return function(call)
     code = objection and objection.code, message = objection and objection.message,
     effect = call.effect, target = call.target, labels = call.labels, rules = matched, job = call.job,
     workspaces = hearing.judged and hearing.workspaces, quotas = hearing.charges[1] and hearing.charges,
+    hosts = hearing.judged and hearing.hosts, over_quota = hearing.over_quota,
     terms = hearing.judged and terms_of(hearing.rules), targeted = hearing.targeted, judged = hearing.judged,
   }
 end

@@ -10,7 +10,7 @@ local STATEMENTS = require "lunette.statements"
 
 ---@class lunette.Policy
 ---@field workspace table<string, lunette.Workspace>
----@field host table<string, lunette.Resource>
+---@field host table<string, lunette.Host>
 ---@field credential table<string, lunette.Resource>
 ---@field capability table<string, lunette.Capability>
 ---@field allow table<string, lunette.Rule>
@@ -180,10 +180,11 @@ end
 ---@param bundle lunette.Bundle
 function declarations.finish(bundle)
   for head in pairs(unfinished) do complain(head, nil, "has no body; add { ... }") end
+  local function absolute(path) return path and (path:find("^/") and path or bundle.folder .. "/" .. path) end
+  for _, declared in pairs(policy.host) do declared.written_ca, declared.ca = declared.ca, absolute(declared.ca) end
   for _, workspace in pairs(policy.workspace) do
-    local path = workspace.path or ""
-    workspace.written = path
-    workspace.path = path:find("^/") and path or bundle.folder .. "/" .. path
+    workspace.written = workspace.path or ""
+    workspace.path = absolute(workspace.written)
     workspace.protected = bundle.linked[1] and bundle.linked
   end
   local rules = declarations.rules()

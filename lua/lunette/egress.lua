@@ -10,6 +10,7 @@ local shape = require "lunette.shape"
 ---@field port integer
 ---@field url? string
 ---@field methods? string[]
+---@field git? { fetch: boolean, push: string[], delete: string[] }
 ---@field credential? lunette.CredentialUse
 
 local egress = {}
@@ -27,7 +28,8 @@ local function read_authority(authority)
     return shape.fail("%s: %s", problem or "must be a host name", shape.show(authority))
   end
   local name = url:match("^http://(.*)/$"):gsub(":%d+$", "")
-  return (wildcard or "") .. name, math.tointeger(tonumber(authority:match(":(%d+)$")))
+  if wildcard and host.address(name) then shape.fail("an address takes no wildcard: %s", shape.show(authority)) end
+  return (wildcard or "") .. (host.address(name) or name), math.tointeger(tonumber(authority:match(":(%d+)$")))
 end
 
 ---@param value any
@@ -46,19 +48,57 @@ function egress.credential(value)
   return credential_record(type(value) == "string" and { name = value } or value)
 end
 
+---@param url string in its normal form
+---@return string name
+---@return integer port
+function egress.place_of(url)
+  local scheme, authority = url:match("^(%a+)://([^/]+)")
+  local name, port = read_authority(authority)
+  return name, port or (scheme == "https" and 443 or 80)
+end
+
 ---@param value any
 ---@return string
 local function url_glob(value)
-  local url, problem = host.url(shape.glob(value))
-  return url or shape.fail("%s: %s", problem, shape.show(value))
+  local scheme, wildcard, rest = shape.glob(value):match("^(%a+://)(%*%.)(.*)$")
+  local url, problem = host.url(scheme and scheme .. rest or value)
+  if not url then return shape.fail("%s: %s", problem, shape.show(value)) end
+  if url:find("?", 1, true) then shape.fail("must have no query, since only the path is judged") end
+  return (url:gsub("://", "://" .. (wildcard or ""), 1))
+end
+
+---@param value any
+---@return string
+local function full_ref(value)
+  if not shape.glob(value):find("^refs/[^%c *?[\\~^:]+$") or value:find("..", 1, true) then
+    shape.fail('must be a whole ref with no wildcard, such as "refs/heads/main", not %s', shape.show(value))
+  end
+  return value
+end
+
+local git_record = shape.record {
+  fields = { fetch = shape.boolean, push = shape.one_or_list(full_ref, 256),
+    delete = shape.one_or_list(full_ref, 256) },
+}
+
+---@param value any
+---@return table
+local function git(value)
+  local result = git_record(value)
+  return { fetch = result.fetch or false, push = result.push or {}, delete = result.delete or {} }
+end
+
+---@param value any
+---@return string
+local function method(value)
+  if not shape.bytes(value):find("^%u[%u-]*$") or value == "CONNECT" then
+    shape.fail('must be a method in capitals, such as "GET", not %s', shape.show(value))
+  end
+  return value
 end
 
 local inspected_record = shape.record {
-  fields = {
-    url = url_glob,
-    methods = shape.list(shape.one_of(table.unpack(egress.METHODS)), #egress.METHODS),
-    credential = egress.credential,
-  },
+  fields = { url = url_glob, methods = shape.one_or_list(method, 32), git = git, credential = egress.credential },
   required = { "url" },
 }
 
@@ -66,14 +106,34 @@ local inspected_record = shape.record {
 ---@return lunette.Destination
 function egress.destination(value)
   if type(value) == "string" then
+    if value:find("://", 1, true) then shape.fail('must be "host:port" or { url = ... }, not %s', shape.show(value)) end
     local name, port = read_authority(value)
     return { host = name, port = port or shape.fail('must be written "host:port", not %s', shape.show(value)) }
   end
   local destination = inspected_record(value)
-  local scheme, authority = destination.url:match("^(%a+)://([^/]+)")
-  local name, port = read_authority(authority)
-  destination.host, destination.port = name, port or (scheme == "https" and 443 or 80)
+  if destination.git and destination.methods then shape.fail("takes git or methods, not both") end
+  destination.host, destination.port = egress.place_of(destination.url)
   return destination
+end
+
+---@param pattern string a host name, which may start with "*."
+---@param name string
+---@return boolean
+function egress.covers(pattern, name)
+  return pattern == name or (pattern:sub(1, 2) == "*." and name:sub(1 - #pattern) == pattern:sub(2))
+end
+
+---A port speaks one protocol, so one of the two could never be reached.
+---@param destinations lunette.Destination[]
+function egress.refuse_mixed_schemes(destinations)
+  for _, secure in ipairs(destinations) do
+    for _, plain in ipairs((secure.url or ""):find("^https") and destinations or {}) do
+      if (plain.url or ""):find("^http:") and plain.port == secure.port
+        and (egress.covers(plain.host, secure.host) or egress.covers(secure.host, plain.host)) then
+        shape.fail("the job: egress has both http and https for %s:%d", plain.host, plain.port)
+      end
+    end
+  end
 end
 
 ---@param planned lunette.Job

@@ -48,6 +48,15 @@ function host.location(outermost) end
 ---@return T
 function host.map(fields) end
 
+---@param fields table
+---@return boolean
+function host.is_map(fields) end
+
+---An IP address as a URL spells it, with a mapped IPv4 address as itself. Nothing for any other text.
+---@param text string
+---@return string?
+function host.address(text) end
+
 ---Where a policy's function is written, and its upvalues by name. Nothing for any other function.
 ---@param run function
 ---@return string? file

@@ -1,6 +1,7 @@
 -- Turns what a capability's `job` function returned into the normal form that rules judge and sandboxes run.
 local egress = require "lunette.egress"
 local host = require "lunette.host"
+local request = require "lunette.request"
 local shape = require "lunette.shape"
 
 ---@class lunette.Mount
@@ -12,14 +13,15 @@ local shape = require "lunette.shape"
 ---@field argv string[]
 ---@field env table<string, string>
 ---@field stdin? string
----@field cwd string
+---@field request? lunette.Request
+---@field cwd? string
 ---@field workspace? string
----@field mode string
+---@field mode? string
 ---@field mounts lunette.Mount[]
 ---@field artifacts string[]
 ---@field egress lunette.Destination[]
 ---@field credentials lunette.CredentialUse[]
----@field isolation string
+---@field isolation? string
 ---@field limits lunette.Limits
 
 local job = {}
@@ -79,6 +81,7 @@ end
 local function mount_point(value)
   local path = folder(value)
   local covers_own_folder = path == "/tmp" or path == "/home" or path == "/home/agent" or path == "/var"
+    or path == "/run" or path:find("^/run/lunette%f[/\0]")
   if path == "/" or covers_own_folder or SYSTEM_FOLDERS[path:match("^/([^/]+)")] or path:find("^/var/tmp%f[/\0]") then
     shape.fail("must be an absolute path outside the system's folders and /workspace, not %s", shape.show(value))
   end
@@ -131,22 +134,41 @@ local function refuse_nested(mounts)
 end
 
 ---@param planned any
----@param limits lunette.Limits
----@return lunette.Job
-function job.normalise(planned, limits)
+---@return table
+local function command_job(planned)
   local result = shape.named("the job:", read_command, planned)
   if (result.argv[1] or "") == "" then shape.fail("the job: argv must start with a program") end
   result.kind = "argv"
-  result.env = host.map(result.env or {})
   result.cwd = result.cwd or WORKSPACE
   result.mode = result.mode or "read"
-  result.mounts = result.mounts or {}
-  result.artifacts = result.artifacts or {}
-  result.egress = result.egress or {}
-  result.credentials = result.credentials or {}
   result.isolation = result.isolation or "namespace"
+  refuse_nested(result.mounts or {})
+  egress.refuse_mixed_schemes(result.egress or {})
+  return result
+end
+
+local read_request = shape.record { fields = { request = request.read } }
+
+---@param planned any
+---@return table
+local function request_job(planned)
+  local result = shape.named("the job:", read_request, planned)
+  result.kind, result.egress = "request", { request.destination(result.request) }
+  return result
+end
+
+---@param planned any
+---@param limits lunette.Limits
+---@return lunette.Job
+function job.normalise(planned, limits)
+  local is_request = type(planned) == "table" and planned.request ~= nil
+  if is_request and planned.argv then shape.fail("the job: may have argv or request, not both") end
+  local result = (is_request and request_job or command_job)(planned)
+  for _, list in ipairs { "argv", "mounts", "artifacts", "egress", "credentials" } do
+    result[list] = result[list] or {}
+  end
+  result.env = host.map(result.env or {})
   result.limits = limits
-  refuse_nested(result.mounts)
   return result
 end
 

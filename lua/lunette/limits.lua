@@ -10,10 +10,13 @@ local units = require "lunette.units"
 ---@field processes integer
 ---@field disk integer
 ---@field output integer for each of stdout and stderr
+---@field traffic integer bytes in both directions
+---@field connections integer at once
 
 local limits = {}
 
-local DEFAULTS = { time = 60, memory = 1 << 30, cpu = 2, processes = 512, disk = 512 << 20, output = 1 << 20 }
+local DEFAULTS = { time = 60, memory = 1 << 30, cpu = 2, processes = 512, disk = 512 << 20, output = 1 << 20,
+  traffic = 4 << 30, connections = 256 }
 
 local duration = units.between(units.seconds, "10ms", "24h")
 
@@ -35,6 +38,8 @@ local read_record = shape.record {
     processes = shape.integer(1, 32768),
     disk = units.between(units.bytes, "64KB", "1TiB"),
     output = units.between(units.bytes, "16B", "4MiB"),
+    traffic = units.between(units.bytes, "1KB", "1024TiB"),
+    connections = shape.integer(1, 8192),
   },
 }
 

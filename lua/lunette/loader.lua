@@ -9,6 +9,7 @@ local spelling = require "lunette.spelling"
 local standard = require "lunette.standard"
 local tests = require "lunette.tests"
 local types = require "lunette.types"
+local url = require "lunette.url"
 
 local loader = {}
 
@@ -78,6 +79,7 @@ local function new_globals(statements)
   local globals = standard.globals()
   for kind, statement in pairs(statements) do globals[kind] = statement end
   globals.types = types.constructors()
+  globals.url = { escape = url.escape, path = url.path, query = url.query }
   globals.require = requirer(globals)
   return setmetatable(globals, STRICT)
 end

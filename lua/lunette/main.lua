@@ -26,6 +26,20 @@ local main = {
 
 local policy = declarations.policy
 
+---The files that the monitor must read, each with the first host that names it.
+---@return table[]
+local function authorities()
+  local files, seen = {}, {}
+  for name, declared in ordered.pairs(policy.host) do
+    if declared.ca and not seen[declared.ca] then
+      local place = source.place_of_key(declared, "ca")
+      seen[declared.ca] = true
+      files[#files + 1] = { path = declared.ca, host = name, file = place.file, line = place.line }
+    end
+  end
+  return files
+end
+
 ---What the gateway and the command line need to know of a revision.
 ---@return table
 local function manifest()
@@ -37,7 +51,8 @@ local function manifest()
       redact[#redact + 1] = { name = name, find = rule.find, file = place.file, line = place.line }
     end
   end
-  return { counts = counts, redact = redact, declarations = #problems.found == 0 and fingerprint.all(policy) or nil }
+  return { counts = counts, redact = redact, authorities = authorities(),
+    declarations = #problems.found == 0 and fingerprint.all(policy) or nil }
 end
 
 ---@param left lunette.Problem

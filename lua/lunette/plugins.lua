@@ -48,6 +48,9 @@ local function set_up(head, given, run)
   for _, name in ipairs(type(options.workspaces) == "table" and options.workspaces or {}) do
     declarations.refer(head, "workspaces", "workspace", name)
   end
+  if type(options.credential) == "string" then
+    declarations.refer(head, "credential", "credential", options.credential)
+  end
   return plugin.setup(options)
 end
 

@@ -9,6 +9,7 @@ local standard = require "lunette.standard"
 
 ---@class lunette.Problem: lunette.Place
 ---@field message string
+---@field is_invalid? true
 
 local problems = {
   ---@type lunette.Problem[]
@@ -54,14 +55,34 @@ function problems.add(place, message)
   end
 end
 
+---An error that is the fault of a call's arguments, and not of the policy.
+local INVALID = {}
+
+---@param message string a sentence for the agent
+---@return any never
+function problems.reject_input(message)
+  error({ [INVALID] = true, message = message }, 0)
+end
+
 ---A message handler: gives an error the place in the policy that raised it.
 ---@param raised any
 ---@return lunette.Problem
 function problems.locate(raised)
-  local file, line = host.location()
-  local message = shortened(standard.tostring(raised)):gsub("^lunette%.[%w_.]+:%d+: ", "")
+  local _, line = host.location()
+  local is_invalid = type(raised) == "table" and rawget(raised, INVALID)
+  local message = shortened(standard.tostring(is_invalid and raised.message or raised))
+    :gsub("^lunette%.[%w_.]+:%d+: ", "")
   if line then message = message:gsub("^[^\n]-:" .. line .. ": ", "", 1) end
-  return { file = file, line = line, message = message }
+  local place = problems.here()
+  return { file = place.file, line = place.line, message = message, is_invalid = is_invalid or nil }
+end
+
+---@param place lunette.Place
+---@param problem lunette.Problem|string
+---@return any never
+function problems.raise(place, problem)
+  if type(problem) ~= "table" then problem = { message = problem } end
+  error(problems.describe_place(problem.file and problem or place) .. ": " .. problem.message, 0)
 end
 
 ---Calls a function of the policy. An error comes out as one string, "file:line: message".
@@ -72,8 +93,7 @@ end
 function problems.call(place, run, ...)
   local succeeded, result = xpcall(run, problems.locate, ...)
   if succeeded then return result end
-  if type(result) ~= "table" then result = { message = result } end
-  error(problems.describe_place(result.file and result or place) .. ": " .. result.message, 0)
+  return problems.raise(place, result)
 end
 
 return problems

@@ -1,4 +1,5 @@
 -- Views through which a policy can read a table, to any depth, and cannot change it.
+local host = require "lunette.host"
 local spelling = require "lunette.spelling"
 
 local readonly = {}
@@ -39,7 +40,7 @@ end
 ---@return any
 function readonly.copy(value)
   if type(value) ~= "table" then return value end
-  local copy = {}
+  local copy = host.is_map(value) and host.map({}) or {}
   for key, item in pairs(value) do copy[key] = readonly.copy(item) end
   return copy
 end

@@ -7,13 +7,6 @@ local resources = {}
 
 local policy = declarations.policy
 
----@param pattern string a host name, which may start with "*."
----@param name string
----@return boolean
-local function covers(pattern, name)
-  return pattern == name or (pattern:sub(1, 2) == "*." and name:sub(1 - #pattern) == pattern:sub(2))
-end
-
 ---Returns the declarations that a job uses; or nil, and the kind and name of one that does not exist.
 ---A host needs no declaration. A wildcard on either side brings in every declaration that it could mean.
 ---@param planned lunette.Job
@@ -32,12 +25,40 @@ function resources.of(planned)
   for _, destination in ipairs(planned.egress) do
     local hosts = {}
     for name, declared in pairs(policy.host) do
-      if covers(name, destination.host) or covers(destination.host, name) then hosts[#hosts + 1] = declared end
+      if egress.covers(name, destination.host) or egress.covers(destination.host, name) then
+        hosts[#hosts + 1] = declared
+      end
     end
     table.sort(hosts, function(left, right) return left.name < right.name end)
     table.move(hosts, 1, #hosts, #used + 1, used)
   end
   return used
+end
+
+---@param left lunette.Host
+---@param right lunette.Host
+---@return boolean
+local function is_more_specific(left, right)
+  local left_is_exact, right_is_exact = left.name:sub(1, 1) ~= "*", right.name:sub(1, 1) ~= "*"
+  if left_is_exact ~= right_is_exact then return left_is_exact end
+  if #left.name ~= #right.name then return #left.name > #right.name end
+  return left.name < right.name
+end
+
+---What egress needs of the hosts among `used`, most specific first; or nil.
+---@param used lunette.Host[]
+---@return table[]?
+function resources.routes(used)
+  local routes, seen = {}, {}
+  for _, host in ipairs(used) do
+    if host.kind == "host" and not seen[host] then
+      seen[host] = true
+      routes[#routes + 1] = { name = host.name, address = host.address, private = host.private, proxy = host.proxy,
+        ca = host.ca, written_ca = host.written_ca }
+    end
+  end
+  table.sort(routes, is_more_specific)
+  return routes[1] and routes
 end
 
 return resources

@@ -1,5 +1,6 @@
 -- The keys that each statement takes.
 local egress = require "lunette.egress"
+local host = require "lunette.host"
 local job = require "lunette.job"
 local limits = require "lunette.limits"
 local shape = require "lunette.shape"
@@ -19,6 +20,13 @@ local units = require "lunette.units"
 ---@field written string the path as the policy has it
 ---@field hide? string[]
 ---@field public protected? string[]
+
+---@class lunette.Host: lunette.Resource
+---@field address? string
+---@field public private? boolean
+---@field proxy? boolean
+---@field ca? string
+---@field written_ca? string the path as the policy has it
 
 ---@class lunette.Capability: lunette.Declaration
 ---@field description? string
@@ -85,6 +93,12 @@ local function file_path(value)
   return value
 end
 
+---@param value any
+---@return string
+local function address(value)
+  return host.address(shape.text(value)) or shape.fail("must be an IP address with no port, not %s", shape.show(value))
+end
+
 ---@param own table<string, lunette.Reader>
 ---@param required? string[]
 ---@param check? fun(body: table): string?
@@ -112,7 +126,11 @@ return {
     fields = { path = file_path, hide = shape.one_or_list(job.path_glob, 256), labels = labels,
       environment = shape.name },
   },
-  host = { most = 10000, read_name = egress.host_name, fields = { labels = labels, environment = shape.name } },
+  host = {
+    most = 10000, read_name = egress.host_name,
+    fields = { address = address, private = shape.boolean, proxy = shape.boolean, ca = file_path, labels = labels,
+      environment = shape.name },
+  },
   credential = {
     most = 10000, read_name = shape.name,
     fields = { hosts = shape.one_or_list(egress.host_name, 256), environment = shape.name },

@@ -5,9 +5,27 @@ local ordered = require "lunette.ordered"
 ---@class lunette.Plan
 ---@field job lunette.Job
 ---@field workspaces table<string, { written: string, hide: string[]? }>
+---@field hosts? table[]
 ---@field asks? table<string, { approvers: string[], quorum: integer }>
 
 local ISOLATION = { namespace = 1, gvisor = 2, microvm = 3 }
+
+---@param to lunette.Destination
+---@param implied? boolean
+---@return string[]
+local function ways_to_use(to, implied)
+  local ways, git = {}, to.git
+  if git then
+    ways[1] = git.fetch and "a fetch from" or nil
+    for _, ref in ipairs(git.push) do ways[#ways + 1] = ("a push of %s to"):format(ref) end
+    for _, ref in ipairs(git.delete) do ways[#ways + 1] = ("deleting %s from"):format(ref) end
+    return ways
+  end
+  for _, method in ipairs(to.methods or { "any request", table.unpack(implied and egress.METHODS or {}) }) do
+    ways[#ways + 1] = method .. " to"
+  end
+  return ways
+end
 
 ---Everything that a plan grants, each as a phrase.
 ---@param plan lunette.Plan
@@ -16,15 +34,18 @@ local ISOLATION = { namespace = 1, gvisor = 2, microvm = 3 }
 local function grants(plan, implied)
   local job, set = plan.job, {}
   for name in pairs(plan.workspaces) do set["the workspace " .. name] = true end
-  if job.mode ~= "read" then set["the mode " .. job.mode] = true end
+  if job.mode and job.mode ~= "read" then set["the mode " .. job.mode] = true end
   for _, glob in ipairs(job.artifacts) do set["the artifacts " .. glob] = true end
   for _, use in ipairs(job.credentials) do set["the credential " .. use.name] = true end
   for _, to in ipairs(job.egress) do
     local place = to.url or ("%s:%d"):format(to.host, to.port)
-    for _, method in ipairs(to.methods or { "any request", table.unpack(implied and egress.METHODS or {}) }) do
-      set[method .. " to " .. place] = true
-    end
+    for _, way in ipairs(ways_to_use(to, implied)) do set[way .. " " .. place] = true end
     if to.credential then set[("the credential %s for %s"):format(to.credential.name, place)] = true end
+  end
+  for _, host in ipairs(plan.hosts or {}) do
+    if host.address then set[("the address %s for %s"):format(host.address, host.name)] = true end
+    if host.private then set["private addresses for " .. host.name] = true end
+    if host.written_ca then set[("the authority %s for %s"):format(host.written_ca, host.name)] = true end
   end
   return set
 end
@@ -69,6 +90,9 @@ return function(plans)
   for name, old in ordered.pairs(before.job.limits) do
     if (after.job.limits[name] or math.huge) > old then ways[#ways + 1] = "a higher limit on " .. name end
   end
-  if ISOLATION[after.job.isolation] < ISOLATION[before.job.isolation] then ways[#ways + 1] = "weaker isolation" end
+  if (ISOLATION[after.job.isolation] or math.huge) < (ISOLATION[before.job.isolation] or 0) then
+    ways[#ways + 1] = "weaker isolation"
+  end
+  if after.job.kind ~= before.job.kind then ways[#ways + 1] = "another kind of job" end
   return table.concat(ways, "; ")
 end

@@ -45,13 +45,36 @@
 ---@field object fun(options: lunette.ObjectOptions): lunette.TypeHandle
 types = {}
 
+---@class lunette.Url
+---@field escape fun(value: string|number|boolean): string one segment of a path
+---@field path fun(text: string): string several segments, with slashes between
+---@field query fun(fields: table<string, any>): string "a=1&b=2"; a list repeats its name
+url = {}
+
+---@alias lunette.Method "GET"|"HEAD"|"POST"|"PUT"|"PATCH"|"DELETE"|"OPTIONS"|string
+
+---@class lunette.GitFields
+---@field fetch? boolean
+---@field push? string|string[] whole refs, such as "refs/heads/main"
+---@field delete? string|string[]
+
 ---@class lunette.InspectedFields
----@field url string a glob
----@field methods? ("GET"|"HEAD"|"POST"|"PUT"|"PATCH"|"DELETE"|"OPTIONS")[]
+---@field url string a glob; with git, the repository
+---@field methods? lunette.Method|lunette.Method[]
+---@field git? lunette.GitFields
+---@field credential? string|{ name: string }
+
+---@class lunette.RequestFields
+---@field url string
+---@field method? lunette.Method
+---@field headers? table<string, string|number>
+---@field json? any
+---@field body? string
 ---@field credential? string|{ name: string }
 
 ---@class lunette.JobFields
----@field argv (string|number)[] the program and its arguments; no shell is involved
+---@field request? lunette.RequestFields one HTTP request; it goes with no other key
+---@field argv? (string|number)[] the program and its arguments; no shell is involved
 ---@field env? table<string, string|number|nil>
 ---@field stdin? string
 ---@field cwd? string
@@ -63,8 +86,17 @@ types = {}
 ---@field credentials? (string|{ name: string })[]
 ---@field isolation? "namespace"|"gvisor"|"microvm"
 
+---@class lunette.DestinationView
+---@field host string
+---@field port integer
+---@field url? string
+---@field methods? string[]
+---@field git? { fetch: boolean, push: string[], delete: string[] }
+---@field credential? { name: string }
+
 ---@class lunette.JobView
----@field kind "argv"
+---@field kind "argv"|"request"
+---@field request? lunette.RequestFields
 ---@field argv string[]
 ---@field env table<string, string>
 ---@field stdin? string
@@ -73,10 +105,10 @@ types = {}
 ---@field mode "read"|"scratch"
 ---@field mounts { workspace: string, at: string }[]
 ---@field artifacts string[]
----@field egress { host: string, port: integer, url?: string, methods?: string[], credential?: { name: string } }[]
+---@field egress lunette.DestinationView[]
 ---@field credentials { name: string }[]
 ---@field isolation "namespace"|"gvisor"|"microvm"
----@field limits table<"time"|"memory"|"cpu"|"cpu_time"|"processes"|"disk"|"output", number> in seconds and bytes
+---@field limits table<string, number> by the names of lunette.LimitFields, in seconds and bytes
 
 ---@class lunette.CallView
 ---@field agent string
@@ -100,6 +132,8 @@ types = {}
 ---@field processes? integer
 ---@field disk? lunette.Size
 ---@field output? lunette.Size
+---@field traffic? lunette.Size on the network, in both directions
+---@field connections? integer open at once
 
 ---@class lunette.CapabilityFields
 ---@field effect lunette.Effect
@@ -117,6 +151,10 @@ types = {}
 ---@field environment? string
 
 ---@class lunette.HostFields
+---@field address? string connect to this IP address, and resolve nothing
+---@field public private? boolean permit loopback and the ranges for sites
+---@field ca? string a file of the authorities that verify it
+---@field proxy? boolean whether to use the upstream proxy
 ---@field labels? string|string[]
 ---@field environment? string
 
@@ -226,7 +264,7 @@ function quota(name) end
 function redact(name) end
 
 ---Loads a plugin, from the policy's plugins/ or from those shipped.
----@param name "files"|"git"|"make"|"cmake"|"pytest"|"npm"|"maven"|"gradle"|string
+---@param name "files"|"git"|"make"|"cmake"|"pytest"|"npm"|"maven"|"gradle"|"http"|string
 ---@return fun(options: table<string, any>): any
 function use(name) end
 

@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
-#include "cli/json.h"
+#include "rpc/json.h"
 
 #include <stdio.h>
 

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "cli/json.h"
+#include "rpc/json.h"
 
 #include <stdio.h>
 

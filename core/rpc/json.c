@@ -1,4 +1,4 @@
-#include "cli/json.h"
+#include "rpc/json.h"
 
 #include "base/memory.h"
 #include "base/utf8.h"

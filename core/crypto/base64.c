@@ -1,0 +1,27 @@
+#include "crypto/base64.h"
+
+#include "base/memory.h"
+
+#include <openssl/evp.h>
+
+void base64_encode(struct buffer *out, struct span bytes)
+{
+    unsigned char *into = (unsigned char *)buffer_reserve(out, bytes.size / 3 * 4 + 4);
+    out->size += (size_t)EVP_EncodeBlock(into, (const unsigned char *)bytes.data, (int)bytes.size);
+}
+
+bool base64_decode(struct buffer *out, struct span text)
+{
+    unsigned char *into = (unsigned char *)buffer_reserve(out, text.size);
+    int size = 0, last_size = 0;
+    EVP_ENCODE_CTX *decoder = EVP_ENCODE_CTX_new();
+    if (!decoder)
+        memory_exhausted();
+    EVP_DecodeInit(decoder);
+    bool decoded =
+        EVP_DecodeUpdate(decoder, into, &size, (const unsigned char *)text.data, (int)text.size) >= 0 &&
+        EVP_DecodeFinal(decoder, into + size, &last_size) > 0;
+    EVP_ENCODE_CTX_free(decoder);
+    out->size += decoded ? (size_t)(size + last_size) : 0;
+    return decoded;
+}

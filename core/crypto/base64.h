@@ -1,0 +1,8 @@
+/* Base64, in its standard alphabet. */
+#pragma once
+
+#include "base/buffer.h"
+
+void base64_encode(struct buffer *out, struct span bytes);
+/* Skips white space. Returns false for any other stray byte. */
+bool base64_decode(struct buffer *out, struct span text);

@@ -1,0 +1,224 @@
+#include "egress/connection.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "egress/exchange.h"
+#include "egress/tunnel.h"
+
+#define HANDSHAKE_TIMEOUT_MS (30 * SECOND_MS)
+/* Then the other connections get their turn. */
+#define STEPS_IN_A_TURN 32
+
+void connection_free(struct connection *connection)
+{
+    struct problem problem;
+    if (!connection->resets &&
+        (connection->dial || (connection->server.fd >= 0 && !connection->server_is_ready))) {
+        problem_format(&problem, false, "unreachable", "%s:%d had not answered when the job gave up.",
+                       connection->site->host, connection->port);
+        connection_note(connection, &problem);
+    }
+    LIST_REMOVE(connection, link);
+    connection->job->egress->connection_count--;
+    job_connection_ended(connection->job);
+    tunnel_free(connection->tunnel);
+    exchange_free(connection->exchange);
+    connection_drop_server(connection);
+    stream_close(&connection->client, connection->resets);
+    timer_free(connection->resume);
+    timer_free(connection->alarm);
+    free(connection);
+}
+
+void connection_resume(struct connection *connection)
+{
+    timer_start(connection->resume, 0);
+}
+
+static void take_steps(void *context)
+{
+    struct connection *connection = context;
+    bool moved = true;
+    for (int steps = 0; moved && !connection->is_over && steps < STEPS_IN_A_TURN; steps++)
+        moved = connection->step(connection);
+    if (connection->is_over) {
+        connection_free(connection);
+    } else if (moved) {
+        connection_resume(connection);
+    } else {
+        stream_trim(&connection->client);
+        stream_trim(&connection->server);
+    }
+}
+
+static void on_alarm(void *context)
+{
+    struct connection *connection = context;
+    connection->alarm_has_rung = true;
+    take_steps(connection);
+}
+
+void connection_set_alarm(struct connection *connection, int64_t milliseconds)
+{
+    connection->alarm_has_rung = false;
+    timer_start(connection->alarm, milliseconds);
+}
+
+struct ledger_entry *connection_note(struct connection *connection, const struct problem *problem)
+{
+    struct asked asked = {connection->site->host, connection->port};
+    exchange_describe(connection->exchange, &asked);
+    return ledger_note(&connection->job->ledger, &asked, problem);
+}
+
+bool connection_end(struct connection *connection, bool resets)
+{
+    connection->is_over = true;
+    connection->resets |= resets;
+    connection_resume(connection);
+    return true;
+}
+
+bool connection_cut(struct connection *connection, const struct problem *problem)
+{
+    if (!connection->is_over)
+        connection_note(connection, problem);
+    return connection_end(connection, true);
+}
+
+void connection_review(struct connection *connection)
+{
+    struct problem problem;
+    if (grants_reach(&connection->job->grants, connection->site->host, connection->port, &problem) ==
+            REACH_NONE ||
+        exchange_review(connection->exchange, &problem) < 0)
+        connection_cut(connection, &problem);
+}
+
+static void on_dialled(void *context, int fd, const struct problem *problem)
+{
+    struct connection *connection = context;
+    struct site *site = connection->site;
+    connection->dial = NULL;
+    if (problem) {
+        connection->dial_problem = memory_new(sizeof *problem);
+        *connection->dial_problem = *problem;
+    } else {
+        stream_open(&connection->server, site->egress->loop, fd, take_steps, connection);
+    }
+    if (!problem && connection->reach == REACH_HTTPS) {
+        stream_use_tls(&connection->server,
+                       trust_session(site->egress->trust, site_trusted(site), site->host));
+        connection_set_alarm(connection, HANDSHAKE_TIMEOUT_MS);
+    }
+    take_steps(connection);
+}
+
+static int shake_hands(struct connection *connection, struct problem *problem)
+{
+    struct error error = {"it took too long"};
+    int done = connection->alarm_has_rung ? -1 : stream_handshake(&connection->server, &error);
+    if (done >= 0)
+        return done;
+    if (SSL_get_verify_result(connection->server.tls) != X509_V_OK)
+        return problem_fail(problem, "certificate_invalid", "The certificate of %s does not verify: %s.",
+                            connection->site->host, error.text);
+    return problem_fail(problem, "tls_failed", "TLS with %s failed: %s.", connection->site->host, error.text);
+}
+
+int connection_reach_server(struct connection *connection, enum dial_purpose purpose, struct problem *problem)
+{
+    int reached = connection->server.fd >= 0;
+    if (connection->dial_problem) {
+        *problem = *connection->dial_problem;
+        reached = -1;
+    } else if (!reached && !connection->dial) {
+        connection->server_is_proxy = purpose == DIAL_PLAIN_HTTP && site_is_proxied(connection->site);
+        connection->dial = dial_start(connection->site, connection->port, purpose, on_dialled, connection);
+    } else if (connection->server.tls && !connection->server_is_ready) {
+        reached = shake_hands(connection, problem);
+    }
+    if (reached < 0)
+        connection_drop_server(connection);
+    connection->server_is_ready = reached > 0;
+    return reached;
+}
+
+void connection_drop_server(struct connection *connection)
+{
+    dial_cancel(connection->dial);
+    free(connection->dial_problem);
+    connection->dial = NULL;
+    connection->dial_problem = NULL;
+    connection->server_is_ready = false;
+    stream_close(&connection->server, connection->resets);
+}
+
+/* A client may name no server, since each request's Host is checked too. */
+static bool greet_client(struct connection *connection)
+{
+    struct problem problem;
+    struct error error;
+    int done = stream_handshake(&connection->client, &error);
+    const char *name = SSL_get_servername(connection->client.tls, TLSEXT_NAMETYPE_host_name);
+    if (done == 0)
+        return false;
+    if (name && !site_is_named(connection->site, span_of(name))) {
+        problem_format(&problem, true, "name_mismatch", "A connection to %s may not ask for the server %s.",
+                       connection->site->host, name);
+    } else if (done > 0) {
+        exchange_begin(connection);
+        return true;
+    } else if (BIO_number_read(SSL_get_rbio(connection->client.tls)) == 0) {
+        return connection_end(connection, false);
+    } else {
+        problem_format(
+            &problem, false, "tls_failed",
+            "Requests to %s are inspected, so the client must speak HTTP/1.1 over TLS and trust the "
+            "system's authorities: %s.",
+            connection->site->host, error.text);
+    }
+    return connection_cut(connection, &problem);
+}
+
+static int begin(struct connection *connection, struct problem *problem)
+{
+    struct job *job = connection->job;
+    struct site *site = connection->site;
+    int64_t most = field_int(job_limits(job), "connections", 0);
+    if (job->connection_count > most)
+        return problem_deny(problem, "connection_limit", "This job may have only %lld connections at once.",
+                            (long long)most);
+    if (job->egress->connection_count > job->egress->most_connections)
+        return problem_deny(problem, "connection_limit",
+                            "The daemon has too many connections; try again later.");
+    connection->reach = grants_reach(&job->grants, site->host, connection->port, problem);
+    if (connection->reach == REACH_NONE)
+        return -1;
+    if (connection->reach != REACH_HTTPS) {
+        (connection->reach == REACH_TUNNEL ? tunnel_begin : exchange_begin)(connection);
+        return 0;
+    }
+    if (!site->certificate && !(site->certificate = authority_certify(job->egress->authority, site->host)))
+        return problem_fail(problem, "tls_failed", "No certificate can be made for %s.", site->host);
+    stream_use_tls(&connection->client, authority_session(job->egress->authority, site->certificate));
+    connection->step = greet_client;
+    return 0;
+}
+
+void connection_accept(struct job *job, struct site *site, int port, int fd)
+{
+    struct problem problem;
+    struct connection *connection = memory_new(sizeof *connection);
+    *connection = (struct connection){.job = job, .site = site, .port = port, .server.fd = -1};
+    connection->resume = timer_new(job->egress->loop, take_steps, connection);
+    connection->alarm = timer_new(job->egress->loop, on_alarm, connection);
+    stream_open(&connection->client, job->egress->loop, fd, take_steps, connection);
+    LIST_INSERT_HEAD(&job->connections, connection, link);
+    job->connection_count++;
+    job->egress->connection_count++;
+    if (begin(connection, &problem) == 0)
+        return;
+    connection_cut(connection, &problem);
+    connection_free(connection);
+}

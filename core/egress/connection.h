@@ -1,0 +1,57 @@
+/* One connection of a job, and the connection to the server that stands behind it. A tunnel or an exchange
+ * supplies its steps. */
+#pragma once
+
+#include "egress/dial.h"
+#include "egress/job.h"
+#include "egress/stream.h"
+
+struct connection {
+    LIST_ENTRY(connection) link;
+    struct job *job;
+    struct site *site;
+    int port;
+    enum reach reach;
+
+    struct stream client;
+    struct stream server;
+    struct dial *dial;
+    bool server_is_ready;
+    /* The server's socket takes requests for whole URLs. */
+    bool server_is_proxy;
+    struct problem *dial_problem;
+
+    /* Called until it returns that nothing moved. */
+    bool (*step)(struct connection *connection);
+    struct tunnel *tunnel;
+    struct exchange *exchange;
+    /* What its bytes count towards; NULL while nothing has been let through. */
+    struct ledger_entry *entry;
+
+    struct timer *resume;
+    struct timer *alarm;
+    bool alarm_has_rung;
+    bool is_over;
+    bool resets;
+};
+
+/* Takes `fd` over. */
+void connection_accept(struct job *job, struct site *site, int port, int fd);
+void connection_free(struct connection *connection);
+void connection_resume(struct connection *connection);
+/* Clears `alarm_has_rung`, and sets it and takes steps after this time. */
+void connection_set_alarm(struct connection *connection, int64_t milliseconds);
+
+/* Returns 1 once the server is connected and, where that applies, verified; and 0 until then. */
+int connection_reach_server(struct connection *connection, enum dial_purpose purpose,
+                            struct problem *problem);
+void connection_drop_server(struct connection *connection);
+
+/* Notes the request in hand, or else the connection, with the problem that it met or NULL. */
+struct ledger_entry *connection_note(struct connection *connection, const struct problem *problem);
+/* Ends it at its next step. With `resets`, both peers see a failure. Returns true, as a step that moved. */
+bool connection_end(struct connection *connection, bool resets);
+/* Notes the problem, and ends it with a reset. */
+bool connection_cut(struct connection *connection, const struct problem *problem);
+/* Cuts it if its grant has been withdrawn. */
+void connection_review(struct connection *connection);

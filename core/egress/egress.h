@@ -1,0 +1,23 @@
+/* The state of the egress process. */
+#pragma once
+
+#include "crypto/authority.h"
+#include "egress/resolver.h"
+#include "egress/trust.h"
+#include "envelope/envelope.h"
+#include "rpc/channel.h"
+
+struct egress {
+    struct event_base *loop;
+    struct channel *gateway;
+    struct envelope_key key;
+    struct resolver *resolver;
+    /* The upstream proxy's `host`, `port` and `authorization`; or NULL. */
+    const value_t *proxy;
+    struct trust *trust;
+    struct authority *authority;
+    struct fetcher *fetcher;
+    size_t connection_count;
+    size_t most_connections;
+    LIST_HEAD(, job) jobs;
+};

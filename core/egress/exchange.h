@@ -1,0 +1,13 @@
+/* A connection that carries HTTP: one request at a time is judged, sent on and answered. Both bodies stream,
+ * at the same time, and each side is read only as fast as the other is written. */
+#pragma once
+
+#include "egress/connection.h"
+
+void exchange_begin(struct connection *connection);
+
+/* These take NULL. */
+void exchange_describe(const struct exchange *exchange, struct asked *asked);
+/* Judges the request in hand again. */
+int exchange_review(struct exchange *exchange, struct problem *problem);
+void exchange_free(struct exchange *exchange);

@@ -1,0 +1,335 @@
+#include "egress/fetch.h"
+
+#include "base/memory.h"
+#include "base/reader.h"
+
+#include <curl/curl.h>
+#include <string.h>
+
+struct fetcher {
+    struct event_base *loop;
+    CURLM *multi;
+    struct timer *timer;
+};
+
+struct fetch {
+    struct fetch_order order;
+    struct fetch_result result;
+    fetch_done_fn *done;
+    void *context;
+    struct timer *deadline;
+    struct dial *dial;
+    int fd;
+    CURL *transfer;
+    struct curl_slist *headers;
+    struct curl_slist *nowhere;
+    char reason[CURL_ERROR_SIZE];
+};
+
+void fetch_order_free(struct fetch_order *order)
+{
+    http_head_free(&order->head);
+    buffer_free(&order->body);
+}
+
+static void finish(struct fetch *fetch)
+{
+    if (fetch->transfer) {
+        curl_multi_remove_handle(fetch->order.site->egress->fetcher->multi, fetch->transfer);
+        curl_easy_cleanup(fetch->transfer);
+    }
+    dial_cancel(fetch->dial);
+    fd_close(&fetch->fd);
+    timer_free(fetch->deadline);
+    curl_slist_free_all(fetch->headers);
+    curl_slist_free_all(fetch->nowhere);
+    fetch->done(fetch->context, &fetch->result);
+    fetch_order_free(&fetch->order);
+    http_head_free(&fetch->result.head);
+    buffer_free(&fetch->result.body);
+    free(fetch);
+}
+
+void fetch_abort(struct fetch *fetch, const struct problem *problem)
+{
+    fetch->result.problem = *problem;
+    finish(fetch);
+}
+
+static void conclude(struct fetch *fetch, CURLcode code)
+{
+    struct fetch_result *result = &fetch->result;
+    long status = 0;
+    curl_easy_getinfo(fetch->transfer, CURLINFO_RESPONSE_CODE, &status);
+    result->head.status = (int)status;
+    if (code != CURLE_OK && !result->is_truncated)
+        problem_format(&result->problem, false,
+                       code == CURLE_PEER_FAILED_VERIFICATION ? "certificate_invalid"
+                       : result->was_sent                     ? "bad_response"
+                                                              : "tls_failed",
+                       "The request to %s failed: %s.", fetch->order.site->host,
+                       *fetch->reason ? fetch->reason : curl_easy_strerror(code));
+    finish(fetch);
+}
+
+static void drive(struct fetcher *fetcher, curl_socket_t fd, int readiness)
+{
+    int left;
+    curl_multi_socket_action(fetcher->multi, fd, readiness, &left);
+    for (const CURLMsg *message; (message = curl_multi_info_read(fetcher->multi, &left));) {
+        char *fetch = NULL;
+        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &fetch);
+        conclude((struct fetch *)fetch, message->data.result);
+    }
+}
+
+static void on_socket_ready(evutil_socket_t fd, short events, void *fetcher)
+{
+    drive(fetcher, fd, (events & EV_READ ? CURL_CSELECT_IN : 0) | (events & EV_WRITE ? CURL_CSELECT_OUT : 0));
+}
+
+static void on_timer(void *fetcher)
+{
+    drive(fetcher, CURL_SOCKET_TIMEOUT, 0);
+}
+
+static int watch_socket(CURL *transfer, curl_socket_t fd, int wanted, void *context, void *event)
+{
+    (void)transfer;
+    struct fetcher *fetcher = context;
+    if (event)
+        event_free(event);
+    if (wanted == CURL_POLL_REMOVE)
+        return 0;
+    int events = (wanted & CURL_POLL_IN ? EV_READ : 0) | (wanted & CURL_POLL_OUT ? EV_WRITE : 0);
+    event = loop_event(fetcher->loop, fd, (short)(events | EV_PERSIST), on_socket_ready, fetcher);
+    event_add(event, NULL);
+    curl_multi_assign(fetcher->multi, fd, event);
+    return 0;
+}
+
+static int set_timer(CURLM *multi, long milliseconds, void *context)
+{
+    (void)multi;
+    struct fetcher *fetcher = context;
+    if (milliseconds < 0)
+        timer_stop(fetcher->timer);
+    else
+        timer_start(fetcher->timer, milliseconds);
+    return 0;
+}
+
+struct fetcher *fetcher_new(struct event_base *loop, struct error *error)
+{
+    CURLM *multi = curl_global_init(CURL_GLOBAL_DEFAULT) == CURLE_OK ? curl_multi_init() : NULL;
+    if (!multi) {
+        error_format(error, "libcurl does not start");
+        return NULL;
+    }
+    struct fetcher *fetcher = memory_new(sizeof *fetcher);
+    *fetcher = (struct fetcher){loop, multi, timer_new(loop, on_timer, fetcher)};
+    curl_multi_setopt(multi, CURLMOPT_SOCKETFUNCTION, watch_socket);
+    curl_multi_setopt(multi, CURLMOPT_SOCKETDATA, fetcher);
+    curl_multi_setopt(multi, CURLMOPT_TIMERFUNCTION, set_timer);
+    curl_multi_setopt(multi, CURLMOPT_TIMERDATA, fetcher);
+    return fetcher;
+}
+
+/* There is one socket to give, so the request cannot be sent twice. */
+static curl_socket_t give_socket(void *context, curlsocktype purpose, struct curl_sockaddr *address)
+{
+    (void)purpose;
+    (void)address;
+    struct fetch *fetch = context;
+    return fd_take(&fetch->fd);
+}
+
+static int say_connected(void *context, curl_socket_t fd, curlsocktype purpose)
+{
+    (void)context;
+    (void)fd;
+    (void)purpose;
+    return CURL_SOCKOPT_ALREADY_CONNECTED;
+}
+
+static CURLcode use_authorities(CURL *transfer, void *tls_context, void *site)
+{
+    (void)transfer;
+    return SSL_CTX_set1_verify_cert_store(tls_context, site_trusted(site)) ? CURLE_OK : CURLE_OUT_OF_MEMORY;
+}
+
+// NOLINTNEXTLINE(readability-non-const-parameter): libcurl fixes the type.
+static int note_sending(void *context, char *remote, char *local, int remote_port, int local_port)
+{
+    (void)remote;
+    (void)local;
+    (void)remote_port;
+    (void)local_port;
+    struct fetch *fetch = context;
+    AUTO_BUFFER head = {0};
+    http_head_write(&fetch->order.head, &head);
+    fetch->result.was_sent = true;
+    fetch->result.sent = head.size + fetch->order.body.size;
+    return CURL_PREREQFUNC_OK;
+}
+
+static size_t take_header(char *bytes, size_t one, size_t size, void *context)
+{
+    (void)one;
+    struct fetch_result *result = context;
+    struct span line = {bytes, size}, name = reader_item(&line, ":"), value = reader_item(&line, "\n");
+    result->received += size;
+    if (reader_skip(&name, "HTTP/"))
+        http_head_free(&result->head);
+    else if (http_is_token(name) && http_is_value(value) && result->head.count < HTTP_MAX_FIELDS)
+        http_add(&result->head, name, value);
+    return result->received - result->body.size <= HTTP_MAX_HEAD_SIZE ? size : 0;
+}
+
+static size_t take_body(char *bytes, size_t one, size_t size, void *context)
+{
+    (void)one;
+    struct fetch *fetch = context;
+    struct span kept =
+        span_slice((struct span){bytes, size}, 0, fetch->order.limit - fetch->result.body.size);
+    buffer_add(&fetch->result.body, kept);
+    fetch->result.received += kept.size;
+    fetch->result.is_truncated |= kept.size < size;
+    return kept.size;
+}
+
+static void append(struct curl_slist **list, const char *line)
+{
+    *list = curl_slist_append(*list, line);
+    if (!*list)
+        memory_exhausted();
+}
+
+static bool describe_request(struct fetch *fetch)
+{
+    const struct http_head *head = &fetch->order.head;
+    CURL *transfer = fetch->transfer;
+    for (size_t i = 0; i < head->count; i++) {
+        const struct http_field *header = &head->fields[i];
+        AUTO_FREE char *line =
+            string_format("%s%s%s", header->name, *header->value ? ": " : ";", header->value);
+        append(&fetch->headers, line);
+    }
+    /* An empty header is one that libcurl must not add. */
+    append(&fetch->headers, "Expect:");
+    if (!http_get(head, "Content-Type"))
+        append(&fetch->headers, "Content-Type:");
+    bool has_body = fetch->order.body.size > 0 || head->method[0] == 'P';
+    return !curl_easy_setopt(transfer, CURLOPT_HTTPHEADER, fetch->headers) &&
+           !curl_easy_setopt(transfer, CURLOPT_REQUEST_TARGET, head->target) &&
+           !curl_easy_setopt(transfer, CURLOPT_CUSTOMREQUEST, head->method) &&
+           !curl_easy_setopt(transfer, CURLOPT_NOBODY, (long)(strcmp(head->method, "HEAD") == 0)) &&
+           !curl_easy_setopt(transfer, CURLOPT_USERAGENT, "lunette/" LUNETTE_VERSION) &&
+           !curl_easy_setopt(transfer, CURLOPT_ACCEPT_ENCODING, "") &&
+           (!has_body ||
+            (!curl_easy_setopt(transfer, CURLOPT_POSTFIELDSIZE, (long)fetch->order.body.size) &&
+             !curl_easy_setopt(transfer, CURLOPT_POSTFIELDS, buffer_span(&fetch->order.body).data)));
+}
+
+static bool describe_connection(struct fetch *fetch)
+{
+    const struct fetch_order *order = &fetch->order;
+    CURL *transfer = fetch->transfer;
+    AUTO_FREE char *url =
+        string_format("http%s://%s:%d/", order->is_secure ? "s" : "", order->site->host, order->port);
+    /* An address in the name's place keeps libcurl from resolving it. Nothing connects there. */
+    append(&fetch->nowhere, "::127.0.0.1:");
+    return !curl_easy_setopt(transfer, CURLOPT_URL, url) &&
+           !curl_easy_setopt(transfer, CURLOPT_CONNECT_TO, fetch->nowhere) &&
+           !curl_easy_setopt(transfer, CURLOPT_PROXY, "") &&
+           !curl_easy_setopt(transfer, CURLOPT_NOSIGNAL, 1L) &&
+           !curl_easy_setopt(transfer, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) &&
+           !curl_easy_setopt(transfer, CURLOPT_FRESH_CONNECT, 1L) &&
+           !curl_easy_setopt(transfer, CURLOPT_FORBID_REUSE, 1L) &&
+           !curl_easy_setopt(transfer, CURLOPT_OPENSOCKETFUNCTION, give_socket) &&
+           !curl_easy_setopt(transfer, CURLOPT_OPENSOCKETDATA, fetch) &&
+           !curl_easy_setopt(transfer, CURLOPT_SOCKOPTFUNCTION, say_connected) &&
+           !curl_easy_setopt(transfer, CURLOPT_SSLVERSION, (long)CURL_SSLVERSION_TLSv1_2) &&
+           !curl_easy_setopt(transfer, CURLOPT_SSL_SESSIONID_CACHE, 0L) &&
+           !curl_easy_setopt(transfer, CURLOPT_CAINFO, NULL) &&
+           !curl_easy_setopt(transfer, CURLOPT_CAPATH, NULL) &&
+           !curl_easy_setopt(transfer, CURLOPT_SSL_CTX_FUNCTION, use_authorities) &&
+           !curl_easy_setopt(transfer, CURLOPT_SSL_CTX_DATA, order->site);
+}
+
+static bool describe_callbacks(struct fetch *fetch)
+{
+    CURL *transfer = fetch->transfer;
+    return !curl_easy_setopt(transfer, CURLOPT_PRIVATE, fetch) &&
+           !curl_easy_setopt(transfer, CURLOPT_ERRORBUFFER, fetch->reason) &&
+           !curl_easy_setopt(transfer, CURLOPT_PREREQFUNCTION, note_sending) &&
+           !curl_easy_setopt(transfer, CURLOPT_PREREQDATA, fetch) &&
+           !curl_easy_setopt(transfer, CURLOPT_HEADERFUNCTION, take_header) &&
+           !curl_easy_setopt(transfer, CURLOPT_HEADERDATA, &fetch->result) &&
+           !curl_easy_setopt(transfer, CURLOPT_WRITEFUNCTION, take_body) &&
+           !curl_easy_setopt(transfer, CURLOPT_WRITEDATA, fetch);
+}
+
+static void on_dialled(void *context, int fd, const struct problem *problem)
+{
+    struct fetch *fetch = context;
+    struct fetch_order *order = &fetch->order;
+    fetch->dial = NULL;
+    fetch->fd = fd;
+    if (problem) {
+        fetch_abort(fetch, problem);
+        return;
+    }
+    if (!order->is_secure && site_is_proxied(order->site))
+        dial_address_to_proxy(order->site, order->port, &order->head);
+    fetch->transfer = curl_easy_init();
+    if (fetch->transfer && describe_connection(fetch) && describe_request(fetch) &&
+        describe_callbacks(fetch) &&
+        curl_multi_add_handle(order->site->egress->fetcher->multi, fetch->transfer) == CURLM_OK)
+        return;
+    problem_format(&fetch->result.problem, false, "unreachable",
+                   "libcurl cannot make the request; it must be built with OpenSSL.");
+    finish(fetch);
+}
+
+static void on_overdue(void *context)
+{
+    struct fetch *fetch = context;
+    problem_format(&fetch->result.problem, false, "time_limit", "%s did not answer within %g s.",
+                   fetch->order.site->host, (double)fetch->order.timeout_ms / 1000);
+    finish(fetch);
+}
+
+int fetch_aim(struct fetch_order *order, struct sites *sites, struct span url, struct problem *problem)
+{
+    uint64_t port;
+    order->is_secure = reader_skip(&url, "https://");
+    if (!order->is_secure && !reader_skip(&url, "http://"))
+        return problem_deny(problem, "ambiguous_request", "The URL must start with http:// or https://.");
+    struct span authority = reader_until(&url, "/"), rest = authority;
+    if (reader_skip(&rest, "["))
+        reader_until(&rest, "]");
+    reader_until(&rest, ":");
+    AUTO_FREE char *host = span_copy(span_slice(authority, 0, authority.size - rest.size));
+    if (!reader_skip(&rest, ":") || !span_to_number(rest, 10, &port))
+        port = order->is_secure ? 443 : 80;
+    order->port = (int)port;
+    order->site = sites_get(sites, host);
+    order->head.target = span_copy(url);
+    http_add(&order->head, span_of("Host"), authority);
+    return order->site ? 0
+                       : problem_deny(problem, "connection_limit", "This job has asked for too many names.");
+}
+
+struct fetch *fetch_start(struct fetch_order *order, fetch_done_fn *done, void *context)
+{
+    struct fetch *fetch = memory_new(sizeof *fetch);
+    *fetch = (struct fetch){.order = *order, .done = done, .context = context, .fd = -1};
+    *order = (struct fetch_order){0};
+    order = &fetch->order;
+    fetch->deadline = timer_new(order->site->egress->loop, on_overdue, fetch);
+    timer_start(fetch->deadline, order->timeout_ms);
+    fetch->dial = dial_start(order->site, order->port, order->is_secure ? DIAL_ANY_PROTOCOL : DIAL_PLAIN_HTTP,
+                             on_dialled, fetch);
+    return fetch;
+}

@@ -1,0 +1,47 @@
+/* The HTTP requests that the daemon makes itself. libcurl speaks the protocol on a socket from dial.h, so it
+ * resolves nothing, follows no redirect, and repeats nothing. */
+#pragma once
+
+#include "egress/dial.h"
+
+struct fetch;
+
+struct fetch_order {
+    struct site *site;
+    int port;
+    bool is_secure;
+    /* It has no headers for the framing. */
+    struct http_head head;
+    struct buffer body;
+    /* Of the response's body, after it is decompressed. */
+    size_t limit;
+    int64_t timeout_ms;
+};
+
+struct fetch_result {
+    /* It has no code if a whole response came, or as much as the limit. */
+    struct problem problem;
+    /* Whether the server may have seen the request. */
+    bool was_sent;
+    struct http_head head;
+    struct buffer body;
+    bool is_truncated;
+    size_t sent;
+    size_t received;
+};
+
+/* The fetch and its result are gone when this returns. */
+typedef void fetch_done_fn(void *context, struct fetch_result *result);
+
+/* Call it before the process is confined. */
+struct fetcher *fetcher_new(struct event_base *loop, struct error *error);
+
+/* Fills an order's site, port, scheme, target and Host from a normal URL. */
+int fetch_aim(struct fetch_order *order, struct sites *sites, struct span url, struct problem *problem);
+/* Takes the order's head and body over. `done` is never called before this returns. */
+struct fetch *fetch_start(struct fetch_order *order, fetch_done_fn *done, void *context);
+/* Calls `done` at once, with this problem. */
+void fetch_abort(struct fetch *fetch, const struct problem *problem);
+void fetch_order_free(struct fetch_order *order);
+
+#define AUTO_ORDER AUTO(fetch_order_free) struct fetch_order

@@ -1,0 +1,272 @@
+#include "egress/grants.h"
+
+#include "base/memory.h"
+#include "base/reader.h"
+#include "protocol/ip_address.h"
+#include "protocol/url_path.h"
+
+#include <string.h>
+
+#define WITHDRAWN "A new policy has withdrawn this job's access to %s."
+
+enum git_service { GIT_NONE, GIT_FETCH, GIT_PUSH };
+
+bool grants_name_covers(const char *pattern, const char *host)
+{
+    struct ip_address literal;
+    if (pattern[0] != '*')
+        return strcmp(pattern, host) == 0;
+    return strlen(host) >= strlen(pattern) && span_ends_with(span_of(host), pattern + 1) &&
+           !ip_parse(span_of(host), &literal);
+}
+
+static const value_t *destinations_of(const value_t *terms)
+{
+    return field(field(terms, "job"), "egress");
+}
+
+const value_t *grants_destinations(const struct grants *grants)
+{
+    return destinations_of(grants->admitted);
+}
+
+static bool leads_to(const value_t *destination, const char *host, int port)
+{
+    return grants_name_covers(field_text_or(destination, "host", ""), host) &&
+           (port == 0 || field_int(destination, "port", 0) == port);
+}
+
+/* With port 0, on any port. */
+static enum reach reach_under(const value_t *terms, const char *host, int port)
+{
+    enum reach best = REACH_NONE;
+    for (size_t i = 0; i < value_count(destinations_of(terms)); i++) {
+        const value_t *destination = value_at(destinations_of(terms), i);
+        struct span url = field_bytes(destination, "url");
+        enum reach reach = url.size == 0                 ? REACH_TUNNEL
+                           : reader_skip(&url, "https:") ? REACH_HTTPS
+                                                         : REACH_HTTP;
+        if (leads_to(destination, host, port) && reach > best)
+            best = reach;
+    }
+    return best;
+}
+
+bool grants_have_name(const struct grants *grants, const char *host)
+{
+    return reach_under(grants->admitted, host, 0) != REACH_NONE;
+}
+
+/* Finds the most specific declaration of the host that has either key. */
+static const value_t *declaration_with(const value_t *terms, const char *host, const char *key,
+                                       const char *other_key)
+{
+    const value_t *hosts = field(terms, "hosts");
+    for (size_t i = 0; i < value_count(hosts); i++) {
+        const value_t *declared = value_at(hosts, i);
+        if (grants_name_covers(field_text_or(declared, "name", ""), host) &&
+            (field(declared, key) || field(declared, other_key)))
+            return declared;
+    }
+    return NULL;
+}
+
+static struct route route_under(const value_t *terms, const char *host)
+{
+    const value_t *place = declaration_with(terms, host, "address", "private");
+    const value_t *way = declaration_with(terms, host, "proxy", "proxy");
+    const char *authority = field_text_or(declaration_with(terms, host, "ca", "ca"), "ca", "");
+    struct route route = {field_text(place, "address"), field_true(place, "private")};
+    route.is_direct = way ? !field_true(way, "proxy") : route.address || route.is_private;
+    route.authorities = field_bytes(field(terms, "authorities"), authority);
+    return route;
+}
+
+struct route grants_route(const struct grants *grants, const char *host)
+{
+    return route_under(grants->admitted, host);
+}
+
+static bool route_stands(const struct grants *grants, const char *host)
+{
+    struct route was = route_under(grants->admitted, host), is = route_under(grants->current, host);
+    if (was.address)
+        return is.address && strcmp(was.address, is.address) == 0;
+    return !is.address && (is.is_private || !was.is_private);
+}
+
+enum reach grants_reach(const struct grants *grants, const char *host, int port, struct problem *problem)
+{
+    enum reach reach = reach_under(grants->admitted, host, port);
+    enum reach now = grants->current ? reach_under(grants->current, host, port) : reach;
+    if (reach == REACH_NONE && grants_have_name(grants, host))
+        problem_format(problem, true, "port_not_granted", "This job may reach %s, but not on port %d.", host,
+                       port);
+    else if (reach == REACH_NONE)
+        problem_format(problem, true, "host_not_granted", "This job may not reach %s.", host);
+    else if (grants->current && ((now != reach && now != REACH_TUNNEL) || !route_stands(grants, host)))
+        problem_format(problem, true, "grant_withdrawn", WITHDRAWN, host);
+    else
+        return reach;
+    return REACH_NONE;
+}
+
+struct span grants_path(const value_t *destination)
+{
+    struct span url = field_bytes(destination, "url");
+    reader_until(&url, "/");
+    reader_skip(&url, "//");
+    reader_until(&url, "/");
+    return url;
+}
+
+static bool path_fits(const value_t *destination, const char *suffix, struct span path)
+{
+    struct span base = grants_path(destination);
+    base.size -= *suffix && span_ends_with(base, "/");
+    AUTO_FREE char *glob = string_format("%.*s%s", (int)base.size, base.data, suffix);
+    return span_equal(span_of(glob), path) || url_path_matches(span_of(glob), path);
+}
+
+static enum git_service service_of(const value_t *destination, const struct asked *asked)
+{
+    bool gets = strcmp(asked->method, "GET") == 0 && path_fits(destination, "/info/refs", asked->path);
+    bool posts = strcmp(asked->method, "POST") == 0 && asked->query.size == 0;
+    if ((gets && span_equal(asked->query, span_of("service=git-upload-pack"))) ||
+        (posts && path_fits(destination, "/git-upload-pack", asked->path)))
+        return GIT_FETCH;
+    if ((gets && span_equal(asked->query, span_of("service=git-receive-pack"))) ||
+        (posts && path_fits(destination, "/git-receive-pack", asked->path)))
+        return GIT_PUSH;
+    return GIT_NONE;
+}
+
+static bool lists(const value_t *list, struct span word)
+{
+    for (size_t i = 0; i < value_count(list); i++) {
+        if (span_equal(value_bytes(value_at(list, i)), word))
+            return true;
+    }
+    return false;
+}
+
+static bool concerns(const value_t *destination, const struct asked *asked, bool by_git)
+{
+    if (!leads_to(destination, asked->host, asked->port) || !field(destination, "url") ||
+        by_git != (field(destination, "git") != NULL))
+        return false;
+    if (!by_git)
+        return path_fits(destination, "", asked->path);
+    return path_fits(destination, "/info/refs", asked->path) ||
+           path_fits(destination, "/git-upload-pack", asked->path) ||
+           path_fits(destination, "/git-receive-pack", asked->path);
+}
+
+static bool permits(const value_t *destination, const struct asked *asked)
+{
+    const value_t *git = field(destination, "git"), *methods = field(destination, "methods");
+    if (!git)
+        return !methods || lists(methods, span_of(asked->method));
+    enum git_service service = service_of(destination, asked);
+    return service == GIT_FETCH ? field_true(git, "fetch")
+                                : service == GIT_PUSH &&
+                                      value_count(field(git, "push")) + value_count(field(git, "delete")) > 0;
+}
+
+/* Of those that permit it, the one with the longest URL counts. Returns whether any concerns the path. */
+static bool choose(const value_t *terms, const struct asked *asked, bool by_git, const value_t **chosen)
+{
+    bool concerned = false;
+    for (size_t i = 0; i < value_count(destinations_of(terms)); i++) {
+        const value_t *destination = value_at(destinations_of(terms), i);
+        if (!concerns(destination, asked, by_git))
+            continue;
+        concerned = true;
+        if (permits(destination, asked) &&
+            field_bytes(destination, "url").size > field_bytes(*chosen, "url").size)
+            *chosen = destination;
+    }
+    return concerned;
+}
+
+static int deny_path(const value_t *terms, const struct asked *asked, struct problem *problem)
+{
+    AUTO_BUFFER granted = {0};
+    for (size_t i = 0; i < value_count(destinations_of(terms)); i++) {
+        const value_t *destination = value_at(destinations_of(terms), i);
+        if (leads_to(destination, asked->host, asked->port) && field(destination, "url"))
+            buffer_format(&granted, "%s%s%s", granted.size ? ", " : "",
+                          field(destination, "git") ? "git at " : "", grants_path(destination).data);
+    }
+    return problem_deny(problem, "path_not_granted", "On %s this job may request only %s.", asked->host,
+                        buffer_text(&granted));
+}
+
+static int judge_under(const value_t *terms, const struct asked *asked, const value_t **destination,
+                       struct problem *problem)
+{
+    *destination = NULL;
+    if (reach_under(terms, asked->host, asked->port) == REACH_TUNNEL)
+        return 0;
+    const char *flaw = url_path_check(asked->path);
+    if (flaw)
+        return problem_deny(problem, "ambiguous_request", "The path %s.", flaw);
+    /* A repository's own grant has the last word on its services, whatever a wider URL would permit. */
+    if (choose(terms, asked, true, destination))
+        return *destination ? 0
+                            : problem_deny(problem, "git_not_granted", "This job may not %s this repository.",
+                                           span_has(asked->path, "receive-pack") ||
+                                                   span_has(asked->query, "receive-pack")
+                                               ? "push to"
+                                               : "fetch from");
+    if (!choose(terms, asked, false, destination))
+        return deny_path(terms, asked, problem);
+    return *destination ? 0
+                        : problem_deny(problem, "method_not_granted",
+                                       "This job may not use the method %s on this path.", asked->method);
+}
+
+int grants_judge(const struct grants *grants, const struct asked *asked, const value_t **destination,
+                 struct problem *problem)
+{
+    const value_t *now;
+    if (grants_reach(grants, asked->host, asked->port, problem) == REACH_NONE ||
+        judge_under(grants->admitted, asked, destination, problem) < 0)
+        return -1;
+    if (!grants->current)
+        return 0;
+    struct span credential = field_bytes(field(*destination, "credential"), "name");
+    if (judge_under(grants->current, asked, &now, problem) < 0 ||
+        (field(now, "git") && !field(*destination, "git")) ||
+        (credential.size > 0 && !span_equal(credential, field_bytes(field(now, "credential"), "name"))))
+        return problem_deny(problem, "grant_withdrawn", WITHDRAWN, "this path");
+    return 0;
+}
+
+bool grants_is_push(const value_t *destination, const struct asked *asked)
+{
+    return field(destination, "git") && strcmp(asked->method, "POST") == 0 &&
+           service_of(destination, asked) == GIT_PUSH;
+}
+
+static bool permits_ref_under(const value_t *terms, const struct asked *asked,
+                              const struct git_command *command)
+{
+    bool concerned = false;
+    for (size_t i = 0; i < value_count(destinations_of(terms)); i++) {
+        const value_t *destination = value_at(destinations_of(terms), i);
+        if (!concerns(destination, asked, true))
+            continue;
+        concerned = true;
+        if (lists(field(field(destination, "git"), command->deletes ? "delete" : "push"), command->ref))
+            return true;
+    }
+    return !concerned;
+}
+
+bool grants_permit_ref(const struct grants *grants, const struct asked *asked,
+                       const struct git_command *command)
+{
+    return permits_ref_under(grants->admitted, asked, command) &&
+           (!grants->current || permits_ref_under(grants->current, asked, command));
+}

@@ -1,0 +1,11 @@
+/* Egress's sockets inside one sandbox: its name server, and its listeners. */
+#pragma once
+
+#include "egress/job.h"
+
+/* Puts the sandbox's supplies into the open map, and adds the keeper's end of the link to `link`. */
+int inlet_open(struct job *job, struct writer *supplies, struct fd_list *link, struct error *error);
+/* Takes what the job left waiting when it ended. */
+void inlet_take_last(struct inlet *inlet);
+/* Takes NULL. */
+void inlet_free(struct inlet *inlet);

@@ -1,0 +1,225 @@
+#include "egress/inspection.h"
+
+#include "base/memory.h"
+#include "base/normal.h"
+#include "base/reader.h"
+#include "protocol/url_path.h"
+#include "rpc/json.h"
+
+#include <string.h>
+
+/* Many frameworks take the method from one of these, and some the path or the host. */
+static const char *const method_overrides[] = {"X-HTTP-Method-Override", "X-HTTP-Method",
+                                               "X-Method-Override"};
+static const char *const place_overrides[] = {"X-Original-URL", "X-Rewrite-URL", "X-Forwarded-Host"};
+
+void inspection_describe(const struct http_head *request, struct asked *asked)
+{
+    asked->method = request->method;
+    asked->query = span_of(request->target ? request->target : "");
+    asked->path = reader_until(&asked->query, "?#");
+    reader_take(&asked->query, 1);
+    /* A whole URL could hold a password. */
+    if (asked->path.size > 0 && asked->path.data[0] != '/')
+        asked->path = span_of("");
+}
+
+static struct asked asked_of(const struct connection *connection, const struct http_head *request)
+{
+    struct asked asked = {connection->site->host, connection->port};
+    inspection_describe(request, &asked);
+    return asked;
+}
+
+static int check_host(const struct connection *connection, struct http_head *request, struct problem *problem)
+{
+    const char *host = connection->site->host;
+    if (request->is_version_1_0 && http_count(request, "Host") == 0)
+        http_set(request, "Host", host);
+    if (http_count(request, "Host") != 1)
+        return problem_deny(problem, "ambiguous_request", "A request needs exactly one Host header.");
+    struct span name = span_of(http_get(request, "Host"));
+    AUTO_FREE char *port = string_format(":%d", connection->port);
+    name.size -= span_ends_with(name, port) ? strlen(port) : 0;
+    if (!site_is_named(connection->site, name))
+        return problem_deny(problem, "name_mismatch", "A request to %s may not have the Host %s.", host,
+                            http_get(request, "Host"));
+    return 0;
+}
+
+static void resolve_dot_segments(struct http_head *request)
+{
+    struct span query = span_of(request->target), path = reader_until(&query, "?");
+    struct normal normal;
+    AUTO_FREE char *url =
+        url_path_check(path) ? string_format("http://h%.*s", (int)path.size, path.data) : NULL;
+    if (!url || normal_url(span_of(url), &normal))
+        return;
+    AUTO_FREE char *written = request->target;
+    request->target = string_format("%s%.*s", normal.text + strlen("http://h"), (int)query.size, query.data);
+}
+
+/* Gateways to CGI read an underscore as a hyphen. */
+static bool is_among(const char *name, const char *const *names, size_t count)
+{
+    AUTO_FREE char *spelled = string_copy(name);
+    for (char *underscore; (underscore = strchr(spelled, '_'));)
+        *underscore = '-';
+    for (size_t i = 0; i < count; i++) {
+        if (strcasecmp(spelled, names[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int check_overrides(const struct grants *grants, const struct http_head *request, struct asked asked,
+                           const value_t *destination, struct problem *problem)
+{
+    for (size_t i = 0; i < request->count; i++) {
+        const struct http_field *header = &request->fields[i];
+        const value_t *other = destination;
+        if (is_among(header->name, place_overrides, COUNT_OF(place_overrides)))
+            return problem_deny(problem, "ambiguous_request",
+                                "The header %s could send the request elsewhere.", header->name);
+        asked.method = header->value;
+        if (is_among(header->name, method_overrides, COUNT_OF(method_overrides)) &&
+            (grants_judge(grants, &asked, &other, problem) < 0 || other != destination))
+            return problem_deny(problem, "method_not_granted",
+                                "This job may not use the method in %s on this path.", header->name);
+    }
+    return 0;
+}
+
+int inspection_judge(const struct connection *connection, struct http_head *request,
+                     const value_t **destination, struct problem *problem)
+{
+    const struct grants *grants = &connection->job->grants;
+    if (request->target[0] != '/' || strchr(request->target, '#') ||
+        strcasecmp(request->method, "CONNECT") == 0)
+        return problem_deny(problem, "ambiguous_request",
+                            "A request must name a path, as one to a server does; no proxy is needed.");
+    if (check_host(connection, request, problem) < 0 || job_check_traffic(connection->job, problem) < 0)
+        return -1;
+    if (connection->reach != REACH_TUNNEL)
+        resolve_dot_segments(request);
+    struct asked asked = asked_of(connection, request);
+    if (grants_judge(grants, &asked, destination, problem) < 0)
+        return -1;
+    if (grants_is_push(*destination, &asked) && http_get(request, "Content-Encoding"))
+        return problem_deny(problem, "ambiguous_request", "A compressed push cannot be checked.");
+    return *destination ? check_overrides(grants, request, asked, *destination, problem) : 0;
+}
+
+bool inspection_wants_websocket(const struct http_head *request)
+{
+    return strcmp(request->method, "GET") == 0 && http_lists(request, "Connection", "upgrade") &&
+           http_lists(request, "Upgrade", "websocket");
+}
+
+void inspection_clean(struct http_head *request, bool closes)
+{
+    static const char *const removed[] = {"Keep-Alive", "Proxy-Connection", "Proxy-Authorization",
+                                          "HTTP2-Settings", "Trailer"};
+    bool upgrades = inspection_wants_websocket(request);
+    for (size_t i = 0; i < COUNT_OF(removed); i++)
+        http_remove(request, removed[i]);
+    if (upgrades)
+        http_set(request, "Upgrade", "websocket");
+    else
+        http_remove(request, "Upgrade");
+    /* Written anew, since it can name headers for the next hop to drop. */
+    if (upgrades || closes || http_get(request, "Connection"))
+        http_set(request, "Connection", upgrades ? "Upgrade" : closes ? "close" : "keep-alive");
+}
+
+struct push_hearing {
+    const struct grants *grants;
+    struct asked asked;
+    bool has_options;
+};
+
+static const char *reason_for(const void *context, const struct git_command *command)
+{
+    const struct push_hearing *hearing = context;
+    if (!grants_permit_ref(hearing->grants, &hearing->asked, command))
+        return command->deletes ? "Lunette: this job may not delete this ref"
+                                : "Lunette: this job may not push this ref";
+    return hearing->has_options ? "Lunette: push options are not permitted"
+                                : "Lunette: another ref of this push was refused";
+}
+
+static void write_response(int status, const char *type, const struct problem *problem, bool closes,
+                           size_t size, struct buffer *out)
+{
+    buffer_format(
+        out, "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\nLunette-Refusal: %s\r\n%s\r\n",
+        status,
+        status == 200   ? "OK"
+        : status == 403 ? "Forbidden"
+                        : "Bad Gateway",
+        type, size, problem->code, closes ? "Connection: close\r\n" : "");
+}
+
+int inspection_judge_push(const struct connection *connection, const struct http_head *request,
+                          struct span body, struct buffer *report, struct problem *problem)
+{
+    AUTO_PUSH push = {0};
+    struct error error;
+    int found = git_push_read(&push, body, &error);
+    if (found <= 0)
+        return found < 0 ? problem_deny(problem, "ambiguous_request", "The push is refused: %s.", error.text)
+                         : 0;
+    struct push_hearing hearing = {&connection->job->grants, asked_of(connection, request), push.has_options};
+    const struct git_command *refused = NULL;
+    for (size_t i = 0; i < push.count && !refused; i++)
+        refused =
+            grants_permit_ref(hearing.grants, &hearing.asked, &push.commands[i]) ? NULL : &push.commands[i];
+    if (refused)
+        problem_format(problem, true, "ref_not_granted", "This job may not %s %.*s.",
+                       refused->deletes ? "delete" : "push", (int)refused->ref.size, refused->ref.data);
+    else if (push.has_options)
+        problem_format(problem, true, "git_not_granted", "This job may not send push options.");
+    else
+        return 1;
+    AUTO_BUFFER rejection = {0};
+    git_push_reject(&push, reason_for, &hearing, &rejection);
+    write_response(200, "application/x-git-receive-pack-result", problem, !http_keeps_alive(request),
+                   rejection.size, report);
+    buffer_add(report, buffer_span(&rejection));
+    return -1;
+}
+
+static void write_reason(const struct asked *asked, const struct problem *problem, struct buffer *body)
+{
+    AUTO_WRITER writer = {0};
+    AUTO_DOCUMENT reason = {0};
+    write_map(&writer);
+    put_text(&writer, "by", "lunette");
+    put_text(&writer, "code", problem->code);
+    put_text(&writer, "message", problem->message);
+    put_text(&writer, "host", asked->host);
+    put_int(&writer, "port", asked->port);
+    put_text(&writer, "method", asked->method);
+    put_string(&writer, "path", asked->path);
+    writer_decode(&writer, &reason);
+    json_from_value(&reason.root, body);
+}
+
+void inspection_write_refusal(const struct connection *connection, const struct http_head *request,
+                              const struct problem *problem, bool closes, struct buffer *out)
+{
+    AUTO_BUFFER body = {0};
+    struct asked asked = asked_of(connection, request);
+    struct span client = span_of(http_get(request, "User-Agent") ? http_get(request, "User-Agent") : "");
+    /* Git shows a body only if it is plain text. */
+    bool is_git = reader_skip(&client, "git/");
+    if (is_git)
+        buffer_format(&body, "Lunette: %s (%s)", problem->message, problem->code);
+    else
+        write_reason(&asked, problem, &body);
+    buffer_add(&body, span_of("\n"));
+    write_response(problem->is_denial ? 403 : 502, is_git ? "text/plain" : "application/json", problem,
+                   closes, body.size, out);
+    if (!request->method || strcmp(request->method, "HEAD") != 0)
+        buffer_add(out, buffer_span(&body));
+}

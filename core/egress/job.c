@@ -1,0 +1,117 @@
+#include "egress/job.h"
+
+#include "base/memory.h"
+#include "egress/connection.h"
+#include "egress/inlet.h"
+#include "egress/request.h"
+
+#define DRAIN_MS 2000
+
+const value_t *job_limits(const struct job *job)
+{
+    return field(field(&job->envelope.root, "job"), "limits");
+}
+
+struct job *job_new(struct egress *egress, struct document *envelope)
+{
+    struct job *job = memory_new(sizeof *job);
+    job->egress = egress;
+    job->envelope = *envelope;
+    *envelope = (struct document){0};
+    job->grants.admitted = &job->envelope.root;
+    job->sites = (struct sites){egress, &job->grants};
+    job->traffic_left = field_int(job_limits(job), "traffic", 0);
+    LIST_INSERT_HEAD(&egress->jobs, job, link);
+    return job;
+}
+
+struct job *job_find(const struct egress *egress, const char *action)
+{
+    struct job *job;
+    LIST_FOREACH (job, &egress->jobs, link) {
+        if (action && field_is(&job->envelope.root, "action", action))
+            break;
+    }
+    return job;
+}
+
+void job_narrow(struct job *job, const value_t *review)
+{
+    document_free(&job->review);
+    document_copy(&job->review, review);
+    job->grants.current = &job->review.root;
+    struct connection *connection;
+    LIST_FOREACH (connection, &job->connections, link)
+        connection_review(connection);
+    request_review(job);
+}
+
+int job_check_traffic(const struct job *job, struct problem *problem)
+{
+    if (job->traffic_left >= 0)
+        return 0;
+    return problem_deny(problem, "traffic_limit",
+                        "This job has used up its %lld bytes of traffic; move less at once.",
+                        (long long)field_int(job_limits(job), "traffic", 0));
+}
+
+void job_spend(struct job *job, struct ledger_entry *entry, size_t sent, size_t received)
+{
+    struct problem problem;
+    entry->sent += (int64_t)sent;
+    entry->received += (int64_t)received;
+    job->traffic_left -= (int64_t)(sent + received);
+    if (job_check_traffic(job, &problem) == 0)
+        return;
+    struct connection *connection;
+    LIST_FOREACH (connection, &job->connections, link) {
+        if (connection->entry)
+            connection_cut(connection, &problem);
+    }
+}
+
+void job_connection_ended(struct job *job)
+{
+    if (--job->connection_count == 0 && job->closing)
+        timer_start(job->closing, 0);
+}
+
+static void finish(void *context)
+{
+    struct job *job = context;
+    inlet_free(job->inlet);
+    while (!LIST_EMPTY(&job->connections))
+        connection_free(LIST_FIRST(&job->connections));
+    AUTO_WRITER report = {0};
+    ledger_write(&job->ledger, &report);
+    channel_reply(job->egress->gateway, job->close_ticket, writer_finish(&report), NULL);
+
+    LIST_REMOVE(job, link);
+    timer_free(job->closing);
+    sites_free(&job->sites);
+    ledger_free(&job->ledger);
+    document_free(&job->envelope);
+    document_free(&job->review);
+    free(job);
+}
+
+static void drain(void *context)
+{
+    struct job *job = context;
+    timer_free(job->closing);
+    job->closing = timer_new(job->egress->loop, finish, job);
+    inlet_take_last(job->inlet);
+    struct connection *connection;
+    LIST_FOREACH (connection, &job->connections, link)
+        connection_resume(connection);
+    timer_start(job->closing, job->connection_count > 0 ? DRAIN_MS : 0);
+}
+
+void job_close(struct job *job, bool drains, int64_t ticket)
+{
+    request_cancel(job);
+    job->close_ticket = ticket;
+    /* A turn of the loop later, when the sockets of even the shortest job have arrived. */
+    job->closing = timer_new(job->egress->loop, drains && job->inlet ? drain : finish, job);
+    timer_start(job->closing, 0);
+}

@@ -1,0 +1,41 @@
+/* One admitted job's share of the network, from the gateway's `open` to its `close`. */
+#pragma once
+
+#include "egress/ledger.h"
+#include "egress/site.h"
+
+struct job {
+    LIST_ENTRY(job) link;
+    struct egress *egress;
+    struct document envelope;
+    struct document review;
+    struct grants grants;
+    struct sites sites;
+    struct ledger ledger;
+    int64_t traffic_left;
+
+    /* A command has an inlet and connections; a request has a fetch while it is under way. */
+    struct inlet *inlet;
+    LIST_HEAD(, connection) connections;
+    int64_t connection_count;
+    struct fetch *fetch;
+    int64_t request_ticket;
+
+    /* Set once the job's processes are dead. */
+    struct timer *closing;
+    int64_t close_ticket;
+};
+
+/* Takes the verified envelope over. */
+struct job *job_new(struct egress *egress, struct document *envelope);
+struct job *job_find(const struct egress *egress, const char *action);
+const value_t *job_limits(const struct job *job);
+/* `review` holds the `job` and `hosts` that a later revision gives; what they lack is cut. */
+void job_narrow(struct job *job, const value_t *review);
+/* Counts bytes. At the limit every connection is cut. */
+void job_spend(struct job *job, struct ledger_entry *entry, size_t sent, size_t received);
+int job_check_traffic(const struct job *job, struct problem *problem);
+void job_connection_ended(struct job *job);
+/* Answers the ticket with the ledger, and frees the job. With `drains`, what the job wrote before it ended
+ * first gets a moment to leave. */
+void job_close(struct job *job, bool drains, int64_t ticket);

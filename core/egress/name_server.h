@@ -1,0 +1,12 @@
+/* A sandbox's DNS. Granted names get their inner address, all others fail at once, and nothing is forwarded.
+ */
+#pragma once
+
+#include "egress/job.h"
+
+struct name_server;
+
+/* The socket stays the caller's. */
+struct name_server *name_server_new(struct job *job, int socket);
+/* Takes NULL. */
+void name_server_free(struct name_server *server);

@@ -1,0 +1,135 @@
+#include "egress/request.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/reader.h"
+#include "egress/fetch.h"
+#include "rpc/json.h"
+
+#include <ctype.h>
+#include <string.h>
+
+static const value_t *request_of(const struct job *job)
+{
+    return field(field(&job->envelope.root, "job"), "request");
+}
+
+static struct asked asked_of(const struct job *job)
+{
+    const value_t *destination = value_at(grants_destinations(&job->grants), 0);
+    return (struct asked){field_text_or(destination, "host", ""), (int)field_int(destination, "port", 0),
+                          field_text_or(request_of(job), "method", ""), grants_path(destination)};
+}
+
+/* The first three describe the body as it travelled. A cookie is a credential. */
+static bool is_withheld(const char *name)
+{
+    static const char *const withheld[] = {"content-encoding", "content-length", "transfer-encoding",
+                                           "connection",       "keep-alive",     "set-cookie"};
+    for (size_t i = 0; i < COUNT_OF(withheld); i++) {
+        if (strcmp(name, withheld[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Names are in lower case, and the values of one name are joined. */
+static void put_headers(struct http_head *response, struct writer *answer)
+{
+    put_map(answer, "headers");
+    while (response->count > 0) {
+        AUTO_FREE char *name = string_copy(response->fields[0].name);
+        AUTO_BUFFER values = {0};
+        for (char *letter = name; *letter; letter++)
+            *letter = (char)tolower((unsigned char)*letter);
+        for (size_t i = 0; i < response->count; i++) {
+            if (strcasecmp(response->fields[i].name, name) == 0)
+                buffer_format(&values, "%s%s", i ? ", " : "", response->fields[i].value);
+        }
+        if (!is_withheld(name))
+            put_string(answer, name, buffer_span(&values));
+        http_remove(response, name);
+    }
+    write_end(answer);
+}
+
+static void on_fetched(void *context, struct fetch_result *result)
+{
+    struct job *job = context;
+    struct asked asked = asked_of(job);
+    const struct problem *problem = result->problem.code ? &result->problem : NULL;
+    struct ledger_entry *entry = ledger_note(&job->ledger, &asked, problem);
+    job->fetch = NULL;
+    entry->status = result->head.status;
+    job_spend(job, entry, result->sent, result->received);
+    AUTO_WRITER answer = {0};
+    write_map(&answer);
+    if (problem) {
+        put_text(&answer, "code", problem->code);
+        put_text(&answer, "message", problem->message);
+        put_bool(&answer, "was_sent", result->was_sent);
+    } else {
+        put_int(&answer, "status", result->head.status);
+        put_headers(&result->head, &answer);
+        put_binary(&answer, "body", buffer_span(&result->body));
+        put_bool(&answer, "truncated", result->is_truncated);
+    }
+    channel_reply(job->egress->gateway, job->request_ticket, writer_finish(&answer), NULL);
+}
+
+static int prepare(struct job *job, struct fetch_order *order, struct problem *problem)
+{
+    const value_t *request = request_of(job), *headers = field(request, "headers"), *destination;
+    struct asked asked = asked_of(job);
+    if (grants_judge(&job->grants, &asked, &destination, problem) < 0 ||
+        fetch_aim(order, &job->sites, field_bytes(request, "url"), problem) < 0)
+        return -1;
+    order->head.method = string_copy(asked.method);
+    for (size_t i = 0; i < value_count(headers); i++) {
+        struct span name = value_bytes(value_key_at(headers, i)), value = value_bytes(value_at(headers, i));
+        if (!http_is_token(name) || !http_is_value(value))
+            return problem_deny(problem, "ambiguous_request", "A header of the request is malformed.");
+        http_add(&order->head, name, value);
+    }
+    buffer_add(&order->body, field_bytes(request, "body"));
+    if (field(request, "json"))
+        json_from_value(field(request, "json"), &order->body);
+    if (field(request, "json") && !http_get(&order->head, "Content-Type"))
+        http_set(&order->head, "Content-Type", "application/json");
+    if ((int64_t)order->body.size > job->traffic_left)
+        return problem_deny(problem, "traffic_limit",
+                            "The request is larger than this job's limit on traffic.");
+    int64_t room = job->traffic_left - (int64_t)order->body.size,
+            limit = field_int(job_limits(job), "output", 0);
+    order->limit = (size_t)(limit < room ? limit : room);
+    order->timeout_ms = (int64_t)(value_number(field(job_limits(job), "time"), 0) * SECOND_MS);
+    return 0;
+}
+
+void request_send(struct job *job, int64_t ticket)
+{
+    AUTO_ORDER order = {0};
+    struct fetch_result refused = {0};
+    job->request_ticket = ticket;
+    if (prepare(job, &order, &refused.problem) < 0)
+        on_fetched(job, &refused);
+    else
+        job->fetch = fetch_start(&order, on_fetched, job);
+}
+
+void request_review(struct job *job)
+{
+    struct asked asked = asked_of(job);
+    struct problem problem;
+    const value_t *destination;
+    if (job->fetch && grants_judge(&job->grants, &asked, &destination, &problem) < 0)
+        fetch_abort(job->fetch, &problem);
+}
+
+void request_cancel(struct job *job)
+{
+    struct problem problem;
+    problem_format(&problem, false, "cancelled", "The request was cancelled.");
+    if (job->fetch)
+        fetch_abort(job->fetch, &problem);
+}

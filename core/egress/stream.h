@@ -1,0 +1,46 @@
+/* One side of a connection: a socket, perhaps with TLS, and its two buffers. Nothing here waits. Readiness is
+ * edge-triggered, so after each call to `wake` the owner goes on until nothing moves. */
+#pragma once
+
+#include "base/buffer.h"
+#include "rpc/loop.h"
+
+#include <openssl/ssl.h>
+
+/* The descriptor is -1 until it is opened. */
+struct stream {
+    int fd;
+    SSL *tls;
+    struct event *event;
+    void (*wake)(void *context);
+    void *context;
+
+    struct buffer input;
+    struct buffer output;
+    bool read_blocked;
+    bool write_blocked;
+    /* No more input will come; and whether that is because of a failure. */
+    bool ended;
+    bool broken;
+    /* Output is dropped from now on. */
+    bool closed_for_writing;
+};
+
+/* Takes `fd` over. */
+void stream_open(struct stream *stream, struct event_base *loop, int fd, void (*wake)(void *context),
+                 void *context);
+/* Takes the session over. */
+void stream_use_tls(struct stream *stream, SSL *session);
+/* Returns 1 once the handshake is done, and 0 while it goes on. */
+int stream_handshake(struct stream *stream, struct error *error);
+
+/* These return whether anything moved or ended. Filling adds a bounded amount to the input. */
+bool stream_fill(struct stream *stream);
+bool stream_flush(struct stream *stream);
+/* Tells the peer that no more will come, once the output has left. */
+bool stream_finish(struct stream *stream);
+
+/* Gives empty buffers back, which keeps an idle connection small. */
+void stream_trim(struct stream *stream);
+/* With `resets`, the peer sees a failure and not an end. */
+void stream_close(struct stream *stream, bool resets);

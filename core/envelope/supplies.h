@@ -1,0 +1,21 @@
+/* What egress prepares for a sandbox. It reaches the keeper under the envelope's seal, as its `supplies`:
+ *
+ *   listeners    [{address?, port, is_covered}]: where to listen inside, unless another covers it
+ *   authorities  PEM certificates that the job trusts besides the system's
+ *
+ * The keeper sends egress one request, "sockets", with these descriptors, and keeps the link open. */
+#pragma once
+
+enum supplies_socket {
+    SUPPLIES_DNS,
+    /* A raw socket that sees the kernel turn down connections to granted names on other ports. */
+    SUPPLIES_REFUSALS,
+    /* And all that follow. */
+    SUPPLIES_LISTENERS,
+};
+
+/* 198.18.0.0/15 is reserved for benchmarks, and is local in a sandbox that has grants. */
+#define SUPPLIES_NETWORK 0xC6120000U
+#define SUPPLIES_NETWORK_BITS 15
+#define SUPPLIES_NAME_SERVER "198.18.0.1"
+#define SUPPLIES_FIRST_NAME (SUPPLIES_NETWORK + 0x101)

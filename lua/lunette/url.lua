@@ -1,0 +1,56 @@
+-- The `url` library of a policy: putting arguments into URLs without letting them change its shape.
+local ordered = require "lunette.ordered"
+local problems = require "lunette.problems"
+local shape = require "lunette.shape"
+
+local url = {}
+
+---@param byte string
+---@return string
+local function percent(byte)
+  return ("%%%02X"):format(byte:byte())
+end
+
+---@param value any
+---@return string
+local function encode(value)
+  if type(value) == "table" or type(value) == "function" or value == nil then
+    shape.fail("a part of a URL must be a string, a number or a boolean, not %s", shape.show(value))
+  end
+  return (tostring(value):gsub("[^%w._~-]", percent))
+end
+
+---No escape keeps a server from reading "..", so such an argument is refused.
+---@param value any
+---@return string
+function url.escape(value)
+  local text = encode(value)
+  if text == "" or ("/" .. tostring(value) .. "/"):find("[/\\]%.%.?[/\\;]") then
+    problems.reject_input('An argument that goes into the path of a URL cannot be empty or hold "." or ".." alone.')
+  end
+  return text
+end
+
+---@param value any
+---@return string
+function url.path(value)
+  local segments = {}
+  for segment in (shape.named("the path", shape.bytes, value) .. "/"):gmatch("([^/]*)/") do
+    segments[#segments + 1] = url.escape(segment)
+  end
+  return table.concat(segments, "/")
+end
+
+---@param fields any
+---@return string
+function url.query(fields)
+  local parts = {}
+  for name, value in ordered.pairs(shape.named("the query", shape.table, fields)) do
+    for _, item in ipairs(type(value) == "table" and value or { value }) do
+      parts[#parts + 1] = encode(name) .. "=" .. encode(item)
+    end
+  end
+  return table.concat(parts, "&")
+end
+
+return url
