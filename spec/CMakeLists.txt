@@ -1,9 +1,22 @@
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
 add_executable(unit ${unit_sources})
-target_link_libraries(unit PRIVATE cli gateway)
+target_link_libraries(unit PRIVATE cli gateway egress)
 
 file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.c)
 add_executable(bench ${bench_sources})
 target_link_libraries(bench PRIVATE cli)
 
 add_executable(probe support/probe.c)
+
+# With libFuzzer each target is a program. Without, it is still compiled, so that it cannot fall behind.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
+foreach(source ${fuzz_sources})
+    get_filename_component(name ${source} NAME_WE)
+    if(LUNETTE_FUZZ)
+        add_executable(fuzz_${name} ${source})
+        target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    else()
+        add_library(fuzz_${name} OBJECT ${source})
+    endif()
+    target_link_libraries(fuzz_${name} PRIVATE protocol rpc)
+endforeach()

@@ -16,12 +16,23 @@ const char *bench_program;
 static bool missed;
 static pid_t daemons[2];
 static size_t daemon_count;
+static pid_t peers[4];
+static size_t peer_count;
+
+void bench_stop_peers(void)
+{
+    while (peer_count > 0) {
+        kill(peers[--peer_count], SIGTERM);
+        waitpid(peers[peer_count], NULL, 0);
+    }
+}
 
 void bench_fail(const char *what, const char *why)
 {
     fprintf(stderr, "bench: %s: %s\n", what, why);
     for (size_t i = 0; i < daemon_count; i++)
         kill(daemons[i], SIGTERM);
+    bench_stop_peers();
     exit(2);
 }
 
@@ -44,6 +55,14 @@ static pid_t start(const char *const *argv, int output)
     if (code != 0)
         bench_fail(argv[0], strerror(code));
     return pid;
+}
+
+void bench_start_peer(const char *const *argv)
+{
+    if (peer_count == COUNT_OF(peers))
+        bench_fail("peers", "too many");
+    pid_t peer = start(argv, -1);
+    peers[peer_count++] = peer;
 }
 
 long bench_run(const char *const *argv, struct buffer *output)
@@ -134,12 +153,20 @@ void bench_judge(const char *name, double ratio, double at_most)
     missed |= ratio > at_most;
 }
 
+void bench_judge_at_least(const char *name, double ratio, double at_least)
+{
+    printf("  %s: %.2fx (target: at least %.1fx, %s)\n", name, ratio, at_least,
+           ratio >= at_least ? "met" : "MISSED");
+    missed |= ratio < at_least;
+}
+
 int main(int count, char **words)
 {
     static const struct {
         const char *name;
         void (*run)(void);
-    } benchmarks[] = {{"call", bench_call}, {"rules", bench_rules}, {"replay", bench_replay}};
+    } benchmarks[] = {
+        {"call", bench_call}, {"rules", bench_rules}, {"replay", bench_replay}, {"egress", bench_egress}};
     bool found = false;
     bench_program = count > 1 ? words[1] : NULL;
     setvbuf(stdout, NULL, _IOLBF, 0);

@@ -28,6 +28,10 @@ double bench_now_ms(void);
  * largest process that it waited for. */
 long bench_run(const char *const *argv, struct buffer *output);
 
+/* Starts a server that runs until it is stopped, or the benchmark fails. */
+void bench_start_peer(const char *const *argv);
+void bench_stop_peers(void);
+
 /* The state folder lies beside the program, on a real disk, where /tmp may not. */
 void daemon_start(struct daemon *daemon, const char *policy);
 void daemon_connect(const struct daemon *daemon, struct client *client);
@@ -38,7 +42,9 @@ double samples_percentile(struct samples *samples, size_t percent);
 
 /* Prints a ratio beside its target, and remembers a miss for the exit status. */
 void bench_judge(const char *name, double ratio, double at_most);
+void bench_judge_at_least(const char *name, double ratio, double at_least);
 
 void bench_call(void);
 void bench_rules(void);
 void bench_replay(void);
+void bench_egress(void);

@@ -50,12 +50,13 @@ lunette.SHELL_POLICY = lunette.shell("sh") .. lunette.ALLOW_ALL
 local Daemon = {}
 Daemon.__index = Daemon
 
--- `options`: policy (text, or files), files (beside it), user, flags, wrapper, home, state and policy_folder.
+-- `options`: policy (text, or files), files (beside it), user, flags, wrapper, home, state, policy_folder and
+-- name_server.
 function lunette.prepare(options)
   local home = options.home or files.temporary()
   local self = setmetatable({ home = home, state = options.state or home .. "/state", flags = options.flags or {},
     policy_folder = options.policy_folder or home .. "/policy", wrapper = options.wrapper or {}, as_user = {},
-    tokens = {}, clients = {} }, Daemon)
+    name_server = options.name_server, tokens = {}, clients = {} }, Daemon)
   files.write_tree(home, options.files or {})
   self:write_policy(options.policy or lunette.SHELL_POLICY)
   if process.is_root and options.user == "an ordinary user" then self.as_user = lunette.as_nobody end
@@ -74,7 +75,9 @@ function Daemon:write_policy(policy)
 end
 
 function Daemon:spawn()
-  local serve = { lunette.program, "serve", "--policy", self.policy_folder, "--state", self.state }
+  -- No spec may ask the machine's own name server.
+  local serve = { lunette.program, "serve", "--policy", self.policy_folder, "--state", self.state, "--dns",
+    self.name_server or "127.0.0.1:9" }
   local argv = process.joined(process.joined(self.as_user, self.wrapper), process.joined(serve, self.flags))
   return process.start(argv, { env = { DAEMON_VARIABLE = "not for jobs" } })
 end

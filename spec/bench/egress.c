@@ -1,0 +1,209 @@
+/* A large HTTPS download through a tunnel and through inspection, beside tinyproxy and mitmproxy; and the
+ * memory of a thousand open connections. */
+#include "bench.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/reader.h"
+#include "crypto/tls.h"
+
+#include <fcntl.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
+
+#define DOWNLOAD_SIZE (1024 * MIB)
+#define ROUNDS 7
+#define CONNECTIONS 1000
+#define CURL "curl -sSf --http1.1 -o /dev/null -w %%{speed_download} https://localhost:%d/large"
+
+struct setting {
+    char *folder;
+    int server_port;
+    int tinyproxy_port;
+    int mitmproxy_port;
+    struct daemon daemon;
+};
+
+static const char nginx_form[] =
+    "daemon off; master_process off; pid nginx.pid; events { worker_connections 4096; } worker_rlimit_nofile "
+    "8192;"
+    "http { access_log off; client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path "
+    "t;"
+    "scgi_temp_path t; server { listen 127.0.0.1:%d ssl backlog=2048; root .; ssl_protocols TLSv1.3;"
+    "ssl_certificate certificate.pem; ssl_certificate_key key.pem; } }";
+
+static const char policy_form[] =
+    "host 'localhost' { address = '127.0.0.1', ca = '%s/certificate.pem' }\n"
+    "for name, grant in pairs { tunnel = 'localhost:%d', inspected = { url = 'https://localhost:%d/**' } } "
+    "do\n"
+    "  capability (name) { effect = 'read', input = { script = types.string() }, limits = { connections = "
+    "1024 },\n"
+    "    job = function(args) return { argv = { 'sh', '-c', args.script }, egress = { grant } } end }\n"
+    "end\n"
+    "allow 'bench' { capability = '*' }\n";
+
+/* Every connection has carried a request, and all are open together before the first closes. */
+static const char holder_form[] =
+    "exec /usr/bin/python3 -c 'import http.client, ssl\n"
+    "context = ssl.create_default_context()\n"
+    "links = [http.client.HTTPSConnection(\"localhost\", %d, context=context) for _ in range(%d)]\n"
+    "for link in links + links:\n"
+    "    link.request(\"GET\", \"/small\"); assert len(link.getresponse().read()) == 100000'";
+
+static int free_port(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0)
+        bench_fail("find a port", strerror(errno));
+    return ntohs(address.sin_port);
+}
+
+static void await_port(int port)
+{
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}};
+    for (int tries = 0; tries < 600; tries++, poll(NULL, 0, 50)) {
+        AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM, 0);
+        if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
+            return;
+    }
+    bench_fail("a peer", "it does not listen");
+}
+
+static void write_file(const struct setting *setting, const char *name, struct span content, size_t size)
+{
+    struct error error = {"cannot size it"};
+    AUTO_FREE char *path = string_format("%s/%s", setting->folder, name);
+    if (file_create(AT_FDCWD, path, 0600, content, &error) < 0 || (size && truncate(path, (off_t)size) < 0))
+        bench_fail(path, error.text);
+}
+
+/* `command` runs in the folder, with the build's peers in $1. */
+static void start_peer(const struct setting *setting, int port, const char *command)
+{
+    AUTO_FREE char *script =
+        string_format("set -- \"${1%%/bin/lunette}/peers\" \"$2\"; cd \"$2\" && exec %s >/dev/null", command);
+    bench_start_peer((const char *[]){"sh", "-c", script, "sh", bench_program, setting->folder, NULL});
+    await_port(port);
+}
+
+static void set_up(struct setting *setting)
+{
+    AUTO_BUFFER certificate = {0};
+    AUTO_BUFFER key = {0};
+    struct error error = {"cannot make a folder"};
+    *setting = (struct setting){string_format("%s-bench-XXXXXX", bench_program), free_port(), free_port(),
+                                free_port()};
+    if (!mkdtemp(setting->folder) ||
+        tls_make_certificate((const char *[]){"localhost", NULL}, &certificate, &key, &error) < 0)
+        bench_fail("set up", error.text);
+    AUTO_FREE char *nginx = string_format(nginx_form, setting->server_port);
+    AUTO_FREE char *tinyproxy =
+        string_format("Port %d\nListen 127.0.0.1\nLogLevel Critical\n", setting->tinyproxy_port);
+    AUTO_FREE char *mitmproxy = string_format("\"$1/mitmproxy/bin/mitmdump\" -q --listen-host 127.0.0.1 -p "
+                                              "%d --set confdir=. --set stream_large_bodies=1m "
+                                              "--set ssl_verify_upstream_trusted_ca=certificate.pem",
+                                              setting->mitmproxy_port);
+    AUTO_FREE char *policy =
+        string_format(policy_form, setting->folder, setting->server_port, setting->server_port);
+    write_file(setting, "certificate.pem", buffer_span(&certificate), 0);
+    write_file(setting, "key.pem", buffer_span(&key), 0);
+    write_file(setting, "large", span_of(""), DOWNLOAD_SIZE);
+    write_file(setting, "small", span_of(""), 100000);
+    write_file(setting, "nginx.conf", span_of(nginx), 0);
+    write_file(setting, "tinyproxy.conf", span_of(tinyproxy), 0);
+    start_peer(setting, setting->server_port, "\"$1/nginx/usr/sbin/nginx\" -e stderr -p . -c nginx.conf");
+    start_peer(setting, setting->tinyproxy_port, "tinyproxy -d -c tinyproxy.conf");
+    start_peer(setting, setting->mitmproxy_port, mitmproxy);
+    daemon_start(&setting->daemon, policy);
+}
+
+/* Returns the number that the script prints. */
+static double run_job(const struct setting *setting, const char *capability, const char *script)
+{
+    AUTO_CLIENT client = {0};
+    AUTO_WRITER request = {0};
+    AUTO_DOCUMENT action = {0};
+    struct error error;
+    daemon_connect(&setting->daemon, &client);
+    write_map(&request);
+    put_text(&request, "capability", capability);
+    put_map(&request, "args");
+    put_text(&request, "script", script);
+    if (client_call(&client, "call", writer_finish(&request), 120000, &action, &error) < 0)
+        bench_fail(capability, error.text);
+    if (!field_is(&action.root, "status", "ok"))
+        bench_fail(capability, field_text_or(&action.root, "stderr", "it did not run"));
+    return strtod(field_text_or(&action.root, "stdout", ""), NULL);
+}
+
+/* With port 0, directly. */
+static double run_peer(const struct setting *setting, int port, const char *authority)
+{
+    AUTO_BUFFER speed = {0};
+    AUTO_FREE char *proxy = port ? string_format("127.0.0.1:%d", port) : string_copy("");
+    AUTO_FREE char *script = string_format(CURL " --noproxy '' -x '%s' --cacert \"$1/%s\"",
+                                           setting->server_port, proxy, authority);
+    bench_run((const char *[]){"sh", "-c", script, "sh", setting->folder, NULL}, &speed);
+    return strtod(buffer_text(&speed), NULL);
+}
+
+static void measure_downloads(const struct setting *setting)
+{
+    static const char *const names[] = {"direct", "tinyproxy", "lunette, tunnel", "mitmproxy",
+                                        "lunette, inspected"};
+    static struct samples speeds[COUNT_OF(names)];
+    AUTO_FREE char *script = string_format(CURL, setting->server_port);
+    for (int round = 0; round < ROUNDS; round++) {
+        samples_add(&speeds[0], run_peer(setting, 0, "certificate.pem"));
+        samples_add(&speeds[1], run_peer(setting, setting->tinyproxy_port, "certificate.pem"));
+        samples_add(&speeds[2], run_job(setting, "tunnel", script));
+        samples_add(&speeds[3], run_peer(setting, setting->mitmproxy_port, "mitmproxy-ca-cert.pem"));
+        samples_add(&speeds[4], run_job(setting, "inspected", script));
+    }
+    printf("curl downloads 1 GiB from nginx over TLS, %d rounds in turn\n", ROUNDS);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        printf("  %-20s p50 %6.0f MB/s\n", names[i], samples_percentile(&speeds[i], 50) / 1e6);
+    bench_judge_at_least("tunnel / tinyproxy",
+                         samples_percentile(&speeds[2], 50) / samples_percentile(&speeds[1], 50), 1.2);
+    bench_judge_at_least("inspected / mitmproxy",
+                         samples_percentile(&speeds[4], 50) / samples_percentile(&speeds[3], 50), 1.5);
+}
+
+static double egress_peak_mb(pid_t monitor)
+{
+    AUTO_BUFFER kib = {0};
+    AUTO_FREE char *script = string_format("grep -ls '^PPid:.%d$' /proc/[0-9]*/status | xargs grep -ls "
+                                           "lunette-egress | xargs sed -n 's/^VmHWM://p'",
+                                           monitor);
+    bench_run((const char *[]){"sh", "-c", script, NULL}, &kib);
+    return strtod(buffer_text(&kib), NULL) * KIB / 1e6;
+}
+
+static void measure_connections(const struct setting *setting)
+{
+    static const char *const kinds[] = {"tunnel", "inspected"};
+    AUTO_FREE char *script = string_format(holder_form, setting->server_port, CONNECTIONS);
+    printf("%d open TLS connections: the peak resident memory of egress so far\n", CONNECTIONS);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        run_job(setting, kinds[i], script);
+        double peak = egress_peak_mb(setting->daemon.pid);
+        AUTO_FREE char *name = string_format("%s, %.1f MB / 100 MB", kinds[i], peak);
+        bench_judge(name, peak / 100, 1.0);
+    }
+}
+
+void bench_egress(void)
+{
+    struct setting setting;
+    set_up(&setting);
+    measure_downloads(&setting);
+    measure_connections(&setting);
+    daemon_stop(&setting.daemon);
+    bench_stop_peers();
+    bench_run((const char *[]){"rm", "-rf", setting.folder, NULL}, NULL);
+    free(setting.folder);
+}
