@@ -164,6 +164,10 @@ print(r.urlopen(os.environ["URL"], context=context).read().decode(), end="")'
     assert.same({ 2, nil, "close" }, { #seen, seen[1].headers.upgrade, seen[2].headers.connection })
   end)
 
+  it("tells a client at once that a port is granted without TLS", function()
+    assert.same({ "tls_failed api.test" }, servers.refusals(sh "curl -s https://api.test:$plain/open/"))
+  end)
+
   it("always verifies the server's certificate", function()
     local action = sh "curl -sk https://untrusted.test:$mock/ https://misnamed.test:$mock/ https://a.wild.test:$mock/"
     assert.same({ "certificate_invalid untrusted.test", "certificate_invalid misnamed.test" }, servers.refusals(action))
@@ -216,6 +220,7 @@ asyncio.run(main())']], fill) })
       local escaped = response:gsub("%W", function(byte) return ("%%%02X"):format(byte:byte()) end)
       return sh(("curl -s %s 'http://api.test:$plain/open/?raw=%s'"):format(options or "", escaped))
     end
+    assert.equal("hi", expect.ok(fetched "HTTP/1.1 200 OK\r\nContent-Length: 2\r\nContent-Length: 2\r\n\r\nhi"))
     assert.equal("old", expect.ok(fetched "HTTP/1.0 200\nServer: tiny\n\nold"))
     assert.equal("hi", expect.ok(fetched "HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi"))
     expect.contains(expect.ok(fetched("HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\n", "-I")), "Content-Length: 7")
@@ -299,6 +304,12 @@ describe("git over HTTP", function()
     end
     assert.same({ before, "This job may not push refs/heads/main." },
       { git("for-each-ref"), action.refused[1].message })
+  end)
+
+  it("lets no other spelling of the repository push through a wider URL", function()
+    local before = git("for-each-ref")
+    local action = sh("push", "for name in /shop.git shop payroll.git; do git push $base/$name HEAD:other; done")
+    assert.same({ before, 3, "git_not_granted" }, { git("for-each-ref"), #action.refused, action.refused[3].code })
   end)
 
   it("deletes a ref only where that is granted", function()

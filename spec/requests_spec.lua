@@ -135,6 +135,7 @@ describe("a request job", function()
     for job, complaint in pairs {
       ['request = { url = "https://a.test", headers = { A = "b\\r\\nC: d" } }'] = "must be one line",
       ['request = { url = "https://a.test", headers = { Host = "b" } }'] = "Lunette sets itself",
+      ['request = { url = "https://a.test/?" .. url.query { filter = { a = 1 } } }'] = "filter must be a list",
       ['request = { url = "https://a.test", body = "" }'] = "needs method",
       ['argv = { "a" }, egress = { { url = "https://a.test/?b=c" } }'] = "must have no query",
       ['argv = { "a" }, egress = { "https://a.test" }'] = 'must be "host:port" or { url',

@@ -131,6 +131,13 @@ except ConnectionResetError: print("cut")]]))
       assert.same({ 1, "/one" }, { #seen, seen[1].target })
     end)
 
+    it("leaves the headers of plain HTTP as they are, any upgrade included", function()
+      plain.seen()
+      expect.ok(sh "curl -sS -H 'Connection: Upgrade, X' -H 'Upgrade: tcp' http://api.test:$plain/")
+      local headers = plain.seen()[1].headers
+      assert.same({ "Upgrade, X", "tcp" }, { headers.connection, headers.upgrade })
+    end)
+
     it("gives a job with no grants nothing, and tells why a granted port does not answer", function()
       local action = agent:call("sh", { script = "curl -sS http://api.test:" .. plain.port })
       assert.same({ 6 }, { action.exit_code, action.refused })
@@ -175,8 +182,9 @@ describe("egress", function()
     local echo, mock = servers.echo(), servers.mock(servers.tls)
     local grants = ('egress = { "db.test:%d", "other.test:%d", { url = "https://api.test:%d/**" } }'):format(echo.port,
       mock.port, mock.port)
-    local agent = lunette.serve { policy = lunette.ALLOW_ALL .. servers.hosts("db.test", "api.test", "other.test")
-      .. lunette.shell("net", grants, 'limits = { connections = 3, traffic = "2MiB" },') }:agent()
+    local daemon = lunette.serve { policy = lunette.ALLOW_ALL .. servers.hosts("db.test", "api.test", "other.test")
+      .. lunette.shell("net", grants, 'limits = { connections = 3, traffic = "2MiB" },') }
+    local agent = daemon:agent()
     local action = agent:call("net", python(([[
 links = []
 for _ in range(4):
@@ -187,10 +195,13 @@ for _ in range(4):
     except ConnectionError: print("cut")]]):format(echo.port)))
     assert.same({ "1\n1\n1\ncut\n", { "connection_limit db.test" } }, { action.stdout, servers.refusals(action) })
     for _, host in ipairs { "api.test", "other.test" } do
+      -- What the job has given up on does not count.
+      assert.equal("on", agent:call("net", { script =
+        ('u=https://%s:%d; curl -s -m 0.1 "$u/?hang=[1-5]"; curl -s $u/?text=on'):format(host, mock.port) }).stdout)
       local url = ("https://%s:%d/"):format(host, mock.port)
       action = agent:call("net", { script = ("curl -s %s?zeros=9 | wc -c; curl -sf %s"):format(url, url) })
-      local received = tonumber(action.stdout)
-      assert(received > 1 << 20 and received <= 2 << 20, action.stdout)
+      local counted = daemon:show(action.id).outcome.network
+      assert(tonumber(action.stdout) <= 2 << 20 and counted.sent + counted.received > 2 << 20, action.stdout)
       assert.same({ "exit_nonzero", "traffic_limit" }, { action.code, action.refused[1].code })
     end
   end)

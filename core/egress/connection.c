@@ -206,9 +206,27 @@ static int begin(struct connection *connection, struct problem *problem)
     return 0;
 }
 
+/* A connection that the job has closed lasts until its server has closed too, unless its place is needed. */
+static void end_abandoned(struct job *job)
+{
+    struct connection *connection = LIST_FIRST(&job->connections), *next;
+    for (; connection; connection = next) {
+        next = LIST_NEXT(connection, link);
+        connection->client.read_blocked = false;
+        take_steps(connection);
+    }
+    for (connection = LIST_FIRST(&job->connections); connection; connection = next) {
+        next = LIST_NEXT(connection, link);
+        if (connection->client.ended && connection->server.closed_for_writing)
+            connection_free(connection);
+    }
+}
+
 void connection_accept(struct job *job, struct site *site, int port, int fd)
 {
     struct problem problem;
+    if (job->connection_count >= field_int(job_limits(job), "connections", 0))
+        end_abandoned(job);
     struct connection *connection = memory_new(sizeof *connection);
     *connection = (struct connection){.job = job, .site = site, .port = port, .server.fd = -1};
     connection->resume = timer_new(job->egress->loop, take_steps, connection);

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/reader.h"
+#include "crypto/value_hash.h"
 #include "protocol/ip_address.h"
 #include "protocol/url_path.h"
 
@@ -78,6 +79,8 @@ static struct route route_under(const value_t *terms, const char *host)
     const char *authority = field_text_or(declaration_with(terms, host, "ca", "ca"), "ca", "");
     struct route route = {field_text(place, "address"), field_true(place, "private")};
     route.is_direct = way ? !field_true(way, "proxy") : route.address || route.is_private;
+    route.permits_cleartext =
+        field_true(declaration_with(terms, host, "cleartext", "cleartext"), "cleartext");
     route.authorities = field_bytes(field(terms, "authorities"), authority);
     return route;
 }
@@ -202,6 +205,22 @@ static int deny_path(const value_t *terms, const struct asked *asked, struct pro
                         buffer_text(&granted));
 }
 
+/* A server takes other spellings of a repository too, such as one without ".git". */
+static bool may_be_push_to_git_host(const value_t *terms, const struct asked *asked)
+{
+    AUTO_BUFFER once = {0};
+    AUTO_BUFFER twice = {0};
+    bool is_git_host = false;
+    for (size_t i = 0; i < value_count(destinations_of(terms)); i++) {
+        const value_t *destination = value_at(destinations_of(terms), i);
+        is_git_host |= field(destination, "git") && leads_to(destination, asked->host, asked->port);
+    }
+    url_unescape(&once, asked->path);
+    url_unescape(&once, asked->query);
+    url_unescape(&twice, buffer_span(&once));
+    return is_git_host && strcasestr(buffer_text(&twice), "git-receive-pack");
+}
+
 static int judge_under(const value_t *terms, const struct asked *asked, const value_t **destination,
                        struct problem *problem)
 {
@@ -211,14 +230,14 @@ static int judge_under(const value_t *terms, const struct asked *asked, const va
     const char *flaw = url_path_check(asked->path);
     if (flaw)
         return problem_deny(problem, "ambiguous_request", "The path %s.", flaw);
-    /* A repository's own grant has the last word on its services, whatever a wider URL would permit. */
-    if (choose(terms, asked, true, destination))
-        return *destination ? 0
-                            : problem_deny(problem, "git_not_granted", "This job may not %s this repository.",
-                                           span_has(asked->path, "receive-pack") ||
-                                                   span_has(asked->query, "receive-pack")
-                                               ? "push to"
-                                               : "fetch from");
+    /* A repository's own grant has the last word, whatever a wider URL would permit. */
+    bool is_repository = choose(terms, asked, true, destination);
+    if (*destination)
+        return 0;
+    if (may_be_push_to_git_host(terms, asked))
+        return problem_deny(problem, "git_not_granted", "This job may not push to this repository.");
+    if (is_repository)
+        return problem_deny(problem, "git_not_granted", "This job may not fetch from this repository.");
     if (!choose(terms, asked, false, destination))
         return deny_path(terms, asked, problem);
     return *destination ? 0
@@ -235,10 +254,10 @@ int grants_judge(const struct grants *grants, const struct asked *asked, const v
         return -1;
     if (!grants->current)
         return 0;
-    struct span credential = field_bytes(field(*destination, "credential"), "name");
+    const value_t *credential = field(*destination, "credential");
     if (judge_under(grants->current, asked, &now, problem) < 0 ||
         (field(now, "git") && !field(*destination, "git")) ||
-        (credential.size > 0 && !span_equal(credential, field_bytes(field(now, "credential"), "name"))))
+        (credential && !value_equal(credential, field(now, "credential"))))
         return problem_deny(problem, "grant_withdrawn", WITHDRAWN, "this path");
     return 0;
 }
@@ -269,4 +288,15 @@ bool grants_permit_ref(const struct grants *grants, const struct asked *asked,
 {
     return permits_ref_under(grants->admitted, asked, command) &&
            (!grants->current || permits_ref_under(grants->current, asked, command));
+}
+
+bool grants_keep_credential(const struct grants *grants, const value_t *use)
+{
+    const value_t *listed = field(field(grants->current, "job"), "credentials");
+    bool is_kept = !grants->current;
+    for (size_t i = 0; i < value_count(listed); i++)
+        is_kept |= value_equal(value_at(listed, i), use);
+    for (size_t i = 0; i < value_count(destinations_of(grants->current)); i++)
+        is_kept |= value_equal(field(value_at(destinations_of(grants->current), i), "credential"), use);
+    return is_kept;
 }

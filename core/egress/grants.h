@@ -19,6 +19,7 @@ struct route {
     const char *address;
     bool is_private;
     bool is_direct;
+    bool permits_cleartext;
     /* The authorities to verify it by, in PEM; empty for the system's. */
     struct span authorities;
 };
@@ -48,3 +49,5 @@ int grants_judge(const struct grants *grants, const struct asked *asked, const v
 bool grants_is_push(const value_t *destination, const struct asked *asked);
 bool grants_permit_ref(const struct grants *grants, const struct asked *asked,
                        const struct git_command *command);
+/* Tells whether no later revision has withdrawn this use of a credential. */
+bool grants_keep_credential(const struct grants *grants, const value_t *use);

@@ -94,7 +94,9 @@ int inspection_judge(const struct connection *connection, struct http_head *requ
                      const value_t **destination, struct problem *problem)
 {
     const struct grants *grants = &connection->job->grants;
-    if (request->target[0] != '/' || strchr(request->target, '#') ||
+    bool is_for_whole_server = connection->reach == REACH_TUNNEL && !site_is_proxied(connection->site) &&
+                               strcmp(request->target, "*") == 0;
+    if ((request->target[0] != '/' && !is_for_whole_server) || strchr(request->target, '#') ||
         strcasecmp(request->method, "CONNECT") == 0)
         return problem_deny(problem, "ambiguous_request",
                             "A request must name a path, as one to a server does; no proxy is needed.");
@@ -110,23 +112,26 @@ int inspection_judge(const struct connection *connection, struct http_head *requ
     return *destination ? check_overrides(grants, request, asked, *destination, problem) : 0;
 }
 
-bool inspection_wants_websocket(const struct http_head *request)
+bool inspection_may_upgrade(const struct connection *connection, const struct http_head *request)
 {
-    return strcmp(request->method, "GET") == 0 && http_lists(request, "Connection", "upgrade") &&
-           http_lists(request, "Upgrade", "websocket");
+    return http_lists(request, "Connection", "upgrade") &&
+           (connection->reach == REACH_TUNNEL ||
+            (strcmp(request->method, "GET") == 0 && http_lists(request, "Upgrade", "websocket")));
 }
 
-void inspection_clean(struct http_head *request, bool closes)
+void inspection_clean(const struct connection *connection, struct http_head *request, bool closes)
 {
     static const char *const removed[] = {"Keep-Alive", "Proxy-Connection", "Proxy-Authorization",
                                           "HTTP2-Settings", "Trailer"};
-    bool upgrades = inspection_wants_websocket(request);
+    bool upgrades = inspection_may_upgrade(connection, request);
+    if (connection->reach == REACH_TUNNEL && !connection->server_is_proxy && (upgrades || !closes))
+        return;
     for (size_t i = 0; i < COUNT_OF(removed); i++)
         http_remove(request, removed[i]);
-    if (upgrades)
-        http_set(request, "Upgrade", "websocket");
-    else
+    if (!upgrades)
         http_remove(request, "Upgrade");
+    else if (connection->reach != REACH_TUNNEL)
+        http_set(request, "Upgrade", "websocket");
     /* Written anew, since it can name headers for the next hop to drop. */
     if (upgrades || closes || http_get(request, "Connection"))
         http_set(request, "Connection", upgrades ? "Upgrade" : closes ? "close" : "keep-alive");

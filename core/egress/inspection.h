@@ -10,8 +10,9 @@ void inspection_describe(const struct http_head *request, struct asked *asked);
 int inspection_judge(const struct connection *connection, struct http_head *request,
                      const value_t **destination, struct problem *problem);
 /* Takes out what is meant for one hop, or would turn the connection into something that is not inspected. */
-void inspection_clean(struct http_head *request, bool closes);
-bool inspection_wants_websocket(const struct http_head *request);
+void inspection_clean(const struct connection *connection, struct http_head *request, bool closes);
+/* Through a tunnel to any protocol, and otherwise only to WebSocket. */
+bool inspection_may_upgrade(const struct connection *connection, const struct http_head *request);
 
 /* `body` is the start of a push. Returns 1 if its commands are permitted, and 0 until all have come. On a
  * denial, `report` may hold the answer in git's own protocol. */

@@ -145,7 +145,7 @@ bool stream_finish(struct stream *stream)
     if (stream->fd < 0 || stream->closed_for_writing || stream->write_blocked || stream->output.size > 0)
         return false;
     ERR_clear_error();
-    int result = stream->tls && !stream->broken ? SSL_shutdown(stream->tls) : 0;
+    int result = stream->tls && !stream->broken && !stream->ends_abruptly ? SSL_shutdown(stream->tls) : 0;
     stream->write_blocked = result < 0 && must_wait(SSL_get_error(stream->tls, result));
     if (stream->write_blocked)
         return false;

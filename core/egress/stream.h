@@ -22,6 +22,8 @@ struct stream {
     /* No more input will come; and whether that is because of a failure. */
     bool ended;
     bool broken;
+    /* Set by the owner: TLS is to end without the message that says all has been sent. */
+    bool ends_abruptly;
     /* Output is dropped from now on. */
     bool closed_for_writing;
 };

@@ -30,9 +30,23 @@ int http_body_of_request(struct http_body *body, const struct http_head *request
     return read_framing(body, request, HTTP_NO_BODY, error);
 }
 
-int http_body_of_response(struct http_body *body, const struct http_head *response, const char *method,
+/* Some servers repeat the header, with one value. */
+static void merge_equal_lengths(struct http_head *response)
+{
+    const char *first = http_get(response, "Content-Length");
+    bool are_equal = http_count(response, "Content-Length") > 1;
+    for (size_t i = 0; are_equal && i < response->count; i++)
+        are_equal = strcasecmp(response->fields[i].name, "Content-Length") != 0 ||
+                    strcmp(response->fields[i].value, first) == 0;
+    AUTO_FREE char *length = are_equal ? string_copy(first) : NULL;
+    if (length)
+        http_set(response, "Content-Length", length);
+}
+
+int http_body_of_response(struct http_body *body, struct http_head *response, const char *method,
                           struct error *error)
 {
+    merge_equal_lengths(response);
     body->ended = strcmp(method, "HEAD") == 0 || response->status < 200 || response->status == 204 ||
                   response->status == 304;
     return body->ended ? 0 : read_framing(body, response, HTTP_UNTIL_CLOSE, error);

@@ -22,7 +22,7 @@ struct http_body {
 
 /* These refuse any head whose body two readers could end at different places. */
 int http_body_of_request(struct http_body *body, const struct http_head *request, struct error *error);
-int http_body_of_response(struct http_body *body, const struct http_head *response, const char *method,
+int http_body_of_response(struct http_body *body, struct http_head *response, const char *method,
                           struct error *error);
 /* Removes framing and the next piece from `input`. Returns 1 with the piece, or 0 at the end of either. */
 int http_body_next(struct http_body *body, struct span *input, struct span *piece, struct error *error);

@@ -24,9 +24,9 @@ end
 ---@param value any
 ---@return string
 function url.escape(value)
-  local text = encode(value)
+  local text = encode(value == nil and "" or value)
   if text == "" or ("/" .. tostring(value) .. "/"):find("[/\\]%.%.?[/\\;]") then
-    problems.reject_input('An argument that goes into the path of a URL cannot be empty or hold "." or ".." alone.')
+    problems.reject_input('An argument that goes into the path of a URL cannot be missing, empty, "." or "..".')
   end
   return text
 end
@@ -35,18 +35,20 @@ end
 ---@return string
 function url.path(value)
   local segments = {}
-  for segment in (shape.named("the path", shape.bytes, value) .. "/"):gmatch("([^/]*)/") do
+  for segment in (shape.named("the path", shape.bytes, value or "") .. "/"):gmatch("([^/]*)/") do
     segments[#segments + 1] = url.escape(segment)
   end
   return table.concat(segments, "/")
 end
+
+local one_or_many = shape.one_or_list(function(item) return item end, 10000)
 
 ---@param fields any
 ---@return string
 function url.query(fields)
   local parts = {}
   for name, value in ordered.pairs(shape.named("the query", shape.table, fields)) do
-    for _, item in ipairs(type(value) == "table" and value or { value }) do
+    for _, item in ipairs(shape.named("in the query, " .. tostring(name), one_or_many, value)) do
       parts[#parts + 1] = encode(name) .. "=" .. encode(item)
     end
   end

@@ -1,0 +1,52 @@
+/* An exchange from the inside, for the three files that make it up. */
+#pragma once
+
+#include "egress/connection.h"
+#include "egress/scrubber.h"
+
+enum request_stage {
+    REQUEST_HEAD,
+    /* The start of the body must be seen before anything is sent. */
+    REQUEST_HELD,
+    REQUEST_AWAITS_SERVER,
+    REQUEST_BODY,
+    REQUEST_REFUSED,
+};
+
+enum response_stage { RESPONSE_NONE, RESPONSE_HEAD, RESPONSE_BODY, RESPONSE_DONE };
+
+struct exchange {
+    struct connection *connection;
+    bool server_has_answered_before;
+
+    enum request_stage request_stage;
+    struct http_head request;
+    struct http_body request_body;
+    const value_t *destination;
+    const struct lease *lease;
+    bool is_push;
+    /* The start of the body. For a push it is kept, to be judged again after a reload. */
+    struct buffer held;
+    /* A refusal that must wait until the client has sent everything. */
+    struct buffer refusal;
+    bool closes;
+
+    enum response_stage response_stage;
+    struct http_head response;
+    struct http_body response_body;
+    /* How the body goes to the client. */
+    enum http_framing framing;
+    struct scrubber *scrubber;
+};
+
+/* What must be taken out of the response, or NULL. */
+const struct mask *exchange_mask(const struct exchange *exchange);
+/* Answers in the server's place. `is_framed` says that the end of the request can still be found. */
+bool exchange_refuse(struct exchange *exchange, const struct problem *problem, bool is_framed);
+/* Moves what has arrived of a body to `out`. Returns 1 if anything moved, and -1 for broken framing. */
+int exchange_move_body(struct stream *from, struct http_body *body, enum http_framing framing,
+                       struct buffer *out, struct error *error);
+
+/* Each returns whether anything moved. */
+bool exchange_advance_request(struct exchange *exchange);
+bool exchange_advance_response(struct exchange *exchange);
