@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/walk.h"
+#include "deliveries.h"
 #include "identity.h"
 #include "init.h"
 #include "root.h"
@@ -37,7 +38,7 @@ struct keeper {
     int init_pidfd;
     int proc;
     int network;
-    /* Nothing is read from it. When egress closes it, the job has lost its network. */
+    /* Once the job runs, nothing more comes. When egress closes it, the job has lost its network. */
     struct wire egress;
     struct cgroup cgroup;
     struct job_limits limits;
@@ -115,8 +116,11 @@ static int start_job(struct keeper *keeper, struct message *run, struct error *e
     write_map(&command);
     put_map(&command, "supplied_env");
     wire_open(&keeper->egress, fd_list_take(&run->fds, 2));
-    if (field(run->body, "supplies") &&
-        supplies_install(field(run->body, "supplies"), keeper->network, &keeper->egress, &command, error) < 0)
+    if ((value_count(field(job, "egress")) > 0 &&
+         supplies_install(field(run->body, "supplies"), keeper->network, &keeper->egress, &command, error) <
+             0) ||
+        deliveries_install(keeper->host, field(run->body, "deliveries"), &keeper->egress, &command, error) <
+            0)
         return -1;
     write_end(&command);
     if (cgroup_limit(&keeper->cgroup, &keeper->limits, error) < 0 ||

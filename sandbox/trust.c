@@ -26,15 +26,9 @@ static const char *const java_key_stores[] = {ROOT "/etc/ssl/certs/java/cacerts"
                                               ROOT "/usr/lib/jvm/*/lib/security/cacerts",
                                               ROOT "/usr/lib/jvm/*/jre/lib/security/cacerts"};
 
-static void add_number(struct buffer *out, uint64_t number, size_t width)
-{
-    while (width-- > 0)
-        buffer_append(out, &(unsigned char){(unsigned char)(number >> (8 * width))}, 1);
-}
-
 static void add_counted(struct buffer *out, struct span bytes, size_t width)
 {
-    add_number(out, bytes.size, width);
+    buffer_add_number(out, bytes.size, width);
     buffer_add(out, bytes);
 }
 
@@ -42,9 +36,9 @@ static void add_entry(struct buffer *entries, size_t number, struct span der)
 {
     enum { TRUSTED_CERTIFICATE = 2 };
     AUTO_FREE char *alias = string_format("authority-%zu", number);
-    add_number(entries, TRUSTED_CERTIFICATE, 4);
+    buffer_add_number(entries, TRUSTED_CERTIFICATE, 4);
     add_counted(entries, span_of(alias), 2);
-    add_number(entries, 0, 8);
+    buffer_add_number(entries, 0, 8);
     add_counted(entries, span_of("X.509"), 2);
     add_counted(entries, der, 4);
 }
@@ -72,9 +66,9 @@ static int write_key_store(struct span pem, struct error *error)
     AUTO_BUFFER store = {0};
     unsigned char checksum[SHA_DIGEST_LENGTH];
     buffer_append(&store, preamble, sizeof preamble - 1);
-    add_number(&store, 0xFEEDFEED, 4);
-    add_number(&store, 2, 4);
-    add_number(&store, add_entries(&entries, pem), 4);
+    buffer_add_number(&store, 0xFEEDFEED, 4);
+    buffer_add_number(&store, 2, 4);
+    buffer_add_number(&store, add_entries(&entries, pem), 4);
     buffer_add(&store, buffer_span(&entries));
     SHA1((const unsigned char *)store.data, store.size, checksum);
     buffer_append(&store, checksum, sizeof checksum);

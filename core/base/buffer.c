@@ -60,6 +60,12 @@ void buffer_add(struct buffer *buffer, struct span span)
     buffer_append(buffer, span.data, span.size);
 }
 
+void buffer_add_number(struct buffer *buffer, uint64_t number, size_t width)
+{
+    while (width-- > 0)
+        buffer_append(buffer, &(unsigned char){(unsigned char)(number >> (8 * width))}, 1);
+}
+
 void buffer_format(struct buffer *buffer, const char *format, ...)
 {
     char *text = NULL;

@@ -6,6 +6,7 @@
 
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 struct span {
     const char *data;
@@ -28,6 +29,8 @@ struct span span_slice(struct span span, size_t offset, size_t size);
 char *buffer_reserve(struct buffer *buffer, size_t extra);
 void buffer_append(struct buffer *buffer, const void *data, size_t size);
 void buffer_add(struct buffer *buffer, struct span span);
+/* Big-endian, in `width` bytes. */
+void buffer_add_number(struct buffer *buffer, uint64_t number, size_t width);
 void buffer_format(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 /* Drops the first `size` bytes, and gives a large allocation back once it is empty. */
 void buffer_consume(struct buffer *buffer, size_t size);

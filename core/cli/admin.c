@@ -71,16 +71,8 @@ int admin_call(struct admin *admin, const char *method, struct writer *parameter
         return client_call(&admin->client, method, writer_finish(parameters), ANSWER_TIMEOUT_MS, result,
                            error);
     AUTO_FREE char *actor = string_format("uid %u", geteuid());
-    AUTO_DOCUMENT input = {0};
-    AUTO_WRITER output = {0};
     put_text(parameters, "actor", actor);
-    writer_decode(parameters, &input);
-    if (transaction_run(&admin->database,
-                        &(struct transaction_step){operation_find(method), &input.root, &output}, 1,
-                        error) < 0)
-        return -1;
-    writer_decode(&output, result);
-    return 0;
+    return transaction_run_one(&admin->database, method, parameters, result, error);
 }
 
 int admin_once(const struct invocation *invocation, enum admin_need need, const char *method,

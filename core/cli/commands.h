@@ -8,3 +8,6 @@ extern const struct command command_agent_add, command_agent_list, command_agent
 extern const struct command command_test, command_explain, command_replay, command_policy_inventory;
 extern const struct command command_policy_list, command_policy_show, command_policy_revert;
 extern const struct command command_log, command_show, command_audit_verify, command_doctor;
+extern const struct command command_secret_set, command_secret_list, command_secret_delete,
+    command_secret_rekey;
+extern const struct command command_lease_list;

@@ -1,4 +1,5 @@
 /* lunette log, show and audit verify */
+#include "base/memory.h"
 #include "cli/admin.h"
 #include "cli/commands.h"
 #include "cli/display.h"
@@ -19,8 +20,8 @@ static void print_fields(const value_t *record, const char *const *keys)
 
 static void print_record(const value_t *record)
 {
-    static const char *const keys[] = {"action", "agent", "capability", "target", "decision",
-                                       "status", "code",  "version",    NULL};
+    static const char *const keys[] = {"action",   "agent",  "capability", "credential", "secret", "target",
+                                       "decision", "status", "code",       "version",    NULL};
     printf("%5lld ", (long long)field_int(record, "seq", 0));
     display_time(field_int(record, "time", 0));
     printf(" %-8s", field_is(record, "method", "decide") ? "question" : field_text_or(record, "kind", ""));
@@ -134,6 +135,25 @@ static void print_network(const value_t *ledger)
     }
 }
 
+static void print_leases(const value_t *leases)
+{
+    static const char *const keys[] = {"provider", "scope",      "audience",
+                                       "hosts",    "lifetime",   "failure",
+                                       "detail",   "revocation", "revocation_failure"};
+    for (size_t i = 0; i < value_count(leases); i++) {
+        const value_t *lease = value_at(leases, i);
+        display_label("credential");
+        display_field(lease, "credential");
+        print_fields(lease, (const char *const[]){"status", NULL});
+        for (size_t key = 0; key < COUNT_OF(keys); key++) {
+            if (field(lease, keys[key]))
+                printf(", %s ", keys[key]);
+            display_field(lease, keys[key]);
+        }
+        putchar('\n');
+    }
+}
+
 static enum exit_status show(const struct invocation *invocation)
 {
     AUTO_WRITER parameters = {0};
@@ -153,6 +173,7 @@ static enum exit_status show(const struct invocation *invocation)
     print_decision(decision, request);
     print_job(field(request, "job"), decision);
     print_outcome(field(&found.root, "result"), outcome);
+    print_leases(field(&found.root, "leases"));
     print_network(field(&found.root, "network"));
     display_label("receipt");
     printf("record %lld, %s\n", (long long)field_int(last, "seq", 0), field_text_or(last, "hash", ""));

@@ -43,6 +43,17 @@ static int read_listening(const struct invocation *invocation, struct listener_s
     return read_group(option(invocation, "admin-group"), &listening->admin_group, error);
 }
 
+/* Returns NULL unless the service manager has passed a master key. */
+static char *systemd_credential(void)
+{
+    const char *folder = getenv("CREDENTIALS_DIRECTORY");
+    char *path = folder && *folder ? string_format("%s/" KEYRING_SYSTEMD_NAME, folder) : NULL;
+    if (path && access(path, F_OK) == 0)
+        return path;
+    free(path);
+    return NULL;
+}
+
 static enum exit_status serve(const struct invocation *invocation)
 {
     int64_t twice_the_processors = 2 * sysconf(_SC_NPROCESSORS_ONLN);
@@ -67,6 +78,8 @@ static enum exit_status serve(const struct invocation *invocation)
     if (!state)
         return command_failed(&error);
     options.listening.state = state;
+    AUTO_FREE char *credential = systemd_credential();
+    options.master_key = option(invocation, "master-key") ? option(invocation, "master-key") : credential;
     return monitor_run(&options) == 0 ? EXIT_DONE : EXIT_FAILED;
 }
 
@@ -81,6 +94,8 @@ const struct command command_serve = {
      {"listen", "ADDRESS", "also listen on unix:PATH or tls:HOST:PORT", .repeats = true},
      {"tls-cert", "FILE", "the certificate and its chain, in PEM (default: a self-signed one)"},
      {"tls-key", "FILE", "the certificate's key, in PEM"},
+     {"master-key", "FILE",
+      "the key that seals secrets (default: a systemd credential, or STATE/master.key)"},
      {"admin-group", "GROUP", "let this group administer the daemon"},
      {"max-jobs", "N", "how many jobs run at once (default: twice the processors, and at least 8)"},
      {"max-queued", "N", "how many more of one agent's jobs may wait (default: 64)"},

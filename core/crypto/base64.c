@@ -25,3 +25,13 @@ bool base64_decode(struct buffer *out, struct span text)
     out->size += decoded ? (size_t)(size + last_size) : 0;
     return decoded;
 }
+
+void base64_for_urls(struct buffer *out, struct span standard)
+{
+    for (size_t i = 0; i < standard.size && standard.data[i] != '='; i++)
+        buffer_append(out,
+                      standard.data[i] == '+'   ? "-"
+                      : standard.data[i] == '/' ? "_"
+                                                : &standard.data[i],
+                      1);
+}

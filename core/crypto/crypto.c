@@ -12,7 +12,7 @@
 static EVP_MD *sha256;
 static EVP_MAC_CTX *hmac_template;
 
-static void require(bool succeeded)
+void crypto_require(bool succeeded)
 {
     if (succeeded)
         return;
@@ -26,20 +26,20 @@ void crypto_start(void)
         return;
     sha256 = EVP_MD_fetch(NULL, "SHA256", NULL);
     EVP_MAC *hmac = EVP_MAC_fetch(NULL, "HMAC", NULL);
-    require(sha256 && hmac);
+    crypto_require(sha256 && hmac);
     hmac_template = EVP_MAC_CTX_new(hmac);
     EVP_MAC_free(hmac);
     char name[] = "SHA256";
     OSSL_PARAM options[] = {OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, name, 0), OSSL_PARAM_END};
     struct digest no_key = {0};
-    require(hmac_template && EVP_MAC_init(hmac_template, no_key.bytes, DIGEST_SIZE, options));
+    crypto_require(hmac_template && EVP_MAC_init(hmac_template, no_key.bytes, DIGEST_SIZE, options));
 }
 
 struct digest crypto_hash(struct span data)
 {
     struct digest digest;
     crypto_start();
-    require(EVP_Digest(data.data, data.size, digest.bytes, NULL, sha256, NULL));
+    crypto_require(EVP_Digest(data.data, data.size, digest.bytes, NULL, sha256, NULL));
     return digest;
 }
 
@@ -47,48 +47,58 @@ struct crypto_hasher *crypto_hash_begin(void)
 {
     crypto_start();
     EVP_MD_CTX *context = EVP_MD_CTX_new();
-    require(context && EVP_DigestInit_ex(context, sha256, NULL));
+    crypto_require(context && EVP_DigestInit_ex(context, sha256, NULL));
     return (struct crypto_hasher *)context;
 }
 
 void crypto_hash_add(struct crypto_hasher *hasher, struct span data)
 {
-    require(EVP_DigestUpdate((EVP_MD_CTX *)hasher, data.data, data.size));
+    crypto_require(EVP_DigestUpdate((EVP_MD_CTX *)hasher, data.data, data.size));
 }
 
 struct digest crypto_hash_end(struct crypto_hasher *hasher)
 {
     struct digest digest;
-    require(EVP_DigestFinal_ex((EVP_MD_CTX *)hasher, digest.bytes, NULL));
+    crypto_require(EVP_DigestFinal_ex((EVP_MD_CTX *)hasher, digest.bytes, NULL));
     EVP_MD_CTX_free((EVP_MD_CTX *)hasher);
     return digest;
 }
 
-struct crypto_mac *crypto_mac_begin(const struct digest *key)
+static struct crypto_mac *begin_mac(struct span key)
 {
     crypto_start();
     EVP_MAC_CTX *context = EVP_MAC_CTX_dup(hmac_template);
-    require(context && EVP_MAC_init(context, key->bytes, DIGEST_SIZE, NULL));
+    crypto_require(context && EVP_MAC_init(context, (const unsigned char *)key.data, key.size, NULL));
     return (struct crypto_mac *)context;
+}
+
+struct crypto_mac *crypto_mac_begin(const struct digest *key)
+{
+    return begin_mac(digest_span(key));
 }
 
 void crypto_mac_add(struct crypto_mac *mac, struct span data)
 {
-    require(EVP_MAC_update((EVP_MAC_CTX *)mac, (const unsigned char *)data.data, data.size));
+    crypto_require(EVP_MAC_update((EVP_MAC_CTX *)mac, (const unsigned char *)data.data, data.size));
 }
 
 struct digest crypto_mac_end(struct crypto_mac *mac)
 {
     struct digest digest;
     size_t size;
-    require(EVP_MAC_final((EVP_MAC_CTX *)mac, digest.bytes, &size, DIGEST_SIZE));
+    crypto_require(EVP_MAC_final((EVP_MAC_CTX *)mac, digest.bytes, &size, DIGEST_SIZE));
     EVP_MAC_CTX_free((EVP_MAC_CTX *)mac);
     return digest;
 }
 
 struct digest crypto_mac(const struct digest *key, struct span data)
 {
-    struct crypto_mac *mac = crypto_mac_begin(key);
+    return crypto_mac_with(digest_span(key), data);
+}
+
+struct digest crypto_mac_with(struct span key, struct span data)
+{
+    struct crypto_mac *mac = begin_mac(key);
     crypto_mac_add(mac, data);
     return crypto_mac_end(mac);
 }
@@ -96,7 +106,7 @@ struct digest crypto_mac(const struct digest *key, struct span data)
 struct digest crypto_random_key(void)
 {
     struct digest key;
-    require(getrandom(key.bytes, DIGEST_SIZE, 0) == DIGEST_SIZE);
+    crypto_require(getrandom(key.bytes, DIGEST_SIZE, 0) == DIGEST_SIZE);
     return key;
 }
 
@@ -104,7 +114,7 @@ void crypto_random_hex(char *out, size_t digits)
 {
     struct digest random = crypto_random_key();
     struct digest_text hex = digest_hex(&random);
-    require(digits < sizeof hex.text);
+    crypto_require(digits < sizeof hex.text);
     memcpy(out, hex.text, digits);
     out[digits] = '\0';
 }

@@ -20,8 +20,14 @@ struct crypto_mac;
 /* Loads the algorithms. A process calls this before it confines itself or starts a thread. */
 void crypto_start(void);
 
+/* Ends the process unless the library succeeded. */
+void crypto_require(bool succeeded);
+
 struct digest crypto_hash(struct span data);
 struct digest crypto_mac(const struct digest *key, struct span data);
+
+/* For a key of any size. */
+struct digest crypto_mac_with(struct span key, struct span data);
 
 /* For data that arrives in parts. The end frees the state. */
 struct crypto_hasher *crypto_hash_begin(void);

@@ -9,6 +9,7 @@
 
 struct egress {
     struct event_base *loop;
+    struct channel *monitor;
     struct channel *gateway;
     struct envelope_key key;
     struct resolver *resolver;

@@ -62,13 +62,14 @@ static void conclude(struct fetch *fetch, CURLcode code)
     long status = 0;
     curl_easy_getinfo(fetch->transfer, CURLINFO_RESPONSE_CODE, &status);
     result->head.status = (int)status;
+    /* Once the request is out, libcurl's own words could quote the server, and with it a credential. */
     if (code != CURLE_OK && !result->is_truncated)
         problem_format(&result->problem, false,
                        code == CURLE_PEER_FAILED_VERIFICATION ? "certificate_invalid"
                        : result->was_sent                     ? "bad_response"
                                                               : "tls_failed",
                        "The request to %s failed: %s.", fetch->order.site->host,
-                       *fetch->reason ? fetch->reason : curl_easy_strerror(code));
+                       *fetch->reason && !result->was_sent ? fetch->reason : curl_easy_strerror(code));
     finish(fetch);
 }
 

@@ -176,6 +176,11 @@ int inlet_open(struct job *job, struct writer *supplies, struct fd_list *link, s
     return 0;
 }
 
+void inlet_deliver(struct inlet *inlet, struct span values)
+{
+    channel_call(inlet->link, "deliveries", values, NULL, NULL, NULL);
+}
+
 void inlet_free(struct inlet *inlet)
 {
     if (!inlet)

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "egress/connection.h"
 #include "egress/inlet.h"
+#include "egress/mint.h"
 #include "egress/request.h"
 
 #define DRAIN_MS 2000
@@ -29,7 +30,7 @@ struct job *job_find(const struct egress *egress, const char *action)
 {
     struct job *job;
     LIST_FOREACH (job, &egress->jobs, link) {
-        if (action && field_is(&job->envelope.root, "action", action))
+        if (action && !job->closing && field_is(&job->envelope.root, "action", action))
             break;
     }
     return job;
@@ -88,6 +89,7 @@ static void finish(void *context)
 
     LIST_REMOVE(job, link);
     timer_free(job->closing);
+    leases_free(&job->leases);
     sites_free(&job->sites);
     ledger_free(&job->ledger);
     document_free(&job->envelope);
@@ -109,6 +111,7 @@ static void drain(void *context)
 
 void job_close(struct job *job, bool drains, int64_t ticket)
 {
+    mint_abort(job);
     request_cancel(job);
     job->close_ticket = ticket;
     /* A turn of the loop later, when the sockets of even the shortest job have arrived. */

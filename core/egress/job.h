@@ -1,6 +1,7 @@
 /* One admitted job's share of the network, from the gateway's `open` to its `close`. */
 #pragma once
 
+#include "egress/lease.h"
 #include "egress/ledger.h"
 #include "egress/site.h"
 
@@ -13,11 +14,16 @@ struct job {
     struct sites sites;
     struct ledger ledger;
     int64_t traffic_left;
+    struct leases leases;
+    /* NULL unless it is under way. */
+    struct minting *minting;
 
     /* A command has an inlet and connections; a request has a fetch while it is under way. */
     struct inlet *inlet;
     LIST_HEAD(, connection) connections;
     int64_t connection_count;
+    /* Of the bodies that wait to be judged or signed. */
+    size_t held_size;
     struct fetch *fetch;
     int64_t request_ticket;
 

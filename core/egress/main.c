@@ -5,6 +5,7 @@
 #include "confine/workers.h"
 #include "egress/fetch.h"
 #include "egress/inlet.h"
+#include "egress/mint.h"
 #include "egress/request.h"
 #include "rpc/worker.h"
 
@@ -45,11 +46,18 @@ static void open_job(void *owner, struct message *request)
 static struct job *open_job_of(struct egress *egress, const struct message *request)
 {
     struct job *job = job_find(egress, field_text(request->body, "action"));
-    if (job && !job->closing)
+    if (job)
         return job;
     if (request->id)
         channel_fail(egress->gateway, request->id, "egress was restarted");
     return NULL;
+}
+
+static void mint_leases(void *egress, struct message *request)
+{
+    struct job *job = open_job_of(egress, request);
+    if (job)
+        mint_start(job, request->id);
 }
 
 static void send_request(void *egress, struct message *request)
@@ -80,9 +88,13 @@ static void close_job(void *egress, struct message *request)
         job_close(job, field_true(request->body, "drains"), request->id);
 }
 
-static const struct channel_request gateway_requests[] = {{"open", open_job},     {"send", send_request},
-                                                          {"narrow", narrow_job}, {"cancel", cancel_request},
-                                                          {"close", close_job},   {0}};
+static const struct channel_request gateway_requests[] = {{"open", open_job},
+                                                          {"mint", mint_leases},
+                                                          {"send", send_request},
+                                                          {"narrow", narrow_job},
+                                                          {"cancel", cancel_request},
+                                                          {"close", close_job},
+                                                          {0}};
 
 static void configure_resolver(void *owner, struct message *request)
 {
@@ -90,7 +102,17 @@ static void configure_resolver(void *owner, struct message *request)
     resolver_configure(egress->resolver, request->body);
 }
 
-static const struct channel_request monitor_requests[] = {{"resolver", configure_resolver}, {0}};
+static void take_supply(void *owner, struct message *request)
+{
+    struct egress *egress = owner;
+    struct job *job = job_find(egress, field_text(request->body, "action"));
+    if (job)
+        mint_supply(job, request->body);
+    channel_reply(egress->monitor, request->id, span_of(""), NULL);
+}
+
+static const struct channel_request monitor_requests[] = {
+    {"resolver", configure_resolver}, {"supply", take_supply}, {0}};
 
 static void on_lost(void *owner, const char *reason)
 {
@@ -124,8 +146,8 @@ static int start(struct egress *egress, struct message *settings, struct error *
     resolver_configure(egress->resolver, field(settings->body, "resolver"));
     egress->gateway =
         channel_new(egress->loop, fd_list_take(&settings->fds, 0), gateway_requests, on_lost, egress);
-    struct channel *monitor = channel_new(egress->loop, WORKER_SOCKET, monitor_requests, on_lost, egress);
-    channel_reply(monitor, settings->id, span_of(""), NULL);
+    egress->monitor = channel_new(egress->loop, WORKER_SOCKET, monitor_requests, on_lost, egress);
+    channel_reply(egress->monitor, settings->id, span_of(""), NULL);
     return 0;
 }
 

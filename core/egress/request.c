@@ -4,6 +4,8 @@
 #include "base/memory.h"
 #include "base/reader.h"
 #include "egress/fetch.h"
+#include "egress/injection.h"
+#include "egress/scrubber.h"
 #include "rpc/json.h"
 
 #include <ctype.h>
@@ -53,12 +55,24 @@ static void put_headers(struct http_head *response, struct writer *answer)
     write_end(answer);
 }
 
+/* Where the body was cut, its end could be the start of a secret, and is left out. */
+static void scrub(const struct mask *mask, struct fetch_result *result)
+{
+    AUTO_BUFFER unmasked = result->body;
+    result->body = (struct buffer){0};
+    mask_feed(mask, &unmasked, span_of(""), !result->is_truncated, &result->body);
+    scrubber_clean_head(mask, &result->head);
+}
+
 static void on_fetched(void *context, struct fetch_result *result)
 {
     struct job *job = context;
     struct asked asked = asked_of(job);
     const struct problem *problem = result->problem.code ? &result->problem : NULL;
     struct ledger_entry *entry = ledger_note(&job->ledger, &asked, problem);
+    const struct mask *mask = leases_mask_for(&job->leases, asked.host);
+    if (mask)
+        scrub(mask, result);
     job->fetch = NULL;
     entry->status = result->head.status;
     job_spend(job, entry, result->sent, result->received);
@@ -101,6 +115,12 @@ static int prepare(struct job *job, struct fetch_order *order, struct problem *p
                             "The request is larger than this job's limit on traffic.");
     int64_t room = job->traffic_left - (int64_t)order->body.size,
             limit = field_int(job_limits(job), "output", 0);
+    const struct lease *lease;
+    struct span body = buffer_span(&order->body);
+    if (injection_find(job, destination, order->site, order->is_secure, &order->head, &lease, problem) < 0)
+        return -1;
+    if (lease)
+        injection_apply(&job->leases, lease, &order->head, &body);
     order->limit = (size_t)(limit < room ? limit : room);
     order->timeout_ms = (int64_t)(value_number(field(job_limits(job), "time"), 0) * SECOND_MS);
     return 0;

@@ -3,7 +3,9 @@
  *   listeners    [{address?, port, is_covered}]: where to listen inside, unless another covers it
  *   authorities  PEM certificates that the job trusts besides the system's
  *
- * The keeper sends egress one request, "sockets", with these descriptors, and keeps the link open. */
+ * The keeper sends egress one request, "sockets", with these descriptors, and keeps the link open.
+ * If the envelope has `deliveries`, egress sends their values on it, so they never pass through the launcher.
+ */
 #pragma once
 
 enum supplies_socket {

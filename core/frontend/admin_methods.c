@@ -51,17 +51,27 @@ static void change_token(struct request *request, const value_t *parameters)
     submit(request, parameters, on_token_changed, change);
 }
 
-static void on_reloaded(void *asker, struct message *reply)
+static void on_monitor_answer(void *asker, struct message *reply)
 {
     asker_relay(asker, reply->kind == MESSAGE_REPLY ? reply->body : NULL, reply->name);
 }
 
-static void reload(struct request *request, const value_t *parameters)
+static void ask_monitor(struct request *request, const char *name, const value_t *parameters)
 {
     AUTO_WRITER input = {0};
     write_with_actor(request, parameters, &input);
-    channel_call(request->connection->server->gateway->monitor, "reload", writer_finish(&input), NULL,
-                 on_reloaded, &request->asker);
+    channel_call(request->connection->server->gateway->monitor, name, writer_finish(&input), NULL,
+                 on_monitor_answer, &request->asker);
+}
+
+static void reload(struct request *request, const value_t *parameters)
+{
+    ask_monitor(request, "reload", parameters);
+}
+
+static void rekey(struct request *request, const value_t *parameters)
+{
+    ask_monitor(request, "rekey", parameters);
 }
 
 static void on_revision_found(void *context, const value_t *found, const char *failure)
@@ -93,6 +103,13 @@ const struct method admin_methods[] = {
     {"agent.list", .handle = ask_store},
     {"agent.rotate", .handle = change_token, .parameters = {TEXT("name")}},
     {"agent.revoke", .handle = change_token, .parameters = {TEXT("name")}},
+    {"sealing.key", .handle = ask_store},
+    {"secret.set", .handle = ask_store, .parameters = {TEXT("name"), TEXT("environment"),
+        {"sealed", PARAMETER_BYTES, true, 70000}}},
+    {"secret.delete", .handle = ask_store, .parameters = {TEXT("name"), TEXT("environment")}},
+    {"secret.list", .handle = ask_store, .reads_much = true, .parameters = {{"environment", PARAMETER_TEXT, false, 1024}}},
+    {"lease.list", .handle = ask_store, .reads_much = true},
+    {"rekey", .handle = rekey},
     {"log", .handle = ask_store, .reads_much = true, .parameters = {{"after", PARAMETER_COUNT}, {"last", PARAMETER_COUNT}}},
     {"show", .handle = ask_store, .reads_much = true, .parameters = {TEXT("id")}},
     {"reload", .handle = reload, .parameters = {{"expect", PARAMETER_TEXT, false, 64}}},

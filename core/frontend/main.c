@@ -7,6 +7,7 @@
 #include "gateway/adoption.h"
 #include "gateway/execution.h"
 #include "gateway/outbound.h"
+#include "gateway/revocation.h"
 #include "gateway/road.h"
 #include "rpc/loop.h"
 #include "rpc/worker.h"
@@ -47,6 +48,7 @@ static void use_launcher(void *gateway, struct message *request)
 static void use_egress(void *gateway, struct message *request)
 {
     outbound_use_egress(gateway, request);
+    revocation_watch(gateway);
 }
 
 static void on_stop_recorded(void *context, const value_t *output, const char *failure)
@@ -121,6 +123,7 @@ static int start(struct gateway *gateway, struct message *settings, struct error
     fair_init(&gateway->decisions, DECISION_SLOTS, DECISION_SLOTS_PER_AGENT);
     fair_init(&gateway->jobs, job_slots, job_slots);
     TAILQ_INIT(&gateway->actions);
+    digest_from(&gateway->broker_key.secret, field_bytes(settings->body, "broker_key"));
     if (server_init(&process.server, gateway, settings, error) < 0 || confine_gateway(folder, error) < 0 ||
         !(gateway->store = store_open(gateway->loop, folder, error)))
         return -1;

@@ -100,6 +100,10 @@ static int check_parameter(const struct parameter *parameter, const value_t *val
         if (value_text(value) && text.size <= parameter->longest && utf8_valid(text) && text.size > 0)
             return 0;
         return error_set(error, "%s must be text of 1 to %zu bytes", parameter->name, parameter->longest);
+    case PARAMETER_BYTES:
+        if (value_is_bytes(value) && text.size <= parameter->longest)
+            return 0;
+        return error_set(error, "%s must be at most %zu bytes", parameter->name, parameter->longest);
     case PARAMETER_ARGUMENTS:
         if (is_map_or_empty(value) && value_depth(value) <= MOST_ARGUMENT_DEPTH)
             return 0;

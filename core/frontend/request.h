@@ -16,6 +16,7 @@ struct request {
 
 enum parameter_type {
     PARAMETER_TEXT,
+    PARAMETER_BYTES,
     PARAMETER_ARGUMENTS,
     PARAMETER_SECONDS,
     PARAMETER_COUNT,

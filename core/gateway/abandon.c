@@ -1,6 +1,7 @@
 #include "gateway/abandon.h"
 
 #include "base/memory.h"
+#include "gateway/revocation.h"
 #include "rpc/loop.h"
 
 #define RETRY_MS 1000
@@ -35,6 +36,7 @@ static void try_again(void *context)
 
 void abandon_action(struct gateway *gateway, const char *id)
 {
+    revocation_watch(gateway);
     struct abandoned *action = memory_new(sizeof *action);
     *action =
         (struct abandoned){gateway->store, timer_new(gateway->loop, try_again, action), string_copy(id)};

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "gateway/leasing.h"
 #include "gateway/outbound.h"
 #include "rpc/loop.h"
 
@@ -46,6 +47,7 @@ void action_free(struct action *action)
     document_free(&action->supplies);
     document_free(&action->ledger);
     outbound_free(action->outbound);
+    leasing_free(action->leasing);
     fd_close(&action->link_socket);
     writer_free(&action->response);
     screen_tally_free(&action->tally);

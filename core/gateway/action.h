@@ -51,6 +51,8 @@ struct action {
     int64_t started_ms;
     /* NULL unless the job has dealings with egress. */
     struct outbound *outbound;
+    /* NULL unless it has credentials. */
+    struct leasing *leasing;
     struct document supplies;
     /* The keeper's end of its link to egress, or -1. */
     int link_socket;

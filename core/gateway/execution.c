@@ -167,7 +167,7 @@ static void seal_envelope(struct action *action, struct writer *sealed)
     if (action->outbound) {
         writer_decode(&action->envelope, &admitted);
         write_map(&supplied);
-        put_fields(&supplied, &admitted.root, "action", "job", "workspaces", NULL);
+        put_fields(&supplied, &admitted.root, "action", "job", "workspaces", "deliveries", NULL);
         put_value(&supplied, "supplies", &action->supplies.root);
     }
     envelope_seal(&action->gateway->envelope_key,

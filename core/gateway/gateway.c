@@ -19,3 +19,9 @@ void asker_relay(void *context, const value_t *output, const char *failure)
     write_value(&result, output);
     asker->answer(asker, writer_finish(&result));
 }
+
+void gateway_egress_is_stuck(void *context)
+{
+    struct gateway *gateway = context;
+    channel_call(gateway->monitor, "egress_stuck", span_of(""), NULL, NULL, NULL);
+}

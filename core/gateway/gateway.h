@@ -61,6 +61,12 @@ struct gateway {
     /* The monitor offers the first before any policy, so every call finds one, dead or alive. */
     struct channel *egress;
     struct envelope_key egress_key;
+    /* For the envelopes against which the monitor leases secrets. */
+    struct envelope_key broker_key;
+    struct revocation_watch *revocations;
 
     TAILQ_HEAD(, action) actions;
 };
+
+/* Has the monitor replace egress. It fits a timer whose context is the gateway. */
+void gateway_egress_is_stuck(void *gateway);

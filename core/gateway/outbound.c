@@ -11,6 +11,9 @@
 /* How long after a request should have been answered a silent egress is taken to be stuck. */
 #define GRACE_MS (60 * SECOND_MS)
 
+/* As long as the requests for one lease may take. */
+#define MINTING_MS (40 * SECOND_MS)
+
 struct outbound {
     outbound_done_fn *done;
     /* Where the answer goes. */
@@ -58,12 +61,6 @@ static void on_answer(void *context, struct message *reply)
     if (outbound->answer == &action->supplies)
         action->link_socket = fd_list_take(&reply->fds, 0);
     outbound->done(action, reply->kind == MESSAGE_REPLY ? NULL : reply->name);
-}
-
-static void on_overdue(void *context)
-{
-    struct action *action = context;
-    channel_call(action->gateway->monitor, "egress_stuck", span_of(""), NULL, NULL, NULL);
 }
 
 static void begin_request(const struct action *action, struct writer *request)
@@ -160,10 +157,19 @@ void outbound_review_all(struct gateway *gateway)
 void outbound_open(struct action *action, outbound_done_fn *done)
 {
     action->outbound = memory_new(sizeof *action->outbound);
-    *action->outbound =
-        (struct outbound){done, .deadline = timer_new(action->gateway->loop, on_overdue, action),
-                          .reviewed = string_copy(action->revision)};
+    *action->outbound = (struct outbound){
+        done, .deadline = timer_new(action->gateway->loop, gateway_egress_is_stuck, action->gateway),
+        .reviewed = string_copy(action->revision)};
     review(action);
+}
+
+void outbound_mint(struct action *action, struct document *minted, outbound_done_fn *done)
+{
+    AUTO_WRITER request = {0};
+    begin_request(action, &request);
+    action->outbound->done = done;
+    ask(action, "mint", &request, MINTING_MS * (int64_t)value_count(field(action->decision, "leases")),
+        minted);
 }
 
 void outbound_send(struct action *action, outbound_done_fn *done)

@@ -11,6 +11,7 @@ void outbound_use_egress(struct gateway *gateway, struct message *offer);
 
 /* Fills action->supplies and action->link_socket. */
 void outbound_open(struct action *action, outbound_done_fn *done);
+void outbound_mint(struct action *action, struct document *minted, outbound_done_fn *done);
 /* For a `request` job. Fills action->report. */
 void outbound_send(struct action *action, outbound_done_fn *done);
 void outbound_cancel(struct action *action);

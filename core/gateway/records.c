@@ -40,7 +40,7 @@ void records_envelope(struct action *action, const value_t *authorities)
     put_text(body, "revision", action->revision);
     put_fields(body, &action->request.root, "capability", "intent", NULL);
     put_fields(body, action->decision, "effect", "target", "labels", "rules", "job", "workspaces", "hosts",
-               NULL);
+               "leases", "deliveries", NULL);
     if (field(action->decision, "hosts"))
         put_authorities(field(action->decision, "hosts"), authorities, body);
     writer_finish(body);

@@ -9,6 +9,7 @@
 #include "gateway/execution.h"
 #include "gateway/export.h"
 #include "gateway/inquiries.h"
+#include "gateway/leasing.h"
 #include "gateway/outbound.h"
 #include "gateway/records.h"
 #include "gateway/revision.h"
@@ -25,6 +26,7 @@ static void join(struct action *retry, const char *id);
 static void await_turn(struct action *action);
 static void execute(void *context);
 static outbound_done_fn on_network_open;
+static void run(struct action *action);
 static outbound_done_fn on_response;
 static void on_executed(struct action *action, struct fd_list *artifacts);
 static outbound_done_fn on_network_closed;
@@ -70,9 +72,6 @@ static void check_capacity(struct action *action)
         action_end_as(action, "denied", "isolation_unavailable",
                       "The job needs %s isolation, which this daemon cannot give.",
                       field_bytes(job, "isolation").data);
-    else if (value_count(field(job, "credentials")) > 0)
-        action_end_as(action, "denied", "credential_unavailable",
-                      "The job needs a credential, which this daemon cannot give.");
     else if (!fair_has_room(&gateway->jobs, action->caller.agent, gateway->most_queued_per_agent,
                             MOST_QUEUED_JOBS))
         action_end_as(action, "denied", "overloaded",
@@ -197,7 +196,7 @@ static void execute(void *context)
     action->patience = NULL;
     action->stage = STAGE_RUNNING;
     action->started_ms = clock_steady_ms();
-    if (value_count(field(action_job(action), "egress")) > 0)
+    if (value_count(field(action_job(action), "egress")) > 0 || field(action->decision, "leases"))
         outbound_open(action, on_network_open);
     else
         execution_start(action, on_executed);
@@ -205,11 +204,19 @@ static void execute(void *context)
 
 static void on_network_open(struct action *action, const char *failure)
 {
-    if (action->cancellation)
-        endings_from_withdrawal(action);
-    else if (failure)
+    if (failure)
         action_end_as(action, "denied", "egress_unavailable",
                       "The job's network could not be set up (%s); call again.", failure);
+    if (!failure && !action->cancellation && field(action->decision, "leases"))
+        leasing_begin(action, run);
+    else
+        run(action);
+}
+
+static void run(struct action *action)
+{
+    if (action->cancellation)
+        endings_from_withdrawal(action);
     if (action->ending.status)
         on_executed(action, &(struct fd_list){0});
     else if (action_is_request(action))
@@ -248,7 +255,10 @@ static void on_executed(struct action *action, struct fd_list *artifacts)
 static void on_network_closed(struct action *action, const char *failure)
 {
     (void)failure;
-    export(action);
+    if (action->leasing)
+        leasing_end(action, export);
+    else
+        export(action);
 }
 
 static void end_unrecorded(struct action *action, const char *failure)

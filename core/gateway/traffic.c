@@ -75,7 +75,7 @@ void traffic_put_refusals(struct action *action, struct writer *result)
     const value_t *ledger = &action->ledger.root;
     AUTO_TALLY tally;
     size_t listed = 0;
-    screen_tally_begin(&tally, action->tally.screen);
+    screen_tally_begin_like(&tally, &action->tally);
     if (!value_is_array(ledger))
         return;
     put_array(result, "refused");
@@ -125,7 +125,7 @@ void traffic_put_summary(struct action *action, struct writer *data)
     const value_t *ledger = &action->ledger.root;
     int64_t sent = 0, received = 0, denied = 0, listed = 0;
     AUTO_TALLY tally;
-    screen_tally_begin(&tally, action->tally.screen);
+    screen_tally_begin_like(&tally, &action->tally);
     if (!value_is_array(ledger))
         return;
     put_map(data, "network");

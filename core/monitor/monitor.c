@@ -99,10 +99,26 @@ static void on_egress_stuck(void *owner, struct message *request)
         kill(monitor->egress.pid, SIGKILL);
 }
 
-static const struct channel_request gateway_requests[] = {
-    {"started", on_started},           {"reload", on_reload},
-    {"policy_stuck", on_policy_stuck}, {"launcher_stuck", on_launcher_stuck},
-    {"egress_stuck", on_egress_stuck}, {0}};
+static void on_lease(void *owner, struct message *request)
+{
+    struct monitor *monitor = owner;
+    broker_lease(&monitor->broker, request);
+}
+
+static void on_rekey(void *owner, struct message *request)
+{
+    struct monitor *monitor = owner;
+    broker_rekey(&monitor->broker, request);
+}
+
+static const struct channel_request gateway_requests[] = {{"started", on_started},
+                                                          {"reload", on_reload},
+                                                          {"lease", on_lease},
+                                                          {"rekey", on_rekey},
+                                                          {"policy_stuck", on_policy_stuck},
+                                                          {"launcher_stuck", on_launcher_stuck},
+                                                          {"egress_stuck", on_egress_stuck},
+                                                          {0}};
 
 static int start_gateway(struct monitor *monitor, struct error *error)
 {
@@ -115,6 +131,8 @@ static int start_gateway(struct monitor *monitor, struct error *error)
     AUTO_WRITER settings = {0};
     AUTO_FD_LIST fds = {0};
     write_map(&settings);
+    monitor->broker.key = (struct envelope_key){crypto_random_key()};
+    put_binary(&settings, "broker_key", digest_span(&monitor->broker.key.secret));
     put_text(&settings, "store", store);
     put_int(&settings, "max_jobs", monitor->options.max_jobs);
     put_int(&settings, "max_queued", monitor->options.max_queued);
@@ -271,6 +289,7 @@ static void prepare_process(struct monitor *monitor)
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+    prctl(PR_SET_DUMPABLE, 0);
     /* The sandboxes of a launcher that was killed become this process's children, and can be waited for. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     monitor->loop = loop_new();
@@ -291,6 +310,8 @@ static int start(struct monitor *monitor, struct error *error)
     struct listener_settings *listening = &monitor->options.listening;
     monitor->paths.policy_folder = absolute(monitor->options.policy_folder);
     monitor->paths.tls_key = absolute(listening->tls_key);
+    monitor->paths.master_key = absolute(monitor->options.master_key);
+    monitor->broker = (struct broker){.egress = &monitor->egress, .gateway = &monitor->gateway};
     if (egress_worker_init(&monitor->egress, monitor->loop, &monitor->options.network, error) < 0 ||
         loads_open(monitor, on_policy_in_force, error) < 0 || state_prepare(listening->state, error) < 0 ||
         (monitor->paths.lock = state_lock(listening->state, error)) < 0)
@@ -299,7 +320,8 @@ static int start(struct monitor *monitor, struct error *error)
     if (!monitor->paths.state)
         return error_errno(error, "resolve %s", listening->state);
     listening->state = monitor->paths.state;
-    if (egress_worker_start(&monitor->egress, error) < 0 || start_launcher(monitor, error) < 0 ||
+    if (broker_open(&monitor->broker, monitor->paths.state, monitor->paths.master_key, error) < 0 ||
+        egress_worker_start(&monitor->egress, error) < 0 || start_launcher(monitor, error) < 0 ||
         listeners_open(&monitor->listeners, listening, error) < 0)
         return -1;
     return start_gateway(monitor, error);

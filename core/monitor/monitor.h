@@ -1,6 +1,7 @@
 /* The monitor, `lunette serve`: starts the workers, replaces those that die, and reads the policy folder. */
 #pragma once
 
+#include "monitor/broker.h"
 #include "monitor/egress_worker.h"
 #include "monitor/launch.h"
 #include "monitor/listeners.h"
@@ -8,6 +9,7 @@
 
 struct monitor_options {
     const char *policy_folder;
+    const char *master_key;
     struct listener_settings listening;
     struct network_options network;
     int64_t max_jobs;
@@ -23,6 +25,7 @@ struct monitor {
     struct listeners listeners;
     struct launch launch;
     struct egress_worker egress;
+    struct broker broker;
     pid_t gateway_pid;
     struct channel *gateway;
     bool gateway_has_started;

@@ -33,7 +33,7 @@ static void write_plan(const value_t *source, struct screen_tally *tally, struct
     put_array(plan, "hosts");
     for (size_t i = 0; i < value_count(hosts); i++) {
         write_map(plan);
-        put_fields(plan, value_at(hosts, i), "name", "address", "private", "written_ca", NULL);
+        put_fields(plan, value_at(hosts, i), "name", "address", "private", "cleartext", "written_ca", NULL);
         write_end(plan);
     }
     write_end(plan);

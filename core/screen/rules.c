@@ -137,6 +137,12 @@ void screen_tally_begin(struct screen_tally *tally, struct screen *screen)
     *tally = (struct screen_tally){screen_hold(screen), memory_new(screen->count * sizeof *tally->counts)};
 }
 
+void screen_tally_begin_like(struct screen_tally *tally, const struct screen_tally *other)
+{
+    screen_tally_begin(tally, other->screen);
+    tally->mask = other->mask;
+}
+
 void screen_tally_write(const struct screen_tally *tally, struct writer *writer)
 {
     write_map(writer);
@@ -144,6 +150,8 @@ void screen_tally_write(const struct screen_tally *tally, struct writer *writer)
         if (tally->counts[i] > 0)
             put_int(writer, tally->screen->rules[i].name, tally->counts[i]);
     }
+    if (tally->masked > 0)
+        put_int(writer, "(credentials)", tally->masked);
     write_end(writer);
 }
 

@@ -4,6 +4,7 @@
  * Every pattern has a longest match, which bounds how much is held back. */
 #pragma once
 
+#include "mask/mask.h"
 #include "rpc/writer.h"
 
 struct screen;
@@ -24,9 +25,14 @@ struct screen_tally {
     /* The processor time spent on exact matching. Beyond a budget, if one is set, screening fails. */
     int64_t spent_us;
     int64_t budget_us;
+    /* The secrets that a job was given, or NULL; and how often they were found. They are masked first. */
+    const struct mask *mask;
+    int64_t masked;
 };
 
 void screen_tally_begin(struct screen_tally *tally, struct screen *screen);
+/* Screens as `other` does, and counts apart. */
+void screen_tally_begin_like(struct screen_tally *tally, const struct screen_tally *other);
 /* Writes a map from rule name to count, of the rules that matched. */
 void screen_tally_write(const struct screen_tally *tally, struct writer *writer);
 void screen_tally_free(struct screen_tally *tally);

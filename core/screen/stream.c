@@ -27,6 +27,7 @@ struct screen_stream {
     /* Everything before here has been released or masked. */
     size_t released;
     struct buffer matches;
+    struct buffer held_by_mask;
     struct progress rules[];
 };
 
@@ -44,6 +45,7 @@ void screen_stream_free(struct screen_stream *stream)
         return;
     buffer_free(&stream->window);
     buffer_free(&stream->matches);
+    buffer_free(&stream->held_by_mask);
     free(stream);
 }
 
@@ -161,6 +163,12 @@ static void release(struct screen_stream *stream, size_t settled, struct buffer 
 int screen_stream_feed(struct screen_stream *stream, struct span input, enum screen_urgency urgency,
                        struct buffer *out, struct error *error)
 {
+    AUTO_BUFFER masked = {0};
+    if (stream->tally->mask) {
+        stream->tally->masked += (int64_t)mask_feed(stream->tally->mask, &stream->held_by_mask, input,
+                                                    urgency == SCREEN_LAST, &masked);
+        input = buffer_span(&masked);
+    }
     if (stream->tally->screen->count == 0) {
         buffer_add(out, input);
         return 0;

@@ -4,24 +4,11 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "store/evidence.h"
+#include "store/names.h"
 
-#include <ctype.h>
+#include <string.h>
 
 #define MAX_AGENTS 20000
-#define MAX_NAME_SIZE 64
-
-static const char *checked_name(struct database *database, const value_t *input, const char *key)
-{
-    const char *name = field_text_or(input, key, "");
-    bool valid = isalnum((unsigned char)name[0]) && strlen(name) <= MAX_NAME_SIZE;
-    for (const char *at = name; *at; at++)
-        valid &= isalnum((unsigned char)*at) || strchr("._-@", *at);
-    if (!valid)
-        database_fail(database,
-                      "the %s must start with a letter or digit, and be at most %d of those and . _ - @", key,
-                      MAX_NAME_SIZE);
-    return name;
-}
 
 static struct digest issue_token(struct writer *output)
 {
@@ -42,10 +29,10 @@ static void record(struct database *database, const char *kind, const value_t *i
 
 void operation_agent_add(struct database *database, const value_t *input, struct writer *output)
 {
-    const char *name = checked_name(database, input, "name");
-    const char *team = checked_name(database, input, "team");
-    const char *environment = checked_name(database, input, "environment");
-    const char *owner = field(input, "owner") ? checked_name(database, input, "owner") : NULL;
+    const char *name = names_check(database, input, "name", NAMES_MAX_SIZE);
+    const char *team = names_check(database, input, "team", NAMES_MAX_SIZE);
+    const char *environment = names_check(database, input, "environment", NAMES_MAX_SIZE);
+    const char *owner = field(input, "owner") ? names_check(database, input, "owner", NAMES_MAX_SIZE) : NULL;
     database_run(database, "DELETE FROM agents WHERE name = ? AND token_hash IS NULL", "t", name);
     AUTO_QUERY census = query_begin(database, "SELECT count(*), sum(name = ?) FROM agents", "t", name);
     if (!query_next(&census))
@@ -66,7 +53,7 @@ void operation_agent_add(struct database *database, const value_t *input, struct
 
 static void replace_token(struct database *database, const value_t *input, struct span hash, const char *kind)
 {
-    const char *name = checked_name(database, input, "name");
+    const char *name = names_check(database, input, "name", NAMES_MAX_SIZE);
     if (!database_run(
             database,
             "UPDATE agents SET token_hash = nullif(?, x'') WHERE name = ? AND token_hash IS NOT NULL", "bt",

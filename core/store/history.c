@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "store/evidence.h"
+#include "store/leases.h"
 
 #define LOG_PAGE_RECORDS ((int64_t)500)
 #define LOG_PAGE_SIZE (4 * MIB)
@@ -103,4 +104,5 @@ void operation_show(struct database *database, const value_t *input, struct writ
     put_stored_payload(database, action.number, "request", output);
     put_stored_payload(database, action.number, "result", output);
     put_stored_payload(database, action.number, "network", output);
+    leases_put_of_action(database, action.number, output);
 }

@@ -28,6 +28,15 @@ static const char *const steps[] = {
     "CREATE INDEX expiring_charges ON charges (expires);"
     "CREATE TABLE holds (counter BLOB NOT NULL, action INTEGER NOT NULL, PRIMARY KEY (counter, action))"
     "  WITHOUT ROWID;",
+    /* 3 */
+    "CREATE TABLE sealing (public_key BLOB PRIMARY KEY) WITHOUT ROWID;"
+    "CREATE TABLE secrets (environment TEXT NOT NULL, name TEXT NOT NULL, sealed BLOB NOT NULL,"
+    "  changed INTEGER NOT NULL, PRIMARY KEY (environment, name));"
+    /* `seq` is that of the lease's record. `revocation` and `sealed` are kept only while it is open. */
+    "CREATE TABLE leases (seq INTEGER PRIMARY KEY, action INTEGER NOT NULL, position INTEGER NOT NULL,"
+    "  credential TEXT NOT NULL, state TEXT NOT NULL, revocation BLOB, sealed BLOB, expires INTEGER,"
+    "  next_try INTEGER NOT NULL, attempts INTEGER NOT NULL, failure TEXT, UNIQUE (action, position));"
+    "CREATE INDEX open_leases ON leases (next_try) WHERE state = 'open';",
 };
 
 static int64_t stored_version(struct database *database)

@@ -24,6 +24,18 @@ static const struct operation operations[] = {
     {"agent.revoke", operation_agent_revoke, true},
     {"agent.list", operation_agent_list, false},
     {"authenticate", operation_authenticate, false},
+    {"sealing.key", operation_sealing_key, false},
+    {"sealing.use", operation_sealing_use, true},
+    {"sealing.stale", operation_sealing_stale, false},
+    {"sealing.replace", operation_sealing_replace, true},
+    {"secret.set", operation_secret_set, true},
+    {"secret.delete", operation_secret_delete, true},
+    {"secret.list", operation_secret_list, false},
+    {"secrets.sealed", operation_secrets_sealed, false},
+    {"leases.put", operation_leases_put, true},
+    {"leases.due", operation_leases_due, false},
+    {"lease.settle", operation_lease_settle, true},
+    {"lease.list", operation_lease_list, false},
 };
 
 const struct operation *operation_find(const char *name)
@@ -54,4 +66,18 @@ int transaction_run(struct database *database, const struct transaction_step *st
     *error = database->error;
     sqlite3_exec(database->connection, "ROLLBACK", NULL, NULL, NULL);
     return -1;
+}
+
+int transaction_run_one(struct database *database, const char *name, struct writer *input,
+                        struct document *result, struct error *error)
+{
+    AUTO_DOCUMENT decoded = {0};
+    AUTO_WRITER output = {0};
+    writer_decode(input, &decoded);
+    if (transaction_run(database, &(struct transaction_step){operation_find(name), &decoded.root, &output}, 1,
+                        error) < 0)
+        return -1;
+    if (result)
+        writer_decode(&output, result);
+    return 0;
 }

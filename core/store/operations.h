@@ -28,6 +28,10 @@ const struct operation *operation_find(const char *name);
 int transaction_run(struct database *database, const struct transaction_step *steps, size_t count,
                     struct error *error);
 
+/* Runs one operation on what the writer holds. `result` may be NULL. */
+int transaction_run_one(struct database *database, const char *name, struct writer *input,
+                        struct document *result, struct error *error);
+
 /* {data}: starts a new epoch, ends as unknown whatever was running, and records the start. -> {recovered} */
 operation_fn operation_begin;
 /* {kind, data}: appends one record. */
@@ -50,7 +54,7 @@ operation_fn operation_artifact;
 
 /* {after?, last?} -> {records}: a page of the chain, from after a record or from the last so many */
 operation_fn operation_log;
-/* {id} -> {decision, outcome?, request, result?, network?} */
+/* {id} -> {decision, outcome?, request, result?, network?, leases} */
 operation_fn operation_show;
 
 /* {data, bundle}: stores a revision, and records that it is in force. */
@@ -76,3 +80,28 @@ operation_fn operation_agent_revoke;
 operation_fn operation_agent_list;
 /* {token} -> {agent, team, environment, session}, or nothing */
 operation_fn operation_authenticate;
+
+/* -> {public_key}, or nothing before the first */
+operation_fn operation_sealing_key;
+/* {public_key, actor}: from now on only secrets that are sealed to this key are taken */
+operation_fn operation_sealing_use;
+/* {prefix, after} -> {stale = [{place, label, sealed, is_secret}]}: a page of what is sealed to other keys */
+operation_fn operation_sealing_stale;
+/* {replacements = [{place, sealed, fresh}]}: leaves alone what has changed meanwhile */
+operation_fn operation_sealing_replace;
+/* {name, environment, sealed, actor} -> {replaced} */
+operation_fn operation_secret_set;
+/* {name, environment, actor} */
+operation_fn operation_secret_delete;
+/* {environment?} -> {secrets} */
+operation_fn operation_secret_list;
+/* {environment, names, needs_room} -> {sealed = [{name, sealed}], is_full} */
+operation_fn operation_secrets_sealed;
+/* {id, leases = [{data, order?, sealed?}]}: records what was minted for an action */
+operation_fn operation_leases_put;
+/* -> {open, due = [{order, sealed}]}: how many are open, and a few whose action has ended */
+operation_fn operation_leases_due;
+/* {id, position, failure?}: records an attempt to revoke */
+operation_fn operation_lease_settle;
+/* -> {leases}: those that are open */
+operation_fn operation_lease_list;

@@ -2,6 +2,7 @@
 local declarations = require "lunette.declarations"
 local host = require "lunette.host"
 local job = require "lunette.job"
+local leases = require "lunette.leases"
 local problems = require "lunette.problems"
 local quotas = require "lunette.quotas"
 local readonly = require "lunette.readonly"
@@ -40,6 +41,9 @@ local validate = require "lunette.validate"
 ---@field rules lunette.Rule[] those that still match
 ---@field workspaces table<string, table>
 ---@field hosts? table[] the declarations that say how to reach the job's destinations
+---@field used_resources lunette.Resource[]
+---@field leases? lunette.Lease[]
+---@field deliveries? table[]
 ---@field over_quota? true
 ---@field charges lunette.Charge[]
 ---@field targeted? true set once the target is known
@@ -153,6 +157,15 @@ local function plan(hearing)
   hearing.call.job = succeeded and result or problems.raise(hearing.capability, result)
 end
 
+---@param resource lunette.Resource
+---@param call lunette.Call
+---@return lunette.Objection?
+local function check_environment(resource, call)
+  if not resource.environment or resource.environment == call.environment then return nil end
+  return { code = "environment_mismatch", message = ("The %s %s belongs to another environment than %s."):format(
+    resource.kind, resource.name, call.environment) }
+end
+
 ---@param hearing lunette.Hearing
 ---@return lunette.Objection?
 local function check_resources(hearing)
@@ -161,19 +174,18 @@ local function check_resources(hearing)
   if not used and name == call.target then return target_denial(call) end
   for _, resource in ipairs(used or shape.fail("%s: the job: there is no %s %s%s",
     problems.describe_place(hearing.capability), kind, shape.show(name), spelling.hint(name, policy[kind]))) do
-    if resource.environment and resource.environment ~= call.environment then
-      return { code = "environment_mismatch", message = ("The %s %s belongs to another environment than %s."):format(
-        resource.kind, resource.name, call.environment) }
-    end
+    local objection = check_environment(resource, call)
+    if objection then return objection end
     for _, label in ipairs(resource.labels or {}) do call.labels[label] = true end
   end
-  hearing.hosts = resources.routes(used)
+  hearing.used_resources = used or {}
   for _, label in ipairs(hearing.capability.labels or {}) do call.labels[label] = true end
   for _, workspace_name in ipairs(job.workspace_names(call.job)) do
     local workspace = policy.workspace[workspace_name]
     hearing.workspaces[workspace_name] = { path = workspace.path, written = workspace.written, hide = workspace.hide,
       protected = workspace.protected }
   end
+  return leases.check(call.job)
 end
 
 ---@param rule lunette.Rule
@@ -208,6 +220,20 @@ local function judge(hearing)
   end
 end
 
+---Only for a call that the rules allow, and after them, so that no provider can sway a rule.
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function plan_leases(hearing)
+  local used = hearing.used_resources
+  hearing.leases, hearing.deliveries = leases.plan(hearing.call)
+  for _, issuer in ipairs(leases.issuers(hearing.leases or {})) do resources.add_hosts(issuer, used) end
+  for _, resource in ipairs(used) do
+    local objection = check_environment(resource, hearing.call)
+    if objection then return objection end
+  end
+  hearing.hosts = resources.routes(used)
+end
+
 ---@param rule lunette.Rule
 ---@param call lunette.Call
 ---@return string
@@ -237,8 +263,8 @@ local function check_approval(hearing)
     message = ask.message or ("The rule %s needs a person to approve this call."):format(ask.name) }
 end
 
-local STAGES = { find_capability, check_arguments, check_target, plan, check_resources, judge, check_quotas,
-  check_approval }
+local STAGES = { find_capability, check_arguments, check_target, plan, check_resources, judge, plan_leases,
+  check_quotas, check_approval }
 
 ---@param hearing lunette.Hearing
 ---@return lunette.Objection?
@@ -273,7 +299,8 @@ end
 ---@return table verdict
 return function(call)
   call.labels = host.map(call.labels or {})
-  local hearing = { call = call, used = call.used or {}, rules = {}, workspaces = host.map({}), charges = {} }
+  local hearing = { call = call, used = call.used or {}, rules = {}, workspaces = host.map({}), charges = {},
+    used_resources = {} }
   hearing.counted, call.used, call.terms = call.terms, nil, nil
   local objection, matched = hear(hearing), {}
   for index, rule in ipairs(hearing.judged and hearing.rules or {}) do
@@ -284,7 +311,7 @@ return function(call)
     code = objection and objection.code, message = objection and objection.message,
     effect = call.effect, target = call.target, labels = call.labels, rules = matched, job = call.job,
     workspaces = hearing.judged and hearing.workspaces, quotas = hearing.charges[1] and hearing.charges,
-    hosts = hearing.judged and hearing.hosts, over_quota = hearing.over_quota,
+    hosts = hearing.hosts, leases = hearing.leases, deliveries = hearing.deliveries, over_quota = hearing.over_quota,
     terms = hearing.judged and terms_of(hearing.rules), targeted = hearing.targeted, judged = hearing.judged,
   }
 end

@@ -1,4 +1,5 @@
 -- Collects the statements, `kind "name" { ... }`, into the policy that they add up to.
+local credentials = require "lunette.credentials"
 local host = require "lunette.host"
 local limits = require "lunette.limits"
 local ordered = require "lunette.ordered"
@@ -11,7 +12,8 @@ local STATEMENTS = require "lunette.statements"
 ---@class lunette.Policy
 ---@field workspace table<string, lunette.Workspace>
 ---@field host table<string, lunette.Host>
----@field credential table<string, lunette.Resource>
+---@field credential table<string, lunette.Credential>
+---@field provider table<string, lunette.Provider>
 ---@field capability table<string, lunette.Capability>
 ---@field allow table<string, lunette.Rule>
 ---@field deny table<string, lunette.Rule>
@@ -22,8 +24,8 @@ local STATEMENTS = require "lunette.statements"
 local declarations = {}
 
 ---@type lunette.Policy
-local policy = { workspace = {}, host = {}, credential = {}, capability = {}, allow = {}, deny = {}, ask = {},
-  quota = {}, redact = {} }
+local policy = { workspace = {}, host = {}, credential = {}, provider = {}, capability = {}, allow = {}, deny = {},
+  ask = {}, quota = {}, redact = {} }
 declarations.policy = policy
 
 ---@type table<string, integer>
@@ -106,7 +108,10 @@ end
 ---@param body table
 local function declare(head, body)
   local kind, statement = head.kind, STATEMENTS[head.kind]
-  local declared = shape.read_declared(declarations.subject(head), head, body, statement)
+  local own, others = {}, statement.takes_others and {}
+  for key, value in pairs(body) do (others and not statement.fields[key] and others or own)[key] = value end
+  local declared, is_clean = shape.read_declared(declarations.subject(head), head, own, statement)
+  declared.others = is_clean and others or nil
   declared.kind, declared.name, declared.file, declared.line = kind, head.name, head.file, head.line
   local problem = statement.check and statement.check(body)
   if problem then complain(head, nil, problem) end
@@ -176,9 +181,26 @@ local function complete_capability(capability, rules)
   end
 end
 
+---A provider that no file has declared is looked for among the plugins.
+---@param credential lunette.Credential
+---@param load_plugin fun(name: string, place: lunette.Place): table<string, any>
+local function complete_credential(credential, load_plugin)
+  local name = credential.provider or "static"
+  local known = not policy.provider[name] and load_plugin(name, source.place_of_key(credential, "provider"))
+  credential.provider = name
+  if not policy.provider[name] then
+    return complain(credential, "provider", ('there is no provider "%s"%s'):format(name, spelling.hint(name, known)))
+  end
+  if not credential.others or not policy.provider[name].mint then return end
+  local problem, key = credentials.complete(credential, policy.provider[name])
+  if problem then complain(credential, key, problem) end
+end
+
 ---Checks what can be known only when every file has run to its end.
 ---@param bundle lunette.Bundle
-function declarations.finish(bundle)
+---@param load_plugin fun(name: string, place: lunette.Place): table<string, any>
+function declarations.finish(bundle, load_plugin)
+  for _, credential in ordered.pairs(policy.credential) do complete_credential(credential, load_plugin) end
   for head in pairs(unfinished) do complain(head, nil, "has no body; add { ... }") end
   local function absolute(path) return path and (path:find("^/") and path or bundle.folder .. "/" .. path) end
   for _, declared in pairs(policy.host) do declared.written_ca, declared.ca = declared.ca, absolute(declared.ca) end

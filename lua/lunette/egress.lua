@@ -1,9 +1,13 @@
 -- A job's destinations and credentials, in the normal form that rules judge.
 local host = require "lunette.host"
+local json = require "lunette.json"
 local shape = require "lunette.shape"
+local units = require "lunette.units"
 
 ---@class lunette.CredentialUse
 ---@field name string
+---@field scope? any
+---@field ttl? number
 
 ---@class lunette.Destination
 ---@field host string
@@ -40,7 +44,11 @@ function egress.host_name(value)
   return name
 end
 
-local credential_record = shape.record { fields = { name = shape.name }, required = { "name" } }
+local credential_record = shape.record {
+  fields = { name = shape.name, scope = function(value) return json.clean(value, 1) end,
+    ttl = units.between(units.seconds, "1s", "24h") },
+  required = { "name" },
+}
 
 ---@param value any
 ---@return lunette.CredentialUse
@@ -137,11 +145,18 @@ function egress.refuse_mixed_schemes(destinations)
 end
 
 ---@param planned lunette.Job
+---@return lunette.CredentialUse[]
+function egress.credential_uses(planned)
+  local uses = table.move(planned.credentials, 1, #planned.credentials, 1, {})
+  for _, destination in ipairs(planned.egress) do uses[#uses + 1] = destination.credential end
+  return uses
+end
+
+---@param planned lunette.Job
 ---@return string[]
 function egress.credential_names(planned)
   local names = {}
-  for _, use in ipairs(planned.credentials) do names[#names + 1] = use.name end
-  for _, destination in ipairs(planned.egress) do names[#names + 1] = (destination.credential or {}).name end
+  for index, use in ipairs(egress.credential_uses(planned)) do names[index] = use.name end
   return names
 end
 

@@ -88,6 +88,14 @@ local function mount_point(value)
   return path
 end
 
+---A relative path starts at the job's home.
+---@param value any
+---@return string
+function job.credential_file(value)
+  local path = shape.text(value):gsub("^~/", "")
+  return mount_point(path:find("^/") and path or "/home/agent/" .. path)
+end
+
 local mount_record = shape.record { fields = { workspace = shape.text, at = mount_point }, required = { "workspace" } }
 
 ---@param value any

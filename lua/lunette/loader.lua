@@ -133,7 +133,7 @@ function loader.load(bundle)
     if file:sub(1, #source.SHIPPED) ~= source.SHIPPED and not run_file(file) then problems.incomplete = true end
   end
   if not problems.incomplete then
-    declarations.finish(bundle)
+    declarations.finish(bundle, plugins.implicit(run_plugin))
     tests.finish()
   end
   problems.loading = false

@@ -19,9 +19,8 @@ local read_plugin = shape.record {
   required = { "api", "setup" },
 }
 
----@param name string
----@return string
-local function find(name)
+---@return table<string, string> the file of each
+local function known_plugins()
   local known = {}
   for _, folder in ipairs { source.SHIPPED .. "plugins/", "plugins/" } do
     for file in pairs(source.files) do
@@ -29,6 +28,13 @@ local function find(name)
       if found and not found:find("_test$") then known[found] = file end
     end
   end
+  return known
+end
+
+---@param name string
+---@return string
+local function find(name)
+  local known = known_plugins()
   return known[name] or shape.fail('there is no plugin "%s"%s', name, spelling.hint(name, known))
 end
 
@@ -54,19 +60,41 @@ local function set_up(head, given, run)
   return plugin.setup(options)
 end
 
+---@param head lunette.Declaration
+---@param given any
+---@param run fun(file: string): any
+---@return any
+local function use(head, given, run)
+  local succeeded, result = xpcall(set_up, problems.locate, head, given, run)
+  if succeeded then return result end
+  local is_own = result.file and result.file:sub(1, #source.SHIPPED) ~= source.SHIPPED
+  problems.add(is_own and result or head, result.message)
+  problems.incomplete = true
+end
+
 ---@param run fun(file: string): any runs a plugin's file with a plugin's globals
 ---@return fun(name: any): fun(options: any): any
 function plugins.statement(run)
   return function(name)
     local head = declarations.begin("use", name, shape.name)
     return function(given)
-      if not declarations.has_body(head, given) then return nil end
-      local succeeded, result = xpcall(set_up, problems.locate, head, given, run)
-      if succeeded then return result end
-      local is_own = result.file and result.file:sub(1, #source.SHIPPED) ~= source.SHIPPED
-      problems.add(is_own and result or head, result.message)
-      problems.incomplete = true
+      if declarations.has_body(head, given) then return use(head, given, run) end
     end
+  end
+end
+
+---Returns a function that uses a plugin with no options, if there is one of that name, and returns all their names.
+---@param run fun(file: string): any
+---@return fun(name: string, place: lunette.Place): table<string, any>
+function plugins.implicit(run)
+  local tried = {}
+  return function(name, place)
+    local known = known_plugins()
+    if known[name] and not tried[name] then
+      tried[name] = true
+      use({ kind = "use", name = name, file = place.file, line = place.line }, {}, run)
+    end
+    return known
   end
 end
 

@@ -1,6 +1,7 @@
 -- The `request` of a job, in the normal form that rules judge and egress sends.
 local egress = require "lunette.egress"
 local host = require "lunette.host"
+local json = require "lunette.json"
 local shape = require "lunette.shape"
 
 ---@class lunette.Request
@@ -14,7 +15,6 @@ local shape = require "lunette.shape"
 local request = {}
 
 local LONGEST_BODY = 8 << 20
-local MOST_DEPTH = 16
 local MOST_HEADERS = 100
 
 local SET_BY_LUNETTE = {}
@@ -24,7 +24,7 @@ end
 
 ---@param value any
 ---@return string
-local function header_name(value)
+function request.header_name(value)
   if not shape.bytes(value):find("^[%w!#$%%&'*+.^_`|~-]+$") then shape.fail("is not a header's name") end
   if SET_BY_LUNETTE[value:lower()] then shape.fail("Lunette sets itself: %s", value) end
   return value:lower()
@@ -32,7 +32,7 @@ end
 
 ---@param value any
 ---@return string
-local function header_value(value)
+function request.header_value(value)
   local text = shape.bytes(type(value) == "number" and tostring(value) or value)
   if text:find("[^\t%C]") or #text > 8192 then shape.fail("must be one line of at most 8192 bytes") end
   return text
@@ -41,7 +41,7 @@ end
 ---@param value any
 ---@return table<string, string>
 function request.headers(value)
-  local headers, count = shape.map(header_name, header_value)(value), 0
+  local headers, count = shape.map(request.header_name, request.header_value)(value), 0
   for _ in pairs(value) do count = count + 1 end
   if count > MOST_HEADERS then shape.fail("must be at most %d", MOST_HEADERS) end
   for _ in pairs(headers) do count = count - 1 end
@@ -56,25 +56,9 @@ local function body(value)
   return value
 end
 
----An empty table is a list, unless it is the whole value or was marked as a map.
 ---@param value any
----@param depth? integer
 ---@return any
-function request.json(value, depth)
-  depth = depth or 1
-  if type(value) == "string" and not utf8.len(value) then shape.fail("must be UTF-8") end
-  if type(value) == "function" or value ~= value or value == math.huge or value == -math.huge then
-    shape.fail("cannot be written as JSON: %s", shape.show(value))
-  end
-  if type(value) ~= "table" then return value end
-  if depth > MOST_DEPTH then shape.fail("is more than %d levels deep", MOST_DEPTH) end
-  local function inner(item) return request.json(item, depth + 1) end
-  local first = pairs(value)(value, nil)
-  if math.type(first) or (first == nil and depth > 1 and not host.is_map(value)) then
-    return shape.list(inner, 1 << 20)(value)
-  end
-  return host.map(shape.map(function(key) return inner(shape.text(key)) end, inner)(value))
-end
+function request.json(value) return json.clean(value, 1) end
 
 ---@param value any
 ---@return string

@@ -7,8 +7,20 @@ local resources = {}
 
 local policy = declarations.policy
 
+---A wildcard on either side brings in every declaration that it could mean.
+---@param pattern string
+---@param used lunette.Resource[] they are added to this
+function resources.add_hosts(pattern, used)
+  local hosts = {}
+  for name, declared in pairs(policy.host) do
+    if egress.covers(name, pattern) or egress.covers(pattern, name) then hosts[#hosts + 1] = declared end
+  end
+  table.sort(hosts, function(left, right) return left.name < right.name end)
+  table.move(hosts, 1, #hosts, #used + 1, used)
+end
+
 ---Returns the declarations that a job uses; or nil, and the kind and name of one that does not exist.
----A host needs no declaration. A wildcard on either side brings in every declaration that it could mean.
+---A host needs no declaration.
 ---@param planned lunette.Job
 ---@return lunette.Resource[]?
 ---@return string?
@@ -22,16 +34,7 @@ function resources.of(planned)
       used[#used + 1] = policy[named[1]][name]
     end
   end
-  for _, destination in ipairs(planned.egress) do
-    local hosts = {}
-    for name, declared in pairs(policy.host) do
-      if egress.covers(name, destination.host) or egress.covers(destination.host, name) then
-        hosts[#hosts + 1] = declared
-      end
-    end
-    table.sort(hosts, function(left, right) return left.name < right.name end)
-    table.move(hosts, 1, #hosts, #used + 1, used)
-  end
+  for _, destination in ipairs(planned.egress) do resources.add_hosts(destination.host, used) end
   return used
 end
 
@@ -54,11 +57,22 @@ function resources.routes(used)
     if host.kind == "host" and not seen[host] then
       seen[host] = true
       routes[#routes + 1] = { name = host.name, address = host.address, private = host.private, proxy = host.proxy,
-        ca = host.ca, written_ca = host.written_ca }
+        cleartext = host.cleartext, ca = host.ca, written_ca = host.written_ca }
     end
   end
   table.sort(routes, is_more_specific)
   return routes[1] and routes
+end
+
+---@param name string
+---@return boolean
+function resources.permits_cleartext(name)
+  local hosts = {}
+  resources.add_hosts(name, hosts)
+  for _, route in ipairs(resources.routes(hosts) or {}) do
+    if route.cleartext ~= nil and egress.covers(route.name, name) then return route.cleartext end
+  end
+  return false
 end
 
 return resources

@@ -1,4 +1,5 @@
 -- The keys that each statement takes.
+local credentials = require "lunette.credentials"
 local egress = require "lunette.egress"
 local host = require "lunette.host"
 local job = require "lunette.job"
@@ -25,6 +26,7 @@ local units = require "lunette.units"
 ---@field address? string
 ---@field public private? boolean
 ---@field proxy? boolean
+---@field cleartext? boolean
 ---@field ca? string
 ---@field written_ca? string the path as the policy has it
 
@@ -62,6 +64,7 @@ local units = require "lunette.units"
 ---@class lunette.Statement: lunette.Record
 ---@field most integer how many a policy may have
 ---@field read_name lunette.Reader
+---@field takes_others? true keys that it does not know are kept in `others`, to be checked later
 ---@field check? fun(body: table): string? what is wrong with the keys taken together
 
 local effect = shape.one_of("read", "propose", "execute")
@@ -128,13 +131,11 @@ return {
   },
   host = {
     most = 10000, read_name = egress.host_name,
-    fields = { address = address, private = shape.boolean, proxy = shape.boolean, ca = file_path, labels = labels,
-      environment = shape.name },
+    fields = { address = address, private = shape.boolean, proxy = shape.boolean, ca = file_path,
+      cleartext = shape.boolean, labels = labels, environment = shape.name },
   },
-  credential = {
-    most = 10000, read_name = shape.name,
-    fields = { hosts = shape.one_or_list(egress.host_name, 256), environment = shape.name },
-  },
+  credential = credentials.statement,
+  provider = credentials.provider_statement,
   capability = {
     most = 2000, read_name = shape.name, required = { "effect", "job" },
     fields = { description = shape.text, effect = effect, input = types.read_fields, target = target,

@@ -1,5 +1,6 @@
 -- In what ways one planned job can do more than another.
 local egress = require "lunette.egress"
+local json = require "lunette.json"
 local ordered = require "lunette.ordered"
 
 ---@class lunette.Plan
@@ -9,6 +10,13 @@ local ordered = require "lunette.ordered"
 ---@field asks? table<string, { approvers: string[], quorum: integer }>
 
 local ISOLATION = { namespace = 1, gvisor = 2, microvm = 3 }
+
+---@param use lunette.CredentialUse
+---@return string
+local function credential_phrase(use)
+  return ("the credential %s%s%s"):format(use.name, use.scope and " with the scope " .. json.encode(use.scope) or "",
+    use.ttl and (" lasting %s s"):format(use.ttl) or "")
+end
 
 ---@param to lunette.Destination
 ---@param implied? boolean
@@ -36,15 +44,16 @@ local function grants(plan, implied)
   for name in pairs(plan.workspaces) do set["the workspace " .. name] = true end
   if job.mode and job.mode ~= "read" then set["the mode " .. job.mode] = true end
   for _, glob in ipairs(job.artifacts) do set["the artifacts " .. glob] = true end
-  for _, use in ipairs(job.credentials) do set["the credential " .. use.name] = true end
+  for _, use in ipairs(job.credentials) do set[credential_phrase(use)] = true end
   for _, to in ipairs(job.egress) do
     local place = to.url or ("%s:%d"):format(to.host, to.port)
     for _, way in ipairs(ways_to_use(to, implied)) do set[way .. " " .. place] = true end
-    if to.credential then set[("the credential %s for %s"):format(to.credential.name, place)] = true end
+    if to.credential then set[credential_phrase(to.credential) .. " for " .. place] = true end
   end
   for _, host in ipairs(plan.hosts or {}) do
     if host.address then set[("the address %s for %s"):format(host.address, host.name)] = true end
     if host.private then set["private addresses for " .. host.name] = true end
+    if host.cleartext then set["credentials without TLS for " .. host.name] = true end
     if host.written_ca then set[("the authority %s for %s"):format(host.written_ca, host.name)] = true end
   end
   return set

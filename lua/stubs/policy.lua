@@ -53,6 +53,11 @@ url = {}
 
 ---@alias lunette.Method "GET"|"HEAD"|"POST"|"PUT"|"PATCH"|"DELETE"|"OPTIONS"|string
 
+---@class lunette.UseFields
+---@field name string
+---@field scope? any as its provider defines it
+---@field ttl? lunette.Duration|number a number only where a rule reads it
+
 ---@class lunette.GitFields
 ---@field fetch? boolean
 ---@field push? string|string[] whole refs, such as "refs/heads/main"
@@ -62,7 +67,7 @@ url = {}
 ---@field url string a glob; with git, the repository
 ---@field methods? lunette.Method|lunette.Method[]
 ---@field git? lunette.GitFields
----@field credential? string|{ name: string }
+---@field credential? string|lunette.UseFields
 
 ---@class lunette.RequestFields
 ---@field url string
@@ -70,7 +75,7 @@ url = {}
 ---@field headers? table<string, string|number>
 ---@field json? any
 ---@field body? string
----@field credential? string|{ name: string }
+---@field credential? string|lunette.UseFields
 
 ---@class lunette.JobFields
 ---@field request? lunette.RequestFields one HTTP request; it goes with no other key
@@ -83,7 +88,7 @@ url = {}
 ---@field mounts? (string|{ workspace: string, at?: string })[] further workspaces, read-only
 ---@field artifacts? lunette.Globs files to keep
 ---@field egress? (string|lunette.InspectedFields)[] "host:port", or requests by URL
----@field credentials? (string|{ name: string })[]
+---@field credentials? (string|lunette.UseFields)[]
 ---@field isolation? "namespace"|"gvisor"|"microvm"
 
 ---@class lunette.DestinationView
@@ -92,7 +97,7 @@ url = {}
 ---@field url? string
 ---@field methods? string[]
 ---@field git? { fetch: boolean, push: string[], delete: string[] }
----@field credential? { name: string }
+---@field credential? lunette.UseFields
 
 ---@class lunette.JobView
 ---@field kind "argv"|"request"
@@ -106,7 +111,7 @@ url = {}
 ---@field mounts { workspace: string, at: string }[]
 ---@field artifacts string[]
 ---@field egress lunette.DestinationView[]
----@field credentials { name: string }[]
+---@field credentials lunette.UseFields[]
 ---@field isolation "namespace"|"gvisor"|"microvm"
 ---@field limits table<string, number> by the names of lunette.LimitFields, in seconds and bytes
 
@@ -154,13 +159,86 @@ url = {}
 ---@field address? string connect to this IP address, and resolve nothing
 ---@field public private? boolean permit loopback and the ranges for sites
 ---@field ca? string a file of the authorities that verify it
+---@field cleartext? boolean let credentials go to it over plain HTTP
 ---@field proxy? boolean whether to use the upstream proxy
 ---@field labels? string|string[]
 ---@field environment? string
 
+---@alias lunette.Part "value"|"token"|"username"|"key_id"
+
+---@class lunette.InjectFields
+---@field basic? string the user whose password it is
+---@field header? string
+---@field prefix? string goes before the value in that header
+---@field env? string|table<string, lunette.Part> the weaker way: the job can read it
+---@field file? string|table<string, lunette.Part> the same
+
 ---@class lunette.CredentialFields
----@field hosts? string|string[]
+---@field provider? "static"|"oauth"|"token_exchange"|"github_app"|"vault"|"aws_sts"|string
+---@field secret? string the name of a stored secret
+---@field hosts? string|string[] the only ones that it is sent to
+---@field inject? "bearer"|"sigv4"|lunette.InjectFields
+---@field placeholder? string|string[] variables in which the job gets a placeholder
+---@field region? string for sigv4
+---@field service? string for sigv4
+---@field labels? string|string[]
 ---@field environment? string
+---@field [string] any the provider's own keys
+
+---Stands for a value that Lua never has.
+---@class lunette.Handle
+
+---@alias lunette.Text string|number|lunette.Handle
+
+---@class lunette.IssuerRequest
+---@field url lunette.Text
+---@field method? lunette.Method
+---@field headers? table<string, lunette.Text?>
+---@field form? table<string, any>
+---@field json? any
+---@field body? lunette.Text
+---@field accept? integer|integer[] statuses that count as success besides 2xx
+---@field sigv4? { key_id: lunette.Text, value: lunette.Text, token?: lunette.Text, region: string, service: string }
+
+---@class lunette.IssuerReply
+---@field json fun(...: string): lunette.Handle
+---@field xml fun(...: string): lunette.Handle
+
+---@class lunette.LeaseView
+---@field scope any
+---@field ttl integer seconds
+---@field credential string
+---@field region? string
+---@field agent string
+---@field team string
+---@field environment string
+---@field capability string
+---@field target? string
+---@field action lunette.Handle
+---@field secret fun(name: string): lunette.Handle
+---@field join fun(...: lunette.Text): lunette.Handle
+---@field base64 fun(text: lunette.Text): lunette.Handle
+---@field escape fun(text: lunette.Text): lunette.Handle
+---@field jwt fun(fields: { key: string, claims: table, lifetime: integer, key_id?: string }): lunette.Handle
+---@field request fun(fields: lunette.IssuerRequest): lunette.IssuerReply
+---@field encode_json fun(value: any): string
+
+---@class lunette.Minted
+---@field value lunette.Text
+---@field token? lunette.Text
+---@field username? lunette.Text
+---@field key_id? lunette.Text
+---@field revoke? (lunette.IssuerRequest?)[]
+---@field lifetime? number|lunette.Handle seconds
+---@field audience? string
+---@field scope? any
+
+---@class lunette.ProviderFields
+---@field mint fun(options: table<string, any>, lease: lunette.LeaseView): lunette.Minted
+---@field options? table<string, lunette.TypeHandle> a credential's own keys
+---@field scope? lunette.TypeHandle
+---@field inject? "bearer"|"sigv4"|lunette.InjectFields
+---@field check? fun(options: table<string, any>): string? what is wrong
 
 ---@class lunette.MatchFields
 ---@field agent? lunette.Globs
@@ -232,6 +310,11 @@ function host(name) end
 ---@param name string
 ---@return fun(fields: lunette.CredentialFields)
 function credential(name) end
+
+---Says how credentials are minted and revoked.
+---@param name string
+---@return fun(fields: lunette.ProviderFields)
+function provider(name) end
 
 ---Something that an agent can call.
 ---@param name string

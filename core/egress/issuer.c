@@ -1,0 +1,167 @@
+#include "egress/issuer.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/normal.h"
+#include "base/reader.h"
+#include "egress/sigv4.h"
+#include "protocol/xml_text.h"
+#include "rpc/json.h"
+
+#include <string.h>
+
+#define MAX_REPLY_SIZE (256 * KIB)
+#define MAX_TAKEN_SIZE (64 * KIB)
+#define MAX_DETAIL_SIZE 400
+
+bool issuer_step_is_possible(const struct lease *lease, const value_t *step)
+{
+    size_t index = (size_t)field_int(step, "taken", LEASE_MAX_TAKES);
+    if (value_is_integer(field(step, "taken")))
+        return index < LEASE_MAX_TAKES && lease->taken[index];
+    for (size_t i = 0; i < value_count(step); i++) {
+        if (!issuer_step_is_possible(lease, value_at(step, i)))
+            return false;
+    }
+    return true;
+}
+
+static int aim(struct job *job, const struct lease *lease, const value_t *step, struct fetch_order *order,
+               struct error *error)
+{
+    AUTO_BUFFER url = {0};
+    struct normal normal;
+    struct problem problem;
+    if (lease_evaluate(lease, field(step, "url"), &url, error) < 0)
+        return -1;
+    const char *flaw = normal_url(buffer_span(&url), &normal);
+    if (flaw)
+        return error_set(error, "the issuer's URL %s", flaw);
+    if (fetch_aim(order, &job->sites, span_of(normal.text), &problem) < 0)
+        return error_set(error, "%s", problem.message);
+    if (!order->is_secure && !order->site->route.permits_cleartext)
+        return error_set(error, "the issuer %s needs https", order->site->host);
+    return 0;
+}
+
+static int sign(const struct lease *lease, const value_t *terms, struct fetch_order *order,
+                struct error *error)
+{
+    AUTO_BUFFER key_id = {0};
+    AUTO_BUFFER secret = {0};
+    AUTO_BUFFER token = {0};
+    if (lease_evaluate(lease, field(terms, "key_id"), &key_id, error) < 0 ||
+        lease_evaluate(lease, field(terms, "value"), &secret, error) < 0 ||
+        (field(terms, "token") && lease_evaluate(lease, field(terms, "token"), &token, error) < 0))
+        return -1;
+    if (!http_is_value(buffer_span(&key_id)) || !http_is_value(buffer_span(&token)))
+        return error_set(error, "a key's id or token has more than one line");
+    struct digest hash = crypto_hash(buffer_span(&order->body));
+    struct digest_text hex = digest_hex(&hash);
+    sigv4_sign(&(struct sigv4){buffer_span(&key_id), buffer_span(&secret), buffer_span(&token),
+                               field_text_or(terms, "region", ""), field_text_or(terms, "service", ""),
+                               clock_wall_ms() / SECOND_MS, hex.text},
+               &order->head);
+    return 0;
+}
+
+int issuer_prepare(struct job *job, const struct lease *lease, const value_t *step, struct fetch_order *order,
+                   struct error *error)
+{
+    const value_t *headers = field(step, "headers");
+    order->head.method = string_copy(field_text_or(step, "method", "GET"));
+    order->limit = MAX_REPLY_SIZE;
+    order->timeout_ms = ISSUER_TIMEOUT_MS;
+    if (aim(job, lease, step, order, error) < 0 ||
+        (field(step, "body") && lease_evaluate(lease, field(step, "body"), &order->body, error) < 0))
+        return -1;
+    for (size_t i = 0; i < value_count(headers); i++) {
+        AUTO_BUFFER value = {0};
+        struct span name = value_bytes(value_key_at(headers, i));
+        if (lease_evaluate(lease, value_at(headers, i), &value, error) < 0)
+            return -1;
+        if (!http_is_token(name) || !http_is_value(buffer_span(&value)))
+            return error_set(error, "the header %s for the issuer would have more than one line", name.data);
+        http_add(&order->head, name, buffer_span(&value));
+    }
+    return field(step, "sigv4") ? sign(lease, field(step, "sigv4"), order, error) : 0;
+}
+
+static void add_all(struct mask *mask, const value_t *values)
+{
+    for (size_t i = 0; i < value_count(values); i++)
+        mask_add(mask, "secret", value_bytes(value_at(values, i)));
+}
+
+static void write_detail(const struct lease *lease, const struct fetch_result *result, struct buffer *detail)
+{
+    struct mask *mask = mask_new(MASK_FROM_AGENT);
+    add_all(mask, field(lease->supply, "secrets"));
+    add_all(mask, field(lease->supply, "tokens"));
+    for (size_t i = 0; i < LEASE_MAX_TAKES; i++)
+        mask_add(mask, "secret", span_of(lease->taken[i] ? lease->taken[i] : ""));
+    buffer_add(detail, buffer_span(&result->body));
+    mask_text(mask, detail);
+    mask_free(mask);
+    detail->size = span_slice(buffer_span(detail), 0, MAX_DETAIL_SIZE).size;
+}
+
+int issuer_check(const struct lease *lease, const value_t *step, const struct fetch_result *result,
+                 struct buffer *detail, struct error *error)
+{
+    const value_t *accepted = field(step, "accept");
+    bool succeeded = result->head.status / 100 == 2;
+    if (result->problem.code)
+        return error_set(error, "%.*s", (int)strlen(result->problem.message) - 1, result->problem.message);
+    if (result->is_truncated)
+        return error_set(error, "the issuer's reply is larger than 256 KiB");
+    for (size_t i = 0; i < value_count(accepted); i++)
+        succeeded |= value_int(value_at(accepted, i), 0) == result->head.status;
+    if (succeeded)
+        return 0;
+    write_detail(lease, result, detail);
+    return error_set(error, "the issuer %s answered with status %d", field_text_or(step, "host", ""),
+                     result->head.status);
+}
+
+static void take_json(struct span body, const value_t *path, struct buffer *found)
+{
+    AUTO_WRITER parsed = {0};
+    AUTO_DOCUMENT reply = {0};
+    struct error ignored;
+    if (json_to_writer(body, &parsed, &ignored) < 0)
+        return;
+    writer_decode(&parsed, &reply);
+    const value_t *value = &reply.root;
+    for (size_t i = 0; i < value_count(path); i++)
+        value = field(value, value_bytes(value_at(path, i)).data);
+    if (value_is_number(value))
+        json_from_value(value, found);
+    else
+        buffer_add(found, value_bytes(value));
+}
+
+static void take_xml(struct span body, const value_t *path, struct buffer *found)
+{
+    AUTO_BUFFER joined = {0};
+    for (size_t i = 0; i < value_count(path); i++)
+        buffer_format(&joined, "/%s", value_bytes(value_at(path, i)).data);
+    xml_text(body, buffer_text(&joined), found);
+}
+
+void issuer_take(struct lease *lease, size_t step, struct span body)
+{
+    const value_t *takes = field(field(lease->terms, "recipe"), "takes");
+    for (size_t i = 0; i < value_count(takes) && i < LEASE_MAX_TAKES; i++) {
+        const value_t *take = value_at(takes, i);
+        AUTO_BUFFER found = {0};
+        if (field_int(take, "step", -1) != (int64_t)step)
+            continue;
+        if (field(take, "json"))
+            take_json(body, field(take, "json"), &found);
+        else
+            take_xml(body, field(take, "xml"), &found);
+        if (found.size > 0 && found.size <= MAX_TAKEN_SIZE && strlen(buffer_text(&found)) == found.size)
+            lease->taken[i] = span_copy(buffer_span(&found));
+    }
+}

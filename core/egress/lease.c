@@ -1,0 +1,128 @@
+#include "egress/lease.h"
+
+#include "base/memory.h"
+#include "crypto/base64.h"
+#include "crypto/value_hash.h"
+#include "egress/grants.h"
+#include "protocol/url_path.h"
+
+#include <string.h>
+
+#define MAX_VALUE_SIZE (1 * MIB)
+
+const char *const lease_part_names[PART_COUNT] = {"value", "token", "username", "key_id"};
+
+const char *lease_name(const struct lease *lease)
+{
+    return field_text_or(field(lease->terms, "use"), "name", "");
+}
+
+bool lease_is_for_wire(const struct lease *lease)
+{
+    return !field_is(field(lease->terms, "inject"), "style", "job");
+}
+
+bool lease_is_for_host(const struct lease *lease, const char *host)
+{
+    const value_t *hosts = field(lease->terms, "hosts");
+    for (size_t i = 0; i < value_count(hosts); i++) {
+        if (grants_name_covers(value_bytes(value_at(hosts, i)).data, host))
+            return true;
+    }
+    return false;
+}
+
+static void escape_for_url(struct buffer *out, struct span text)
+{
+    url_escape(out, text, "");
+}
+
+static void quote_for_json(struct buffer *out, struct span text)
+{
+    buffer_add(out, span_of("\""));
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned char byte = (unsigned char)text.data[i];
+        if (byte < ' ' || byte == '"' || byte == '\\')
+            buffer_format(out, "\\u%04x", byte);
+        else
+            buffer_append(out, &byte, 1);
+    }
+    buffer_add(out, span_of("\""));
+}
+
+static int evaluate_leaf(const struct lease *lease, const value_t *expression, struct buffer *out,
+                         struct error *error)
+{
+    const value_t *supplied =
+        field(expression, "secret")
+            ? field(field(lease->supply, "secrets"), field_text_or(expression, "secret", ""))
+            : value_at(field(lease->supply, "tokens"), (size_t)field_int(expression, "token", -1));
+    size_t index = (size_t)field_int(expression, "taken", LEASE_MAX_TAKES);
+    if (value_is_bytes(expression) || supplied)
+        buffer_add(out, value_bytes(supplied ? supplied : expression));
+    else if (field(expression, "action"))
+        buffer_add(out, span_of(lease->action));
+    else if (index < LEASE_MAX_TAKES && lease->taken[index])
+        buffer_add(out, span_of(lease->taken[index]));
+    else
+        return error_set(error, "the issuer's reply lacks something that the provider expects");
+    return 0;
+}
+
+int lease_evaluate(const struct lease *lease, const value_t *expression, struct buffer *out,
+                   struct error *error)
+{
+    static const struct {
+        const char *name;
+        void (*apply)(struct buffer *out, struct span text);
+    } encodings[] = {{"base64", base64_encode}, {"escape", escape_for_url}, {"quote", quote_for_json}};
+    const value_t *pieces = field(expression, "join");
+    if (out->size > MAX_VALUE_SIZE)
+        return error_set(error, "the provider builds a value of more than 1 MiB");
+    for (size_t i = 0; i < COUNT_OF(encodings); i++) {
+        AUTO_BUFFER inner = {0};
+        if (!field(expression, encodings[i].name))
+            continue;
+        if (lease_evaluate(lease, field(expression, encodings[i].name), &inner, error) < 0)
+            return -1;
+        encodings[i].apply(out, buffer_span(&inner));
+        return 0;
+    }
+    for (size_t i = 0; i < value_count(pieces); i++) {
+        if (lease_evaluate(lease, value_at(pieces, i), out, error) < 0)
+            return -1;
+    }
+    return pieces ? 0 : evaluate_leaf(lease, expression, out, error);
+}
+
+const struct lease *leases_find(const struct leases *leases, const value_t *use)
+{
+    for (size_t i = 0; i < leases->count; i++) {
+        if (leases->all[i].is_minted && value_equal(field(leases->all[i].terms, "use"), use))
+            return &leases->all[i];
+    }
+    return NULL;
+}
+
+const struct mask *leases_mask_for(const struct leases *leases, const char *host)
+{
+    for (size_t i = 0; i < leases->count; i++) {
+        if (lease_is_for_wire(&leases->all[i]) && lease_is_for_host(&leases->all[i], host))
+            return leases->mask;
+    }
+    return NULL;
+}
+
+void leases_free(struct leases *leases)
+{
+    for (size_t i = 0; i < leases->count; i++) {
+        for (size_t take = 0; take < LEASE_MAX_TAKES; take++)
+            free(leases->all[i].taken[take]);
+        for (size_t part = 0; part < PART_COUNT; part++)
+            buffer_free(&leases->all[i].parts[part]);
+    }
+    free(leases->all);
+    document_free(&leases->supply);
+    mask_free(leases->mask);
+    *leases = (struct leases){0};
+}

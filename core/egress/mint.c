@@ -1,0 +1,261 @@
+#include "egress/mint.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/reader.h"
+#include "crypto/seal.h"
+#include "egress/inlet.h"
+#include "egress/issuer.h"
+
+#include <string.h>
+
+struct minting {
+    struct job *job;
+    int64_t ticket;
+    size_t lease;
+    size_t step;
+    struct fetch *fetch;
+    struct buffer detail;
+};
+
+void mint_supply(struct job *job, const value_t *supply)
+{
+    const value_t *terms = field(&job->envelope.root, "leases");
+    struct leases *leases = &job->leases;
+    if (leases->all)
+        return;
+    document_copy(&leases->supply, supply);
+    strcpy(leases->placeholder, "lunette0placeholder0");
+    crypto_random_hex(leases->placeholder + strlen(leases->placeholder), 32);
+    leases->count = value_count(terms);
+    leases->all = memory_new(leases->count * sizeof *leases->all);
+    for (size_t i = 0; i < leases->count; i++) {
+        struct lease *lease = &leases->all[i];
+        *lease = (struct lease){value_at(terms, i), value_at(field(&leases->supply.root, "leases"), i),
+                                field_text_or(&job->envelope.root, "action", "")};
+        AUTO_DOCUMENT taken = {0};
+        struct error ignored;
+        if (field(lease->supply, "taken"))
+            document_decode(&taken, field_bytes(lease->supply, "taken"), &ignored);
+        for (size_t take = 0; take < LEASE_MAX_TAKES; take++)
+            lease->taken[take] = string_copy(value_text(value_at(&taken.root, take)));
+    }
+}
+
+static bool is_revocation(const struct job *job)
+{
+    return field(&job->envelope.root, "revokes") != NULL;
+}
+
+static const value_t *recipe_of(const struct lease *lease)
+{
+    return field(lease->terms, "recipe");
+}
+
+static bool can_be_revoked(const struct lease *lease)
+{
+    const value_t *steps = field(recipe_of(lease), "revoke");
+    bool has_taken = false, is_possible = false;
+    for (size_t i = 0; i < LEASE_MAX_TAKES; i++)
+        has_taken |= lease->taken[i] != NULL;
+    for (size_t i = 0; i < value_count(steps); i++)
+        is_possible |= issuer_step_is_possible(lease, value_at(steps, i));
+    return is_possible && (has_taken || lease->is_minted);
+}
+
+static void put_sealed(const struct job *job, size_t number, struct writer *report)
+{
+    const struct lease *lease = &job->leases.all[number];
+    AUTO_FREE char *label = seal_label_of_lease(lease->action, (int64_t)number);
+    AUTO_WRITER taken = {0};
+    AUTO_BUFFER sealed = {0};
+    struct digest public_key;
+    if (!can_be_revoked(lease) ||
+        !digest_from(&public_key, field_bytes(&job->leases.supply.root, "public_key")))
+        return;
+    write_array(&taken);
+    for (size_t i = 0; i < LEASE_MAX_TAKES; i++)
+        lease->taken[i] ? write_text(&taken, lease->taken[i]) : write_nil(&taken);
+    seal(&public_key, label, writer_finish(&taken), &sealed);
+    put_binary(report, "sealed", buffer_span(&sealed));
+}
+
+static void put_lifetime(const struct lease *lease, struct writer *report)
+{
+    AUTO_BUFFER text = {0};
+    struct error ignored;
+    uint64_t seconds;
+    if (lease_evaluate(lease, field(recipe_of(lease), "lifetime"), &text, &ignored) < 0)
+        return;
+    struct span digits = buffer_span(&text);
+    if (span_to_number(reader_until(&digits, "."), 10, &seconds) && seconds > 0 && seconds < INT32_MAX)
+        put_int(report, "lifetime", (int64_t)seconds);
+}
+
+static struct span delivered(const struct job *job, const value_t *delivery, enum lease_part *part)
+{
+    size_t number = (size_t)field_int(delivery, "lease", -1);
+    for (*part = 0; *part < PART_COUNT && number < job->leases.count; (*part)++) {
+        if (field_is(delivery, "part", lease_part_names[*part]))
+            return buffer_span(&job->leases.all[number].parts[*part]);
+    }
+    *part = PART_COUNT;
+    return span_of(job->leases.placeholder);
+}
+
+/* The values go straight to the keeper. The gateway gets only those that it must mask in the job's output. */
+static void deliver(struct job *job, struct writer *report)
+{
+    const value_t *deliveries = field(&job->envelope.root, "deliveries");
+    AUTO_WRITER values = {0};
+    write_array(&values);
+    put_array(report, "masks");
+    for (size_t i = 0; i < value_count(deliveries); i++) {
+        enum lease_part part;
+        struct span value = delivered(job, value_at(deliveries, i), &part);
+        write_binary(&values, value);
+        if (part != PART_VALUE && part != PART_TOKEN)
+            continue;
+        write_map(report);
+        put_text(report, "name",
+                 lease_name(&job->leases.all[field_int(value_at(deliveries, i), "lease", 0)]));
+        put_binary(report, "value", value);
+        write_end(report);
+    }
+    write_end(report);
+    if (value_count(deliveries) > 0 && job->inlet)
+        inlet_deliver(job->inlet, writer_finish(&values));
+}
+
+static void finish(struct minting *minting, const char *failure)
+{
+    struct job *job = minting->job;
+    AUTO_WRITER report = {0};
+    write_map(&report);
+    put_text(&report, "failure", failure);
+    if (minting->detail.size > 0)
+        put_string(&report, "detail", buffer_span(&minting->detail));
+    if (!failure)
+        deliver(job, &report);
+    put_array(&report, "leases");
+    for (size_t i = 0; i < job->leases.count && job->leases.all[i].was_tried && !is_revocation(job); i++) {
+        write_map(&report);
+        put_bool(&report, "minted", job->leases.all[i].is_minted);
+        put_lifetime(&job->leases.all[i], &report);
+        put_sealed(job, i, &report);
+        write_end(&report);
+    }
+    channel_reply(job->egress->gateway, minting->ticket, writer_finish(&report), NULL);
+    /* The issuers' own secrets are needed no longer. */
+    for (size_t i = 0; i < job->leases.count; i++)
+        job->leases.all[i].supply = NULL;
+    document_free(&job->leases.supply);
+    job->minting = NULL;
+    buffer_free(&minting->detail);
+    free(minting);
+}
+
+static int check_fit(const struct lease *lease, struct span part, struct error *error)
+{
+    if (lease_is_for_wire(lease) && !http_is_value(part))
+        return error_set(error, "its value has more than one line, so it cannot go into a header");
+    if (field(field(lease->terms, "inject"), "env") && memchr(part.data, '\0', part.size))
+        return error_set(error, "its value holds a NUL, so it cannot go into a variable");
+    return 0;
+}
+
+static int complete(struct leases *leases, struct lease *lease, struct error *error)
+{
+    for (enum lease_part part = 0; part < PART_COUNT; part++) {
+        const value_t *expression = field(field(recipe_of(lease), "parts"), lease_part_names[part]);
+        if (expression && (lease_evaluate(lease, expression, &lease->parts[part], error) < 0 ||
+                           check_fit(lease, buffer_span(&lease->parts[part]), error) < 0))
+            return -1;
+    }
+    double ttl = value_number(field(field(lease->terms, "use"), "ttl"), 0);
+    lease->ends_ms = ttl > 0 ? clock_steady_ms() + (int64_t)(ttl * SECOND_MS) : 0;
+    lease->is_minted = true;
+    if (!lease_is_for_wire(lease))
+        return 0;
+    leases->mask = leases->mask ? leases->mask : mask_new(MASK_FROM_JOB);
+    mask_add(leases->mask, lease_name(lease), buffer_span(&lease->parts[PART_VALUE]));
+    mask_add(leases->mask, lease_name(lease), buffer_span(&lease->parts[PART_TOKEN]));
+    return 0;
+}
+
+static const value_t *steps_of(const struct minting *minting)
+{
+    const struct lease *lease = &minting->job->leases.all[minting->lease];
+    return field(recipe_of(lease), is_revocation(minting->job) ? "revoke" : "steps");
+}
+
+static fetch_done_fn on_reply;
+
+/* Returns 1 when every lease is done, and 0 while a request is under way. */
+static int advance(struct minting *minting, struct error *error)
+{
+    struct job *job = minting->job;
+    for (; minting->lease < job->leases.count; minting->lease++, minting->step = 0) {
+        struct lease *lease = &job->leases.all[minting->lease];
+        lease->was_tried = true;
+        if (!grants_keep_credential(&job->grants, field(lease->terms, "use")))
+            return error_set(error, "a new policy has withdrawn it");
+        /* After a minting that failed half-way, only some of it is there to revoke. */
+        while (is_revocation(job) &&
+               !issuer_step_is_possible(lease, value_at(steps_of(minting), minting->step)))
+            minting->step++;
+        const value_t *step = value_at(steps_of(minting), minting->step);
+        AUTO_ORDER order = {0};
+        if (step ? issuer_prepare(job, lease, step, &order, error) < 0
+                 : !is_revocation(job) && complete(&job->leases, lease, error) < 0)
+            return -1;
+        if (step) {
+            minting->fetch = fetch_start(&order, on_reply, minting);
+            return 0;
+        }
+    }
+    return 1;
+}
+
+static void go_on(struct minting *minting)
+{
+    struct error error;
+    int progress = advance(minting, &error);
+    if (progress != 0)
+        finish(minting, progress < 0 ? error.text : NULL);
+}
+
+static void on_reply(void *context, struct fetch_result *result)
+{
+    struct minting *minting = context;
+    struct lease *lease = &minting->job->leases.all[minting->lease];
+    struct error error;
+    minting->fetch = NULL;
+    if (issuer_check(lease, value_at(steps_of(minting), minting->step), result, &minting->detail, &error) <
+        0) {
+        finish(minting, error.text);
+        return;
+    }
+    if (!is_revocation(minting->job))
+        issuer_take(lease, minting->step, buffer_span(&result->body));
+    minting->step++;
+    go_on(minting);
+}
+
+void mint_start(struct job *job, int64_t ticket)
+{
+    struct minting *minting = job->minting = memory_new(sizeof *minting);
+    *minting = (struct minting){job, ticket};
+    if (job->leases.supply.zone)
+        go_on(minting);
+    else
+        finish(minting, "egress got no secrets for it");
+}
+
+void mint_abort(struct job *job)
+{
+    struct problem problem;
+    problem_format(&problem, false, "cancelled", "It was cancelled.");
+    if (job->minting)
+        fetch_abort(job->minting->fetch, &problem);
+}

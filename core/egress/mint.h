@@ -1,0 +1,13 @@
+/* Following the recipes of a job's leases, one request at a time: to mint them, or to revoke one. */
+#pragma once
+
+#include "egress/job.h"
+
+/* `supply` is the monitor's: `public_key`, and an entry for each lease. */
+void mint_supply(struct job *job, const value_t *supply);
+/* Answers the ticket with `leases`, each with `minted`, `lifetime?` and `sealed?` (what its revocation
+ * needs); with `failure` and `detail?` if one could not be minted; and otherwise with the `masks` of the
+ * secrets that the job is given. It stops at the first failure. */
+void mint_start(struct job *job, int64_t ticket);
+/* Ends the minting at once, if it is under way. */
+void mint_abort(struct job *job);

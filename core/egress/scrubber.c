@@ -1,0 +1,171 @@
+#include "egress/scrubber.h"
+
+#include "base/memory.h"
+#include "base/reader.h"
+#include "protocol/websocket.h"
+
+#include <string.h>
+#include <zlib.h>
+
+#define UNPACKING_STEP (64 * KIB)
+/* zlib then takes a gzip header or its own. */
+#define ANY_HEADER (MAX_WBITS + 32)
+
+enum scrubbing { SCRUBBING_PLAIN, SCRUBBING_PACKED, SCRUBBING_WEBSOCKET };
+
+struct scrubber {
+    const struct mask *mask;
+    enum scrubbing kind;
+    struct buffer input;
+    struct buffer held;
+    z_stream unpacker;
+    bool is_within_member;
+    struct websocket_reader frames;
+    /* The opcode of the next fragment that goes out. */
+    int opcode;
+};
+
+void scrubber_prepare_request(struct http_head *request)
+{
+    http_set(request, "Accept-Encoding",
+             http_lists(request, "Accept-Encoding", "gzip") ? "gzip" : "identity");
+    http_remove(request, "Sec-WebSocket-Extensions");
+    http_remove(request, "TE");
+}
+
+static void clean(const struct mask *mask, char **text)
+{
+    struct buffer masked = {0};
+    buffer_add(&masked, span_of(*text ? *text : ""));
+    mask_text(mask, &masked);
+    free(*text);
+    buffer_text(&masked);
+    *text = masked.data;
+}
+
+void scrubber_clean_head(const struct mask *mask, struct http_head *response)
+{
+    /* A session that was opened with a credential is a credential too. */
+    http_remove(response, "Set-Cookie");
+    clean(mask, &response->reason);
+    for (size_t i = 0; i < response->count; i++) {
+        clean(mask, &response->fields[i].name);
+        clean(mask, &response->fields[i].value);
+    }
+}
+
+struct scrubber *scrubber_new(const struct mask *mask, struct http_head *response, enum http_framing *framing,
+                              struct error *error)
+{
+    const char *coding = http_get(response, "Content-Encoding");
+    bool is_plain = !coding || !*coding || strcasecmp(coding, "identity") == 0;
+    if (http_count(response, "Content-Encoding") > 1 || http_get(response, "Sec-WebSocket-Extensions") ||
+        !(is_plain || strcasecmp(coding, "gzip") == 0 || strcasecmp(coding, "x-gzip") == 0 ||
+          strcasecmp(coding, "deflate") == 0)) {
+        error_format(error, "it is compressed in a way that cannot be checked for credentials");
+        return NULL;
+    }
+    struct scrubber *scrubber = memory_new(sizeof *scrubber);
+    scrubber->mask = mask;
+    scrubber->kind = response->status == 101 ? SCRUBBING_WEBSOCKET
+                     : is_plain              ? SCRUBBING_PLAIN
+                                             : SCRUBBING_PACKED;
+    if (scrubber->kind != SCRUBBING_PACKED)
+        return scrubber;
+    if (inflateInit2(&scrubber->unpacker, ANY_HEADER) != Z_OK)
+        memory_exhausted();
+    http_remove(response, "Content-Encoding");
+    http_remove(response, "Content-Length");
+    if (*framing == HTTP_BY_LENGTH) {
+        *framing = response->is_version_1_0 ? HTTP_UNTIL_CLOSE : HTTP_CHUNKED;
+        if (*framing == HTTP_CHUNKED)
+            http_set(response, "Transfer-Encoding", "chunked");
+    }
+    return scrubber;
+}
+
+struct buffer *scrubber_input(struct scrubber *scrubber)
+{
+    return &scrubber->input;
+}
+
+static int unpack(struct scrubber *scrubber, struct buffer *out, struct error *error)
+{
+    AUTO_BUFFER plain = {0};
+    z_stream *unpacker = &scrubber->unpacker;
+    unpacker->next_in = (unsigned char *)scrubber->input.data;
+    unpacker->avail_in = (unsigned)scrubber->input.size;
+    unpacker->next_out = (unsigned char *)buffer_reserve(&plain, UNPACKING_STEP);
+    unpacker->avail_out = UNPACKING_STEP;
+    int result = inflate(unpacker, Z_SYNC_FLUSH);
+    if (result == Z_BUF_ERROR)
+        return 0;
+    if (result != Z_OK && (result != Z_STREAM_END || inflateReset(unpacker) != Z_OK))
+        return error_set(error, "its compressed body is damaged");
+    scrubber->is_within_member = result == Z_OK;
+    plain.size = UNPACKING_STEP - unpacker->avail_out;
+    buffer_consume(&scrubber->input, scrubber->input.size - unpacker->avail_in);
+    mask_feed(scrubber->mask, &scrubber->held, buffer_span(&plain), false, out);
+    return 1;
+}
+
+/* What is held back may span frames, so a message is cut into fragments anew. */
+static void pass_fragment(struct scrubber *scrubber, const struct websocket_piece *piece, struct buffer *out)
+{
+    AUTO_BUFFER masked = {0};
+    AUTO_BUFFER none_held = {0};
+    bool is_control = piece->opcode >= WEBSOCKET_FIRST_CONTROL;
+    mask_feed(scrubber->mask, is_control ? &none_held : &scrubber->held, piece->data, piece->ends_message,
+              &masked);
+    if (!is_control && piece->opcode != WEBSOCKET_CONTINUATION)
+        scrubber->opcode = piece->opcode;
+    if (masked.size == 0 && !piece->ends_message)
+        return;
+    websocket_write(is_control ? piece->opcode : scrubber->opcode, piece->ends_message, buffer_span(&masked),
+                    out);
+    if (!is_control)
+        scrubber->opcode = WEBSOCKET_CONTINUATION;
+}
+
+static int pass_frames(struct scrubber *scrubber, struct buffer *out, struct error *error)
+{
+    struct span input = buffer_span(&scrubber->input);
+    struct websocket_piece piece;
+    int found;
+    while ((found = websocket_next(&scrubber->frames, &input, &piece, error)) > 0)
+        pass_fragment(scrubber, &piece, out);
+    size_t used = scrubber->input.size - input.size;
+    buffer_consume(&scrubber->input, used);
+    return found < 0 ? -1 : used > 0;
+}
+
+int scrubber_step(struct scrubber *scrubber, struct buffer *out, struct error *error)
+{
+    if (scrubber->kind != SCRUBBING_PLAIN)
+        return (scrubber->kind == SCRUBBING_PACKED ? unpack : pass_frames)(scrubber, out, error);
+    if (scrubber->input.size == 0)
+        return 0;
+    mask_feed(scrubber->mask, &scrubber->held, buffer_span(&scrubber->input), false, out);
+    buffer_free(&scrubber->input);
+    return 1;
+}
+
+int scrubber_finish(struct scrubber *scrubber, struct buffer *out, struct error *error)
+{
+    if (scrubber->is_within_member)
+        return error_set(error, "its compressed body ends early");
+    if (scrubber->kind != SCRUBBING_WEBSOCKET)
+        mask_feed(scrubber->mask, &scrubber->held, span_of(""), true, out);
+    return 0;
+}
+
+void scrubber_free(struct scrubber *scrubber)
+{
+    if (!scrubber)
+        return;
+    if (scrubber->kind == SCRUBBING_PACKED)
+        inflateEnd(&scrubber->unpacker);
+    buffer_free(&scrubber->input);
+    buffer_free(&scrubber->held);
+    free(scrubber);
+}

@@ -1,0 +1,29 @@
+/* The master keys. The first seals, and the others only open what has not been sealed anew yet.
+ * A key file has a key on each line, as 64 hexadecimal digits. */
+#pragma once
+
+#include "crypto/crypto.h"
+#include "store/database.h"
+
+#define KEYRING_MAX_KEYS 16
+#define KEYRING_OWN_FILE "master.key"
+/* Its name in $CREDENTIALS_DIRECTORY. */
+#define KEYRING_SYSTEMD_NAME "lunette.master-key"
+
+struct keyring {
+    const char *state;
+    /* A file that someone else keeps, or NULL if it is the state folder's own. */
+    const char *given_file;
+    size_t count;
+    struct digest keys[KEYRING_MAX_KEYS];
+    struct digest public_key;
+};
+
+/* The caller holds the state folder's lock. It reads the keys, or makes the first, and has everything in the
+ * store sealed to the first. It fails, and changes no key, if a secret is sealed to a key that is missing. */
+int keyring_open(struct keyring *keyring, const char *state, const char *given_file,
+                 struct database *database, struct error *error);
+/* Makes a new key and seals everything to it. A crash at any point loses nothing. Returns how many values. */
+int64_t keyring_rotate(struct keyring *keyring, struct database *database, const char *actor,
+                       struct error *error);
+bool keyring_unseal(const struct keyring *keyring, const char *label, struct span sealed, struct buffer *out);
