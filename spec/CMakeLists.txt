@@ -20,3 +20,6 @@ foreach(source ${fuzz_sources})
     endif()
     target_link_libraries(fuzz_${name} PRIVATE protocol rpc)
 endforeach()
+
+add_executable(sign_request support/sign_request.c)
+target_link_libraries(sign_request PRIVATE egress)

@@ -59,12 +59,13 @@ describe("deciding", function()
       listed[1].input_schema.properties.suite.default })
   end)
 
-  it("keeps hosts and credentials to their environment, and runs no job that needs either or an approval", function()
+  it("keeps hosts and credentials to their environment, and runs no job that lacks its secret or an approval",
+    function()
     daemon:reload(lunette.ALLOW_ALL .. [[
       host "*.Live.test" { environment = "production" }
       host "api.test" { labels = "untrusted" }
-      credential "deploy" { environment = "production" }
-      credential "read" {}
+      credential "deploy" { environment = "production", hosts = "example.com" }
+      credential "read" { inject = { env = "KEY" } }
       ask "a" { approvers = "sre", when = function(call)
         return call.labels.untrusted and call.job.egress[1].host == "api.test" and call.job.egress[1].port == 443
       end }]] .. lunette.shell("tunnel", 'egress = { "DB.live.test.:5432" }')

@@ -245,7 +245,7 @@ describe("changing the policy in force", function()
 
   it("has an inventory of what each capability reaches, who may call it, and its last use", function()
     start { policy = lunette.shell("sh") .. [[
-      credential "forge" {}
+      credential "forge" { hosts = "git.test" }
       capability "push" { effect = "execute", input = { repo = types.name() }, target = "repo", job = function(args)
         return { argv = { "git" }, egress = { { url = "https://git.test/" .. args.repo, credential = "forge" } } }
       end }

@@ -79,7 +79,7 @@ function Daemon:spawn()
   local serve = { lunette.program, "serve", "--policy", self.policy_folder, "--state", self.state, "--dns",
     self.name_server or "127.0.0.1:9" }
   local argv = process.joined(process.joined(self.as_user, self.wrapper), process.joined(serve, self.flags))
-  return process.start(argv, { env = { DAEMON_VARIABLE = "not for jobs" } })
+  return process.start(argv, { env = { DAEMON_VARIABLE = "not for jobs", CREDENTIALS_DIRECTORY = self.credentials } })
 end
 
 function Daemon:start()
@@ -98,13 +98,22 @@ function Daemon:stop()
   return self.child.status
 end
 
-function Daemon:start_cli(words, env)
+function Daemon:start_cli(words, env, stdin)
   env = env or {}
   env.LUNETTE_STATE = self.state
-  return process.start(process.joined(process.joined(self.as_user, { lunette.program }), words), { env = env })
+  return process.start(process.joined(process.joined(self.as_user, { lunette.program }), words),
+    { env = env, stdin = stdin })
 end
 
-function Daemon:cli(words, env) return process.finish(self:start_cli(words, env)) end
+function Daemon:cli(...) return process.finish(self:start_cli(...)) end
+
+-- Stores a secret, by default a new random one, and returns it.
+function Daemon:secret(name, value, environment)
+  value = value or "s3/c+" .. files.random_hex(32)
+  local result = self:cli({ "secret", "set", name, "--environment", environment or "development" }, nil, value)
+  assert(result.status == 0, result.stderr)
+  return value
+end
 
 -- What a command that must succeed prints.
 function Daemon:admin(...)
