@@ -24,7 +24,7 @@ static void free_cipher(EVP_CIPHER_CTX **cipher)
 
 struct digest seal_public_key(const struct digest *master)
 {
-    struct digest public_key;
+    struct digest public_key = {0};
     AUTO(free_key)
     EVP_PKEY *key = EVP_PKEY_new_raw_private_key(EVP_PKEY_X25519, NULL, master->bytes, DIGEST_SIZE);
     crypto_require(key && EVP_PKEY_get_raw_public_key(key, public_key.bytes, &(size_t){DIGEST_SIZE}));

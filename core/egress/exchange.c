@@ -99,7 +99,8 @@ int exchange_move_body(struct stream *from, struct http_body *body, enum http_fr
 
 static bool linger(struct connection *connection)
 {
-    bool moved = stream_finish(&connection->client) | stream_fill(&connection->client);
+    bool moved = stream_finish(&connection->client);
+    moved |= stream_fill(&connection->client);
     buffer_free(&connection->client.input);
     return connection->client.ended || connection->alarm_has_rung ? connection_end(connection, false) : moved;
 }
@@ -145,8 +146,8 @@ static bool step(struct connection *connection)
         moved |= exchange_advance_request(exchange);
     if (connection->is_over)
         return true;
-    moved |= stream_flush(&connection->client) |
-             (connection->server_is_ready && stream_flush(&connection->server));
+    moved |= stream_flush(&connection->client);
+    moved |= connection->server_is_ready && stream_flush(&connection->server);
     bool client_is_gone = connection->client.closed_for_writing || connection->client.broken;
     bool has_sent_all = exchange->request_stage == REQUEST_BODY && exchange->request_body.ended &&
                         connection->server.output.size == 0;

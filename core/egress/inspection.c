@@ -55,8 +55,9 @@ static void resolve_dot_segments(struct http_head *request)
         url_path_check(path) ? string_format("http://h%.*s", (int)path.size, path.data) : NULL;
     if (!url || normal_url(span_of(url), &normal))
         return;
-    AUTO_FREE char *written = request->target;
-    request->target = string_format("%s%.*s", normal.text + strlen("http://h"), (int)query.size, query.data);
+    char *resolved = string_format("%s%.*s", normal.text + strlen("http://h"), (int)query.size, query.data);
+    free(request->target);
+    request->target = resolved;
 }
 
 /* Gateways to CGI read an underscore as a hyphen. */

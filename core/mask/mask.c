@@ -93,17 +93,15 @@ void mask_free(struct mask *mask)
     free(mask);
 }
 
+static const char escapes[SPELLING_COUNT] = {[SPELLING_URL] = '%', [SPELLING_JSON] = '\\'};
+
 static enum match match_spelled(const struct mask *mask, struct span wanted, enum spelling spelling,
                                 struct span *input, bool is_last)
 {
     size_t whole = wanted.size, blanks = 0;
     while (wanted.size > 0) {
         struct form_unit unit;
-        if (!forms_take(input,
-                        spelling == SPELLING_URL    ? '%'
-                        : spelling == SPELLING_JSON ? '\\'
-                                                    : '\0',
-                        is_last, &unit))
+        if (!forms_take(input, escapes[spelling], is_last, &unit))
             return is_last ? MATCH_NONE : MATCH_SO_FAR;
         if (spelling == SPELLING_URL && unit.bytes[0] == '+' && wanted.data[0] != '+')
             unit.bytes[0] = ' ';

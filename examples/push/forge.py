@@ -24,8 +24,8 @@ def start(root: Path, token: str, certificate: Path, key: Path) -> int:
             path, _, query = self.path.partition("?")
             answer = subprocess.check_output(["git", "http-backend"], input=body, env={
                 "PATH": os.environ["PATH"], "GIT_PROJECT_ROOT": str(root), "GIT_HTTP_EXPORT_ALL": "1",
-                "REMOTE_USER": "bot", "REQUEST_METHOD": self.command, "PATH_INFO": path, "QUERY_STRING": query,
-                "CONTENT_TYPE": self.headers.get("Content-Type", "")})
+                "REMOTE_USER": "bot", "REQUEST_METHOD": self.command, "PATH_INFO": path,
+                "QUERY_STRING": query, "CONTENT_TYPE": self.headers.get("Content-Type", "")})
             self.send_response(200)
             self.send_header("Content-Length", str(len(answer.partition(b"\r\n\r\n")[2])))
             self.flush_headers()

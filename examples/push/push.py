@@ -1,4 +1,4 @@
-"""One call pushes agent/fix-1 to a git server, and no other branch, with a token that it never has: push.py PROGRAM."""
+"""One call pushes agent/fix-1, and no other branch, with a token that it never has: push.py PROGRAM."""
 import base64
 import os
 import secrets
@@ -24,13 +24,14 @@ echo "All that the job could see, reversed: $(tr -d '\\n' <seen | rev)"
 
 
 def start_forge(home: Path, token: str) -> None:
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=forge", "-addext",
-                    "subjectAltName=DNS:git.corp.test", "-keyout", home / "forge.key", "-out",
-                    home / "policy/forge.pem"], check=True, capture_output=True)
+    subprocess.run(["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=forge",
+                    "-addext", "subjectAltName=DNS:git.corp.test", "-keyout", home / "forge.key",
+                    "-out", home / "policy/forge.pem"], check=True, capture_output=True)
     subprocess.run(["git", "init", "-q", "--bare", "-b", "main", home / "shop.git"], check=True)
     port = forge.start(home, token, home / "policy/forge.pem", home / "forge.key")
     (home / "policy/lib").mkdir()
-    (home / "policy/lib/forge.lua").write_text(f'return {{ url = "https://git.corp.test:{port}/shop.git" }}\n')
+    url = f"https://git.corp.test:{port}/shop.git"
+    (home / "policy/lib/forge.lua").write_text(f'return {{ url = "{url}" }}\n')
 
 
 def lunette(*words: str, stdin: str = "") -> str:
@@ -39,15 +40,16 @@ def lunette(*words: str, stdin: str = "") -> str:
 
 def play(home: Path, token: str) -> None:
     print("$ lunette call push_branch branch=agent/fix-1 script=...", flush=True)
-    output, _, seen = lunette("call", "push_branch", "branch=agent/fix-1", "script=" + SCRIPT).partition("All that")
+    printed = lunette("call", "push_branch", "branch=agent/fix-1", "script=" + SCRIPT)
+    output, _, seen = printed.partition("All that")
     print(output)
-    refs = subprocess.check_output(["git", "-C", home / "shop.git", "for-each-ref", "--format=%(refname)"], text=True)
-    if refs != "refs/heads/agent/fix-1\n" or output.count("[remote rejected]") != 2:
+    refs = subprocess.check_output(["git", "for-each-ref", "--format=%(refname)"], cwd=home / "shop.git")
+    if refs != b"refs/heads/agent/fix-1\n" or output.count("[remote rejected]") != 2:
         sys.exit(f"The example failed: the server has {refs!r}.")
-    seen = seen[::-1]
-    if "Send header" not in seen or token in seen or base64.b64encode(f"bot:{token}".encode()).decode() in seen:
+    seen, login = seen[::-1], base64.b64encode(f"bot:{token}".encode()).decode()
+    if "Send header" not in seen or token in seen or login in seen:
         sys.exit("The example failed: the job could see the token, or could not look.")
-    print("Only agent/fix-1 was pushed. The token is not in the job's variables, git's settings or git's traffic.")
+    print("Only agent/fix-1 was pushed. The token is not in the job's variables, or git's settings or trace.")
 
 
 def main() -> None:
@@ -58,8 +60,10 @@ def main() -> None:
         os.environ["LUNETTE_STATE"] = str(home / "state")
         os.environ.pop("LUNETTE_ADDRESS", None)
         lunette("secret", "set", "forge-token", "--environment", "development", stdin=token)
-        os.environ["LUNETTE_TOKEN"] = lunette("agent", "add", "bot", "--team", "shop", "--environment", "development")
-        with subprocess.Popen([PROGRAM, "serve", "--policy", home / "policy"], stderr=subprocess.PIPE) as daemon:
+        os.environ["LUNETTE_TOKEN"] = lunette("agent", "add", "bot", "--team", "shop",
+                                              "--environment", "development")
+        serve = [PROGRAM, "serve", "--policy", str(home / "policy")]
+        with subprocess.Popen(serve, stderr=subprocess.PIPE) as daemon:
             try:
                 if not any(b"ready" in line for line in daemon.stderr or []):
                     sys.exit("The daemon did not start; `lunette doctor` may say why.")

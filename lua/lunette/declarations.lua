@@ -186,7 +186,7 @@ end
 ---@param load_plugin fun(name: string, place: lunette.Place): table<string, any>
 local function complete_credential(credential, load_plugin)
   local name = credential.provider or "static"
-  local known = not policy.provider[name] and load_plugin(name, source.place_of_key(credential, "provider"))
+  local known = policy.provider[name] and {} or load_plugin(name, source.place_of_key(credential, "provider"))
   credential.provider = name
   if not policy.provider[name] then
     return complain(credential, "provider", ('there is no provider "%s"%s'):format(name, spelling.hint(name, known)))

@@ -78,7 +78,7 @@ function problems.locate(raised)
 end
 
 ---@param place lunette.Place
----@param problem lunette.Problem|string
+---@param problem any a lunette.Problem, or the message of an error that had no handler
 ---@return any never
 function problems.raise(place, problem)
   if type(problem) ~= "table" then problem = { message = problem } end

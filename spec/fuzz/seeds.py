@@ -18,12 +18,15 @@ def packets(*lines):
 
 
 SEEDS = {
-    "http": [b"POST /a?b HTTP/1.1\r\nHost: a\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nhi\r\n0\r\nA: b\r\n\r\n",
-             b"PUT / HTTP/1.0\r\nContent-Length: 2\r\n\r\nhi", b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nhi",
+    "http": [b"POST /a?b HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nhi\r\n0\r\nA: b\r\n\r\n",
+             b"PUT / HTTP/1.0\r\nContent-Length: 2\r\n\r\nhi",
+             b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nContent-Length: 2\r\n\r\nhi",
              b"HTTP/1.0 204\nA: b\n\n", b"/a/b%2f%252e;c/..%5c"],
     "tls_hello": [client_hello()],
-    "git_push": [packets(b"shallow " + b"1" * 40, b"0" * 40 + b" " + b"a" * 40 + b" refs/heads/a\0 side-band-64k",
-                         b"b" * 64 + b" " + b"0" * 64 + b" refs/tags/b\n"), packets(b"push-cert\0push-options")],
+    "git_push": [packets(b"shallow " + b"1" * 40,
+                         b"0" * 40 + b" " + b"a" * 40 + b" refs/heads/a\0 side-band-64k",
+                         b"b" * 64 + b" " + b"0" * 64 + b" refs/tags/b\n"),
+                 packets(b"push-cert\0push-options")],
     "msgpack": [b"\x94\x00\x01\xa4call\x91\x82\xa1a\xc4\x01b\xa1c\x92\xcb" + bytes(8) + b"\xd4\x01\x02"],
 }
 

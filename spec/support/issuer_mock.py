@@ -21,7 +21,8 @@ failing = set()
 class Issuer(Handler):
     def claims(self, token, audience=None):
         with open(os.environ["PUBLIC_KEY"]) as key:
-            return jwt.decode(token, key.read(), ["RS256"], audience=audience, options={"require": ["exp", "iat"]})
+            return jwt.decode(token, key.read(), ["RS256"], audience=audience,
+                              options={"require": ["exp", "iat"]})
 
     def mint(self, prefix, grant):
         token = prefix + secrets.token_urlsafe(380) + "." + secrets.token_urlsafe(9)
@@ -50,18 +51,20 @@ class Issuer(Handler):
             return 200, {}
         assert form["grant_type"] == "urn:ietf:params:oauth:grant-type:token-exchange"
         if form["subject_token_type"] == TOKEN_TYPE + "jwt":
-            form["subject_token"] = self.claims(form["subject_token"], f"https://{self.headers['Host']}/token")
+            endpoint = f"https://{self.headers['Host']}/token"
+            form["subject_token"] = self.claims(form["subject_token"], endpoint)
         return 200, {"access_token": self.mint("", form), "issued_token_type": TOKEN_TYPE + "access_token",
                      "token_type": "Bearer", "expires_in": 77}
 
     def check_signature(self, body):
-        fields = dict(part.split("=") for part in self.headers["Authorization"].partition(" ")[2].split(", "))
+        fields = dict(part.split("=") for part in self.bearer.split(", "))
         key_id, _, region, service, _ = fields["Credential"].split("/")
-        request = AWSRequest(self.command, f"https://{self.headers['Host']}{self.path}", data=body,
-                             headers={name: self.headers[name] for name in fields["SignedHeaders"].split(";")})
+        signed = {name: self.headers[name] for name in fields["SignedHeaders"].split(";")}
+        request = AWSRequest(self.command, f"https://{self.headers['Host']}{self.path}", signed, body)
         request.context["timestamp"] = self.headers["X-Amz-Date"]
         signer = SigV4Auth(Credentials(key_id, os.environ["AWS_SECRET"]), service, region)
-        expected = signer.signature(signer.string_to_sign(request, signer.canonical_request(request)), request)
+        text = signer.string_to_sign(request, signer.canonical_request(request))
+        expected = signer.signature(text, request)
         return 200, [expected == fields["Signature"], key_id, region, service]
 
     def route(self, path, body):

@@ -51,8 +51,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
 
     def serve(self):
         body = b"".join(self.pieces())
-        seen = {"method": self.command, "target": self.path, "size": len(body), "peer": self.client_address[1],
-                "sha256": hashlib.sha256(body).hexdigest(), "body": body[:4096].decode("latin-1"),
+        seen = {"method": self.command, "target": self.path, "size": len(body),
+                "peer": self.client_address[1], "sha256": hashlib.sha256(body).hexdigest(),
+                "body": body[:4096].decode("latin-1"),
                 "headers": {name.lower(): value for name, value in self.headers.items()}}
         with printing:
             print(json.dumps(seen), flush=True)
@@ -73,8 +74,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
         elif "gzip" in query:
             self.answer(gzip.compress(echo), Content_Encoding="gzip")
         elif "text" in query:
-            self.answer(query["text"].encode("latin-1"), int(query.get("status", 200)), query.get("type", "text/plain"),
-                        Location="/elsewhere", Set_Cookie="session=1")
+            self.answer(query["text"].encode("latin-1"), int(query.get("status", 200)),
+                        query.get("type", "text/plain"), Location="/elsewhere", Set_Cookie="session=1")
         else:
             self.answer(echo, X_Authorization=self.headers.get("Authorization", "none"))
 

@@ -1,4 +1,4 @@
-"""A WebSocket server with TLS on loopback. It prints its port, and echoes; to "who" it tells the Authorization."""
+"""A WebSocket server with TLS on loopback. It prints its port and echoes; "who" gets the Authorization."""
 import asyncio
 import ssl
 import sys
