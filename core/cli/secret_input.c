@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/reader.h"
 #include "base/utf8.h"
+#include "cli/command.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -70,7 +71,11 @@ int secret_input_read(struct buffer *value, struct error *error)
         struct span rest = buffer_span(value);
         buffer_consume(value, reader_skip(&rest, "\xEF\xBB\xBF") ? 3 : 0);
         size_t line = strcspn(buffer_text(value), "\r\n");
-        value->size = line + strspn(value->data + line, "\r\n") == value->size ? line : value->size;
+        if (line + strspn(value->data + line, "\r\n \t") == value->size) {
+            value->size = line;
+            if (span_trim(buffer_span(value)).size < line)
+                command_note("warning: the value starts or ends with a blank, which is kept");
+        }
     }
     return value->size > 0 ? 0 : error_set(error, "the value is empty; pipe it to stdin");
 }
