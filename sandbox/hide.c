@@ -6,7 +6,10 @@
 #include "base/walk.h"
 #include "rpc/writer.h"
 
+#include <limits.h>
 #include <sys/stat.h>
+
+#define MOST_LINKS 40
 
 struct search {
     const struct hiding *hiding;
@@ -48,6 +51,8 @@ static int empty_out(void *context, const struct walk_entry *entry, struct error
 
 int hide_path(const struct hiding *hiding, const char *path, struct error *error)
 {
+    if (hiding->layer < 0)
+        return 0;
     for (const char *slash = strchr(path, '/'); slash; slash = strchr(slash + 1, '/')) {
         AUTO_FREE char *parent = string_format("%.*s", (int)(slash - path), path);
         int present = mirror_folder(hiding, parent, error);
@@ -87,6 +92,31 @@ static enum walk_step visit(void *context, const struct walk_entry *entry, struc
     return step;
 }
 
+static void forbid_links(const struct hiding *hiding, const char *path, int *links_left)
+{
+    for (const char *slash = path; slash && *links_left > 0; slash = strchr(slash + 1, '/')) {
+        char target[PATH_MAX] = "";
+        int size = (int)strcspn(slash + 1, "/") + 1;
+        AUTO_FREE char *written = string_format("%.*s", (int)(slash - path) + size, path);
+        if (readlink(written, target, sizeof target - 1) < 0)
+            continue;
+        written[slash - path + 1] = '\0';
+        AUTO_FREE char *folder = realpath(written, NULL);
+        AUTO_FREE char *link = string_format("%s%.*s", folder ? folder : "", size, slash);
+        AUTO_FREE char *next = string_format("%s%s", target[0] == '/' ? "" : written, target);
+        const char *below = path_below(link, hiding->source_path);
+        if (below && *below)
+            write_text(hiding->forbidden, below);
+        --*links_left;
+        forbid_links(hiding, next, links_left);
+    }
+}
+
+void hide_forbid_links(const struct hiding *hiding, const char *path)
+{
+    forbid_links(hiding, path, &(int){MOST_LINKS});
+}
+
 /* Where a pattern's leading folders, or all of it, are links within the workspace, returns the same pattern
  * for the place that they lead to. Otherwise returns NULL. */
 static char *through_links(const struct hiding *hiding, const char *pattern)
@@ -96,6 +126,7 @@ static char *through_links(const struct hiding *hiding, const char *pattern)
         size--;
     AUTO_FREE char *named = string_format("%s/%.*s", hiding->source_path, (int)size, pattern);
     AUTO_FREE char *real = size > 0 ? realpath(named, NULL) : NULL;
+    hide_forbid_links(hiding, named);
     const char *below = real ? path_below(real, hiding->source_path) : NULL;
     if (!below || !*below || span_equal(span_of(below), (struct span){pattern, size}))
         return NULL;
@@ -117,8 +148,9 @@ int hide_patterns(const struct hiding *hiding, const value_t *written, struct er
     bool needs_search = false;
     for (size_t i = 0; i < value_count(&patterns.root); i++) {
         const char *pattern = value_bytes(value_at(&patterns.root, i)).data;
+        write_text(hiding->forbidden, pattern);
         if (!glob_is_literal(pattern))
-            needs_search = true;
+            needs_search = hiding->layer >= 0;
         else if (hide_path(hiding, pattern, error) < 0)
             return -1;
     }

@@ -14,6 +14,8 @@
 struct host {
     /* An empty folder on which each keeper mounts its own tmpfs, in its own mount namespace. */
     const char *staging;
+    /* The folder of the journals of applies. */
+    const char *journals;
     const char *policy_folder;
     /* Paths that no job may see, the policy folder among them. */
     const value_t *protected_paths;

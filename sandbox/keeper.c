@@ -1,10 +1,12 @@
 #include "keeper.h"
 
+#include "apply.h"
 #include "artifacts.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/walk.h"
+#include "capture.h"
 #include "deliveries.h"
 #include "identity.h"
 #include "init.h"
@@ -43,6 +45,10 @@ struct keeper {
     struct cgroup cgroup;
     struct job_limits limits;
     int64_t exit_code;
+    struct mounted workspace;
+    struct timespec started;
+    /* The error is that the workspace has moved on. */
+    bool is_conflict;
     struct error error;
 };
 
@@ -106,6 +112,20 @@ static int open_stdin(struct span content, struct error *error)
     return fd_take(&file);
 }
 
+static int prepare_workspace(struct keeper *keeper, const value_t *envelope, struct error *error)
+{
+    const value_t *job = field(envelope, "job");
+    if (workspace_mount_all(keeper->host, envelope, &keeper->workspace, error) < 0)
+        return -1;
+    clock_gettime(CLOCK_REALTIME, &keeper->started);
+    if (!field(job, "base"))
+        return 0;
+    if (apply_to_sandbox(keeper->host, &keeper->workspace, field_bytes(envelope, "change"),
+                         &keeper->is_conflict, error) < 0)
+        return -1;
+    return field_is(job, "mode", "read") ? workspace_freeze(error) : 0;
+}
+
 static int start_job(struct keeper *keeper, struct message *run, struct error *error)
 {
     const value_t *job = field(run->body, "job");
@@ -124,8 +144,7 @@ static int start_job(struct keeper *keeper, struct message *run, struct error *e
         return -1;
     write_end(&command);
     if (cgroup_limit(&keeper->cgroup, &keeper->limits, error) < 0 ||
-        root_limit_disk(keeper->limits.disk, error) < 0 ||
-        workspace_mount_all(keeper->host, run->body, error) < 0)
+        root_limit_disk(keeper->limits.disk, error) < 0 || prepare_workspace(keeper, run->body, error) < 0)
         return -1;
     AUTO_FD_LIST streams = {0};
     fd_list_add(&streams, open_stdin(field_bytes(job, "stdin"), error));
@@ -188,27 +207,67 @@ static const char *watch(struct keeper *keeper)
     return "time_limit";
 }
 
-static void run_job(struct keeper *keeper, struct message *run)
+static const char *failure_of(struct keeper *keeper)
 {
-    walk_set_limit(MOUNTING_LIMIT_MS, keeper->launcher.fd);
-    bool started = start_job(keeper, run, &keeper->error) == 0;
-    const char *ending = started ? watch(keeper) : launcher_spoke(keeper) ? "cancelled" : "sandbox_error";
+    return keeper->is_conflict ? "change_conflict" : launcher_spoke(keeper) ? "cancelled" : "sandbox_error";
+}
+
+static const char *keep_change(struct keeper *keeper, const value_t *envelope, struct writer *report)
+{
+    const value_t *workspace =
+        field(field(envelope, "workspaces"), field_text_or(field(envelope, "job"), "workspace", ""));
+    if (capture_change(&keeper->workspace, field(workspace, "ignore"), keeper->started, report,
+                       &keeper->is_conflict, &keeper->error) == 0)
+        return "exited";
+    return keeper->is_conflict ? "change_conflict" : "change_refused";
+}
+
+/* Returns how the job ended. */
+static const char *run_command(struct keeper *keeper, struct message *run, struct writer *report,
+                               struct fd_list *files)
+{
+    const value_t *job = field(run->body, "job");
+    if (start_job(keeper, run, &keeper->error) < 0) {
+        end_sandbox(keeper);
+        return failure_of(keeper);
+    }
+    const char *ending = watch(keeper);
     bool exited = strcmp(ending, "exited") == 0;
     /* An init that reports an exit has already reaped every process; its own slow death need not be awaited.
      */
-    if (!exited)
+    if (exited)
+        put_int(report, "exit_code", keeper->exit_code);
+    else
         end_sandbox(keeper);
+    walk_set_limit(COLLECTING_LIMIT_MS, keeper->launcher.fd);
+    if (strcmp(ending, "sandbox_error") != 0 && strcmp(ending, "cancelled") != 0)
+        artifacts_collect(field(job, "artifacts"), report, files);
+    return exited && field_is(job, "mode", "change") ? keep_change(keeper, run->body, report) : ending;
+}
+
+static const char *run_apply(struct keeper *keeper, const value_t *envelope)
+{
+    if (launcher_spoke(keeper))
+        return "cancelled";
+    return apply_to_host(keeper->host, envelope, keeper->launcher.fd, &keeper->is_conflict, &keeper->error) ==
+                   0
+               ? "applied"
+               : failure_of(keeper);
+}
+
+static void run_job(struct keeper *keeper, struct message *run)
+{
     AUTO_WRITER report = {0};
     AUTO_FD_LIST files = {0};
+    walk_set_limit(MOUNTING_LIMIT_MS, keeper->launcher.fd);
     write_map(&report);
+    const char *ending = field_is(field(run->body, "job"), "kind", "apply")
+                             ? run_apply(keeper, run->body)
+                             : run_command(keeper, run, &report, &files);
     put_text(&report, "ending", ending);
-    if (exited)
-        put_int(&report, "exit_code", keeper->exit_code);
-    walk_set_limit(COLLECTING_LIMIT_MS, keeper->launcher.fd);
-    if (strcmp(ending, "sandbox_error") == 0)
-        put_text(&report, "reason", keeper->error.text);
-    else if (strcmp(ending, "cancelled") != 0)
-        artifacts_collect(field(field(run->body, "job"), "artifacts"), &report, &files);
+    bool has_reason = strcmp(ending, "sandbox_error") == 0 || strcmp(ending, "change_conflict") == 0 ||
+                      strcmp(ending, "change_refused") == 0;
+    put_text(&report, "reason", has_reason ? keeper->error.text : NULL);
     wire_send(&keeper->launcher, "ended", writer_finish(&report), &files, &keeper->error);
 }
 

@@ -1,4 +1,5 @@
 /* The launcher process: verifies envelopes from the gateway and has their jobs run in sandboxes. */
+#include "apply.h"
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
@@ -13,6 +14,7 @@
 
 #include <sys/prctl.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 struct launcher {
     struct event_base *loop;
@@ -91,6 +93,7 @@ static int examine_host(struct launcher *launcher, struct error *error)
     const value_t *settings = launcher->settings.body;
     struct host *host = &launcher->host;
     host->staging = field_text_or(settings, "staging", "");
+    host->journals = field_text_or(settings, "journals", "");
     host->policy_folder = field_text_or(settings, "policy_folder", "");
     host->protected_paths = field(settings, "protected_paths");
     struct span key = field_bytes(settings, "key");
@@ -98,7 +101,13 @@ static int examine_host(struct launcher *launcher, struct error *error)
         return error_set(error, "the launcher got no envelope key");
     explicit_bzero((char *)key.data, key.size);
     cgroup_find_parents(&host->cgroups, &launcher->cgroup_problem);
-    return identity_choose(host, error) < 0 ? -1 : filter_compile(&host->filter, error);
+    if (identity_choose(host, error) < 0)
+        return -1;
+    /* No job may see a workspace that a crash has left half changed. */
+    pid_t recovery = apply_start_recovery(host);
+    if (recovery > 0)
+        waitpid(recovery, NULL, 0);
+    return filter_compile(&host->filter, error);
 }
 
 int main(void)

@@ -1,5 +1,6 @@
 #include "pool.h"
 
+#include "apply.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "keeper.h"
@@ -71,8 +72,10 @@ static void on_init_gone(evutil_socket_t fd, short events, void *context)
     (void)fd;
     (void)events;
     struct sandbox *sandbox = context;
-    if (sandbox->action)
+    if (sandbox->action) {
+        apply_start_recovery(sandbox->pool->host);
         report_failure(sandbox->pool, sandbox->ticket, "interrupted", NULL);
+    }
     cgroup_remove(&sandbox->pool->host->cgroups, sandbox->keeper);
     timer_ensure(sandbox->pool->refill, RETRY_DELAY_MS);
     discard(sandbox);

@@ -17,6 +17,8 @@ struct overlay {
     const char *layers;
     const char *target;
     bool writable;
+    /* Also mount the workspace as it was. */
+    bool shows_before;
     int source;
 };
 
@@ -51,6 +53,7 @@ static int protect(const struct host *host, const struct hiding *hiding, const c
 {
     AUTO_FREE char *real = realpath(protected_path, NULL);
     struct stat protected_status, workspace_status;
+    hide_forbid_links(hiding, protected_path);
     if (!real && errno == ENOENT)
         return 0;
     if (!real || stat(real, &protected_status) < 0 || fstat(hiding->source, &workspace_status) < 0)
@@ -61,7 +64,10 @@ static int protect(const struct host *host, const struct hiding *hiding, const c
     if (below)
         return error_set(error, "it is the daemon's own state or policy folder, which no job may see");
     below = inside_of(real, &workspace_status);
-    return below ? hide_path(hiding, below, error) : 0;
+    if (!below)
+        return 0;
+    write_text(hiding->forbidden, below);
+    return hide_path(hiding, below, error);
 }
 
 static int protect_all(const struct host *host, const struct hiding *hiding, const char *workspace,
@@ -71,6 +77,39 @@ static int protect_all(const struct host *host, const struct hiding *hiding, con
         if (protect(host, hiding, workspace, value_bytes(value_at(paths, i)).data, error) < 0)
             return -1;
     }
+    return 0;
+}
+
+static int hide_all(const struct host *host, const value_t *workspace, struct hiding hiding,
+                    struct mounted *mounted, struct error *error)
+{
+    AUTO_WRITER forbidden = {0};
+    hiding.forbidden = &forbidden;
+    write_array(&forbidden);
+    if (protect_all(host, &hiding, mounted->path, host->protected_paths, error) < 0 ||
+        protect_all(host, &hiding, mounted->path, field(workspace, "protected"), error) < 0 ||
+        workspace_check_submounts(host, mounted->path, error) < 0 ||
+        hide_patterns(&hiding, field(workspace, "hide"), error) < 0)
+        return -1;
+    writer_decode(&forbidden, &mounted->forbidden);
+    return 0;
+}
+
+static int open_source(const value_t *workspace, struct mounted *mounted, struct error *error)
+{
+    mounted->path = realpath(field_text_or(workspace, "path", ""), NULL);
+    int source = mounted->path ? open(mounted->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    return source < 0 ? error_errno(error, "open its folder") : source;
+}
+
+int workspace_examine(const struct host *host, const value_t *envelope, struct mounted *own,
+                      struct error *error)
+{
+    const char *name = field_text_or(field(envelope, "job"), "workspace", "");
+    const value_t *workspace = field(field(envelope, "workspaces"), name);
+    AUTO_CLOSE int source = open_source(workspace, own, error);
+    if (source < 0 || hide_all(host, workspace, (struct hiding){source, own->path, -1}, own, error) < 0)
+        return error_wrap(error, "workspace %s", name);
     return 0;
 }
 
@@ -93,6 +132,11 @@ static int mount_layers(const struct overlay *overlay, const char *lower, struct
     AUTO_BUFFER options = {0};
     buffer_format(&options, "lowerdir=%s/hide:%s,%s", overlay->layers, lower,
                   overlay->host->privileged ? "redirect_dir=on,metacopy=off,index=off" : "userxattr");
+    AUTO_FREE char *before = string_format("%s/before", overlay->layers);
+    if (overlay->shows_before &&
+        (folder_make(AT_FDCWD, before, 0700, error) < 0 ||
+         mount("before", before, "overlay", MS_NOSUID | MS_NODEV | MS_RDONLY, buffer_text(&options)) < 0))
+        return error_errno(error, "mount an overlay");
     if (overlay->writable)
         buffer_format(&options, ",upperdir=%s/upper,workdir=%s/work", overlay->layers, overlay->layers);
     unsigned long flags = MS_NOSUID | MS_NODEV | (overlay->writable ? 0 : MS_RDONLY);
@@ -116,14 +160,14 @@ static int mount_overlay(const struct overlay *overlay, int hidden, struct error
     return mount_layers(overlay, lower, error);
 }
 
-static int build_overlay(struct overlay *overlay, const value_t *workspace, struct error *error)
+static int build_overlay(struct overlay *overlay, const value_t *workspace, struct mounted *mounted,
+                         struct error *error)
 {
     static const char *const layers[] = {"hide", "lower", "upper", "work"};
     const struct host *host = overlay->host;
-    AUTO_FREE char *path = realpath(field_text_or(workspace, "path", ""), NULL);
-    AUTO_CLOSE int source = path ? open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
-    if (!path || source < 0)
-        return error_errno(error, "open its folder");
+    AUTO_CLOSE int source = open_source(workspace, mounted, error);
+    if (source < 0)
+        return -1;
     overlay->source = source;
     for (size_t i = 0; i < COUNT_OF(layers); i++) {
         if (make_layer(overlay, layers[i], error) < 0)
@@ -131,43 +175,58 @@ static int build_overlay(struct overlay *overlay, const value_t *workspace, stru
     }
     AUTO_FREE char *hide_layer = string_format("%s/hide", overlay->layers);
     AUTO_CLOSE int hidden = open(hide_layer, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct hiding hiding = {source, path, hidden, host->job_id};
-    if (protect_all(host, &hiding, path, host->protected_paths, error) < 0 ||
-        protect_all(host, &hiding, path, field(workspace, "protected"), error) < 0)
-        return -1;
-    if (workspace_check_submounts(host, path, error) < 0 ||
-        hide_patterns(&hiding, field(workspace, "hide"), error) < 0 ||
+    if (hide_all(host, workspace, (struct hiding){source, mounted->path, hidden, host->job_id}, mounted,
+                 error) < 0 ||
         folder_make(AT_FDCWD, overlay->target, 0755, error) < 0)
         return -1;
     return mount_overlay(overlay, hidden, error);
 }
 
-static int mount_workspace(const struct host *host, const value_t *envelope, const char *name, const char *at,
-                           bool writable, struct error *error)
+/* `overlay` says where and how. */
+static int mount_workspace(struct overlay overlay, const value_t *envelope, const char *name,
+                           struct mounted *mounted, struct error *error)
 {
-    static size_t mounted;
-    AUTO_FREE char *layers = string_format("layers/%zu", mounted++);
-    AUTO_FREE char *target = string_format(ROOT "%s", at);
-    struct overlay overlay = {.host = host, .layers = layers, .target = target, .writable = writable};
-    if (build_overlay(&overlay, field(field(envelope, "workspaces"), name), error) < 0)
+    static size_t count;
+    AUTO_FREE char *target = string_format(ROOT "%s", overlay.target);
+    overlay.target = target;
+    overlay.layers = mounted->layers = string_format("layers/%zu", count++);
+    if (build_overlay(&overlay, field(field(envelope, "workspaces"), name), mounted, error) < 0)
         return error_wrap(error, "workspace %s", name);
     return 0;
 }
 
-int workspace_mount_all(const struct host *host, const value_t *envelope, struct error *error)
+static void mounted_free(struct mounted *mounted)
+{
+    free(mounted->path);
+    free(mounted->layers);
+    document_free(&mounted->forbidden);
+}
+
+int workspace_mount_all(const struct host *host, const value_t *envelope, struct mounted *own,
+                        struct error *error)
 {
     const value_t *job = field(envelope, "job");
     const value_t *mounts = field(job, "mounts");
     for (size_t i = 0; i < value_count(mounts); i++) {
         const value_t *mount = value_at(mounts, i);
-        if (mount_workspace(host, envelope, field_text_or(mount, "workspace", ""),
-                            field_text_or(mount, "at", "/mnt"), false, error) < 0)
+        AUTO(mounted_free) struct mounted other = {0};
+        struct overlay overlay = {host, .target = field_text_or(mount, "at", "/mnt")};
+        if (mount_workspace(overlay, envelope, field_text_or(mount, "workspace", ""), &other, error) < 0)
             return -1;
     }
     const char *name = field_text(job, "workspace");
     if (!name)
         return 0;
-    if (mount_workspace(host, envelope, name, JOB_WORKSPACE, field_is(job, "mode", "scratch"), error) < 0)
-        return -1;
-    return workspace_check_worktree(error);
+    bool is_change = field_is(job, "mode", "change");
+    struct overlay overlay = {host, .target = JOB_WORKSPACE,
+                              .writable = is_change || field_is(job, "mode", "scratch") || field(job, "base"),
+                              .shows_before = is_change};
+    return mount_workspace(overlay, envelope, name, own, error) < 0 ? -1 : workspace_check_worktree(error);
+}
+
+int workspace_freeze(struct error *error)
+{
+    if (mount(NULL, ROOT JOB_WORKSPACE, NULL, MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
+        return error_errno(error, "make the workspace read-only");
+    return 0;
 }

@@ -2,6 +2,24 @@
 #pragma once
 
 #include "host.h"
+#include "rpc/writer.h"
+
+/* The job's own workspace. A keeper has one job, so nothing here is freed. */
+struct mounted {
+    /* Its real path on the host. */
+    char *path;
+    /* The folder that holds its layers; for a change also `before`, which shows it without the job's writes.
+     */
+    char *layers;
+    /* An array of the globs of all that is hidden in it. */
+    struct document forbidden;
+};
 
 /* `envelope` is the verified body: its job names the workspaces, and its `workspaces` describe them. */
-int workspace_mount_all(const struct host *host, const value_t *envelope, struct error *error);
+int workspace_mount_all(const struct host *host, const value_t *envelope, struct mounted *own,
+                        struct error *error);
+/* Fills `own` and mounts nothing. */
+int workspace_examine(const struct host *host, const value_t *envelope, struct mounted *own,
+                      struct error *error);
+/* For a job that only reads, once its base is in place. */
+int workspace_freeze(struct error *error);

@@ -78,7 +78,7 @@ describe("deciding", function()
         { agent:decide(name, args).code, deployer:decide(name, args).decision })
     end
     assert.equal("ask", agent:decide("api", args).decision)
-    expect.ends(agent:call("api", args), "denied", "approval_unavailable")
+    expect.ends(agent:call("api", args), "pending", "approval_required")
     expect.ok(deployer:call("tunnel", args))
     expect.ends(agent:call("key", args), "denied", "credential_unavailable")
   end)

@@ -121,7 +121,7 @@ describe("explain, replay and the daemon", function()
       for _ = 1, 15 do
         local caller, args = pick(table.unpack(agents)), { repo = pick("a", "b", "bb", "-"), n = math.random(0, 4) }
         local decided, action = caller:decide("run", args), caller:call("run", args)
-        assert.equal(decided.decision == "ask" and "approval_unavailable" or decided.code, action.code)
+        assert.equal(decided.code, action.code)
         for _, id in ipairs { decided.id, action.id } do
           local explained = daemon:json("explain", "--action", id)
           assert.same({ decided.decision, decided.code }, { explained.decision, explained.code })

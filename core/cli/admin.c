@@ -2,11 +2,16 @@
 
 #include "base/memory.h"
 #include "monitor/state.h"
+#include "rpc/json.h"
 #include "store/operations.h"
 
+#include <poll.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #define ANSWER_TIMEOUT_MS 300000
+#define START_PATIENCE_MS 1500
 
 static int open_store(const char *state, struct database *database, enum database_mode mode,
                       struct error *error)
@@ -82,4 +87,56 @@ int admin_once(const struct invocation *invocation, enum admin_need need, const 
     return admin_open(&admin, invocation, need, error) < 0
                ? -1
                : admin_call(&admin, method, parameters, result, error);
+}
+
+enum exit_status admin_print(const struct invocation *invocation, enum admin_need need, const char *method,
+                             struct writer *parameters, const char *list, void (*print)(const value_t *item))
+{
+    AUTO_DOCUMENT result = {0};
+    struct error error;
+    if (admin_once(invocation, need, method, parameters, &result, &error) < 0)
+        return command_failed(&error);
+    const value_t *items = list ? field(&result.root, list) : NULL;
+    if (invocation->json)
+        json_print(items ? items : &result.root);
+    for (size_t i = 0; !invocation->json && i < value_count(items); i++)
+        print(value_at(items, i));
+    return EXIT_DONE;
+}
+
+enum exit_status admin_change_token(const struct invocation *invocation, enum admin_need need,
+                                    const char *method, struct writer *parameters)
+{
+    AUTO_DOCUMENT result = {0};
+    struct error error;
+    put_text(parameters, "name", invocation->arguments[0]);
+    if (admin_once(invocation, need, method, parameters, &result, &error) < 0)
+        return command_failed(&error);
+    if (invocation->json) {
+        AUTO_WRITER holder = {0};
+        write_map(&holder);
+        put_text(&holder, "name", invocation->arguments[0]);
+        put_all_fields(&holder, &result.root);
+        json_print_writer(&holder);
+    } else if (field_text(&result.root, "token")) {
+        puts(field_text(&result.root, "token"));
+    }
+    return EXIT_DONE;
+}
+
+int admin_reach_agent_socket(const struct invocation *invocation, struct client *client, struct error *error)
+{
+    const char *address = getenv("LUNETTE_ADDRESS");
+    AUTO_FREE char *local = NULL;
+    if (!address || !*address) {
+        AUTO_FREE char *state = state_choose(option(invocation, "state"), error);
+        if (!state)
+            return -1;
+        local = string_format("unix:%s/" STATE_AGENT_SOCKET, state);
+    }
+    /* A daemon that was started a moment ago has no socket yet. */
+    for (int waited = 0; local && waited < START_PATIENCE_MS && access(strchr(local, ':') + 1, F_OK) < 0;
+         waited += 10)
+        poll(NULL, 0, 10);
+    return client_open(client, local ? local : address, getenv("LUNETTE_CA"), error);
 }

@@ -36,3 +36,11 @@ int admin_once(const struct invocation *invocation, enum admin_need need, const 
 
 /* Opens the store for reading, whether or not a daemon runs. */
 int admin_read_store(const struct invocation *invocation, struct database *database, struct error *error);
+/* Adds the command's NAME to the parameters, calls once, and prints the token if one comes back. */
+enum exit_status admin_change_token(const struct invocation *invocation, enum admin_need need,
+                                    const char *method, struct writer *parameters);
+/* Calls once, and prints each item of the result's `list`, which may be NULL. */
+enum exit_status admin_print(const struct invocation *invocation, enum admin_need need, const char *method,
+                             struct writer *parameters, const char *list, void (*print)(const value_t *item));
+/* Connects to LUNETTE_ADDRESS, or else to the state folder's socket for agents. */
+int admin_reach_agent_socket(const struct invocation *invocation, struct client *client, struct error *error);

@@ -9,27 +9,13 @@
 static enum exit_status change(const struct invocation *invocation, const char *method, enum admin_need need)
 {
     AUTO_WRITER parameters = {0};
-    AUTO_DOCUMENT result = {0};
-    struct error error;
     write_map(&parameters);
-    put_text(&parameters, "name", invocation->arguments[0]);
     put_text(&parameters, "team", option(invocation, "team"));
     put_text(&parameters, "environment", option(invocation, "environment"));
     put_text(&parameters, "owner", option(invocation, "owner"));
     if (option(invocation, "delegate"))
         put_bool(&parameters, "delegate", true);
-    if (admin_once(invocation, need, method, &parameters, &result, &error) < 0)
-        return command_failed(&error);
-    if (invocation->json) {
-        AUTO_WRITER agent = {0};
-        write_map(&agent);
-        put_text(&agent, "name", invocation->arguments[0]);
-        put_all_fields(&agent, &result.root);
-        json_print_writer(&agent);
-    } else if (field_text(&result.root, "token")) {
-        puts(field_text(&result.root, "token"));
-    }
-    return EXIT_DONE;
+    return admin_change_token(invocation, need, method, &parameters);
 }
 
 static enum exit_status add(const struct invocation *invocation)

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/normal.h"
 #include "base/utf8.h"
+#include "cli/admin.h"
 #include "cli/arguments.h"
 #include "cli/client.h"
 #include "cli/commands.h"
@@ -14,7 +15,6 @@
 #include <stdio.h>
 
 #define ANSWER_TIMEOUT_MS 60000
-#define START_PATIENCE_MS 1500
 
 static volatile sig_atomic_t interrupted;
 
@@ -22,25 +22,6 @@ static void on_interrupt(int number)
 {
     (void)number;
     interrupted = true;
-}
-
-static int connect_as_agent(const struct invocation *invocation, struct client *client, struct error *error)
-{
-    const char *address = getenv("LUNETTE_ADDRESS");
-    AUTO_FREE char *local = NULL;
-    if (!address || !*address) {
-        AUTO_FREE char *state = state_choose(option(invocation, "state"), error);
-        if (!state)
-            return -1;
-        local = string_format("unix:%s/" STATE_AGENT_SOCKET, state);
-    }
-    /* A daemon that was started a moment ago has no socket yet. */
-    for (int waited = 0; local && waited < START_PATIENCE_MS && access(strchr(local, ':') + 1, F_OK) < 0;
-         waited += 10)
-        poll(NULL, 0, 10);
-    if (client_open(client, local ? local : address, getenv("LUNETTE_CA"), error) < 0)
-        return -1;
-    return client_hello(client, getenv("LUNETTE_TOKEN"), error);
 }
 
 static int write_request(const struct invocation *invocation, const value_t *schema, struct writer *request,
@@ -146,12 +127,31 @@ static void print_result(const value_t *result)
     print_stream(buffer_span(&text), stdout);
 }
 
+/* The diff goes to stdout, where `git apply` can take it. */
+static void print_change(const value_t *action)
+{
+    const value_t *change = field(action, "change"), *skipped = field(change, "skipped"),
+                  *result = field(action, "result");
+    print_stream(field_bytes(change, "diff"), stdout);
+    if (change)
+        command_note("change %s, of %zu path(s)%s", field_text_or(change, "id", ""),
+                     value_count(field(change, "files")),
+                     field_true(change, "truncated") ? "; the diff is cut" : "");
+    for (size_t i = 0; i < value_count(skipped); i++)
+        command_note("skipped %s: %s", field_bytes(value_at(skipped, i), "path").data,
+                     field_bytes(value_at(skipped, i), "reason").data);
+    if (field(result, "change"))
+        command_note("applied to %s by action %s", field_text_or(result, "workspace", ""),
+                     field_text_or(action, "id", ""));
+}
+
 static void print_action(const value_t *action)
 {
     const value_t *refused = field(action, "refused");
     print_result(field(action, "result"));
     print_stream(field_bytes(action, "stdout"), stdout);
     print_stream(field_bytes(action, "stderr"), stderr);
+    print_change(action);
     const value_t *lists[] = {field(action, "artifacts"), field(action, "artifacts_skipped")};
     for (size_t list = 0; list < COUNT_OF(lists); list++) {
         for (size_t i = 0; i < value_count(lists[list]); i++) {
@@ -194,8 +194,11 @@ static enum exit_status perform(const struct invocation *invocation, struct clie
     sigaction(SIGTERM, &once, NULL);
     if (client_call(client, "call", request, ANSWER_TIMEOUT_MS, &action, &error) < 0 && !client->unanswered)
         return command_failed(&error);
+    bool waits = option(invocation, "wait") && field_is(&action.root, "status", "pending");
+    if (waits)
+        command_note("waiting for approval of action %s", field_text_or(&action.root, "id", ""));
     if (client->unanswered ||
-        (field_is(&action.root, "status", "running") && await_end(client, &action, &error) < 0)) {
+        ((waits || field_is(&action.root, "status", "running")) && await_end(client, &action, &error) < 0)) {
         command_note("the outcome is unknown: %s", error.text);
         return EXIT_UNKNOWN;
     }
@@ -214,7 +217,8 @@ static enum exit_status call(const struct invocation *invocation)
     const char *token = getenv("LUNETTE_TOKEN");
     if (!token || !*token)
         return command_misused(invocation->command, &error);
-    if (connect_as_agent(invocation, &client, &error) < 0 ||
+    if (admin_reach_agent_socket(invocation, &client, &error) < 0 ||
+        client_hello(&client, token, &error) < 0 ||
         (invocation->argument_count > 1 &&
          client_call(&client, "capabilities", span_of(""), ANSWER_TIMEOUT_MS, &capabilities, &error) < 0))
         return command_failed(&error);
@@ -234,4 +238,5 @@ const struct command command_call = {
     {{"args", "JSON", "the arguments, as an object"},
      {"key", "KEY", "an idempotency key: the call runs once, however often it is repeated"},
      {"intent", "TEXT", "why the call is made; it is recorded"},
+     {"wait", NULL, "if it needs approval, wait for that"},
      {"artifacts", "DIR", "save the artifacts in this folder"}}};

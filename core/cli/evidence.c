@@ -3,6 +3,7 @@
 #include "cli/admin.h"
 #include "cli/commands.h"
 #include "cli/display.h"
+#include "cli/review.h"
 #include "rpc/json.h"
 #include "store/verify.h"
 
@@ -20,8 +21,9 @@ static void print_fields(const value_t *record, const char *const *keys)
 
 static void print_record(const value_t *record)
 {
-    static const char *const keys[] = {"action",   "agent",  "capability", "credential", "secret", "target",
-                                       "decision", "status", "code",       "version",    NULL};
+    static const char *const keys[] = {"action",     "agent",   "user",   "notifier", "capability",
+                                       "credential", "secret",  "target", "decision", "status",
+                                       "code",       "version", NULL};
     printf("%5lld ", (long long)field_int(record, "seq", 0));
     display_time(field_int(record, "time", 0));
     printf(" %-8s", field_is(record, "method", "decide") ? "question" : field_text_or(record, "kind", ""));
@@ -93,8 +95,10 @@ static void print_job(const value_t *job, const value_t *decision)
     if (field(job, "workspace")) {
         display_label("workspace");
         display_field(job, "workspace");
-        printf(" (%s)\n", field_text_or(job, "mode", ""));
+        printf(" (%s)\n", field_text_or(job, "mode", field_true(job, "reversed") ? "rollback" : "apply"));
     }
+    display_row("base", field(job, "base"));
+    display_row("applies", field(job, "apply"));
     display_row("mounts", field(job, "mounts"));
     for (size_t i = 0; !field(job, "request") && i < value_count(field(job, "egress")); i++)
         display_row("granted", value_at(field(job, "egress"), i));
@@ -102,10 +106,10 @@ static void print_job(const value_t *job, const value_t *decision)
     display_row("limits by", field(decision, "limits_by"));
 }
 
-static void print_outcome(const value_t *result, const value_t *outcome)
+static void print_outcome(const value_t *result, const value_t *outcome, const char *unended)
 {
     display_label("status");
-    fputs(result ? field_text_or(result, "status", "not run") : "running", stdout);
+    fputs(result ? field_text_or(result, "status", "not run") : unended, stdout);
     print_fields(result, (const char *const[]){"code", NULL});
     if (field(outcome, "duration_ms"))
         printf(", after %lld ms", (long long)field_int(outcome, "duration_ms", 0));
@@ -116,7 +120,24 @@ static void print_outcome(const value_t *result, const value_t *outcome)
     display_block("stderr", field_bytes(result, "stderr"));
     for (size_t i = 0; i < value_count(field(result, "artifacts")); i++)
         display_row("artifact", value_at(field(result, "artifacts"), i));
+    review_print_change(field(result, "change"));
     display_row("redactions", field(outcome, "redactions"));
+}
+
+static void print_approvals(const value_t *records)
+{
+    for (size_t i = 0; i < value_count(records); i++) {
+        const value_t *record = value_at(records, i);
+        display_label(field_is(record, "kind", "admission") ? "admitted" : "approval");
+        display_time(field_int(record, "time", 0));
+        print_fields(record, (const char *const[]){"user", "actor", "decision", "reason", NULL});
+        if (field(record, "for"))
+            printf(", remembered for %g s", value_number(field(record, "for"), 0));
+        if (field(record, "revision"))
+            printf(", under revision %.12s", field_text_or(record, "revision", ""));
+        puts(field_is(record, "kind", "approval_forgotten") ? " forgot it" : "");
+        review_print_asks(field(record, "asks"));
+    }
 }
 
 static void print_network(const value_t *ledger)
@@ -172,7 +193,8 @@ static enum exit_status show(const struct invocation *invocation)
     display_row("action", field(&found.root, "id"));
     print_decision(decision, request);
     print_job(field(request, "job"), decision);
-    print_outcome(field(&found.root, "result"), outcome);
+    print_approvals(field(&found.root, "approvals"));
+    print_outcome(field(&found.root, "result"), outcome, field_text_or(&found.root, "status", "running"));
     print_leases(field(&found.root, "leases"));
     print_network(field(&found.root, "network"));
     display_label("receipt");

@@ -72,26 +72,11 @@ static enum exit_status set(const struct invocation *invocation)
 
 /* Prints the result as JSON if that is wanted, and otherwise with `print`, which may be NULL. `list` names
  * the field whose items it gets. */
-static enum exit_status ask(const struct invocation *invocation, enum admin_need need, const char *method,
-                            struct writer *parameters, const char *list, void (*print)(const value_t *item))
-{
-    AUTO_DOCUMENT result = {0};
-    struct error error;
-    if (admin_once(invocation, need, method, parameters, &result, &error) < 0)
-        return command_failed(&error);
-    const value_t *items = list ? field(&result.root, list) : NULL;
-    if (invocation->json)
-        json_print(items ? items : &result.root);
-    for (size_t i = 0; !invocation->json && i < value_count(items); i++)
-        print(value_at(items, i));
-    return EXIT_DONE;
-}
-
 static enum exit_status delete_secret(const struct invocation *invocation)
 {
     AUTO_WRITER parameters = {0};
     write_name(invocation, &parameters);
-    return ask(invocation, ADMIN_WRITE, "secret.delete", &parameters, NULL, NULL);
+    return admin_print(invocation, ADMIN_WRITE, "secret.delete", &parameters, NULL, NULL);
 }
 
 static void print_secret(const value_t *secret)
@@ -106,7 +91,7 @@ static enum exit_status list_secrets(const struct invocation *invocation)
     AUTO_WRITER parameters = {0};
     write_map(&parameters);
     put_text(&parameters, "environment", option(invocation, "environment"));
-    return ask(invocation, ADMIN_READ, "secret.list", &parameters, "secrets", print_secret);
+    return admin_print(invocation, ADMIN_READ, "secret.list", &parameters, "secrets", print_secret);
 }
 
 static void print_lease(const value_t *lease)
@@ -124,7 +109,7 @@ static enum exit_status list_leases(const struct invocation *invocation)
 {
     AUTO_WRITER parameters = {0};
     write_map(&parameters);
-    return ask(invocation, ADMIN_READ, "lease.list", &parameters, "leases", print_lease);
+    return admin_print(invocation, ADMIN_READ, "lease.list", &parameters, "leases", print_lease);
 }
 
 static int64_t rotate(const struct invocation *invocation, struct error *error)

@@ -120,8 +120,8 @@ int issuer_check(const struct lease *lease, const value_t *step, const struct fe
     if (succeeded)
         return 0;
     write_detail(lease, result, detail);
-    return error_set(error, "the issuer %s answered with status %d", field_text_or(step, "host", ""),
-                     result->head.status);
+    return error_set(error, "the %s %s answered with status %d", field_text_or(step, "role", "issuer"),
+                     field_text_or(step, "host", ""), result->head.status);
 }
 
 static void take_json(struct span body, const value_t *path, struct buffer *found)

@@ -1,7 +1,9 @@
 #include "egress/lease.h"
 
 #include "base/memory.h"
+#include "base/reader.h"
 #include "crypto/base64.h"
+#include "crypto/crypto.h"
 #include "crypto/value_hash.h"
 #include "egress/grants.h"
 #include "protocol/url_path.h"
@@ -62,10 +64,34 @@ static int evaluate_leaf(const struct lease *lease, const value_t *expression, s
         buffer_add(out, value_bytes(supplied ? supplied : expression));
     else if (field(expression, "action"))
         buffer_add(out, span_of(lease->action));
+    else if (field(expression, "time"))
+        buffer_format(out, "%lld", (long long)lease->time);
     else if (index < LEASE_MAX_TAKES && lease->taken[index])
         buffer_add(out, span_of(lease->taken[index]));
     else
         return error_set(error, "the issuer's reply lacks something that the provider expects");
+    return 0;
+}
+
+/* For `hmac` and `without`, which take two values. */
+static int combine(const struct lease *lease, const value_t *expression, struct buffer *out,
+                   struct error *error)
+{
+    const value_t *pair = field(expression, field(expression, "hmac") ? "hmac" : "without");
+    AUTO_BUFFER first = {0};
+    AUTO_BUFFER second = {0};
+    if (lease_evaluate(lease, value_at(pair, 0), &first, error) < 0 ||
+        lease_evaluate(lease, value_at(pair, 1), &second, error) < 0)
+        return -1;
+    struct span rest = buffer_span(&second);
+    if (field(expression, "hmac")) {
+        struct digest mac = crypto_mac_with(buffer_span(&first), rest);
+        buffer_add(out, span_of(digest_hex(&mac).text));
+    } else if (reader_skip(&rest, buffer_text(&first))) {
+        buffer_add(out, rest);
+    } else {
+        return error_set(error, "its secret does not start with %.200s", value_bytes(value_at(pair, 0)).data);
+    }
     return 0;
 }
 
@@ -79,6 +105,8 @@ int lease_evaluate(const struct lease *lease, const value_t *expression, struct 
     const value_t *pieces = field(expression, "join");
     if (out->size > MAX_VALUE_SIZE)
         return error_set(error, "the provider builds a value of more than 1 MiB");
+    if (field(expression, "hmac") || field(expression, "without"))
+        return combine(lease, expression, out, error);
     for (size_t i = 0; i < COUNT_OF(encodings); i++) {
         AUTO_BUFFER inner = {0};
         if (!field(expression, encodings[i].name))

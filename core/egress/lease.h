@@ -19,6 +19,8 @@ struct lease {
     /* Its entry in the monitor's supply: `secrets` by name, `tokens`, and for a revocation `taken`. */
     const value_t *supply;
     const char *action;
+    /* When its minting began, in seconds since 1970. */
+    int64_t time;
     /* What the recipe has taken from its issuer's replies. */
     char *taken[LEASE_MAX_TAKES];
     struct buffer parts[PART_COUNT];

@@ -31,8 +31,9 @@ void mint_supply(struct job *job, const value_t *supply)
     leases->all = memory_new(leases->count * sizeof *leases->all);
     for (size_t i = 0; i < leases->count; i++) {
         struct lease *lease = &leases->all[i];
-        *lease = (struct lease){value_at(terms, i), value_at(field(&leases->supply.root, "leases"), i),
-                                field_text_or(&job->envelope.root, "action", "")};
+        *lease =
+            (struct lease){value_at(terms, i), value_at(field(&leases->supply.root, "leases"), i),
+                           field_text_or(&job->envelope.root, "action", ""), clock_wall_ms() / SECOND_MS};
         AUTO_DOCUMENT taken = {0};
         struct error ignored;
         if (field(lease->supply, "taken"))

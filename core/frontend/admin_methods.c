@@ -2,13 +2,20 @@
 #include "frontend/request.h"
 
 #include "base/memory.h"
+#include "gateway/entrances.h"
 #include "gateway/road.h"
+#include "gateway/waiting.h"
+
+static char *actor_of(const struct request *request)
+{
+    return string_format("uid %u", request->connection->admin_uid);
+}
 
 static void write_with_actor(const struct request *request, const value_t *parameters, struct writer *input)
 {
     write_map(input);
     put_all_fields(input, parameters);
-    AUTO_FREE char *actor = string_format("uid %u", request->connection->admin_uid);
+    AUTO_FREE char *actor = actor_of(request);
     put_text(input, "actor", actor);
 }
 
@@ -38,7 +45,9 @@ static void on_token_changed(void *context, const value_t *output, const char *f
     if (!failure)
         server_disconnect(server, change->agent);
     if (!failure && !field(output, "token"))
-        road_cancel_all(server->gateway, change->agent, "The agent's token was revoked.");
+        road_cancel_some(server->gateway, (struct road_scope){.agent = change->agent},
+                         "The agent's token was revoked.");
+    waiting_look(server->gateway);
     asker_relay(&change->request->asker, output, failure);
     free(change->agent);
     free(change);
@@ -49,6 +58,44 @@ static void change_token(struct request *request, const value_t *parameters)
     struct token_change *change = memory_new(sizeof *change);
     *change = (struct token_change){request, string_copy(field_text(parameters, "name"))};
     submit(request, parameters, on_token_changed, change);
+}
+
+struct halt {
+    struct request *request;
+    struct document parameters;
+};
+
+/* The store answers in order, so every action is either refused there or in the gateway's hands by now. */
+static void on_halted(void *context, const value_t *output, const char *failure)
+{
+    struct halt *halt = context;
+    struct gateway *gateway = halt->request->connection->server->gateway;
+    const value_t *given = &halt->parameters.root;
+    const char *name = field_text_or(given, "name", "");
+    struct road_scope scope = {field_is(given, "kind", "agent") ? name : NULL,
+                               field_is(given, "kind", "session") ? name : NULL,
+                               field_is(given, "kind", "action") ? name : NULL};
+    /* Even if the stop could not be recorded, what runs is killed. */
+    road_cancel_some(gateway, scope, "An administrator stopped this action.");
+    waiting_look(gateway);
+    asker_relay(&halt->request->asker, output, failure);
+    document_free(&halt->parameters);
+    free(halt);
+}
+
+static void begin_halt(struct request *request, const value_t *parameters)
+{
+    struct halt *halt = memory_new(sizeof *halt);
+    halt->request = request;
+    document_copy(&halt->parameters, parameters);
+    submit(request, parameters, on_halted, halt);
+}
+
+static void roll_back(struct request *request, const value_t *parameters)
+{
+    AUTO_FREE char *actor = actor_of(request);
+    entrances_roll_back(request->connection->server->gateway, actor, field_text(parameters, "id"),
+                        &request->asker);
 }
 
 static void on_monitor_answer(void *asker, struct message *reply)
@@ -103,6 +150,17 @@ const struct method admin_methods[] = {
     {"agent.list", .handle = ask_store},
     {"agent.rotate", .handle = change_token, .parameters = {TEXT("name")}},
     {"agent.revoke", .handle = change_token, .parameters = {TEXT("name")}},
+    {"user.add", .handle = ask_store, .parameters = {TEXT("name"), {"groups", PARAMETER_LIST, true}}},
+    {"user.list", .handle = ask_store, .reads_much = true},
+    {"user.rotate", .handle = ask_store, .parameters = {TEXT("name")}},
+    {"user.revoke", .handle = ask_store, .parameters = {TEXT("name")}},
+    {"approvals.list", .handle = ask_store, .reads_much = true,
+     .parameters = {{"id", PARAMETER_TEXT, false, 128}, {"after", PARAMETER_COUNT}}},
+    {"remembered.list", .handle = ask_store, .reads_much = true},
+    {"remembered.forget", .handle = ask_store, .parameters = {TEXT("id")}},
+    {"halt", .handle = begin_halt, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
+    {"resume", .handle = ask_store, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
+    {"rollback", .handle = roll_back, .parameters = {TEXT("id")}},
     {"sealing.key", .handle = ask_store},
     {"secret.set", .handle = ask_store, .parameters = {TEXT("name"), TEXT("environment"),
         {"sealed", PARAMETER_BYTES, true, 70000}}},

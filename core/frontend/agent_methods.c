@@ -17,11 +17,7 @@ static void on_authenticated(void *context, const value_t *agent, const char *fa
         return;
     }
     if (!failure) {
-        struct caller caller;
-        snprintf(caller.agent, NAME_SIZE, "%s", field_bytes(agent, "agent").data);
-        snprintf(caller.team, NAME_SIZE, "%s", field_bytes(agent, "team").data);
-        snprintf(caller.environment, NAME_SIZE, "%s", field_bytes(agent, "environment").data);
-        snprintf(caller.session, NAME_SIZE, "%s", field_bytes(agent, "session").data);
+        struct caller caller = caller_of(agent);
         if (connection_become_agent(request->connection, &caller) < 0) {
             request_refuse(request, REFUSAL_UNAVAILABLE, "this agent has too many connections; close some");
             return;

@@ -5,10 +5,13 @@
 #include "confine/workers.h"
 #include "frontend/server.h"
 #include "gateway/adoption.h"
+#include "gateway/delivery.h"
 #include "gateway/execution.h"
 #include "gateway/outbound.h"
 #include "gateway/revocation.h"
 #include "gateway/road.h"
+#include "gateway/waiting.h"
+#include "patch/patch.h"
 #include "rpc/loop.h"
 #include "rpc/worker.h"
 
@@ -30,14 +33,16 @@ struct process {
 
 static struct process process;
 
-static void start_accepting(void)
+static void on_policy_in_force(void)
 {
     server_accept(&process.server);
+    waiting_look(&process.gateway);
+    delivery_look(&process.gateway);
 }
 
 static void use_policy(void *gateway, struct message *request)
 {
-    adoption_begin(gateway, request, start_accepting);
+    adoption_begin(gateway, request, on_policy_in_force);
 }
 
 static void use_launcher(void *gateway, struct message *request)
@@ -65,7 +70,8 @@ static void continue_stopping(void *context)
     struct gateway *gateway = context;
     int64_t spent = clock_steady_ms() - process.stop_began_ms;
     if (spent >= STOP_GRACE_MS)
-        road_cancel_all(gateway, NULL, "The job was stopped because the daemon is shutting down.");
+        road_cancel_some(gateway, (struct road_scope){0},
+                         "The job was stopped because the daemon is shutting down.");
     if (spent < STOP_DEADLINE_MS && !(TAILQ_EMPTY(&gateway->actions) && server_is_flushed(&process.server))) {
         timer_start(process.stop_timer, STOP_POLL_MS);
         return;
@@ -143,6 +149,7 @@ int main(void)
     worker_await_settings(&settings);
     umask(077);
     crypto_start();
+    patch_start();
     if (start(&process.gateway, &settings, &error) < 0) {
         log_line("%s", error.text);
         return 1;

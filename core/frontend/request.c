@@ -109,6 +109,8 @@ static int check_parameter(const struct parameter *parameter, const value_t *val
             return 0;
         return error_set(error, "%s must be a map, at most %d levels deep", parameter->name,
                          MOST_ARGUMENT_DEPTH);
+    case PARAMETER_LIST:
+        return value_is_array(value) ? 0 : error_set(error, "%s must be an array", parameter->name);
     case PARAMETER_SECONDS:
         if (number >= 0 && number <= LONGEST_WAIT_SECONDS)
             return 0;
@@ -158,12 +160,18 @@ static int check_parameters(const struct method *method, const value_t *list, st
     return 0;
 }
 
-static const struct method *find_method(const struct connection *connection, struct span name)
+static const struct method *find_among(const struct method *method, struct span name)
 {
-    const struct method *method = connection->role == ROLE_ADMIN ? admin_methods : agent_methods;
     while (method->name && !span_equal(name, span_of(method->name)))
         method++;
     return method->name ? method : NULL;
+}
+
+static const struct method *find_method(const struct connection *connection, struct span name)
+{
+    const struct method *method =
+        find_among(connection->role == ROLE_ADMIN ? admin_methods : agent_methods, name);
+    return method || connection->role != ROLE_STRANGER ? method : find_among(person_methods, name);
 }
 
 static void serve(struct connection *connection, int64_t id, const value_t *message, size_t weight)

@@ -18,6 +18,7 @@ enum parameter_type {
     PARAMETER_TEXT,
     PARAMETER_BYTES,
     PARAMETER_ARGUMENTS,
+    PARAMETER_LIST,
     PARAMETER_SECONDS,
     PARAMETER_COUNT,
     PARAMETER_FLAG
@@ -52,6 +53,7 @@ struct method {
 
 extern const struct method agent_methods[];
 extern const struct method admin_methods[];
+extern const struct method person_methods[];
 
 /* Fails only if the message is not msgpack-RPC, after which the stream cannot be trusted. */
 int request_dispatch(struct connection *connection, struct span message, size_t values, struct error *error);

@@ -46,6 +46,10 @@ void action_free(struct action *action)
     document_free(&action->report);
     document_free(&action->supplies);
     document_free(&action->ledger);
+    document_free(&action->references);
+    document_free(&action->approvals);
+    document_free(&action->proposal);
+    buffer_free(&action->change);
     outbound_free(action->outbound);
     leasing_free(action->leasing);
     fd_close(&action->link_socket);
@@ -84,6 +88,21 @@ const value_t *action_job(const struct action *action)
 bool action_is_request(const struct action *action)
 {
     return field_is(action_job(action), "kind", "request");
+}
+
+bool action_is_apply(const struct action *action)
+{
+    return field_is(action_job(action), "kind", "apply");
+}
+
+bool action_is_pending(const struct action *action)
+{
+    return !action->only_decides && action->ending.status && strcmp(action->ending.status, "pending") == 0;
+}
+
+const char *action_change_id(const struct action *action)
+{
+    return field_text(action_job(action), action_is_apply(action) ? "apply" : "base");
 }
 
 int64_t action_time_limit_ms(const struct action *action)

@@ -5,8 +5,11 @@
 #include "screen/excerpt.h"
 #include "screen/screen.h"
 
+#define ACTION_ID_SIZE 24
+
 enum stage { STAGE_DECIDING, STAGE_ADMITTING, STAGE_QUEUED, STAGE_RUNNING, STAGE_RECORDING };
 
+enum origin { ORIGIN_AGENT, ORIGIN_APPROVAL, ORIGIN_ROLLBACK };
 enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
 
 /* A status other than "ok" comes with a code and a message. */
@@ -20,7 +23,10 @@ struct action {
     TAILQ_ENTRY(action) link;
     struct gateway *gateway;
     enum stage stage;
-    char id[25];
+    enum origin origin;
+    /* Where it goes on once the store has answered. */
+    void (*next_stage)(struct action *action);
+    char id[ACTION_ID_SIZE + 1];
     struct caller caller;
     /* True for `decide`, which stops after the decision is recorded. */
     bool only_decides;
@@ -32,6 +38,10 @@ struct action {
     TAILQ_HEAD(, waiter) waiters;
     size_t waiter_count;
 
+    /* By id, the earlier actions that the arguments name. */
+    struct document references;
+    /* For an approved call: each ask, with those who approved. */
+    struct document approvals;
     char *revision;
     struct document verdict;
     const value_t *decision;
@@ -54,6 +64,8 @@ struct action {
     /* NULL unless it has credentials. */
     struct leasing *leasing;
     struct document supplies;
+    /* The change that the job applies or starts from, until it is sent. */
+    struct buffer change;
     /* The keeper's end of its link to egress, or -1. */
     int link_socket;
     struct document ledger;
@@ -65,6 +77,8 @@ struct action {
     struct fd_list artifact_files;
     struct writer artifacts;
     struct writer artifacts_skipped;
+    /* What is shown of the change that the job has made. */
+    struct document proposal;
 
     struct ending ending;
     struct writer result;
@@ -80,6 +94,11 @@ struct action *action_find(struct gateway *gateway, const char *session, const c
 
 const value_t *action_job(const struct action *action);
 bool action_is_request(const struct action *action);
+bool action_is_apply(const struct action *action);
+/* True for a call that is to wait for people. */
+bool action_is_pending(const struct action *action);
+/* Of the change that the job applies or starts from; or NULL. */
+const char *action_change_id(const struct action *action);
 int64_t action_time_limit_ms(const struct action *action);
 
 /* Sets or replaces how the action ends. The message is screened. */

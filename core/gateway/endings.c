@@ -23,7 +23,9 @@ static void log_policy_failure(struct action *action)
 void endings_from_verdict(struct action *action, struct message *verdict)
 {
     const value_t *decision = verdict->kind == MESSAGE_REPLY ? verdict->body : NULL;
-    bool allowed = field_is(decision, "decision", "allow") && field(decision, "job");
+    bool asks = field_is(decision, "decision", "ask"), is_approved = action->origin == ORIGIN_APPROVAL;
+    bool allowed =
+        (field_is(decision, "decision", "allow") || (asks && is_approved)) && field(decision, "job");
     if (!allowed && !field_text(decision, "code")) {
         action->policy_failure = string_copy(verdict->name);
         log_policy_failure(action);
@@ -35,16 +37,16 @@ void endings_from_verdict(struct action *action, struct message *verdict)
     action->decision = decision;
     action->verdict = verdict->document;
     verdict->document = (struct document){0};
-    bool asks = field_is(decision, "decision", "ask");
-    if (asks && !action->only_decides)
-        action_end_as(action, "denied", "approval_unavailable",
-                      "This call needs a person's approval, which this daemon cannot ask for.");
+    if (!allowed && is_approved)
+        action_end_as(action, "denied", "approval_stale",
+                      "The call was approved, but the policy now refuses it (%s): %s",
+                      field_text(decision, "code"), field_bytes(decision, "message").data);
     else if (!allowed)
         action_end_as(action, asks ? "pending" : "denied", field_text(decision, "code"), "%s",
                       field_bytes(decision, "message").data);
 }
 
-void endings_from_shortfall(struct action *action, const value_t *shortfall)
+static void end_over_quota(struct action *action, const value_t *shortfall)
 {
     const value_t *quota =
         value_at(field(action->decision, "quotas"), (size_t)field_int(shortfall, "exceeded", 0));
@@ -55,12 +57,47 @@ void endings_from_shortfall(struct action *action, const value_t *shortfall)
                   retry);
 }
 
+bool endings_from_admission(struct action *action, const value_t *answer)
+{
+    if (field(answer, "conflict"))
+        action_end_as(action, "denied", "key_conflict",
+                      "This key was used for a different call; choose a new key.");
+    else if (field(answer, "exceeded"))
+        end_over_quota(action, answer);
+    else if (field(answer, "stopped"))
+        action_end_as(action, "denied", "stopped", "%s", field_bytes(answer, "stopped").data);
+    else if (field(answer, "stale"))
+        action_end_as(action, "denied", "approval_stale", "%s", field_bytes(answer, "stale").data);
+    else if (field(answer, "overloaded"))
+        action_end_as(action, "denied", "overloaded",
+                      "Too many calls are waiting for approval; wait for some, or cancel them.");
+    else
+        return false;
+    return true;
+}
+
 void endings_from_withdrawal(struct action *action)
 {
     if (action->gateway->stopping)
         action_end_as(action, "denied", "stopped", ENDING_DAEMON_STOPS);
     else
         action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
+}
+
+static void end_for_reason(struct action *action, const value_t *report)
+{
+    const char *reason = field_bytes(report, "reason").data;
+    if (field_is(report, "ending", "change_conflict"))
+        action_end_as(action, "failed", "change_conflict",
+                      "The workspace has moved on, and was left alone (%s)%s.", reason,
+                      action->origin == ORIGIN_ROLLBACK ? "" : "; make the change again");
+    else if (field_is(report, "ending", "change_refused"))
+        action_end_as(action, "failed", "change_refused",
+                      "What the job wrote could not be kept as a change: %s.", reason);
+    else
+        action_end_as(action, "failed", "sandbox_error", "%s: %s.",
+                      action_is_apply(action) ? "The change was not applied" : "The job could not start",
+                      reason);
 }
 
 void endings_from_report(struct action *action)
@@ -73,7 +110,8 @@ void endings_from_report(struct action *action)
     else if (action->outbound && !value_is_array(&action->ledger.root))
         action_end_as(action, "unknown", "interrupted",
                       "The network was lost while the job ran, so its outcome is not known.");
-    else if (field_is(report, "ending", "exited") && exit_code == 0)
+    else if (field_is(report, "ending", "applied") ||
+             (field_is(report, "ending", "exited") && exit_code == 0))
         action->ending.status = "ok";
     else if (field_is(report, "ending", "exited"))
         action_end_as(action, "failed", "exit_nonzero",
@@ -92,9 +130,8 @@ void endings_from_report(struct action *action)
             value_number(field(limits, "memory"), 0) / MIB);
     else if (field_is(report, "ending", "cancelled") && action->cancellation)
         action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
-    else if (field_is(report, "ending", "sandbox_error"))
-        action_end_as(action, "failed", "sandbox_error", "The job could not start: %s.",
-                      field_bytes(report, "reason").data);
+    else if (field(report, "reason"))
+        end_for_reason(action, report);
     else
         action_end_as(action, "unknown", "interrupted",
                       "The sandbox was lost while the job ran, so its outcome is not known.");

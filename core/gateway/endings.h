@@ -4,12 +4,14 @@
 #include "gateway/action.h"
 
 #define ENDING_DAEMON_STOPS "The daemon is stopping; call again when it is back."
+#define ENDING_CANCELLED "The action was cancelled by its caller."
 #define ENDING_UNRECORDED "The outcome could not be recorded, so it is withheld; the job may have run."
 
-/* Takes the policy's reply over. Leaves the ending unset only for a clear allow. */
+/* Takes the policy's reply over. Leaves the ending unset only for a clear allow, or an ask that has been
+ * approved. */
 void endings_from_verdict(struct action *action, struct message *verdict);
-/* `shortfall` is the store's answer to an admission that exceeds a quota. */
-void endings_from_shortfall(struct action *action, const value_t *shortfall);
+/* Returns true, with the ending set, if the store has turned an admission down. */
+bool endings_from_admission(struct action *action, const value_t *answer);
 /* For a job that was cancelled before it started. */
 void endings_from_withdrawal(struct action *action);
 void endings_from_report(struct action *action);

@@ -159,19 +159,21 @@ static void on_unstarted(void *context)
                             problem ? problem : "the daemon has no descriptors left");
 }
 
-/* The supplies come under the seal too, though not under the digest that was recorded before they existed. */
+/* The supplies and the change come under the seal too. The recorded digest covers only the change's own. */
 static void seal_envelope(struct action *action, struct writer *sealed)
 {
     AUTO_DOCUMENT admitted = {0};
     AUTO_WRITER supplied = {0};
-    if (action->outbound) {
+    bool has_more = action->outbound || action->change.size > 0;
+    if (has_more) {
         writer_decode(&action->envelope, &admitted);
         write_map(&supplied);
         put_fields(&supplied, &admitted.root, "action", "job", "workspaces", "deliveries", NULL);
         put_value(&supplied, "supplies", &action->supplies.root);
+        put_binary(&supplied, "change", buffer_span(&action->change));
+        buffer_free(&action->change);
     }
-    envelope_seal(&action->gateway->envelope_key,
-                  writer_finish(action->outbound ? &supplied : &action->envelope),
+    envelope_seal(&action->gateway->envelope_key, writer_finish(has_more ? &supplied : &action->envelope),
                   clock_steady_ms() + ENVELOPE_LIFETIME_MS, sealed);
 }
 

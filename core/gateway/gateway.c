@@ -1,4 +1,5 @@
 #include "gateway/gateway.h"
+#include <stdio.h>
 
 void caller_put(const struct caller *caller, struct writer *writer)
 {
@@ -6,6 +7,16 @@ void caller_put(const struct caller *caller, struct writer *writer)
     put_text(writer, "team", caller->team);
     put_text(writer, "environment", caller->environment);
     put_text(writer, "session", caller->session);
+}
+
+struct caller caller_of(const value_t *map)
+{
+    struct caller caller;
+    snprintf(caller.agent, NAME_SIZE, "%s", field_bytes(map, "agent").data);
+    snprintf(caller.team, NAME_SIZE, "%s", field_bytes(map, "team").data);
+    snprintf(caller.environment, NAME_SIZE, "%s", field_bytes(map, "environment").data);
+    snprintf(caller.session, NAME_SIZE, "%s", field_bytes(map, "session").data);
+    return caller;
 }
 
 void asker_relay(void *context, const value_t *output, const char *failure)

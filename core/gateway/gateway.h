@@ -17,6 +17,7 @@ struct caller {
 };
 
 void caller_put(const struct caller *caller, struct writer *writer);
+struct caller caller_of(const value_t *map);
 
 /* Why a request has no result. A denial is a result. */
 enum refusal {
@@ -66,6 +67,12 @@ struct gateway {
     struct revocation_watch *revocations;
 
     TAILQ_HEAD(, action) actions;
+
+    /* Those who wait for an action that waits for people. */
+    LIST_HEAD(, follower) followers;
+    struct timer *sweep;
+    struct timer *delivery;
+    size_t deliveries_under_way;
 };
 
 /* Has the monitor replace egress. It fits a timer whose context is the gateway. */

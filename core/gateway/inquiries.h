@@ -9,7 +9,3 @@ void inquiries_capabilities(struct gateway *gateway, const struct caller *caller
 /* `request` holds id and name, and optionally offset and length. */
 void inquiries_artifact(struct gateway *gateway, const struct caller *caller, const value_t *request,
                         struct asker *asker);
-
-/* For an action that is no longer in the gateway's hands. */
-void inquiries_stored_action(struct gateway *gateway, const char *session, const char *id,
-                             struct asker *asker);

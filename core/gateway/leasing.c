@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "gateway/errand.h"
 #include "gateway/outbound.h"
 #include "gateway/revocation.h"
 #include "gateway/supply.h"
@@ -160,9 +161,11 @@ void leasing_begin(struct action *action, void (*done)(struct action *action))
     supply_start(action->gateway, &action->leasing->envelope.root, span_of(""), on_supplied, action);
 }
 
-static void on_revocation_tried(void *context)
+static void on_revocation_tried(void *context, bool has_failed)
 {
     struct action *action = context;
+    if (has_failed)
+        revocation_watch(action->gateway);
     if (--action->leasing->revocations_under_way == 0)
         action->leasing->done(action);
 }
@@ -179,8 +182,8 @@ void leasing_end(struct action *action, void (*done)(struct action *action))
             continue;
         write_order(action, i, &order);
         leasing->revocations_under_way++;
-        revocation_start(action->gateway, writer_finish(&order), field_bytes(value_at(leases, i), "sealed"),
-                         on_revocation_tried, action);
+        errand_start(action->gateway, writer_finish(&order), field_bytes(value_at(leases, i), "sealed"),
+                     on_revocation_tried, action);
     }
-    on_revocation_tried(action);
+    on_revocation_tried(action, false);
 }

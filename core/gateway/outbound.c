@@ -98,13 +98,15 @@ static void send_review(struct action *action)
 }
 
 /* Its quotas are already paid. A denial for any other reason, or an error, withdraws everything. */
-static void keep_review(struct outbound *outbound, const struct revision *revision, const value_t *verdict)
+static void keep_review(struct action *action, const struct revision *revision, const value_t *verdict)
 {
+    struct outbound *outbound = action->outbound;
+    bool is_approved = action->origin == ORIGIN_APPROVAL && field_is(verdict, "decision", "ask");
     free(outbound->reviewed);
     outbound->reviewed = string_copy(revision->hash);
     writer_free(&outbound->review);
     write_map(&outbound->review);
-    if (!field_is(verdict, "decision", "allow") && !field(verdict, "over_quota"))
+    if (!field_is(verdict, "decision", "allow") && !field(verdict, "over_quota") && !is_approved)
         return;
     put_fields(&outbound->review, verdict, "hosts", NULL);
     put_map(&outbound->review, "job");
@@ -122,7 +124,7 @@ static void on_reviewed(void *context, struct revision *revision, struct message
     if (!action || action->stage != STAGE_RUNNING)
         return;
     if (revision == action->gateway->revision)
-        keep_review(action->outbound, revision, reply->kind == MESSAGE_REPLY ? reply->body : NULL);
+        keep_review(action, revision, reply->kind == MESSAGE_REPLY ? reply->body : NULL);
     if (!action->outbound->is_open)
         review(action);
     else if (revision == action->gateway->revision)

@@ -2,6 +2,8 @@
 
 #include "base/clock.h"
 #include "crypto/value_hash.h"
+#include "gateway/asking.h"
+#include "gateway/proposal.h"
 #include "gateway/traffic.h"
 
 /* A request is screened in one piece while every other waits. What this leaves over is stored as withheld. */
@@ -11,11 +13,12 @@ void records_question(const struct action *action, struct writer *question)
 {
     write_map(question);
     caller_put(&action->caller, question);
-    put_fields(question, &action->request.root, "capability", "args", "key", NULL);
+    put_fields(question, &action->request.root, "capability", "args", "key", "asked_at", NULL);
+    put_value(question, "references", action->references.zone ? &action->references.root : NULL);
     put_int(question, "time", action->received_wall_ms / SECOND_MS);
 }
 
-static void put_authorities(const value_t *hosts, const value_t *authorities, struct writer *body)
+void records_put_authorities(const value_t *hosts, const value_t *authorities, struct writer *body)
 {
     put_map(body, "authorities");
     for (size_t i = 0; i < value_count(authorities); i++) {
@@ -40,9 +43,10 @@ void records_envelope(struct action *action, const value_t *authorities)
     put_text(body, "revision", action->revision);
     put_fields(body, &action->request.root, "capability", "intent", NULL);
     put_fields(body, action->decision, "effect", "target", "labels", "rules", "job", "workspaces", "hosts",
-               "leases", "deliveries", NULL);
+               "leases", "deliveries", "change_digest", NULL);
+    put_value(body, "approvals", action->approvals.zone ? &action->approvals.root : NULL);
     if (field(action->decision, "hosts"))
-        put_authorities(field(action->decision, "hosts"), authorities, body);
+        records_put_authorities(field(action->decision, "hosts"), authorities, body);
     writer_finish(body);
 }
 
@@ -84,7 +88,10 @@ void records_bare_result(struct action *action)
 
 static void put_decision(const struct action *action, struct screen_tally *tally, struct writer *data)
 {
-    put_text(data, "method", action->only_decides ? "decide" : "call");
+    put_text(data, "method",
+             action->only_decides                ? "decide"
+             : action->origin == ORIGIN_ROLLBACK ? "rollback"
+                                                 : "call");
     caller_put(&action->caller, data);
     put_screened(tally, data, &action->request.root, "capability");
     put_screened(tally, data, &action->request.root, "correlation_id");
@@ -94,12 +101,16 @@ static void put_decision(const struct action *action, struct screen_tally *tally
     put_text(data, "code", action->ending.code);
     put_text(data, "revision", action->revision);
     put_fields(data, action->decision, "effect", "rules", NULL);
-    if (action->ending.status || action->only_decides)
-        return;
+    if (!action->ending.status && !action->only_decides)
+        records_put_walls(action, data);
+}
+
+void records_put_walls(const struct action *action, struct writer *data)
+{
     struct digest envelope = crypto_hash(buffer_span(&action->envelope.bytes));
     const value_t *walls = &action->gateway->walls.root;
     put_text(data, "envelope", digest_hex(&envelope).text);
-    if (action_is_request(action))
+    if (action_is_request(action) || action_is_apply(action))
         return;
     put_text(data, "limits_by", field_int(walls, "cgroup", 0) ? "cgroup" : "watchdog");
     put_fields(data, walls, "landlock", NULL);
@@ -126,16 +137,24 @@ static void put_request(const struct action *action, struct screen_tally *tally,
     bool redacted = put_screened(tally, request, &action->request.root, "args");
     redacted |= put_screened(tally, request, &action->request.root, "key");
     redacted |= put_screened(tally, request, &action->request.root, "capability");
+    if (action->references.zone) {
+        write_text(request, "references");
+        redacted |= screen_value(tally, &action->references.root, request);
+    }
     put_bool(request, "redacted", redacted);
     put_verdict(action, request);
-    put_screened(tally, request, &action->request.root, "intent");
+    bool hides_intent = put_screened(tally, request, &action->request.root, "intent");
+    bool hides_job = put_screened(tally, request, action->decision, "job");
+    if (redacted || hides_intent || hides_job)
+        put_bool(request, "withheld", true);
     /* With clean arguments, what is masked in a job is the policy's own text. The digest lets replay see it
      * change. */
-    if (put_screened(tally, request, action->decision, "job") && !redacted) {
+    if (hides_job && !redacted) {
         struct digest job = value_hash(field(action->decision, "job"));
         put_binary(request, "job_digest", digest_span(&job));
     }
-    put_fields(request, action->decision, "workspaces", "hosts", "labels", "terms", NULL);
+    put_fields(request, action->decision, "workspaces", "hosts", "labels", "terms", "change_digest", NULL);
+    put_text(request, "change", action_change_id(action));
     if (action->policy_failure) {
         AUTO_BUFFER failure = {0};
         struct error ignored;
@@ -172,15 +191,19 @@ void records_admission(struct action *action, bool is_first_try, struct writer *
     put_map(admission, "request");
     put_request(action, &tally, admission);
     write_end(admission);
-    if (is_first_try && !field_is(action->decision, "decision", "deny"))
+    if (is_first_try && action->decision && !field_is(action->decision, "decision", "deny")) {
         put_fields(admission, action->decision, "quotas", NULL);
+        put_bool(admission, "heeds_stops", action->origin != ORIGIN_ROLLBACK);
+    }
     if (is_first_try && !action->only_decides && field(&action->request.root, "key")) {
         struct digest key = crypto_hash(field_bytes(&action->request.root, "key")),
                       request = fingerprint(action);
         put_binary(admission, "key", digest_span(&key));
         put_binary(admission, "fingerprint", digest_span(&request));
     }
-    if (action->ending.status || action->only_decides) {
+    if (action_is_pending(action)) {
+        asking_put_pending(action, admission);
+    } else if (action->ending.status || action->only_decides) {
         records_bare_result(action);
         put_encoded(admission, "result", writer_finish(&action->result));
     }
@@ -205,13 +228,27 @@ static void put_response(struct action *action, struct writer *result)
     put_fields(result, &action->report.root, "truncated", NULL);
 }
 
+static void put_applied(struct action *action, struct writer *result)
+{
+    if (strcmp(action->ending.status, "ok") != 0)
+        return;
+    put_map(result, "result");
+    put_text(result, "change", action_change_id(action));
+    put_fields(result, action_job(action), "workspace", NULL);
+    write_end(result);
+}
+
 void records_outcome(struct action *action, struct writer *outcome)
 {
     bool withheld = action->output_blocked || strcmp(action->ending.status, "unknown") == 0;
     records_bare_result(action);
     put_fields(&action->result, &action->report.root, "exit_code", NULL);
-    if (action->artifacts.bytes.size > 0 && !withheld)
+    if (action_is_apply(action))
+        put_applied(action, &action->result);
+    else if (action->artifacts.bytes.size > 0 && !withheld)
         put_output(action, &action->result);
+    if (!withheld)
+        proposal_put_for_agent(action, &action->result);
     if (action->response.bytes.size > 0 && !withheld)
         put_response(action, &action->result);
     traffic_put_refusals(action, &action->result);
@@ -219,6 +256,8 @@ void records_outcome(struct action *action, struct writer *outcome)
     put_text(outcome, "id", action->id);
     put_encoded(outcome, "result", writer_finish(&action->result));
     put_bool(outcome, "discard_parts", withheld);
+    if (!withheld)
+        proposal_put_for_store(action, outcome);
     traffic_put_ledger(action, outcome);
     put_map(outcome, "data");
     put_text(outcome, "agent", action->caller.agent);

@@ -21,3 +21,7 @@ void records_bare_result(struct action *action);
 
 /* The reply to the agent: action->result, with the id and the receipt. */
 void records_reply(struct action *action, const value_t *receipt, struct writer *reply);
+/* The envelope's digest and how its limits are kept, for the record that admits a job. */
+void records_put_walls(const struct action *action, struct writer *data);
+/* `authorities`: the certificates that these hosts name. */
+void records_put_authorities(const value_t *hosts, const value_t *authorities, struct writer *body);

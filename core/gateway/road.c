@@ -5,26 +5,30 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "gateway/abandon.h"
+#include "gateway/asking.h"
 #include "gateway/endings.h"
 #include "gateway/execution.h"
 #include "gateway/export.h"
-#include "gateway/inquiries.h"
 #include "gateway/leasing.h"
 #include "gateway/outbound.h"
+#include "gateway/proposal.h"
 #include "gateway/records.h"
+#include "gateway/references.h"
 #include "gateway/revision.h"
 #include "gateway/traffic.h"
+#include "gateway/waiting.h"
 #include "rpc/loop.h"
 
 #define MOST_QUEUED_JOBS 1024
 #define QUEUE_PATIENCE_MS (300 * SECOND_MS)
 
-static revision_reply_fn on_verdict;
 static void admit(struct action *action, bool is_first_try);
 static store_done_fn on_admitted;
-static void join(struct action *retry, const char *id);
+static void follow(struct action *action, const char *id);
+static void let_go(struct action *approved);
 static void await_turn(struct action *action);
 static void execute(void *context);
+static void open_network(struct action *action);
 static outbound_done_fn on_network_open;
 static void run(struct action *action);
 static outbound_done_fn on_response;
@@ -39,13 +43,19 @@ static void decide(struct action *action)
 {
     AUTO_WRITER question = {0};
     records_question(action, &question);
-    revision_ask_in_turn(action->gateway, action->caller.agent, "decide", &question, on_verdict, action);
+    revision_ask_in_turn(action->gateway, action->caller.agent, "decide", &question, road_take_verdict,
+                         action);
+}
+
+void road_enter(struct action *action)
+{
+    references_find(action, decide);
 }
 
 void road_call(struct gateway *gateway, const struct caller *caller, const value_t *request,
                struct asker *asker)
 {
-    decide(action_new(gateway, caller, request, asker));
+    road_enter(action_new(gateway, caller, request, asker));
 }
 
 void road_decide(struct gateway *gateway, const struct caller *caller, const value_t *request,
@@ -53,7 +63,13 @@ void road_decide(struct gateway *gateway, const struct caller *caller, const val
 {
     struct action *action = action_new(gateway, caller, request, asker);
     action->only_decides = true;
-    decide(action);
+    road_enter(action);
+}
+
+static bool has_room(const struct action *action)
+{
+    return fair_has_room(&action->gateway->jobs, action->caller.agent, action->gateway->most_queued_per_agent,
+                         MOST_QUEUED_JOBS);
 }
 
 /* Denies an allowed call that this daemon cannot take on now. */
@@ -65,6 +81,8 @@ static void check_capacity(struct action *action)
     if (gateway->stopping || action->cancellation)
         action_end_as(action, "denied", "stopped", "%s",
                       action->cancellation ? action->cancellation : ENDING_DAEMON_STOPS);
+    else if (action_is_pending(action))
+        return;
     else if (problem && !action_is_request(action))
         action_end_as(action, "denied", "isolation_unavailable", "This host cannot make a sandbox: %s.",
                       problem);
@@ -72,20 +90,24 @@ static void check_capacity(struct action *action)
         action_end_as(action, "denied", "isolation_unavailable",
                       "The job needs %s isolation, which this daemon cannot give.",
                       field_bytes(job, "isolation").data);
-    else if (!fair_has_room(&gateway->jobs, action->caller.agent, gateway->most_queued_per_agent,
-                            MOST_QUEUED_JOBS))
+    else if (!has_room(action))
         action_end_as(action, "denied", "overloaded",
                       "Too many jobs are waiting; let some end, then call again.");
 }
 
-static void on_verdict(void *context, struct revision *revision, struct message *verdict)
+void road_take_verdict(void *context, struct revision *revision, struct message *verdict)
 {
     struct action *action = context;
     action->stage = STAGE_ADMITTING;
     action->revision = string_copy(revision->hash);
     screen_tally_begin(&action->tally, revision->screen);
     endings_from_verdict(action, verdict);
-    if (!action->ending.status && !action->only_decides)
+    /* An approval is not spent on a refusal that will pass. */
+    if (action->origin == ORIGIN_APPROVAL && (action->gateway->stopping || !has_room(action))) {
+        action_free(action);
+        return;
+    }
+    if (action_is_pending(action) || (!action->ending.status && !action->only_decides))
         check_capacity(action);
     if (!action->ending.status && !action->only_decides) {
         records_envelope(action, &revision->authorities.root);
@@ -100,30 +122,36 @@ static void on_verdict(void *context, struct revision *revision, struct message 
 static void admit(struct action *action, bool is_first_try)
 {
     AUTO_WRITER admission = {0};
-    records_admission(action, is_first_try, &admission);
-    store_submit(action->gateway->store, "admit", &admission, on_admitted, action);
+    bool is_approved = action->origin == ORIGIN_APPROVAL;
+    if (is_approved)
+        asking_write_admission(action, &admission);
+    else
+        records_admission(action, is_first_try, &admission);
+    store_submit(action->gateway->store, is_approved ? "approval.admit" : "admit", &admission, on_admitted,
+                 action);
 }
 
 static void on_admitted(void *context, const value_t *output, const char *failure)
 {
     struct action *action = context;
-    if (failure) {
+    if (action->origin == ORIGIN_APPROVAL && (failure || field(output, "existing"))) {
+        let_go(action);
+    } else if (failure) {
         log_line("cannot record a decision, so the call is denied: %s", failure);
         action_end_as(action, "denied", "evidence_unavailable",
                       "The call could not be recorded, so nothing ran; try again later.");
         records_bare_result(action);
         reply(action, NULL);
     } else if (field(output, "existing")) {
-        join(action, field_text(output, "existing"));
-    } else if (field(output, "conflict")) {
+        follow(action, field_text(output, "existing"));
+    } else if (endings_from_admission(action, output)) {
         fair_leave(&action->gateway->jobs, &action->turn);
-        action_end_as(action, "denied", "key_conflict",
-                      "This key was used for a different call; choose a new key.");
         admit(action, false);
-    } else if (field(output, "exceeded")) {
-        fair_leave(&action->gateway->jobs, &action->turn);
-        endings_from_shortfall(action, output);
-        admit(action, false);
+    } else if (action_is_pending(action)) {
+        if (!field_true(output, "approved"))
+            asking_notify(action);
+        waiting_look(action->gateway);
+        follow(action, action->id);
     } else if (action->ending.status || action->only_decides) {
         reply(action, field(output, "receipt"));
     } else {
@@ -145,20 +173,19 @@ static int64_t remaining_wait_ms(const struct action *action)
     return wait_ms(&action->request.root, clock_steady_ms() - action->received_ms);
 }
 
-static void follow(struct gateway *gateway, const char *session, const char *id, int64_t wait,
-                   struct asker *asker)
+/* Hands the caller over to the action with this id, which is an earlier one or waits in the store. */
+static void follow(struct action *action, const char *id)
 {
-    struct action *action = action_find(gateway, session, id);
-    if (action)
-        action_add_waiter(action, asker, wait);
-    else
-        inquiries_stored_action(gateway, session, id, asker);
+    waiting_follow(action->gateway, action->caller.session, id, remaining_wait_ms(action),
+                   field(&action->request.root, "wait") != NULL, action->asker);
+    action_free(action);
 }
 
-static void join(struct action *retry, const char *id)
+/* It has ended in the store, or is still approved there and will be taken up again. */
+static void let_go(struct action *approved)
 {
-    follow(retry->gateway, retry->caller.session, id, remaining_wait_ms(retry), retry->asker);
-    action_free(retry);
+    waiting_wake(approved->gateway, approved->id);
+    action_free(approved);
 }
 
 static void give_up_waiting(void *context)
@@ -171,7 +198,10 @@ static void give_up_waiting(void *context)
 static void await_turn(struct action *action)
 {
     action->stage = STAGE_QUEUED;
-    action_add_waiter(action, action->asker, remaining_wait_ms(action));
+    if (action->asker)
+        action_add_waiter(action, action->asker, remaining_wait_ms(action));
+    else
+        waiting_wake(action->gateway, action->id);
     action->asker = NULL;
     if (action->turn.granted || action->cancellation) {
         execute(action);
@@ -196,10 +226,17 @@ static void execute(void *context)
     action->patience = NULL;
     action->stage = STAGE_RUNNING;
     action->started_ms = clock_steady_ms();
-    if (value_count(field(action_job(action), "egress")) > 0 || field(action->decision, "leases"))
+    references_load_change(action, open_network);
+}
+
+static void open_network(struct action *action)
+{
+    bool has_network =
+        value_count(field(action_job(action), "egress")) > 0 || field(action->decision, "leases");
+    if (has_network && !action->ending.status)
         outbound_open(action, on_network_open);
     else
-        execution_start(action, on_executed);
+        run(action);
 }
 
 static void on_network_open(struct action *action, const char *failure)
@@ -269,6 +306,7 @@ static void end_unrecorded(struct action *action, const char *failure)
 
 static void on_exported(struct action *action, const char *failure)
 {
+    proposal_describe(action);
     if (failure)
         end_unrecorded(action, failure);
     else
@@ -322,26 +360,35 @@ static void cancel(struct action *action, const char *reason)
 void road_wait(struct gateway *gateway, const struct caller *caller, const value_t *request,
                struct asker *asker)
 {
-    follow(gateway, caller->session, field_text(request, "id"), wait_ms(request, 0), asker);
+    waiting_follow(gateway, caller->session, field_text(request, "id"), wait_ms(request, 0), true, asker);
 }
 
 void road_cancel(struct gateway *gateway, const struct caller *caller, const value_t *request,
                  struct asker *asker)
 {
     struct action *action = action_find(gateway, caller->session, field_text(request, "id"));
-    if (action)
-        cancel(action, "The action was cancelled by its caller.");
+    if (!action) {
+        waiting_withdraw(gateway, caller->session, field_text(request, "id"), wait_ms(request, 0), asker);
+        return;
+    }
+    cancel(action, ENDING_CANCELLED);
     road_wait(gateway, caller, request, asker);
 }
 
-void road_cancel_all(struct gateway *gateway, const char *agent, const char *reason)
+static bool is_meant(const char *wanted, const char *actual)
+{
+    return !wanted || strcmp(wanted, actual) == 0;
+}
+
+void road_cancel_some(struct gateway *gateway, struct road_scope scope, const char *reason)
 {
     /* Otherwise a slot freed here could start a job that is about to be cancelled. */
     bool was_paused = gateway->jobs.paused;
     fair_set_paused(&gateway->jobs, true);
     struct action *action;
     TAILQ_FOREACH (action, &gateway->actions, link) {
-        if (!agent || strcmp(agent, action->caller.agent) == 0)
+        if (is_meant(scope.agent, action->caller.agent) && is_meant(scope.session, action->caller.session) &&
+            is_meant(scope.action, action->id))
             cancel(action, reason);
     }
     fair_set_paused(&gateway->jobs, was_paused);

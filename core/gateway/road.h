@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gateway/gateway.h"
+#include "gateway/revision.h"
 
 /* `request` holds capability, and optionally args, key, wait, stream, intent and correlation_id. */
 void road_call(struct gateway *gateway, const struct caller *caller, const value_t *request,
@@ -15,5 +16,17 @@ void road_wait(struct gateway *gateway, const struct caller *caller, const value
 void road_cancel(struct gateway *gateway, const struct caller *caller, const value_t *request,
                  struct asker *asker);
 
-/* Cancels every action of an agent, or with NULL of all. `reason` is a literal sentence. */
-void road_cancel_all(struct gateway *gateway, const char *agent, const char *reason);
+/* Which actions are meant. NULL is any. */
+struct road_scope {
+    const char *agent;
+    const char *session;
+    const char *action;
+};
+
+/* Of the actions in the gateway's hands. `reason` is a literal sentence. */
+void road_cancel_some(struct gateway *gateway, struct road_scope scope, const char *reason);
+
+/* For entrances.c: an action that has yet to be decided, and one that comes with its verdict. */
+struct action;
+void road_enter(struct action *action);
+revision_reply_fn road_take_verdict;

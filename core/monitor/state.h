@@ -5,6 +5,7 @@
 
 #define STATE_STORE "store"
 #define STATE_STAGING "mnt"
+#define STATE_JOURNALS "journal"
 #define STATE_AGENT_SOCKET "agent.sock"
 #define STATE_ADMIN_SOCKET "admin.sock"
 

@@ -98,10 +98,10 @@ static void load(const value_t *bundle, bool with_tests, struct writer *reply)
 static const struct {
     const char *name;
     question_fn *answer;
-} questions[] = {{"decide", question_decide},      {"capabilities", question_capabilities},
-                 {"replay", question_replay},      {"explain", question_explain},
-                 {"test", question_test},          {"warnings", question_warnings},
-                 {"inventory", question_inventory}};
+} questions[] = {{"decide", question_decide},       {"capabilities", question_capabilities},
+                 {"replay", question_replay},       {"explain", question_explain},
+                 {"test", question_test},           {"warnings", question_warnings},
+                 {"inventory", question_inventory}, {"notices", question_notices}};
 
 /* The first request is "load", or "load_and_test". */
 static int answer(const struct message *request, struct writer *reply, struct error *error)

@@ -29,6 +29,12 @@ int question_capabilities(struct screen *screen, const value_t *caller, struct w
     return run("capabilities", caller, budget_of_decision, reply, error);
 }
 
+int question_notices(struct screen *screen, const value_t *notice, struct writer *reply, struct error *error)
+{
+    (void)screen;
+    return run("notices", notice, budget_of_decision, reply, error);
+}
+
 int question_warnings(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
 {
     (void)screen;
@@ -70,6 +76,6 @@ void question_recorded_call(const value_t *decision, const value_t *request, str
     AUTO_WRITER writer = {0};
     write_map(&writer);
     put_fields(&writer, decision, "agent", "team", "environment", "session", "capability", "used", NULL);
-    put_fields(&writer, request, "args", "key", "time", "terms", NULL);
+    put_fields(&writer, request, "args", "key", "time", "terms", "references", NULL);
     writer_decode(&writer, call);
 }

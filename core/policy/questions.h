@@ -12,6 +12,8 @@ typedef int question_fn(struct screen *screen, const value_t *body, struct write
 question_fn question_decide;
 /* A caller -> the capabilities that it could be allowed */
 question_fn question_capabilities;
+/* A notice -> {planned = [{notifier, environment, hosts, leases}], problems} */
+question_fn question_notices;
 /* -> {warnings, hiding} */
 question_fn question_warnings;
 /* -> a list of capabilities */

@@ -137,6 +137,8 @@ int question_replay(struct screen *screen, const value_t *body, struct writer *r
         if (document_decode(&record, field_bytes(value_at(decisions, i), "record"), error) < 0 ||
             (payload && document_decode(&request, value_bytes(payload), error) < 0))
             return error_set(error, "a recorded decision is damaged; run `lunette audit verify`");
+        if (field_is(field(&record.root, "data"), "method", "rollback"))
+            continue;
         if (!field(&request.root, "verdict")) {
             erased++;
         } else if (field_true(&request.root, "redacted")) {

@@ -6,6 +6,7 @@
 #include <jansson.h>
 #include <openssl/evp.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define MOST_DEPTH 20
 
@@ -89,19 +90,25 @@ static json_t *to_json(const value_t *value)
     return number ? number : json_null();
 }
 
-void json_from_value(const value_t *value, struct buffer *out)
+static void dump(const value_t *value, size_t flags, struct buffer *out)
 {
     AUTO(release) json_t *json = to_json(value);
-    AUTO_FREE char *text = json_dumps(json, JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    AUTO_FREE char *text = json_dumps(json, flags | JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
     if (!text)
         memory_exhausted();
     buffer_add(out, span_of(text));
 }
 
+void json_from_value(const value_t *value, struct buffer *out)
+{
+    dump(value, 0, out);
+}
+
 void json_print(const value_t *value)
 {
     AUTO_BUFFER text = {0};
-    json_from_value(value, &text);
+    /* Some characters beyond ASCII drive a terminal, or reorder what it shows. */
+    dump(value, isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0, &text);
     puts(buffer_text(&text));
 }
 

@@ -3,8 +3,11 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "store/actions.h"
+#include "store/approvals.h"
 #include "store/evidence.h"
 #include "store/quotas.h"
+#include "store/stops.h"
 
 #define KEY_LIFETIME_MS (SECOND_MS * 3600 * 24)
 
@@ -67,13 +70,21 @@ static int64_t next_record_number(struct database *database)
     return query_next(&last) ? query_int(&last, 0) + 1 : 1;
 }
 
-/* What a job that is going to run takes. */
-static void claim(struct database *database, const value_t *input, int64_t number)
+static void claim_key(struct database *database, const value_t *input, int64_t number)
 {
-    if (field(input, "key"))
-        database_run(database, "INSERT INTO idempotency_keys VALUES (?, ?, ?, ?, ?)", "tbbii",
-                     field_text(input, "agent"), field_bytes(input, "key"), field_bytes(input, "fingerprint"),
-                     number, clock_wall_ms() + KEY_LIFETIME_MS);
+    database_run(database, "INSERT INTO idempotency_keys VALUES (?, ?, ?, ?, ?)", "tbbii",
+                 field_text(input, "agent"), field_bytes(input, "key"), field_bytes(input, "fingerprint"),
+                 number, clock_wall_ms() + KEY_LIFETIME_MS);
+}
+
+void actions_renew_key(struct database *database, int64_t number)
+{
+    database_run(database, "UPDATE idempotency_keys SET expires = ? WHERE action = ?", "ii",
+                 clock_wall_ms() + KEY_LIFETIME_MS, number);
+}
+
+void actions_charge(struct database *database, const value_t *input, int64_t number)
+{
     quotas_charge(database, field(input, "quotas"), number);
     /* To the second, so that a burst of calls rewrites the row once. */
     database_run(database,
@@ -84,7 +95,9 @@ static void claim(struct database *database, const value_t *input, int64_t numbe
 
 void operation_admit(struct database *database, const value_t *input, struct writer *output)
 {
-    if (field(input, "key") && find_key(database, input, output))
+    if ((field(input, "key") && find_key(database, input, output)) ||
+        (field_true(input, "heeds_stops") && stops_refuse(database, input, output)) ||
+        (field(input, "pending") && !approvals_have_room(database, input, output)))
         return;
     AUTO_WRITER used = {0};
     if (field(input, "quotas") && !quotas_check(database, field(input, "quotas"), &used, output)) {
@@ -105,8 +118,12 @@ void operation_admit(struct database *database, const value_t *input, struct wri
     database_run(database, "INSERT INTO actions SELECT ?, ?, ?, chain, epoch, nullif(?, 0), ? FROM node",
                  "ittib", action.number, field_text(input, "id"), field_text(input, "session"),
                  result ? action.number : 0, digest_span(&action.key));
-    if (!result)
-        claim(database, input, action.number);
+    if (!result && field(input, "key"))
+        claim_key(database, input, action.number);
+    if (field(input, "pending"))
+        approvals_open(database, input, action.number, output);
+    else if (!result)
+        actions_charge(database, input, action.number);
     evidence_put_receipt(database, action.number, output);
 }
 
@@ -148,6 +165,10 @@ void operation_finish(struct database *database, const value_t *input, struct wr
     put_payload(database, &action, "result", result);
     if (field(input, "network"))
         put_payload(database, &action, "network", field(input, "network"));
+    if (field(input, "change")) {
+        payload_put(database, action.number, "change", 0, field_bytes(input, "change"));
+        put_payload(database, &action, "proposal", field(input, "proposal"));
+    }
 
     AUTO_WRITER data = {0};
     begin_data(&data, input, span_of(""));
@@ -159,10 +180,40 @@ void operation_finish(struct database *database, const value_t *input, struct wr
     int64_t seq = evidence_append(database, "outcome", writer_finish(&data));
     database_run(database, "UPDATE actions SET outcome = ? WHERE number = ?", "ii", seq, action.number);
     quotas_release(database, action.number);
-    /* It was denied while it waited for its turn, and never ran. */
+    approvals_forget(database, action.number);
+    /* It was denied while it waited, and never ran. */
     if (field_is(result, "status", "denied"))
         database_run(database, "DELETE FROM idempotency_keys WHERE action = ?", "i", action.number);
     evidence_put_receipt(database, seq, output);
+}
+
+void actions_end_unrun(struct database *database, const char *id, const char *status, const char *code,
+                       const char *message)
+{
+    AUTO_QUERY row = query_begin(
+        database, "SELECT record FROM actions JOIN evidence ON seq = number WHERE id = ?", "t", id);
+    AUTO_DOCUMENT decision = {0};
+    struct error ignored;
+    if (query_next(&row))
+        document_decode(&decision, query_bytes(&row, 0), &ignored);
+    query_end(&row);
+    AUTO_WRITER outcome = {0};
+    write_map(&outcome);
+    put_text(&outcome, "id", id);
+    put_bool(&outcome, "discard_parts", true);
+    put_map(&outcome, "data");
+    put_fields(&outcome, field(&decision.root, "data"), "agent", "capability", NULL);
+    put_text(&outcome, "status", status);
+    put_text(&outcome, "code", code);
+    write_end(&outcome);
+    put_map(&outcome, "result");
+    put_text(&outcome, "status", status);
+    put_text(&outcome, "code", code);
+    put_text(&outcome, "message", message);
+    AUTO_DOCUMENT input = {0};
+    AUTO_WRITER receipt = {0};
+    writer_decode(&outcome, &input);
+    operation_finish(database, &input.root, &receipt);
 }
 
 /* Ends the running action with this id, or with NULL any. Returns false when there is none. */
@@ -170,33 +221,15 @@ static bool end_one_as_unknown(struct database *database, const char *id)
 {
     AUTO_QUERY running =
         query_begin(database,
-                    "SELECT id, record FROM actions JOIN evidence ON seq = number "
-                    "WHERE outcome IS NULL AND chain = ?1 AND (?2 IS NULL OR id = ?2) LIMIT 1",
+                    "SELECT id FROM actions WHERE outcome IS NULL AND chain = ?1 AND (?2 IS NULL OR id = ?2) "
+                    "AND number NOT IN (SELECT action FROM approvals) LIMIT 1",
                     "tt", database->chain, id);
-    if (!query_next(&running))
-        return false;
-    AUTO_DOCUMENT decision = {0};
-    struct error ignored;
-    document_decode(&decision, query_bytes(&running, 1), &ignored);
-    AUTO_WRITER outcome = {0};
-    write_map(&outcome);
-    put_text(&outcome, "id", query_text(&running, 0));
+    AUTO_FREE char *found = query_next(&running) ? string_copy(query_text(&running, 0)) : NULL;
     query_end(&running);
-    put_bool(&outcome, "discard_parts", true);
-    put_map(&outcome, "data");
-    put_fields(&outcome, field(&decision.root, "data"), "agent", "capability", NULL);
-    put_text(&outcome, "status", "unknown");
-    put_text(&outcome, "code", "interrupted");
-    write_end(&outcome);
-    put_map(&outcome, "result");
-    put_text(&outcome, "status", "unknown");
-    put_text(&outcome, "code", "interrupted");
-    put_text(&outcome, "message", "The outcome was never recorded, so the job may or may not have run.");
-    AUTO_DOCUMENT input = {0};
-    AUTO_WRITER receipt = {0};
-    writer_decode(&outcome, &input);
-    operation_finish(database, &input.root, &receipt);
-    return true;
+    if (found)
+        actions_end_unrun(database, found, "unknown", "interrupted",
+                          "The outcome was never recorded, so the job may or may not have run.");
+    return found != NULL;
 }
 
 void operation_abandon(struct database *database, const value_t *input, struct writer *output)
@@ -217,6 +250,7 @@ void operation_begin(struct database *database, const value_t *input, struct wri
     int64_t recovered = 0;
     database_run(database, "UPDATE node SET epoch = epoch + 1", "");
     append_data(database, "start", field(input, "data"));
+    database_run(database, "UPDATE notices SET next_try = 0 WHERE next_try IS NULL", "");
     while (end_one_as_unknown(database, NULL))
         recovered++;
     put_int(output, "recovered", recovered);

@@ -1,22 +1,15 @@
-/* The operations on agents. A token is random and long, so its plain hash is safe to store. */
+/* The operations on agents.  */
 #include "store/operations.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "store/approvals.h"
 #include "store/evidence.h"
 #include "store/names.h"
 
 #include <string.h>
 
 #define MAX_AGENTS 20000
-
-static struct digest issue_token(struct writer *output)
-{
-    char token[sizeof "lnt_" + 64] = "lnt_";
-    crypto_random_hex(token + strlen(token), 64);
-    put_text(output, "token", token);
-    return crypto_hash(span_of(token));
-}
 
 static void record(struct database *database, const char *kind, const value_t *input)
 {
@@ -44,7 +37,7 @@ void operation_agent_add(struct database *database, const value_t *input, struct
         database_fail(database, "a store holds at most %d agents", MAX_AGENTS);
     char session[25];
     crypto_random_hex(session, sizeof session - 1);
-    struct digest hash = issue_token(output);
+    struct digest hash = names_issue_token("lnt_", output);
     database_run(database, "INSERT INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", "ttttibti", name, team,
                  environment, owner, (int64_t)field_true(input, "delegate"), digest_span(&hash), session,
                  clock_wall_ms());
@@ -64,7 +57,7 @@ static void replace_token(struct database *database, const value_t *input, struc
 
 void operation_agent_rotate(struct database *database, const value_t *input, struct writer *output)
 {
-    struct digest hash = issue_token(output);
+    struct digest hash = names_issue_token("lnt_", output);
     replace_token(database, input, digest_span(&hash), "agent_rotate");
 }
 
@@ -72,6 +65,7 @@ void operation_agent_revoke(struct database *database, const value_t *input, str
 {
     (void)output;
     replace_token(database, input, span_of(""), "agent_revoke");
+    approvals_stop(database, "agent", field_text(input, "name"), "The agent's token was revoked.");
 }
 
 void operation_agent_list(struct database *database, const value_t *input, struct writer *output)

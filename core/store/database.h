@@ -9,7 +9,7 @@
 #include <sqlite3.h>
 #include <stdint.h>
 
-#define DATABASE_MAX_STATEMENTS 192
+#define DATABASE_MAX_STATEMENTS 256
 
 enum database_mode { DATABASE_READ, DATABASE_WRITE };
 

@@ -1,7 +1,9 @@
 /* The operations that read what was recorded. */
 #include "store/operations.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
+#include "store/approvals.h"
 #include "store/evidence.h"
 #include "store/leases.h"
 
@@ -27,6 +29,18 @@ static bool find_action(struct database *database, const char *id, const char *s
     return true;
 }
 
+static void put_waiting(struct database *database, const char *id, struct writer *output)
+{
+    AUTO_WAITING waiting = {0};
+    if (!approvals_find(database, id, &waiting))
+        return;
+    put_text(output, "status", waiting.is_approved ? "running" : "pending");
+    if (waiting.is_approved)
+        return;
+    put_fields(output, &waiting.terms.root, "code", "message", NULL);
+    put_int(output, "expires", waiting.expires / SECOND_MS);
+}
+
 void operation_action(struct database *database, const value_t *input, struct writer *output)
 {
     struct found_action action;
@@ -39,6 +53,8 @@ void operation_action(struct database *database, const value_t *input, struct wr
         return;
     put_fields(output, input, "id", NULL);
     put_all_fields(output, &result.root);
+    if (!action.outcome)
+        put_waiting(database, field_text(input, "id"), output);
     evidence_put_receipt(database, action.outcome ? action.outcome : action.number, output);
 }
 
@@ -105,4 +121,11 @@ void operation_show(struct database *database, const value_t *input, struct writ
     put_stored_payload(database, action.number, "result", output);
     put_stored_payload(database, action.number, "network", output);
     leases_put_of_action(database, action.number, output);
+    AUTO_QUERY approvals = query_begin(
+        database, "SELECT seq FROM approval_records WHERE action = ? ORDER BY seq", "i", action.number);
+    put_array(output, "approvals");
+    while (query_next(&approvals))
+        evidence_write_record(database, query_int(&approvals, 0), output);
+    write_end(output);
+    put_waiting(database, field_text(input, "id"), output);
 }

@@ -37,6 +37,26 @@ static const char *const steps[] = {
     "  credential TEXT NOT NULL, state TEXT NOT NULL, revocation BLOB, sealed BLOB, expires INTEGER,"
     "  next_try INTEGER NOT NULL, attempts INTEGER NOT NULL, failure TEXT, UNIQUE (action, position));"
     "CREATE INDEX open_leases ON leases (next_try) WHERE state = 'open';",
+    /* 4 */
+    "CREATE TABLE users (name TEXT PRIMARY KEY, token_hash BLOB UNIQUE, created INTEGER NOT NULL);"
+    "CREATE TABLE memberships (user TEXT NOT NULL, name TEXT NOT NULL, PRIMARY KEY (user, name)) WITHOUT "
+    "ROWID;"
+    /* An action with a row here has no outcome, and yet has never run. */
+    "CREATE TABLE approvals (action INTEGER PRIMARY KEY, agent TEXT NOT NULL, is_approved INTEGER NOT NULL,"
+    "  expires INTEGER NOT NULL, terms BLOB NOT NULL, call BLOB NOT NULL);"
+    "CREATE INDEX expiring_approvals ON approvals (expires);"
+    "CREATE TABLE votes (action INTEGER NOT NULL, user TEXT NOT NULL, PRIMARY KEY (action, user)) WITHOUT "
+    "ROWID;"
+    "CREATE TABLE remembered (subject BLOB NOT NULL, rule TEXT NOT NULL, user TEXT NOT NULL,"
+    "  action INTEGER NOT NULL, given INTEGER NOT NULL, expires INTEGER NOT NULL,"
+    "  PRIMARY KEY (subject, rule, user)) WITHOUT ROWID;"
+    /* `next_try` is NULL while an attempt is under way. */
+    "CREATE TABLE notices (action INTEGER NOT NULL, position INTEGER NOT NULL, next_try INTEGER,"
+    "  attempts INTEGER NOT NULL, envelope BLOB NOT NULL, UNIQUE (action, position));"
+    "CREATE TABLE approval_records (action INTEGER NOT NULL, seq INTEGER NOT NULL, PRIMARY KEY (action, seq))"
+    "  WITHOUT ROWID;"
+    "CREATE TABLE stops (kind TEXT NOT NULL, name TEXT NOT NULL, since INTEGER NOT NULL,"
+    "  PRIMARY KEY (kind, name)) WITHOUT ROWID;",
 };
 
 static int64_t stored_version(struct database *database)

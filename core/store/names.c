@@ -1,11 +1,18 @@
 #include "store/names.h"
+#include "base/cleanup.h"
+#include "base/memory.h"
 
 #include <ctype.h>
 #include <string.h>
 
 const char *names_check(struct database *database, const value_t *input, const char *key, size_t longest)
 {
-    const char *name = field_text_or(input, key, "");
+    return names_check_text(database, field_text(input, key), key, longest);
+}
+
+const char *names_check_text(struct database *database, const char *name, const char *key, size_t longest)
+{
+    name = name ? name : "";
     bool valid = isalnum((unsigned char)name[0]) && strlen(name) <= longest;
     for (const char *at = name; *at; at++)
         valid &= isalnum((unsigned char)*at) || strchr("._-@", *at);
@@ -14,4 +21,13 @@ const char *names_check(struct database *database, const value_t *input, const c
                       "the %s must start with a letter or digit, and be at most %zu of those and . _ - @",
                       key, longest);
     return name;
+}
+
+struct digest names_issue_token(const char *prefix, struct writer *output)
+{
+    char digits[65];
+    crypto_random_hex(digits, sizeof digits - 1);
+    AUTO_FREE char *token = string_format("%s%s", prefix, digits);
+    put_text(output, "token", token);
+    return crypto_hash(span_of(token));
 }

@@ -37,13 +37,14 @@ operation_fn operation_begin;
 /* {kind, data}: appends one record. */
 operation_fn operation_note;
 
-/* {id, session, agent, data, request, result?, key?, fingerprint?, quotas?}: records a decision, and unless
- * it comes with its `result`, claims the key and charges the quotas.
- * -> {receipt}; or with nothing recorded, {existing = id}, {conflict} or {exceeded, retry_after?, used} */
+/* {id, session, agent, data, request, result?, key?, fingerprint?, quotas?, heeds_stops?, pending?}: records
+ * a decision. Unless it comes with its `result`, it claims the key, and charges the quotas or begins to wait.
+ * -> {receipt, approved?}; or with nothing recorded, {existing = id}, {conflict}, {stopped}, {overloaded} or
+ * {exceeded, retry_after?, used} */
 operation_fn operation_admit;
 /* {id, parts = [{name, part, data}]}: stores artifacts of a running action. */
 operation_fn operation_store_parts;
-/* {id, data, result, network?, discard_parts?}: records the outcome. -> {receipt} */
+/* {id, data, result, network?, change?, proposal?, discard_parts?}: records the outcome. -> {receipt} */
 operation_fn operation_finish;
 /* {id}: ends an action as unknown, if it is still running. */
 operation_fn operation_abandon;
@@ -54,7 +55,7 @@ operation_fn operation_artifact;
 
 /* {after?, last?} -> {records}: a page of the chain, from after a record or from the last so many */
 operation_fn operation_log;
-/* {id} -> {decision, outcome?, request, result?, network?, leases} */
+/* {id} -> {decision, outcome?, request, result?, network?, leases, approvals, status?} */
 operation_fn operation_show;
 
 /* {data, bundle}: stores a revision, and records that it is in force. */
@@ -105,3 +106,43 @@ operation_fn operation_leases_due;
 operation_fn operation_lease_settle;
 /* -> {leases}: those that are open */
 operation_fn operation_lease_list;
+
+/* {name, groups, actor} -> {token} */
+operation_fn operation_user_add;
+/* {name, actor} -> {token} */
+operation_fn operation_user_rotate;
+/* {name, actor} */
+operation_fn operation_user_revoke;
+/* -> {users} */
+operation_fn operation_user_list;
+/* Ends what has expired. -> {expired, next_expiry, approved = [{id, terms, call, asks}]} */
+operation_fn operation_approvals_sweep;
+/* {id, agent, session, digest, asks, quotas?, data} or {id, ending}: admits an approved action, once.
+ * -> {receipt}; {existing} if it has ended; or with nothing recorded, {stale}, {stopped} or {exceeded} */
+operation_fn operation_approval_admit;
+/* {id, session}: cancels an action, if it is still waiting */
+operation_fn operation_approval_withdraw;
+/* {token or actor, id?, after?} -> {approvals}: a page of what waits for that person */
+operation_fn operation_approvals_list;
+/* {token, id, decision, reason?, for?} -> {state, asks?} */
+operation_fn operation_approval_vote;
+/* {token or actor} -> {remembered} */
+operation_fn operation_remembered_list;
+/* {token or actor, id} */
+operation_fn operation_remembered_forget;
+/* {id, orders}: stores the notices of a pending action */
+operation_fn operation_notices_put;
+/* {most} -> {orders, any_left}: those that are due; none is due again until it is settled */
+operation_fn operation_notices_take;
+/* {id, position, notifier, failure?}: records an attempt */
+operation_fn operation_notice_settle;
+/* {kind, name?, actor} -> {stops}: throws the stop switch, and ends what is pending */
+operation_fn operation_halt;
+/* {kind, name?, actor} -> {was_stopped, stops} */
+operation_fn operation_resume;
+/* {session, ids} -> by id, what rules may know of each of the session's ended actions */
+operation_fn operation_references;
+/* {id} -> {change}: its stored bytes */
+operation_fn operation_change;
+/* {id} -> {job, workspaces, change, change_digest, environment}, of an action that can be rolled back */
+operation_fn operation_applied;

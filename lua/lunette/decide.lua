@@ -1,5 +1,6 @@
 -- The evaluator. In the order of STAGES, each ends the hearing with an objection or adds to the verdict.
 local declarations = require "lunette.declarations"
+local earlier = require "lunette.earlier"
 local host = require "lunette.host"
 local job = require "lunette.job"
 local leases = require "lunette.leases"
@@ -11,6 +12,7 @@ local rules = require "lunette.rules"
 local shape = require "lunette.shape"
 local spelling = require "lunette.spelling"
 local validate = require "lunette.validate"
+local CALL_FIELDS = require "lunette.call_fields"
 
 ---@class lunette.Call
 ---@field agent string
@@ -25,6 +27,10 @@ local validate = require "lunette.validate"
 ---@field session? string
 ---@field labels? table<string, true>
 ---@field job? lunette.Job
+---@field actions? table<string, lunette.EarlierAction> those that typed arguments name
+---@field change? lunette.Change
+---@field references? table<string, lunette.EarlierAction> those that any argument might name
+---@field asked_at? number when an approved call was first made
 ---@field used? table<string, integer> how much of each quota is spent
 ---@field terms? lunette.Terms those under which a recorded call was counted
 
@@ -37,6 +43,8 @@ local validate = require "lunette.validate"
 ---@field call lunette.Call
 ---@field used table<string, integer>
 ---@field counted? lunette.Terms
+---@field references table<string, lunette.EarlierAction>
+---@field asked_at? number
 ---@field capability lunette.Capability
 ---@field rules lunette.Rule[] those that still match
 ---@field workspaces table<string, table>
@@ -52,22 +60,7 @@ local validate = require "lunette.validate"
 local policy = declarations.policy
 
 local LONGEST_TARGET = 8192
-
----@param name string
----@param fields string
----@return lunette.Fields
-local function fields_of(name, fields)
-  local known = {}
-  for field in fields:gmatch("%S+") do known[field] = true end
-  return { name = name, known = known }
-end
-
-local CALL_FIELDS = fields_of("the call",
-  "agent team environment capability effect target args key time session on_behalf_of labels change")
-CALL_FIELDS.known.job = fields_of("the job", table.concat(require "lunette.job_keys", " "))
-CALL_FIELDS.known.job.known.limits = fields_of("limits",
-  "time memory cpu cpu_time processes disk output traffic connections")
-CALL_FIELDS.known.job.known.request = fields_of("the request", "method url headers json body credential")
+local USUAL_EXPIRY = 24 * 3600
 
 ---A rule may read an argument that any of its capabilities has. Another name is a mistake, and reading it as
 ---nil would switch a deny off.
@@ -108,14 +101,16 @@ local function check_arguments(hearing)
   local args, problem = validate.check(hearing.call.args or {}, hearing.capability.arguments, "")
   if problem then return { code = "invalid_input", message = problem } end
   hearing.call.args = args
+  hearing.call.actions, problem = earlier.named(args, hearing.capability.arguments, hearing.references)
+  return problem and { code = "invalid_input", message = problem }
 end
 
 ---@param capability lunette.Capability
----@param args table
+---@param call lunette.Call
 ---@return string?
-local function target_of(capability, args)
+local function target_of(capability, call)
   local source, target = capability.target, nil
-  if type(source) == "function" then target = source(readonly.copy(args)) elseif source then target = args[source] end
+  if type(source) == "function" then target = source(readonly.copy(call.args), readonly.view(call.actions, CALL_FIELDS.known.actions)) elseif source then target = call.args[source] end
   if type(target) == "number" then return tostring(target) end
   if target ~= nil and (type(target) ~= "string" or #target > LONGEST_TARGET) then
     shape.fail("the target must be a string of at most 8192 bytes or nil, not %s", shape.show(target))
@@ -135,7 +130,7 @@ end
 ---@return lunette.Objection?
 local function check_target(hearing)
   local call = hearing.call
-  call.target = problems.call(hearing.capability, target_of, hearing.capability, call.args)
+  call.target = problems.call(hearing.capability, target_of, hearing.capability, call)
   hearing.rules, hearing.targeted = rules.concerning(call), true
   if not rules.first(hearing.rules, "allow") then return target_denial(call) end
 end
@@ -145,16 +140,22 @@ end
 ---@return lunette.Job
 local function planned_job(capability, call)
   local planned = capability.job(readonly.copy(call.args), readonly.view(call, CALL_FIELDS))
-  return job.normalise(planned, capability.limits)
+  return job.normalise(planned, capability)
 end
 
 ---@param hearing lunette.Hearing
 ---@return lunette.Objection?
 local function plan(hearing)
+  -- An approved call is planned for the time that it was made, so that a job that holds the time stays the same.
+  local now = hearing.call.time
+  hearing.call.time = hearing.asked_at or now
   ---@type boolean, any
   local succeeded, result = xpcall(planned_job, problems.locate, hearing.capability, hearing.call)
+  hearing.call.time = now
   if not succeeded and result.is_invalid then return { code = "invalid_input", message = result.message } end
   hearing.call.job = succeeded and result or problems.raise(hearing.capability, result)
+  local problem = earlier.bind_change(hearing.call)
+  return problem and { code = "invalid_input", message = problem }
 end
 
 ---@param resource lunette.Resource
@@ -183,7 +184,7 @@ local function check_resources(hearing)
   for _, workspace_name in ipairs(job.workspace_names(call.job)) do
     local workspace = policy.workspace[workspace_name]
     hearing.workspaces[workspace_name] = { path = workspace.path, written = workspace.written, hide = workspace.hide,
-      protected = workspace.protected }
+      protected = workspace.protected, ignore = workspace.ignore }
   end
   return leases.check(call.job)
 end
@@ -277,7 +278,7 @@ end
 
 ---@class lunette.Terms
 ---@field quota? table<string, { by: string, per: number? }>
----@field ask? table<string, { approvers: string[], quorum: integer }>
+---@field ask? table<string, { approvers: string[], quorum: integer, remember: number? }>
 
 ---What the matching quotas and asks demand, so that a replay can tell when that has changed.
 ---@param matching lunette.Rule[]
@@ -288,10 +289,26 @@ local function terms_of(matching)
     if rule.kind == "quota" or rule.kind == "ask" then
       terms[rule.kind] = terms[rule.kind] or {}
       terms[rule.kind][rule.name] = rule.kind == "quota" and { by = rule.by or "agent", per = rule.per }
-        or { approvers = rule.approvers, quorum = rule.quorum or 1 }
+        or { approvers = rule.approvers, quorum = rule.quorum or 1, remember = rule.remember }
     end
   end
   return next(terms) and terms
+end
+
+---What the gateway needs in order to ask people.
+---@param matching lunette.Rule[]
+---@param verdict table
+---@return table verdict
+local function with_asks(matching, verdict)
+  for _, rule in ipairs(verdict.decision == "ask" and matching or {}) do
+    if rule.kind == "ask" then
+      verdict.asks, verdict.notifies = verdict.asks or {}, next(policy.notifier) ~= nil
+      table.insert(verdict.asks,
+        { name = rule.name, approvers = rule.approvers, quorum = rule.quorum or 1, remember = rule.remember })
+      verdict.expires = math.min(verdict.expires or math.huge, rule.expires or USUAL_EXPIRY)
+    end
+  end
+  return verdict
 end
 
 ---Raises if the policy does. The gateway turns that into the denial `policy_error`.
@@ -300,18 +317,19 @@ end
 return function(call)
   call.labels = host.map(call.labels or {})
   local hearing = { call = call, used = call.used or {}, rules = {}, workspaces = host.map({}), charges = {},
-    used_resources = {} }
+    used_resources = {}, references = call.references or {}, asked_at = call.asked_at }
   hearing.counted, call.used, call.terms = call.terms, nil, nil
+  call.references, call.asked_at = nil, nil
   local objection, matched = hear(hearing), {}
   for index, rule in ipairs(hearing.judged and hearing.rules or {}) do
     matched[index] = { kind = rule.kind, name = rule.name, at = problems.describe_place(rule) }
   end
-  return {
+  return with_asks(hearing.rules, {
     decision = objection and (objection.decision or "deny") or "allow",
     code = objection and objection.code, message = objection and objection.message,
     effect = call.effect, target = call.target, labels = call.labels, rules = matched, job = call.job,
     workspaces = hearing.judged and hearing.workspaces, quotas = hearing.charges[1] and hearing.charges,
     hosts = hearing.hosts, leases = hearing.leases, deliveries = hearing.deliveries, over_quota = hearing.over_quota,
-    terms = hearing.judged and terms_of(hearing.rules), targeted = hearing.targeted, judged = hearing.judged,
-  }
+    terms = hearing.judged and terms_of(hearing.rules), targeted = hearing.targeted, judged = hearing.judged, change_digest = call.change and call.change.digest,
+  })
 end

@@ -14,6 +14,7 @@ local STATEMENTS = require "lunette.statements"
 ---@field host table<string, lunette.Host>
 ---@field credential table<string, lunette.Credential>
 ---@field provider table<string, lunette.Provider>
+---@field notifier table<string, lunette.Notifier>
 ---@field capability table<string, lunette.Capability>
 ---@field allow table<string, lunette.Rule>
 ---@field deny table<string, lunette.Rule>
@@ -25,7 +26,7 @@ local declarations = {}
 
 ---@type lunette.Policy
 local policy = { workspace = {}, host = {}, credential = {}, provider = {}, capability = {}, allow = {}, deny = {},
-  ask = {}, quota = {}, redact = {} }
+  ask = {}, quota = {}, redact = {}, notifier = {} }
 declarations.policy = policy
 
 ---@type table<string, integer>

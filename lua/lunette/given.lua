@@ -52,9 +52,30 @@ local function quota_name(value)
   return declared[value] and value or shape.fail("is no quota: %s%s", shape.show(value), spelling.hint(value, declared))
 end
 
+local read_file = shape.record {
+  fields = { path = shape.text, op = shape.one_of("add", "modify", "delete"), mode = shape.text, old_mode = shape.text,
+    kind = shape.one_of("file", "link", "folder"), old_kind = shape.one_of("file", "link", "folder") },
+  required = { "path" },
+}
+
+---@param value any
+---@return lunette.ChangedFile
+local function changed_file(value)
+  local file = read_file(type(value) == "string" and { path = value } or value)
+  file.op, file.kind = file.op or "modify", file.kind or "file"
+  return file
+end
+
+local read_actions = shape.map(shape.name, shape.record { fields = {
+  capability = shape.name, effect = shape.name, target = shape.text, args = shape.table, status = shape.name,
+  code = shape.name, exit_code = shape.integer(0, 255), time = moment, workspace = shape.name, base = shape.name,
+  change = shape.record { fields = { workspace = shape.name, files = shape.list(changed_file, 10000) },
+    required = { "workspace", "files" } },
+} })
+
 local read_state = shape.record {
   fields = { time = moment, labels = label_set, used = shape.map(quota_name, shape.integer(0, 1 << 50)),
-    session = shape.text, on_behalf_of = shape.text },
+    session = shape.text, on_behalf_of = shape.text, actions = read_actions },
 }
 
 ---@param made_up { call?: table, given?: table }
@@ -64,6 +85,11 @@ function given.call(made_up)
   for key, value in pairs(made_up.call or {}) do call[key] = value end
   for _, key in ipairs { "agent", "team", "environment", "session" } do call[key] = call[key] or "test" end
   call.time = call.time or 0
+  call.references, call.actions = call.actions, nil
+  for id, action in pairs(call.references or {}) do
+    action.status = action.status or "ok"
+    if action.change then action.change.id = id end
+  end
   return host.map(call)
 end
 

@@ -17,6 +17,8 @@ local shape = require "lunette.shape"
 ---@field cwd? string
 ---@field workspace? string
 ---@field mode? string
+---@field base? string
+---@field apply? string
 ---@field mounts lunette.Mount[]
 ---@field artifacts string[]
 ---@field egress lunette.Destination[]
@@ -120,7 +122,8 @@ local read_command = shape.record {
     stdin = stdin,
     cwd = folder,
     workspace = shape.text,
-    mode = shape.one_of("read", "scratch"),
+    mode = shape.one_of("read", "scratch", "change"),
+    base = shape.name,
     mounts = shape.list(mount, 16),
     artifacts = shape.one_or_list(job.path_glob, 64),
     egress = shape.list(egress.destination, 64),
@@ -146,6 +149,9 @@ end
 local function command_job(planned)
   local result = shape.named("the job:", read_command, planned)
   if (result.argv[1] or "") == "" then shape.fail("the job: argv must start with a program") end
+  if result.mode == "change" and not (result.workspace or result.base) then
+    shape.fail("the job: the mode change needs a workspace")
+  end
   result.kind = "argv"
   result.cwd = result.cwd or WORKSPACE
   result.mode = result.mode or "read"
@@ -165,18 +171,41 @@ local function request_job(planned)
   return result
 end
 
+local read_apply = shape.record { fields = { apply = shape.name } }
+
 ---@param planned any
----@param limits lunette.Limits
+---@return table
+local function apply_job(planned)
+  return { kind = "apply", apply = shape.named("the job:", read_apply, planned).apply }
+end
+
+local KINDS = { argv = command_job, request = request_job, apply = apply_job }
+
+---@param planned any
+---@return string
+local function kind_of(planned)
+  local found
+  for _, kind in ipairs(type(planned) == "table" and { "argv", "request", "apply" } or {}) do
+    if found and planned[kind] ~= nil then shape.fail("the job: may have %s or %s, not both", found, kind) end
+    found = planned[kind] ~= nil and kind or found
+  end
+  return found or "argv"
+end
+
+---@param planned any
+---@param capability lunette.Capability
 ---@return lunette.Job
-function job.normalise(planned, limits)
-  local is_request = type(planned) == "table" and planned.request ~= nil
-  if is_request and planned.argv then shape.fail("the job: may have argv or request, not both") end
-  local result = (is_request and request_job or command_job)(planned)
+function job.normalise(planned, capability)
+  local result = KINDS[kind_of(planned)](planned)
+  if result.apply and capability.effect ~= "execute" then shape.fail("the job: apply needs the effect execute") end
+  if result.mode == "change" and capability.effect == "read" then
+    shape.fail("the job: the mode change needs the effect propose or execute")
+  end
   for _, list in ipairs { "argv", "mounts", "artifacts", "egress", "credentials" } do
     result[list] = result[list] or {}
   end
   result.env = host.map(result.env or {})
-  result.limits = limits
+  result.limits = capability.limits
   return result
 end
 

@@ -80,6 +80,9 @@ local function new_globals(statements)
   for kind, statement in pairs(statements) do globals[kind] = statement end
   globals.types = types.constructors()
   globals.url = { escape = url.escape, path = url.path, query = url.query }
+  globals.refuse_input = function(message)
+    problems.reject_input(shape.named("the message of refuse_input", shape.text, message))
+  end
   globals.require = requirer(globals)
   return setmetatable(globals, STRICT)
 end

@@ -17,6 +17,7 @@ local main = {
   explain = require "lunette.explain",
   inventory = require "lunette.inventory",
   made_up_call = given.call,
+  notices = require "lunette.notices",
   test_judge = tests.judge,
   test_list = tests.list,
   test_trial = tests.trial,

@@ -1,5 +1,6 @@
 -- `use "name" { options }`. A plugin is a file that returns its API level, its options and a set-up function.
 local declarations = require "lunette.declarations"
+local ordered = require "lunette.ordered"
 local problems = require "lunette.problems"
 local shape = require "lunette.shape"
 local source = require "lunette.source"
@@ -10,6 +11,7 @@ local validate = require "lunette.validate"
 local plugins = {}
 
 local API_LEVEL = 1
+local REFERRING_OPTIONS = { credential = "credential", api_credential = "credential", workspace = "workspace" }
 
 ---Whatever grants, or names something to reach, is for the policy's own files.
 plugins.reserved = { "allow", "workspace", "host", "credential", "use" }
@@ -54,8 +56,8 @@ local function set_up(head, given, run)
   for _, name in ipairs(type(options.workspaces) == "table" and options.workspaces or {}) do
     declarations.refer(head, "workspaces", "workspace", name)
   end
-  if type(options.credential) == "string" then
-    declarations.refer(head, "credential", "credential", options.credential)
+  for key, kind in ordered.pairs(REFERRING_OPTIONS) do
+    if type(options[key]) == "string" then declarations.refer(head, key, kind, options[key]) end
   end
   return plugin.setup(options)
 end

@@ -15,6 +15,7 @@ local url = require "lunette.url"
 ---@field url lunette.Expression
 ---@field host string
 ---@field is_secure boolean
+---@field role? string what messages call its host, if not "issuer"
 
 ---@class lunette.Needs
 ---@field secrets string[]
@@ -153,7 +154,17 @@ local read_token = shape.record {
 ---@param lease table what the provider is told of the call; the functions are added to it
 local function add_functions(made, lease)
   lease.action = handle { action = true }
+  lease.time = handle { time = true }
   lease.encode_json = json.encode
+  function lease.hmac(key, text)
+    return handle { hmac = { shape.named("lease.hmac:", expression, key), shape.named("lease.hmac:", expression, text) } }
+  end
+
+  function lease.without(start, text)
+    return handle { without = { shape.named("lease.without:", shape.text, start),
+      shape.named("lease.without:", expression, text) } }
+  end
+
   function lease.secret(name)
     return handle { secret = shape.named("the name of a secret", shape.name, name) }
   end

@@ -15,6 +15,10 @@ local ordered = require "lunette.ordered"
 local samples = {}
 
 local MOST_VARIANTS = 8
+local ANY_ACTION = setmetatable({}, { __index = function(_, id)
+  local files = { { path = "file", op = "modify", kind = "file" } }
+  return { status = "ok", args = {}, change = { id = id, workspace = "workspace", files = files } }
+end })
 
 ---@param declared lunette.Type
 ---@param path string
@@ -71,8 +75,9 @@ function samples.of(capability)
     local args = value_of(capability.arguments, "", variant, markers)
     local call = { agent = "agent", team = teams[(variant - 1) % #teams + 1], session = "session", time = 0,
       environment = environments[(variant - 1) % #environments + 1],
-      capability = capability.name, effect = capability.effect, args = args, labels = {} }
-    local succeeded, planned = pcall(function() return job.normalise(capability.job(args, call), capability.limits) end)
+      capability = capability.name, effect = capability.effect, args = args, labels = {},
+      actions = ANY_ACTION }
+    local succeeded, planned = pcall(function() return job.normalise(capability.job(args, call), capability) end)
     if succeeded then table.insert(sample.jobs, planned) end
   end
   for _, marker in ordered.pairs(markers) do table.insert(sample.markers, marker) end

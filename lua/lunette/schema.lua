@@ -11,6 +11,8 @@ local TEXT_HINTS = {
   url = "An http or https URL.",
   duration = "A duration with its unit, such as 90s or 5 min.",
   size = "A size with its unit, such as 512MB.",
+  change = "The id of a change that this session has made.",
+  action = "The id of an earlier action of this session.",
 }
 
 local JSON_TYPES = { string = "string", boolean = "boolean", number = "number" }

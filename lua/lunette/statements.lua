@@ -20,6 +20,7 @@ local units = require "lunette.units"
 ---@field path string
 ---@field written string the path as the policy has it
 ---@field hide? string[]
+---@field ignore? string[]
 ---@field public protected? string[]
 
 ---@class lunette.Host: lunette.Resource
@@ -52,6 +53,8 @@ local units = require "lunette.units"
 ---@field message? string
 ---@field approvers? string[]
 ---@field quorum? integer
+---@field expires? number
+---@field remember? number
 ---@field max? integer
 ---@field per? number
 ---@field concurrent? integer
@@ -127,7 +130,7 @@ return {
   workspace = {
     most = 10000, read_name = shape.name, required = { "path" },
     fields = { path = file_path, hide = shape.one_or_list(job.path_glob, 256), labels = labels,
-      environment = shape.name },
+      ignore = shape.one_or_list(job.path_glob, 256), environment = shape.name },
   },
   host = {
     most = 10000, read_name = egress.host_name,
@@ -136,6 +139,11 @@ return {
   },
   credential = credentials.statement,
   provider = credentials.provider_statement,
+  notifier = {
+    most = 16, read_name = shape.name, required = { "notify" },
+    fields = { approvers = shape.one_or_list(shape.glob, 256), secret_environment = shape.name,
+      notify = shape.callable },
+  },
   capability = {
     most = 2000, read_name = shape.name, required = { "effect", "job" },
     fields = { description = shape.text, effect = effect, input = types.read_fields, target = target,
@@ -144,7 +152,8 @@ return {
   allow = rule({}, { "capability" }),
   deny = rule { code = shape.name, message = shape.text },
   ask = rule({ approvers = shape.one_or_list(shape.name, 32), quorum = shape.integer(1, 32),
-    expires = units.between(units.seconds, "1s", "30d"), code = shape.name, message = shape.text }, { "approvers" }),
+    expires = units.between(units.seconds, "1s", "30d"), remember = units.between(units.seconds, "1s", "30d"),
+    code = shape.name, message = shape.text }, { "approvers" }),
   quota = rule({ max = count, per = units.between(units.seconds, "1s", "366d"), concurrent = count,
     by = shape.one_of("agent", "session", "team", "target"), amount = shape.callable }, nil, check_quota),
   redact = { most = 256, read_name = shape.title, fields = { find = shape.bytes }, required = { "find" } },

@@ -48,6 +48,8 @@ local KINDS = {
   boolean = { fields = {} },
   duration = { fields = {} },
   size = { fields = {} },
+  change = { fields = {} },
+  action = { fields = {} },
   enum = { fields = { values = shape.list(scalar, 1000) }, required = { "values" } },
   array = { fields = { min = count, max = count, items = types.read }, required = { "items" } },
   object = { fields = { fields = types.read_fields }, required = { "fields" } },

@@ -90,6 +90,9 @@ local CHECKERS = {
   path = text_kind(spell_path),
   git_ref = text_kind(spell_git_ref),
   url = text_kind(host.url),
+  -- Whether these exist is checked next.
+  change = text_kind(function(text) return text end),
+  action = text_kind(function(text) return text end),
 }
 
 for kind, read in pairs { duration = units.seconds, size = units.bytes } do

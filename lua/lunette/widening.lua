@@ -7,7 +7,7 @@ local ordered = require "lunette.ordered"
 ---@field job lunette.Job
 ---@field workspaces table<string, { written: string, hide: string[]? }>
 ---@field hosts? table[]
----@field asks? table<string, { approvers: string[], quorum: integer }>
+---@field asks? table<string, { approvers: string[], quorum: integer, remember: number? }>
 
 local ISOLATION = { namespace = 1, gvisor = 2, microvm = 3 }
 
@@ -80,7 +80,7 @@ local function compare_asks(before, after, ways)
   for name, old in ordered.pairs(before.asks or {}) do
     local new, could_approve = (after.asks or {})[name], {}
     for _, group in ipairs(old.approvers) do could_approve[group] = true end
-    local weaker = not new or new.quorum < old.quorum
+    local weaker = not new or new.quorum < old.quorum or (new.remember or 0) > (old.remember or 0)
     for _, group in ipairs(new and new.approvers or {}) do weaker = weaker or not could_approve[group] end
     if weaker then ways[#ways + 1] = "easier approval than under " .. name end
   end

@@ -40,6 +40,8 @@
 ---@field boolean fun(options?: lunette.TypeOptions): lunette.TypeHandle
 ---@field duration fun(options?: lunette.TypeOptions): lunette.TypeHandle a text such as "90s"
 ---@field size fun(options?: lunette.TypeOptions): lunette.TypeHandle a text such as "512MB"
+---@field change fun(options?: lunette.TypeOptions): lunette.TypeHandle the id of one of the session's changes
+---@field action fun(options?: lunette.TypeOptions): lunette.TypeHandle the id of one of its ended actions
 ---@field enum fun(options: lunette.EnumOptions): lunette.TypeHandle
 ---@field array fun(options: lunette.ArrayOptions): lunette.TypeHandle
 ---@field object fun(options: lunette.ObjectOptions): lunette.TypeHandle
@@ -84,7 +86,9 @@ url = {}
 ---@field stdin? string
 ---@field cwd? string
 ---@field workspace? string appears at /workspace
----@field mode? "read"|"scratch"
+---@field mode? "read"|"scratch"|"change"
+---@field base? string the id of a change to start from
+---@field apply? string the id of a change to write to its workspace; it goes with no other key
 ---@field mounts? (string|{ workspace: string, at?: string })[] further workspaces, read-only
 ---@field artifacts? lunette.Globs files to keep
 ---@field egress? (string|lunette.InspectedFields)[] "host:port", or requests by URL
@@ -100,20 +104,50 @@ url = {}
 ---@field credential? lunette.UseFields
 
 ---@class lunette.JobView
----@field kind "argv"|"request"
+---@field kind "argv"|"request"|"apply"
 ---@field request? lunette.RequestFields
 ---@field argv string[]
 ---@field env table<string, string>
 ---@field stdin? string
 ---@field cwd string
 ---@field workspace? string
----@field mode "read"|"scratch"
+---@field mode? "read"|"scratch"|"change"
+---@field base? string
+---@field apply? string
 ---@field mounts { workspace: string, at: string }[]
 ---@field artifacts string[]
 ---@field egress lunette.DestinationView[]
 ---@field credentials lunette.UseFields[]
 ---@field isolation "namespace"|"gvisor"|"microvm"
 ---@field limits table<string, number> by the names of lunette.LimitFields, in seconds and bytes
+
+---@class lunette.FileView
+---@field path string
+---@field op "add"|"modify"|"delete"
+---@field kind "file"|"link"|"folder"
+---@field old_kind? "file"|"link"|"folder" where it differs
+---@field mode? string such as "644"
+---@field old_mode? string where it differs
+
+---@class lunette.ChangeView
+---@field id string
+---@field workspace string
+---@field digest string equal for equal changes
+---@field files lunette.FileView[]
+---@field touches fun(...: string): boolean whether a path matches one of the globs
+
+---@class lunette.ActionView
+---@field capability string
+---@field effect lunette.Effect
+---@field target? string
+---@field args? table<string, any>
+---@field status "ok"|"failed"|"denied"|"unknown"
+---@field code? string
+---@field exit_code? integer
+---@field time integer when it ended
+---@field workspace? string
+---@field base? string the change that it started from
+---@field change? lunette.ChangeView the change that it made
 
 ---@class lunette.CallView
 ---@field agent string
@@ -129,6 +163,8 @@ url = {}
 ---@field time integer seconds since 1970, UTC
 ---@field labels table<string, true>
 ---@field job lunette.JobView
+---@field change? lunette.ChangeView the one that the job applies or starts from
+---@field actions table<string, lunette.ActionView> by id, those that the arguments name
 
 ---@class lunette.LimitFields
 ---@field time? lunette.Duration
@@ -145,13 +181,14 @@ url = {}
 ---@field job fun(args: table<string, any>, call: lunette.CallView): lunette.JobFields
 ---@field description? string
 ---@field input? table<string, lunette.TypeHandle>
----@field target? string|fun(args: table<string, any>): string? an argument's name, or a function
+---@field target? string|fun(args: table<string, any>, actions: table<string, lunette.ActionView>): string?
 ---@field limits? lunette.LimitFields
 ---@field labels? string|string[]
 
 ---@class lunette.WorkspaceFields
 ---@field path string absolute, or relative to the policy folder
 ---@field hide? lunette.Globs paths that no job sees
+---@field ignore? lunette.Globs paths that no change holds
 ---@field labels? string|string[]
 ---@field environment? string
 
@@ -215,6 +252,9 @@ url = {}
 ---@field capability string
 ---@field target? string
 ---@field action lunette.Handle
+---@field time lunette.Handle seconds since 1970, when the requests are made
+---@field hmac fun(key: lunette.Text, text: lunette.Text): lunette.Handle HMAC-SHA-256, in hex
+---@field without fun(start: string, text: lunette.Text): lunette.Handle the text, which must have this start, without it
 ---@field secret fun(name: string): lunette.Handle
 ---@field join fun(...: lunette.Text): lunette.Handle
 ---@field base64 fun(text: lunette.Text): lunette.Handle
@@ -240,6 +280,27 @@ url = {}
 ---@field inject? "bearer"|"sigv4"|lunette.InjectFields
 ---@field check? fun(options: table<string, any>): string? what is wrong
 
+---@class lunette.Notice
+---@field id string
+---@field agent string
+---@field team string
+---@field environment string
+---@field session string
+---@field capability string
+---@field effect lunette.Effect
+---@field target? string
+---@field intent? string
+---@field asks { name: string, approvers: string[], quorum: integer }[]
+---@field files string[] the first 20 paths of its change
+---@field file_count integer
+---@field time integer
+---@field expires integer
+
+---@class lunette.NotifierFields
+---@field notify fun(notice: lunette.Notice, lease: lunette.LeaseView)
+---@field approvers? lunette.Globs only for asks of these groups
+---@field secret_environment? string whose secrets it uses; by default the agent's
+
 ---@class lunette.MatchFields
 ---@field agent? lunette.Globs
 ---@field team? lunette.Globs
@@ -260,6 +321,7 @@ url = {}
 ---@field approvers string|string[] groups of people
 ---@field quorum? integer
 ---@field expires? lunette.Duration
+---@field remember? lunette.Duration the longest that `approve --for` may give
 
 ---@class lunette.QuotaFields: lunette.MatchFields
 ---@field max? integer
@@ -283,6 +345,7 @@ url = {}
 ---@field time? integer|string seconds since 1970, or "2030-01-31T17:30:00Z"
 ---@field labels? string[]|table<string, boolean>
 ---@field used? table<string, integer> how much of each quota is spent
+---@field actions? table<string, table> earlier actions, by id
 ---@field session? string
 ---@field on_behalf_of? string
 
@@ -316,6 +379,11 @@ function credential(name) end
 ---@return fun(fields: lunette.ProviderFields)
 function provider(name) end
 
+---Tells people of a call that waits for them.
+---@param name string
+---@return fun(fields: lunette.NotifierFields)
+function notifier(name) end
+
 ---Something that an agent can call.
 ---@param name string
 ---@return fun(fields: lunette.CapabilityFields)
@@ -346,8 +414,12 @@ function quota(name) end
 ---@return fun(fields: lunette.RedactFields)
 function redact(name) end
 
+---In a job function: denies the call with `invalid_input`.
+---@param message string a sentence for the agent
+function refuse_input(message) end
+
 ---Loads a plugin, from the policy's plugins/ or from those shipped.
----@param name "files"|"git"|"make"|"cmake"|"pytest"|"npm"|"maven"|"gradle"|"http"|string
+---@param name "files"|"git"|"make"|"cmake"|"pytest"|"npm"|"maven"|"gradle"|"http"|"changes"|"forge"|string
 ---@return fun(options: table<string, any>): any
 function use(name) end
 

@@ -60,13 +60,14 @@ end
 local function declare(options, name, fields, mode, defaults)
   local input, plan = fields.input or {}, fields.job
   input.repo = repo_type(options.workspaces)
+  input.base = types.change { optional = true, description = "The id of a change to start from" }
   capability (options.prefix .. name) {
-    description = fields.description, effect = "read", input = input, target = "repo",
+    description = fields.description, effect = mode == "change" and "propose" or "read", input = input, target = "repo",
     limits = { time = options.time or defaults.time, memory = options.memory or defaults.memory,
       disk = options.disk or defaults.disk },
     job = function(args)
       local job = plan(args)
-      job.workspace, job.mode = args.repo, mode
+      job.workspace, job.mode, job.base = args.repo, mode, args.base
       return job
     end,
   }
@@ -78,6 +79,14 @@ end
 ---@param fields pack.Capability
 function pack.inspection(options, name, fields)
   declare(options, name, fields, "read", {})
+end
+
+---Declares a capability whose writes become a change.
+---@param options pack.Options
+---@param name string
+---@param fields pack.Capability
+function pack.proposal(options, name, fields)
+  declare(options, name, fields, "change", {})
 end
 
 ---Declares a capability that builds or tests a scratch copy of a repository.

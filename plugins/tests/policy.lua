@@ -14,4 +14,9 @@ use "pytest" { workspaces = shop, dependencies = "cache" }
 use "maven" { workspaces = shop, dependencies = "cache" }
 use "gradle" { workspaces = shop, dependencies = "cache" }
 
+use "changes" { workspaces = shop }
+
+credential "forge" { secret = "forge", hosts = "git.example.com" }
+use "forge" { kind = "gitea", url = "https://git.example.com/team/shop.git", workspace = "shop", credential = "forge" }
+
 allow "everything" { capability = "*" }

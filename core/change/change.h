@@ -1,0 +1,46 @@
+/* A change: for each path, what was there and what is to be there. Folders come before what is in them.
+ * docs/evidence.md gives the stored form. */
+#pragma once
+
+#include "crypto/crypto.h"
+#include "rpc/writer.h"
+
+#define CHANGE_MAX_ENTRIES 10000
+/* Of all different contents, old and new. */
+#define CHANGE_MAX_SIZE ((size_t)32 * 1024 * 1024)
+
+/* A change never holds a special file. */
+enum node_kind { NODE_NONE, NODE_FILE, NODE_LINK, NODE_FOLDER, NODE_SPECIAL };
+
+struct node {
+    enum node_kind kind;
+    /* Permission bits only, and 0 for a link. */
+    unsigned mode;
+    /* Of a file's content or a link's target. */
+    struct digest hash;
+    struct span content;
+};
+
+struct change_entry {
+    const char *path;
+    struct node old;
+    struct node new;
+};
+
+/* A zeroed change is empty. */
+struct change {
+    size_t count;
+    struct change_entry *entries;
+    struct document document;
+};
+
+bool node_equal(const struct node *left, const struct node *right);
+bool node_has_content(const struct node *node);
+
+/* Refuses a path that could lead out of a workspace, and content that does not fit its hash. With `reversed`,
+ * it is the change that undoes the stored one. */
+int change_decode(struct change *change, struct span bytes, bool reversed, struct error *error);
+void change_encode(const struct change *change, struct writer *writer);
+void change_free(struct change *change);
+
+#define AUTO_CHANGE AUTO(change_free) struct change

@@ -1,0 +1,11 @@
+/* What is written down when a call needs people: the terms that their approval binds, and the notices. */
+#pragma once
+
+#include "gateway/action.h"
+
+/* Puts `pending` into the open map of an admission. */
+void asking_put_pending(const struct action *action, struct writer *admission);
+/* The input of the store's `approval.admit`, for an approved call that has been decided again. */
+void asking_write_admission(const struct action *action, struct writer *admission);
+/* Has the policy's notifiers tell people of it. The action may be freed afterwards. */
+void asking_notify(struct action *action);

@@ -1,0 +1,15 @@
+/* One file's part of a diff in git's format, which `git apply` takes. */
+#pragma once
+
+#include "change/change.h"
+
+struct patch_side {
+    /* NULL where there is no file or link. */
+    const char *path;
+    struct node node;
+};
+
+/* Call it before the process is confined. */
+void patch_start(void);
+/* Both sides are of one kind, if both exist. Two paths make it a rename. */
+void patch_write(const struct patch_side *old, const struct patch_side *new, struct buffer *out);

@@ -1,0 +1,63 @@
+-- Has each notifier say, as a recipe, which requests tell people of a pending action.
+local declarations = require "lunette.declarations"
+local ordered = require "lunette.ordered"
+local problems = require "lunette.problems"
+local readonly = require "lunette.readonly"
+local recipe = require "lunette.recipe"
+local resources = require "lunette.resources"
+local shape = require "lunette.shape"
+
+---@class lunette.Notifier: lunette.Declaration
+---@field approvers? string[]
+---@field secret_environment? string
+---@field notify function
+
+---@param notifier lunette.Notifier
+---@param asks { approvers: string[] }[]
+---@return boolean
+local function concerns(notifier, asks)
+  for _, ask in ipairs(asks) do
+    for _, group in ipairs(ask.approvers) do
+      if declarations.any_matches(notifier.approvers, group) then return true end
+    end
+  end
+  return false
+end
+
+---@param notifier lunette.Notifier
+---@param notice table
+---@return table?
+local function plan(notifier, notice)
+  local made, used = recipe.make(function(_, lease)
+    notifier.notify(readonly.copy(notice), lease)
+    return { value = "" }
+  end, {}, {}), {}
+  for _, step in ipairs(made.steps) do
+    if not step.is_secure and not resources.permits_cleartext(step.host) then
+      shape.fail("%s needs https, or cleartext = true in its host declaration", step.host)
+    end
+    step.role = "server"
+    resources.add_hosts(step.host, used)
+  end
+  return made.steps[1] and { notifier = notifier.name, hosts = resources.routes(used),
+    environment = notifier.secret_environment or notice.environment,
+    leases = { { use = { name = notifier.name }, inject = { style = "job" }, recipe = made } } }
+end
+
+---@param notice table
+---@return { planned: table[], problems: string[] }
+return function(notice)
+  local answer = { planned = {}, problems = {} }
+  for _, notifier in ordered.pairs(declarations.policy.notifier) do
+    if concerns(notifier, notice.asks) then
+      ---@type boolean, any
+      local succeeded, result = xpcall(plan, problems.locate, notifier, notice)
+      if succeeded then
+        answer.planned[#answer.planned + 1] = result
+      else
+        table.insert(answer.problems, ("%s: %s"):format(declarations.subject(notifier), result.message))
+      end
+    end
+  end
+  return answer
+end

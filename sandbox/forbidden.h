@@ -1,0 +1,14 @@
+/* The paths of a workspace that no change may touch. */
+#pragma once
+
+#include "rpc/value.h"
+
+/* The start of the name of the folder in which an apply stages its files. */
+#define FORBIDDEN_STAGE ".lunette-apply-"
+
+/* Tells whether a segment is `.git`, in any case. */
+bool forbidden_is_git(const char *path);
+/* Tells whether one of an array of globs matches the path, all that is in it, or a folder above it. */
+bool forbidden_matches(const value_t *globs, const char *path);
+/* Either of those, for the globs of what is hidden; or a path in the staging folder of an apply. */
+bool forbidden_path(const value_t *hidden, const char *path);

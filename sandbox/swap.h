@@ -1,0 +1,31 @@
+/* Putting a change into a tree by renames alone. Entry N's new node is staged as "nN", and its old one is
+ * moved to "oN", so the staging folder itself says how far a swap has come, and that is all that undoing
+ * needs. */
+#pragma once
+
+#include "change/change.h"
+
+#include <sys/types.h>
+
+struct swap {
+    const struct change *change;
+    int root;
+    /* The staging folder's name, in the root. */
+    const char *stage;
+    /* Of what is new; -1 to leave it to the process's own. A node that replaces another takes its owner. */
+    uid_t owner;
+    gid_t group;
+    /* False in a sandbox, where nothing is ever undone or synced. */
+    bool is_on_host;
+    /* Set by a failure that is the tree's having moved on. */
+    bool is_conflict;
+};
+
+/* Writes nothing. */
+int swap_check(struct swap *swap, struct error *error);
+int swap_stage(struct swap *swap, struct error *error);
+int swap_commit(struct swap *swap, struct error *error);
+/* For a commit that has begun. It can be repeated, and leaves alone whatever someone has changed since. */
+int swap_undo(struct swap *swap, struct error *error);
+/* Removes the staging folder, if there is one. */
+int swap_clean(struct swap *swap, struct error *error);
