@@ -123,12 +123,13 @@ asyncio.run(main())']]))
     end)
 
     it("is not let through by a cut at the limit, or in a compression that cannot be checked", function()
-      local whole = call("fetch", { url = fill.api .. "/?pad=" }).result.json
-      local offset = #json.encode(whole)
-      for padding = 1000 - offset, 1100 - offset, 10 do
-        local result = call("fetch", { url = fill.api .. "/?pad=" .. ("x"):rep(padding + 40) }).result
+      local cut_short = 0
+      for padding = 600, 1000, #token // 2 do
+        local result = call("fetch", { url = fill.api .. "/?pad=" .. ("x"):rep(padding) }).result
         expect.lacks(result.body or "", token:sub(1, 5))
+        cut_short = cut_short + (result.body and #result.body < 1024 and 1 or 0)
       end
+      assert.is_true(cut_short > 0)
       local action = wire("curl -s '$api/bearer/?raw="
         .. escaped("HTTP/1.1 200 OK\r\nContent-Encoding: br\r\nContent-Length: 1\r\n\r\nx") .. "'")
       expect.contains(action.stdout, "cannot be checked for credentials")

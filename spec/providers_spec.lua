@@ -31,6 +31,7 @@ local function repo()
 end
 declare("github", repo(), function(args) return { github(args) } end)
 declare("both", repo(), function(args) return { "stored", github(args) } end)
+declare("slow_first", repo(), function(args) return { github(args), "stored" } end)
 declare("exchange", { way = types.name(), scope = types.name() },
   function(args) return { { name = args.way, scope = { args.scope } } } end)
 declare("aws", {}, function() return { "aws" } end)
@@ -137,6 +138,25 @@ describe("a provider", function()
       await_revoked(action)
       agent = daemon:agent()
     end
+  end)
+
+  it("records each lease before the next is minted, and begins none for a cancelled job", function()
+    tell("/toggle/slow")
+    local first = agent:call("both", {}, { wait = 0 })
+    assert.equal("stored", loop.await("a lease", function() return lease_of(first) end).credential)
+    assert.equal(1, #daemon:show(first.id).leases)
+    expect.ok(agent:request("action.wait", { id = first.id }))
+    local second = agent:call("slow_first", {}, { wait = 0.3 })
+    expect.ends(agent:request("action.cancel", { id = second.id }), "failed", "cancelled")
+    tell("/toggle/slow")
+    assert.same({ 1, 0 }, { #daemon:show(second.id).leases, live() })
+  end)
+
+  it("keeps a client's secret out of the evidence when an issuer echoes its login", function()
+    tell("/toggle/token")
+    local action = agent:call("exchange", { way = "stored", scope = "read" })
+    tell("/toggle/token")
+    assert.matches('^{"echo": "%[REDACTED:secret%]"}$', lease_of(action).detail)
   end)
 
   it("shows a revocation that fails, and tries again, with the secret as it is by then", function()

@@ -141,7 +141,7 @@ describe("msgpack-RPC", function()
   end)
 
   it("charges an agent for the requests of connections that it has closed", function()
-    local slow = lunette.serve { policy = lunette.SHELL_POLICY
+    local slow = lunette.serve { policy = lunette.SHELL_POLICY:gsub('"%-c", args.script', '"-c", "true"')
       .. 'deny "d" { agent = "bot", when = function() table.move({}, 1, 1 << 60, 2) end }' }
     local payload = { script = ("x"):rep(1 << 20) }
     loop.await("a refusal", function()

@@ -62,6 +62,7 @@ describe("a stored secret", function()
     for number = 1, 70 do daemon:secret("filler-" .. number) end
     local old = files.read(key_file)
     assert.equal(71, daemon:json("secret", "rekey").sealed)
+    expect.lacks(files.read(key_file), old)
     daemon:start()
     assert.equal(digest(value), delivered())
     for _ = 1, 3 do assert.equal(71, daemon:json("secret", "rekey").sealed) end
@@ -83,6 +84,13 @@ describe("a stored secret", function()
     uv.fs_chmod(key_file, tonumber("644", 8))
     refuses_to_start("chmod 600")
     uv.fs_chmod(key_file, tonumber("600", 8))
+    assert.equal(digest(value), delivered(daemon:start():agent()))
+  end)
+
+  it("keeps the state folder's key when that is the one given", function()
+    local value = daemon:secret("key")
+    daemon.flags = { "--master-key", daemon.state .. "/master.key" }
+    daemon:start():stop()
     assert.equal(digest(value), delivered(daemon:start():agent()))
   end)
 

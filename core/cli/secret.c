@@ -126,9 +126,11 @@ static int64_t rotate(const struct invocation *invocation, struct error *error)
         return admin_call(&admin, "rekey", &parameters, &result, error) < 0
                    ? -1
                    : field_int(&result.root, "sealed", 0);
-    return open_keyring(invocation, &admin, &keyring, error) < 0
-               ? -1
-               : keyring_rotate(&keyring, &admin.database, actor, error);
+    int64_t count = open_keyring(invocation, &admin, &keyring, error) < 0
+                        ? -1
+                        : keyring_rotate(&keyring, &admin.database, actor, error);
+    /* Nothing is being minted, so opening it again may drop the old key. */
+    return count < 0 || open_keyring(invocation, &admin, &keyring, error) < 0 ? -1 : count;
 }
 
 static enum exit_status rekey(const struct invocation *invocation)

@@ -93,11 +93,24 @@ static void add_all(struct mask *mask, const value_t *values)
         mask_add(mask, "secret", value_bytes(value_at(values, i)));
 }
 
-static void write_detail(const struct lease *lease, const struct fetch_result *result, struct buffer *detail)
+/* A secret that was escaped and then put into base64 has a form that the mask does not know by itself. */
+static void add_encoded(struct mask *mask, const struct lease *lease, const value_t *part)
+{
+    AUTO_BUFFER inner = {0};
+    struct error ignored;
+    if (field(part, "base64") && lease_evaluate(lease, field(part, "base64"), &inner, &ignored) == 0)
+        mask_add(mask, "secret", buffer_span(&inner));
+    for (size_t i = 0; i < value_count(part); i++)
+        add_encoded(mask, lease, value_at(part, i));
+}
+
+static void write_detail(const struct lease *lease, const value_t *step, const struct fetch_result *result,
+                         struct buffer *detail)
 {
     struct mask *mask = mask_new(MASK_FROM_AGENT);
     add_all(mask, field(lease->supply, "secrets"));
     add_all(mask, field(lease->supply, "tokens"));
+    add_encoded(mask, lease, step);
     for (size_t i = 0; i < LEASE_MAX_TAKES; i++)
         mask_add(mask, "secret", span_of(lease->taken[i] ? lease->taken[i] : ""));
     buffer_add(detail, buffer_span(&result->body));
@@ -119,7 +132,7 @@ int issuer_check(const struct lease *lease, const value_t *step, const struct fe
         succeeded |= value_int(value_at(accepted, i), 0) == result->head.status;
     if (succeeded)
         return 0;
-    write_detail(lease, result, detail);
+    write_detail(lease, step, result, detail);
     return error_set(error, "the %s %s answered with status %d", field_text_or(step, "role", "issuer"),
                      field_text_or(step, "host", ""), result->head.status);
 }

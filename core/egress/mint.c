@@ -136,7 +136,9 @@ static void finish(struct minting *minting, const char *failure)
     put_text(&report, "failure", failure);
     if (minting->detail.size > 0)
         put_string(&report, "detail", buffer_span(&minting->detail));
-    if (!failure)
+    bool has_more = !failure && minting->lease < job->leases.count;
+    put_bool(&report, "has_more", has_more);
+    if (!failure && !has_more)
         deliver(job, &report);
     put_array(&report, "leases");
     for (size_t i = 0; i < job->leases.count && job->leases.all[i].was_tried && !is_revocation(job); i++) {
@@ -148,9 +150,10 @@ static void finish(struct minting *minting, const char *failure)
     }
     channel_reply(job->egress->gateway, minting->ticket, writer_finish(&report), NULL);
     /* The issuers' own secrets are needed no longer. */
-    for (size_t i = 0; i < job->leases.count; i++)
+    for (size_t i = 0; i < job->leases.count && !has_more; i++)
         job->leases.all[i].supply = NULL;
-    document_free(&job->leases.supply);
+    if (!has_more)
+        document_free(&job->leases.supply);
     job->minting = NULL;
     buffer_free(&minting->detail);
     free(minting);
@@ -192,30 +195,27 @@ static const value_t *steps_of(const struct minting *minting)
 
 static fetch_done_fn on_reply;
 
-/* Returns 1 when every lease is done, and 0 while a request is under way. */
+/* Returns 1 when the lease is done, and 0 while a request is under way. */
 static int advance(struct minting *minting, struct error *error)
 {
     struct job *job = minting->job;
-    for (; minting->lease < job->leases.count; minting->lease++, minting->step = 0) {
-        struct lease *lease = &job->leases.all[minting->lease];
-        lease->was_tried = true;
-        if (!grants_keep_credential(&job->grants, field(lease->terms, "use")))
-            return error_set(error, "a new policy has withdrawn it");
-        /* After a minting that failed half-way, only some of it is there to revoke. */
-        while (is_revocation(job) &&
-               !issuer_step_is_possible(lease, value_at(steps_of(minting), minting->step)))
-            minting->step++;
-        const value_t *step = value_at(steps_of(minting), minting->step);
-        AUTO_ORDER order = {0};
-        if (step ? issuer_prepare(job, lease, step, &order, error) < 0
-                 : !is_revocation(job) && complete(&job->leases, lease, error) < 0)
-            return -1;
-        if (step) {
-            minting->fetch = fetch_start(&order, on_reply, minting);
-            return 0;
-        }
-    }
-    return 1;
+    struct lease *lease = &job->leases.all[minting->lease];
+    lease->was_tried = true;
+    if (!grants_keep_credential(&job->grants, field(lease->terms, "use")))
+        return error_set(error, "a new policy has withdrawn it");
+    /* After a minting that failed half-way, only some of it is there to revoke. */
+    while (is_revocation(job) && !issuer_step_is_possible(lease, value_at(steps_of(minting), minting->step)))
+        minting->step++;
+    const value_t *step = value_at(steps_of(minting), minting->step);
+    AUTO_ORDER order = {0};
+    if (step ? issuer_prepare(job, lease, step, &order, error) < 0
+             : !is_revocation(job) && complete(&job->leases, lease, error) < 0)
+        return -1;
+    if (step)
+        minting->fetch = fetch_start(&order, on_reply, minting);
+    else
+        minting->lease++;
+    return !step;
 }
 
 static void go_on(struct minting *minting)
@@ -247,7 +247,9 @@ void mint_start(struct job *job, int64_t ticket)
 {
     struct minting *minting = job->minting = memory_new(sizeof *minting);
     *minting = (struct minting){job, ticket};
-    if (job->leases.supply.zone)
+    while (minting->lease < job->leases.count && job->leases.all[minting->lease].was_tried)
+        minting->lease++;
+    if (job->leases.supply.zone && minting->lease < job->leases.count)
         go_on(minting);
     else
         finish(minting, "egress got no secrets for it");

@@ -5,9 +5,9 @@
 
 /* `supply` is the monitor's: `public_key`, and an entry for each lease. */
 void mint_supply(struct job *job, const value_t *supply);
-/* Answers the ticket with `leases`, each with `minted`, `lifetime?` and `sealed?` (what its revocation
- * needs); with `failure` and `detail?` if one could not be minted; and otherwise with the `masks` of the
- * secrets that the job is given. It stops at the first failure. */
+/* Mints the next lease. Answers the ticket with `leases`, all so far, each with `minted`, `lifetime?` and
+ * `sealed?` (what its revocation needs); with `failure` and `detail?` if it could not be minted; with
+ * `has_more`; and after the last with the `masks` of the secrets that the job is given. */
 void mint_start(struct job *job, int64_t ticket);
 /* Ends the minting at once, if it is under way. */
 void mint_abort(struct job *job);

@@ -10,8 +10,9 @@
 struct leasing {
     void (*done)(struct action *action);
     struct document envelope;
-    /* Egress's answer to `mint`. */
+    /* Egress's latest answer to `mint`, which covers all leases so far; and where the next goes. */
     struct document minted;
+    struct document answer;
     struct mask *mask;
     size_t revocations_under_way;
 };
@@ -22,6 +23,7 @@ void leasing_free(struct leasing *leasing)
         return;
     document_free(&leasing->envelope);
     document_free(&leasing->minted);
+    document_free(&leasing->answer);
     mask_free(leasing->mask);
     free(leasing);
 }
@@ -65,7 +67,6 @@ static void put_lease(struct action *action, size_t position, const value_t *min
                   *use = field(terms, "use");
     const value_t *report = &action->leasing->minted.root;
     AUTO_WRITER order = {0};
-    write_map(input);
     if (field(minted, "sealed")) {
         write_order(action, position, &order);
         put_binary(input, "order", writer_finish(&order));
@@ -88,7 +89,6 @@ static void put_lease(struct action *action, size_t position, const value_t *min
         put_screened(action, input, "detail", field(report, "detail"));
     }
     write_end(input);
-    write_end(input);
 }
 
 static void deny(struct action *action, const char *name, const char *reason)
@@ -99,6 +99,8 @@ static void deny(struct action *action, const char *name, const char *reason)
                       name ? "The credential " : "A credential", name ? name : "", reason);
 }
 
+static void mint_next(struct action *action);
+
 static void on_recorded(void *context, const value_t *output, const char *failure)
 {
     (void)output;
@@ -107,7 +109,10 @@ static void on_recorded(void *context, const value_t *output, const char *failur
         log_line("cannot record a lease, so the call is denied: %s", failure);
         deny(action, NULL, "its lease could not be recorded");
     }
-    action->leasing->done(action);
+    if (field_true(&action->leasing->minted.root, "has_more"))
+        mint_next(action);
+    else
+        action->leasing->done(action);
 }
 
 static void mask_deliveries(struct action *action, const value_t *masks)
@@ -122,13 +127,15 @@ static void mask_deliveries(struct action *action, const value_t *masks)
 
 static void on_minted(struct action *action, const char *failure)
 {
-    const value_t *report = &action->leasing->minted.root, *leases = field(report, "leases");
+    const value_t *report = &action->leasing->answer.root, *leases = field(report, "leases");
     size_t count = value_count(leases);
     if (failure || count == 0 || !terms_at(action->leasing, count - 1)) {
         deny(action, NULL, "egress has ended");
         action->leasing->done(action);
         return;
     }
+    document_free(&action->leasing->minted);
+    document_copy(&action->leasing->minted, report);
     if (field(report, "failure"))
         deny(action, field_text(field(terms_at(action->leasing, count - 1), "use"), "name"),
              field_bytes(report, "failure").data);
@@ -136,10 +143,19 @@ static void on_minted(struct action *action, const char *failure)
     AUTO_WRITER input = {0};
     write_map(&input);
     put_text(&input, "id", action->id);
-    put_array(&input, "leases");
-    for (size_t i = 0; i < count; i++)
-        put_lease(action, i, value_at(leases, i), &input);
-    store_submit(action->gateway->store, "leases.put", &input, on_recorded, action);
+    put_int(&input, "position", (int64_t)count - 1);
+    put_lease(action, count - 1, value_at(leases, count - 1), &input);
+    store_submit(action->gateway->store, "lease.put", &input, on_recorded, action);
+}
+
+/* One at a time, so that each is on record before the next exists, and none is begun for a cancelled job. */
+static void mint_next(struct action *action)
+{
+    document_free(&action->leasing->answer);
+    if (action->ending.status || action->cancellation)
+        action->leasing->done(action);
+    else
+        outbound_mint(action, &action->leasing->answer, on_minted);
 }
 
 static void on_supplied(void *context, const char *failure)
@@ -147,10 +163,7 @@ static void on_supplied(void *context, const char *failure)
     struct action *action = context;
     if (failure)
         deny(action, NULL, failure);
-    if (failure || action->cancellation)
-        action->leasing->done(action);
-    else
-        outbound_mint(action, &action->leasing->minted, on_minted);
+    mint_next(action);
 }
 
 void leasing_begin(struct action *action, void (*done)(struct action *action))

@@ -170,8 +170,7 @@ void outbound_mint(struct action *action, struct document *minted, outbound_done
     AUTO_WRITER request = {0};
     begin_request(action, &request);
     action->outbound->done = done;
-    ask(action, "mint", &request, MINTING_MS * (int64_t)value_count(field(action->decision, "leases")),
-        minted);
+    ask(action, "mint", &request, MINTING_MS, minted);
 }
 
 void outbound_send(struct action *action, outbound_done_fn *done)

@@ -6,10 +6,10 @@
 /* What one byte or escape of a text stands for. */
 struct form_unit {
     size_t size;
-    char bytes[3];
+    char bytes[4];
 };
 
-/* Visits the secret, its long lines, its hex, and its base64 at each of the three offsets within other bytes.
+/* Visits the secret, its lines, its hex, and its base64 at each of the three offsets within other bytes.
  */
 void forms_each(struct span secret, void (*visit)(void *context, struct span form), void *context);
 /* Takes the next unit. `escape` is '%', '\\' or NUL for none. Returns false if more input is needed. */

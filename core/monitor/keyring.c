@@ -162,9 +162,15 @@ int keyring_open(struct keyring *keyring, const char *state, const char *given_f
     *keyring = (struct keyring){state, given_file};
     AUTO_FREE char *own_file = string_format("%s/" KEYRING_OWN_FILE, state);
     bool has_own = access(own_file, F_OK) == 0 || errno != ENOENT;
-    if ((given_file && read_keys(keyring, given_file, error) < 0) ||
-        (has_own && read_keys(keyring, own_file, error) < 0))
+    if (given_file && read_keys(keyring, given_file, error) < 0)
         return -1;
+    size_t first_own = keyring->count;
+    if (has_own && read_keys(keyring, own_file, error) < 0)
+        return -1;
+    /* The given file may be that very file, a link to it, or a copy that systemd has made of it. */
+    bool own_is_in_force = false;
+    for (size_t i = first_own; i < keyring->count; i++)
+        own_is_in_force |= digest_equal(&keyring->keys[0], digest_span(&keyring->keys[i]));
     bool is_new = keyring->count == 0;
     if (is_new)
         keyring->keys[keyring->count++] = crypto_random_key();
@@ -172,7 +178,7 @@ int keyring_open(struct keyring *keyring, const char *state, const char *given_f
     if (seal_anew(keyring, database, false, error) < 0 || (is_new && write_keys(keyring, 1, error) < 0) ||
         put_in_force(keyring, database, "start", error) < 0)
         return -1;
-    if (given_file && has_own && unlink(own_file) < 0)
+    if (given_file && has_own && !own_is_in_force && unlink(own_file) < 0)
         return error_errno(error, "remove %s, whose place the given key takes", own_file);
     return !given_file && keyring->count > 1 ? write_keys(keyring, 1, error) : 0;
 }

@@ -32,23 +32,20 @@ bool leases_have_room(struct database *database)
     return count_open(database) < MAX_OPEN_LEASES;
 }
 
-void operation_leases_put(struct database *database, const value_t *input, struct writer *output)
+void operation_lease_put(struct database *database, const value_t *input, struct writer *output)
 {
     (void)output;
-    const value_t *leases = field(input, "leases");
-    for (size_t i = 0; i < value_count(leases); i++) {
-        const value_t *lease = value_at(leases, i), *data = field(lease, "data");
-        int64_t seq = record(database, "lease", field_text(input, "id"), data);
-        int64_t lifetime_ms = field_int(data, "lifetime", 0) * SECOND_MS;
-        database_run(database,
-                     "INSERT INTO leases SELECT ?, number, ?, ?, ?, nullif(?, x''), nullif(?, x''), "
-                     "nullif(?, 0), ?, 0, NULL "
-                     "FROM actions WHERE id = ?",
-                     "iittbbiit", seq, (int64_t)i, field_text(data, "credential"),
-                     field(lease, "sealed") ? "open" : "none", field_bytes(lease, "order"),
-                     field_bytes(lease, "sealed"), lifetime_ms ? clock_wall_ms() + lifetime_ms : 0,
-                     clock_wall_ms(), field_text(input, "id"));
-    }
+    const value_t *data = field(input, "data");
+    int64_t seq = record(database, "lease", field_text(input, "id"), data);
+    int64_t lifetime_ms = field_int(data, "lifetime", 0) * SECOND_MS;
+    database_run(database,
+                 "INSERT INTO leases SELECT ?, number, ?, ?, ?, nullif(?, x''), nullif(?, x''), nullif(?, "
+                 "0), ?, 0, NULL "
+                 "FROM actions WHERE id = ?",
+                 "iittbbiit", seq, field_int(input, "position", 0), field_text(data, "credential"),
+                 field(input, "sealed") ? "open" : "none", field_bytes(input, "order"),
+                 field_bytes(input, "sealed"), lifetime_ms ? clock_wall_ms() + lifetime_ms : 0,
+                 clock_wall_ms(), field_text(input, "id"));
 }
 
 void operation_leases_due(struct database *database, const value_t *input, struct writer *output)

@@ -32,7 +32,7 @@ static const struct operation operations[] = {
     {"secret.delete", operation_secret_delete, true},
     {"secret.list", operation_secret_list, false},
     {"secrets.sealed", operation_secrets_sealed, false},
-    {"leases.put", operation_leases_put, true},
+    {"lease.put", operation_lease_put, true},
     {"leases.due", operation_leases_due, false},
     {"lease.settle", operation_lease_settle, true},
     {"lease.list", operation_lease_list, false},

@@ -98,8 +98,8 @@ operation_fn operation_secret_delete;
 operation_fn operation_secret_list;
 /* {environment, names, needs_room} -> {sealed = [{name, sealed}], is_full} */
 operation_fn operation_secrets_sealed;
-/* {id, leases = [{data, order?, sealed?}]}: records what was minted for an action */
-operation_fn operation_leases_put;
+/* {id, position, data, order?, sealed?}: records what was minted for an action */
+operation_fn operation_lease_put;
 /* -> {open, due = [{order, sealed}]}: how many are open, and a few whose action has ended */
 operation_fn operation_leases_due;
 /* {id, position, failure?}: records an attempt to revoke */

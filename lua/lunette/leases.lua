@@ -49,11 +49,13 @@ local function attach_listed(planned)
   for _, use in ipairs(planned.credentials) do
     local credential, is_used = policy.credential[use.name], false
     for _, to in ipairs(goes_into_job(credential) and {} or planned.egress) do
-      if to.url and is_for(credential, to.host) then to.credential, is_used = to.credential or use, true end
+      if to.url and is_for(credential, to.host) then to.credential = to.credential or use
+        is_used = is_used or to.credential.name == use.name end
     end
     if not is_used and not goes_into_job(credential) then
       return { code = "credential_unavailable",
-        message = ("The credential %s is sent with requests, and the job has no URL that it is for."):format(use.name) }
+        message = ("The credential %s is sent with requests, and the job has no URL that it is for and that has no other.")
+          :format(use.name) }
     end
   end
 end

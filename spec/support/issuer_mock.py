@@ -5,6 +5,7 @@ import json
 import os
 import secrets
 import sys
+import time
 import urllib.parse
 
 import jwt
@@ -72,7 +73,9 @@ class Issuer(Handler):
             failing.symmetric_difference_update({path.removeprefix("/toggle")})
             return 200, {}
         if path in failing:
-            return 503, {}
+            return 503, {"echo": self.bearer}
+        if "/slow" in failing and path.startswith("/repos/"):
+            time.sleep(1)
         if path == "/live":
             return 200, len(live)
         if path.startswith("/aws"):

@@ -41,6 +41,26 @@ TEST(a_secret_is_masked_in_every_form_however_the_stream_is_cut)
     }
 }
 
+TEST(a_secret_is_masked_by_line_in_spaced_hex_and_in_surrogate_pairs)
+{
+    static const struct {
+        enum mask_kind kind;
+        const char *secret, *text, *left;
+    } cases[] = {
+        {MASK_FROM_AGENT, "login bob\npassword Tr0ub4\n", "3 password Tr0ub4", "3 [REDACTED:key]"},
+        {MASK_FROM_AGENT, "key-\xF0\x9F\x94\x91-1", "<key-\\ud83d\\udd11-1>", "<[REDACTED:key]>"},
+        {MASK_FROM_JOB, "abcd", "<61 62 63 64>", "<***********>"},
+    };
+    for (size_t i = 0; i < 20 * COUNT_OF(cases); i++) {
+        AUTO_BUFFER seen = {0};
+        struct mask *mask = mask_new(cases[i % COUNT_OF(cases)].kind);
+        mask_add(mask, "key", span_of(cases[i % COUNT_OF(cases)].secret));
+        feed_in_pieces(mask, span_of(cases[i % COUNT_OF(cases)].text), &seen);
+        CHECK_SAME(buffer_span(&seen), span_of(cases[i % COUNT_OF(cases)].left));
+        mask_free(mask);
+    }
+}
+
 TEST(a_secret_is_masked_within_wrapped_base64_at_any_offset)
 {
     struct mask *mask = mask_new(MASK_FROM_AGENT);
