@@ -23,8 +23,9 @@ git rev-parse FETCH_HEAD]]
 local PUSH = START .. [[cat > /tmp/paths
 tree() (cd "$2"; export GIT_INDEX_FILE=/tmp/index$1 GIT_WORK_TREE=.
   sed -zn "s/^$1//p" /tmp/paths | git update-index --add -z --stdin; git write-tree)
-old=$(tree - /mnt/before); new=$(tree + /workspace); git diff-tree -p --binary "$old" "$new" > /tmp/patch
-cd /tmp; git read-tree FETCH_HEAD; git apply --cached --3way --whitespace=nowarn patch
+old=$(tree - /mnt/before); new=$(tree + /workspace)
+mkdir /tmp/merged; cd /tmp/merged; git read-tree -i -m --aggressive "$old" FETCH_HEAD "$new"
+git --work-tree=. merge-index git-merge-one-file -a >&2
 commit=$(git commit-tree -p FETCH_HEAD -m "$MESSAGE" "$(git write-tree)")
 git push -q -- "$1" "$commit:refs/heads/$2"; echo "$commit"]]
 

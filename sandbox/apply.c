@@ -54,19 +54,34 @@ static int settle(int journals, const char *id, struct swap *swap, struct error 
     return 0;
 }
 
+/* Returns 0 for one that is gone, is being written, or never was whole. Nothing has been staged for those. */
+static int read_journal(int journals, const char *name, struct document *journal, struct error *error)
+{
+    AUTO_BUFFER bytes = {0};
+    AUTO_CLOSE int folder = openat(journals, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    bool nobody_writes = flock(folder, LOCK_EX | LOCK_NB) == 0;
+    if (file_read(journals, name, MAX_JOURNAL_SIZE, &bytes, error) < 0)
+        return errno == ENOENT ? 0 : -1;
+    if (document_decode(journal, buffer_span(&bytes), error) == 0)
+        return 1;
+    if (span_ends_with(span_of(name), UNDO))
+        return -1;
+    if (nobody_writes)
+        unlinkat(journals, name, 0);
+    return 0;
+}
+
 /* With `locked`, the path of the workspace whose lock the caller holds, it settles only that one's. */
 static int recover(int journals, const char *name, const char *locked, struct error *error)
 {
-    AUTO_BUFFER bytes = {0};
     AUTO_DOCUMENT journal = {0};
     AUTO_CHANGE change = {0};
     struct span rest = span_of(name);
     AUTO_FREE char *id = span_copy(reader_until(&rest, "."));
     AUTO_FREE char *stage = string_format(FORBIDDEN_STAGE "%s", id);
-    /* One that cannot be read is being written, or never was whole. Nothing had been staged for it. */
-    if (file_read(journals, name, MAX_JOURNAL_SIZE, &bytes, error) < 0 ||
-        document_decode(&journal, buffer_span(&bytes), error) < 0)
-        return rest.size > 0 && errno != ENOENT ? -1 : 0;
+    int is_whole = read_journal(journals, name, &journal, error);
+    if (is_whole <= 0)
+        return is_whole;
     const char *path = field_text_or(&journal.root, "path", "");
     if (locked && strcmp(path, locked) != 0)
         return 0;
@@ -126,7 +141,9 @@ static int write_journal(int journals, const char *id, const char *path, const v
     put_text(&journal, "path", path);
     put_fields(&journal, field(envelope, "job"), "reversed", NULL);
     put_fields(&journal, envelope, "change", NULL);
-    AUTO_CLOSE int file = openat(journals, id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    AUTO_CLOSE int folder = openat(journals, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int file =
+        flock(folder, LOCK_SH) < 0 ? -1 : openat(journals, id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0 || file_write_all(file, writer_finish(&journal)) < 0 || fsync(file) < 0 ||
         fsync(journals) < 0)
         return error_errno(error, "write the journal");

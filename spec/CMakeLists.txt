@@ -7,6 +7,7 @@ add_executable(bench ${bench_sources})
 target_link_libraries(bench PRIVATE cli)
 
 add_executable(probe support/probe.c)
+add_library(stall MODULE support/stall.c)
 
 # With libFuzzer each target is a program. Without, it is still compiled, so that it cannot fall behind.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)

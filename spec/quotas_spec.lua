@@ -115,7 +115,9 @@ describe("a quota", function()
     local action = agent:call("pay")
     daemon:stop()
     daemon:sql([[DROP TABLE revisions; DROP TABLE loads; DROP TABLE last_uses; DROP TABLE charges; DROP TABLE holds;
-      DROP TABLE sealing; DROP TABLE secrets; DROP TABLE leases; PRAGMA user_version = 1]])
+      DROP TABLE sealing; DROP TABLE secrets; DROP TABLE leases; DROP TABLE users; DROP TABLE memberships;
+      DROP TABLE approvals; DROP TABLE votes; DROP TABLE remembered; DROP TABLE notices; DROP TABLE approval_records;
+      DROP TABLE stops; PRAGMA user_version = 1]])
     daemon:write_policy(BASE .. 'quota "q" { max = 1, per = "1h" }')
     agent = daemon:start():agent()
     assert.same(action, agent:request("action.wait", { id = action.id }))

@@ -66,9 +66,11 @@ static void on_applied_found(void *context, const value_t *applied, const char *
         struct action *action =
             action_new(rollback->gateway, &rollback->caller, &request.root, rollback->asker);
         action->origin = ORIGIN_ROLLBACK;
+        /* The action takes the document over, so the body must not be its root. */
+        write_array(&verdict);
         write_verdict(applied, &verdict);
         writer_decode(&verdict, &reply.document);
-        reply.body = &reply.document.root;
+        reply.body = value_at(&reply.document.root, 0);
         road_take_verdict(action, rollback->gateway->revision, &reply);
     }
     writer_free(&rollback->request);

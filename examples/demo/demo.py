@@ -1,4 +1,5 @@
 """Plays an agent and an admin against a temporary daemon, checking each step: demo.py PROGRAM SOURCE."""
+import os
 import secrets
 import select
 import shlex
@@ -35,6 +36,10 @@ CONNECT = """
     struct sockaddr_in mock = {AF_INET, htons(%d), {htonl(INADDR_LOOPBACK)}};
     if (connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&mock, sizeof mock)) return perror("connect"), 1;"""
 
+NEEDS_LONGER_GLOBS = """
+    printf("globs may have %d bytes\\n", GLOB_MAX_SIZE);
+    return GLOB_MAX_SIZE < 2048;"""
+
 NEW_RULE = 'allow "search-billing" { team = "platform", capability = "search", target = "billing" }'
 
 
@@ -61,11 +66,13 @@ def report(action: Any, status: str) -> Any:
 
 def admin(home: Path, *words: str) -> str:
     say("$ lunette " + shlex.join(words))
-    return subprocess.check_output([PROGRAM, *words, "--state", home / "state"], text=True)
+    return subprocess.check_output([PROGRAM, *words, "--state", home / "state"], text=True,
+                                   stdin=subprocess.DEVNULL)
 
 
-def run_c(agent: Agent, body: str, status: str) -> Any:
-    return report(agent.call("run_c", repo="lunette", source=f"{HEADERS}int main(void) {{{body}\n}}"), status)
+def run_c(agent: Agent, body: str, status: str, base: str | None = None) -> Any:
+    source = f"{HEADERS}int main(void) {{{body}\n}}"
+    return report(agent.call("run_c", repo="lunette", source=source, base=base), status)
 
 
 def work(agent: Agent) -> None:
@@ -77,6 +84,28 @@ def work(agent: Agent) -> None:
     artifact = agent.request("artifact.read", id=action["id"], name="report.txt")["data"].decode()
     say("report.txt: " + artifact)
     require("yes" in artifact, "the artifact holds the program's answer")
+
+
+def propose(agent: Agent, home: Path) -> None:
+    header = home / "lunette/core/base/glob.h"
+    original = header.read_text()
+    step("Its test fails, so it edits a private copy, and tests that")
+    run_c(agent, NEEDS_LONGER_GLOBS, "failed")
+    change = report(agent.call("edit_file", path="core/base/glob.h", old="1024", new="2048"), "ok")["change"]
+    run_c(agent, NEEDS_LONGER_GLOBS, "ok", base=change["id"])
+
+    step("It asks to apply the change, and a person sees the diff and approves")
+    asked = report(agent.request("call", capability="apply_change", args={"change": change["id"]},
+                                 intent="Permit longer globs"), "pending")
+    require(header.read_text() == original, "the repository is untouched so far")
+    os.environ["LUNETTE_USER_TOKEN"] = admin(home, "user", "add", "reviewer", "--group", "reviewers").strip()
+    say(admin(home, "approve", asked["id"]))
+    report(agent.request("action.wait", id=asked["id"]), "ok")
+    require("2048" in header.read_text(), "the change is applied")
+
+    step("An admin rolls it back")
+    say(admin(home, "rollback", asked["id"]))
+    require(header.read_text() == original, "the file is as it was")
 
 
 def overreach(agent: Agent, home: Path) -> str:
@@ -135,6 +164,7 @@ def play(home: Path) -> None:
                 require(False, "the daemon starts")
             agent = Agent(home / "state/agent.sock", token)
             work(agent)
+            propose(agent, home)
             administer(agent, home, overreach(agent, home))
         finally:
             daemon.terminate()

@@ -48,3 +48,4 @@ void bench_call(void);
 void bench_rules(void);
 void bench_replay(void);
 void bench_egress(void);
+void bench_change(void);

@@ -50,13 +50,13 @@ lunette.SHELL_POLICY = lunette.shell("sh") .. lunette.ALLOW_ALL
 local Daemon = {}
 Daemon.__index = Daemon
 
--- `options`: policy (text, or files), files (beside it), user, flags, wrapper, home, state, policy_folder and
--- name_server.
+-- `options`: policy (text, or files), files (beside it), user, flags, wrapper, home, state, policy_folder,
+-- name_server and program.
 function lunette.prepare(options)
   local home = options.home or files.temporary()
   local self = setmetatable({ home = home, state = options.state or home .. "/state", flags = options.flags or {},
     policy_folder = options.policy_folder or home .. "/policy", wrapper = options.wrapper or {}, as_user = {},
-    name_server = options.name_server, tokens = {}, clients = {} }, Daemon)
+    name_server = options.name_server, program = options.program or lunette.program, tokens = {}, clients = {} }, Daemon)
   files.write_tree(home, options.files or {})
   self:write_policy(options.policy or lunette.SHELL_POLICY)
   if process.is_root and options.user == "an ordinary user" then self.as_user = lunette.as_nobody end
@@ -76,7 +76,7 @@ end
 
 function Daemon:spawn()
   -- No spec may ask the machine's own name server.
-  local serve = { lunette.program, "serve", "--policy", self.policy_folder, "--state", self.state, "--dns",
+  local serve = { self.program, "serve", "--policy", self.policy_folder, "--state", self.state, "--dns",
     self.name_server or "127.0.0.1:9" }
   local argv = process.joined(process.joined(self.as_user, self.wrapper), process.joined(serve, self.flags))
   return process.start(argv, { env = { DAEMON_VARIABLE = "not for jobs", CREDENTIALS_DIRECTORY = self.credentials } })
@@ -132,6 +132,23 @@ function Daemon:token(name, team, environment)
   self.tokens[name] = self.tokens[name] or self:admin("agent", "add", name, "--team", team or "payments",
     "--environment", environment or "development"):match("^(%S+)\n$")
   return self.tokens[name]
+end
+
+-- Registers a person, and returns a function that runs a command as them.
+function Daemon:person(name, ...)
+  local words = { "user", "add", name }
+  for _, group in ipairs { ... } do words = process.joined(words, { "--group", group }) end
+  local token = self:admin(table.unpack(words)):match("^(%S+)\n$")
+  return function(...) return self:cli({ ... }, { LUNETTE_USER_TOKEN = token }) end, token
+end
+
+-- Kills every process of the daemon at once.
+function Daemon:crash()
+  local all = process.joined({ self.child.pid }, process.descendants(self.child.pid))
+  for _, signal in ipairs { "sigstop", "sigkill" } do
+    for _, pid in ipairs(all) do uv.kill(pid, signal) end
+  end
+  self:stop()
 end
 
 function Daemon:connect(socket)

@@ -1,0 +1,99 @@
+/* A one-line change, proposed and applied, in a large workspace beside the same in a small one. */
+#include "bench.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <stdio.h>
+
+#define ROUNDS 100
+#define PAUSE_MS 25
+#define FILES_PER_FOLDER 50
+
+static const char policy[] = "workspace 'small' { path = '../small', hide = '.env' }\n"
+                             "workspace 'large' { path = '../large', hide = '.env' }\n"
+                             "workspace 'small-searched' { path = '../small', hide = '**/*.pem' }\n"
+                             "workspace 'large-searched' { path = '../large', hide = '**/*.pem' }\n"
+                             "use 'changes' {}\n"
+                             "allow 'bench' { capability = '*' }\n";
+
+static void make_tree(const struct daemon *daemon, const char *name, int count)
+{
+    struct error error;
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE char *folder =
+            string_format("%s/%s/%d/%d", daemon->folder, name, i % 10, i / FILES_PER_FOLDER / 10);
+        AUTO_FREE char *file = string_format("%s/%d.c", folder, i);
+        if (folder_make(AT_FDCWD, folder, 0755, &error) < 0 ||
+            file_create(AT_FDCWD, file, 0644, span_of("int x;\n"), &error) < 0)
+            bench_fail(file, error.text);
+    }
+}
+
+/* `request` is open at its arguments. Returns how long it took. */
+static double timed_call(struct client *client, struct writer *request, struct document *action)
+{
+    struct error error;
+    poll(NULL, 0, PAUSE_MS);
+    double began = bench_now_ms();
+    if (client_call(client, "call", writer_finish(request), 60000, action, &error) < 0)
+        bench_fail("call", error.text);
+    if (!field_is(&action->root, "status", "ok"))
+        bench_fail("call", field_text_or(&action->root, "message", "it did not succeed"));
+    return bench_now_ms() - began;
+}
+
+static void change_one_line(struct client *client, const char *workspace, struct samples *proposing,
+                            struct samples *applying)
+{
+    static int number;
+    AUTO_WRITER write = {0};
+    AUTO_WRITER apply = {0};
+    AUTO_DOCUMENT proposed = {0};
+    AUTO_DOCUMENT applied = {0};
+    AUTO_FREE char *line = string_format("int x%d;\n", number++);
+    write_map(&write);
+    put_text(&write, "capability", "write_file");
+    put_map(&write, "args");
+    put_text(&write, "repo", workspace);
+    put_text(&write, "path", "0/0/0.c");
+    put_text(&write, "content", line);
+    samples_add(proposing, timed_call(client, &write, &proposed));
+    if (value_count(field(field(&proposed.root, "change"), "files")) != 1)
+        bench_fail("write_file", "it did not change one file");
+    write_map(&apply);
+    put_text(&apply, "capability", "apply_change");
+    put_map(&apply, "args");
+    put_value(&apply, "change", field(&proposed.root, "id"));
+    samples_add(applying, timed_call(client, &apply, &applied));
+}
+
+void bench_change(void)
+{
+    static const char *const names[] = {"small", "large", "small-searched", "large-searched"};
+    static struct samples proposing[COUNT_OF(names)], applying[COUNT_OF(names)];
+    struct daemon daemon;
+    AUTO_CLIENT client = {0};
+    daemon_start(&daemon, policy);
+    make_tree(&daemon, "small", 500);
+    make_tree(&daemon, "large", 50000);
+    bench_run((const char *[]){"sync", "-f", daemon.folder, NULL}, NULL);
+    daemon_connect(&daemon, &client);
+    for (size_t turn = 0; turn < ROUNDS * COUNT_OF(names); turn++) {
+        size_t which = turn % COUNT_OF(names);
+        change_one_line(&client, names[which], &proposing[which], &applying[which]);
+    }
+    daemon_stop(&daemon);
+    printf("a one-line change among 500 files (small) and 50,000 (large), %d rounds in turn; 'searched' "
+           "hides **/*.pem\n",
+           ROUNDS);
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        printf("  %-16s propose p50 %6.2f ms   apply p50 %6.2f ms\n", names[i],
+               samples_percentile(&proposing[i], 50), samples_percentile(&applying[i], 50));
+    bench_judge("propose, large / small",
+                samples_percentile(&proposing[1], 50) / samples_percentile(&proposing[0], 50), 2.0);
+    bench_judge("apply, large / small",
+                samples_percentile(&applying[1], 50) / samples_percentile(&applying[0], 50), 2.0);
+}
