@@ -35,7 +35,9 @@ git push -q -- "$1" "$commit:refs/heads/$2"; echo "$commit"]]
 local function sides_of(change)
   local paths = {}
   for _, file in ipairs(change.files) do
-    if file.op ~= "add" and (file.old_kind or file.kind) ~= "folder" then paths[#paths + 1] = "-" .. file.path .. "\0" end
+    if file.op ~= "add" and (file.old_kind or file.kind) ~= "folder" then
+      paths[#paths + 1] = "-" .. file.path .. "\0"
+    end
     if file.op ~= "delete" and file.kind ~= "folder" then paths[#paths + 1] = "+" .. file.path .. "\0" end
   end
   if not paths[1] then refuse_input("Argument change holds no file, so there is nothing to commit.") end
@@ -69,7 +71,8 @@ local function setup(options)
     effect = "execute", target = "branch", limits = { time = "5m" },
     input = { branch = types.git_ref(), from = types.git_ref { default = options.main } },
     job = function(args)
-      return { argv = { "sh", "-c", CREATE, "sh", options.url, args.from, args.branch }, egress = may_push(args.branch) }
+      return { argv = { "sh", "-c", CREATE, "sh", options.url, args.from, args.branch },
+        egress = may_push(args.branch) }
     end,
   }
 
@@ -96,7 +99,8 @@ local function setup(options)
     job = function(args)
       return { request = {
         method = "POST", url = api:gsub("/$", "") .. "/repos/" .. repository .. "/pulls",
-        credential = use_of(options.api_credential or options.credential, { contents = "read", pull_requests = "write" }),
+        credential = use_of(options.api_credential or options.credential,
+          { contents = "read", pull_requests = "write" }),
         -- Gitea knows a draft by its title.
         json = { head = args.branch, base = args.into, body = args.body, draft = is_github or nil,
           title = (is_github and "" or "WIP: ") .. args.title },

@@ -42,11 +42,25 @@ static int set_undo(int journals, const char *id, bool undoes, struct error *err
     return 0;
 }
 
+/* The journal has the old contents too. What this displaces is of no worth, so after a crash it simply starts
+ * over. */
+static int repair(struct swap *broken, struct error *error)
+{
+    AUTO_CHANGE missing = {0};
+    AUTO_FREE char *stage = string_format("%s-repair", broken->stage);
+    struct swap swap = {&missing, broken->root, stage, broken->owner, broken->group, true};
+    if (swap_clean(&swap, error) < 0 || swap_plan_repair(broken, &missing, error) < 0 ||
+        swap_stage(&swap, error) < 0 || swap_commit(&swap, error) < 0)
+        return -1;
+    return swap_clean(&swap, error);
+}
+
 static int settle(int journals, const char *id, struct swap *swap, struct error *error)
 {
     AUTO_FREE char *marked = string_format("%s" UNDO, id);
+    bool has_stage = faccessat(swap->root, swap->stage, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
     if (faccessat(journals, marked, F_OK, 0) == 0 &&
-        (swap_undo(swap, error) < 0 || set_undo(journals, id, false, error) < 0))
+        ((has_stage ? swap_undo : repair)(swap, error) < 0 || set_undo(journals, id, false, error) < 0))
         return -1;
     if (swap_clean(swap, error) < 0)
         return -1;
@@ -92,7 +106,10 @@ static int recover(int journals, const char *name, const char *locked, struct er
         change_decode(&change, field_bytes(&journal.root, "change"), field_true(&journal.root, "reversed"),
                       error) < 0)
         return -1;
-    return settle(journals, id, &(struct swap){&change, root, stage, .is_on_host = true}, error);
+    return settle(journals, id,
+                  &(struct swap){&change, root, stage, (uid_t)field_int(&journal.root, "owner", -1),
+                                 (gid_t)field_int(&journal.root, "group", -1), true},
+                  error);
 }
 
 static int recover_all(int journals, const char *locked, struct error *error)
@@ -134,11 +151,13 @@ static int refuse_forbidden(const struct change *change, const value_t *hidden, 
 }
 
 static int write_journal(int journals, const char *id, const char *path, const value_t *envelope,
-                         struct error *error)
+                         const struct swap *swap, struct error *error)
 {
     AUTO_WRITER journal = {0};
     write_map(&journal);
     put_text(&journal, "path", path);
+    put_int(&journal, "owner", swap->owner);
+    put_int(&journal, "group", swap->group);
     put_fields(&journal, field(envelope, "job"), "reversed", NULL);
     put_fields(&journal, envelope, "change", NULL);
     AUTO_CLOSE int folder = openat(journals, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -157,7 +176,7 @@ static int transact(int journals, const char *path, const value_t *envelope, str
     struct error later;
     if (recover_all(journals, path, error) < 0 || swap_check(swap, error) < 0)
         return -1;
-    bool is_applied = write_journal(journals, id, path, envelope, error) == 0 &&
+    bool is_applied = write_journal(journals, id, path, envelope, swap, error) == 0 &&
                       swap_stage(swap, error) == 0 && set_undo(journals, id, true, error) == 0 &&
                       swap_commit(swap, error) == 0 && set_undo(journals, id, false, error) == 0;
     if (settle(journals, id, swap, &later) == 0)

@@ -100,7 +100,9 @@ static int describe(struct capture *capture, struct views views, const char *nam
         return 0;
     }
     /* The job started from an older content, so its own would undo the host's edit. */
-    capture->is_conflict = node_has_content(&entry->old) && is_later(before.st_ctim, capture->started);
+    bool changes_only_mode = entry->old.kind == NODE_FOLDER && entry->new.kind == NODE_FOLDER;
+    capture->is_conflict =
+        (node_has_content(&entry->old) || changes_only_mode) && is_later(before.st_ctim, capture->started);
     if (capture->is_conflict)
         return error_set(error, "it was changed on the host while the job ran");
     if (capture->change.count == CHANGE_MAX_ENTRIES)

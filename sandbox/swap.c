@@ -5,7 +5,10 @@
 #include "tree.h"
 
 #include <fcntl.h>
+#include <linux/limits.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/xattr.h>
 
 /* One entry, with the folder that holds it and the staging folder open. */
 struct spot {
@@ -92,6 +95,23 @@ static int set_mode(int folder, const char *name, unsigned mode, bool syncs, str
     return 0;
 }
 
+/* A file that is replaced keeps its access list and its users' attributes, as far as the filesystem permits.
+ */
+static void keep_attributes(const struct spot *spot)
+{
+    static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
+    AUTO_CLOSE int old = file_open_beneath(spot->parent, spot->name, O_RDONLY | O_NONBLOCK);
+    AUTO_CLOSE int new = file_open_beneath(spot->stage, spot->staged, O_RDONLY);
+    ssize_t total = flistxattr(old, names, sizeof names);
+    for (ssize_t at = 0; at < total; at += (ssize_t)strlen(&names[at]) + 1) {
+        bool is_kept = strncmp(&names[at], "user.", strlen("user.")) == 0 ||
+                       strcmp(&names[at], "system.posix_acl_access") == 0;
+        ssize_t size = is_kept ? fgetxattr(old, &names[at], value, sizeof value) : -1;
+        if (size >= 0)
+            fsetxattr(new, &names[at], value, (size_t)size, 0);
+    }
+}
+
 static int stage(struct swap *swap, const struct spot *spot, struct error *error)
 {
     const struct node *node = &spot->entry->new;
@@ -105,6 +125,8 @@ static int stage(struct swap *swap, const struct spot *spot, struct error *error
         return error_errno(error, "make it");
     if (swap->is_on_host && swap->owner != (uid_t)-1 && spot->entry->old.kind != NODE_NONE)
         fstatat(spot->parent, spot->name, &owned, AT_SYMLINK_NOFOLLOW);
+    if (swap->is_on_host && node->kind == NODE_FILE && spot->entry->old.kind == NODE_FILE)
+        keep_attributes(spot);
     if (node->kind != NODE_LINK &&
         set_mode(spot->stage, spot->staged, node->mode, swap->is_on_host, error) < 0)
         return -1;
@@ -117,6 +139,10 @@ int swap_stage(struct swap *swap, struct error *error)
 {
     if (mkdirat(swap->root, swap->stage, 0700) < 0 || (swap->is_on_host && fsync(swap->root) < 0))
         return error_errno(error, "write to the workspace");
+    /* So that `git add` and `git clean` pass over it. */
+    AUTO_FREE char *ignore = string_format("%s/.gitignore", swap->stage);
+    if (swap->is_on_host && file_create(swap->root, ignore, 0600, span_of("*\n"), error) < 0)
+        return -1;
     return for_each(swap, PARENTS_FIRST, stage, error);
 }
 
@@ -212,13 +238,28 @@ static int put_back(struct swap *swap, const struct spot *spot, struct error *er
 
 int swap_undo(struct swap *swap, struct error *error)
 {
-    /* Without it nothing is known, and nothing could be put back. */
     if (!exists(swap->root, swap->stage))
-        return 0;
+        return error_set(error, "its staging folder is gone");
     if (for_each(swap, CHILDREN_FIRST, take_back, error) < 0 ||
         for_each(swap, PARENTS_FIRST, put_back, error) < 0)
         return -1;
     return for_each(swap, PARENTS_FIRST, sync_parent, error);
+}
+
+int swap_plan_repair(struct swap *swap, struct change *repair, struct error *error)
+{
+    repair->entries = memory_new(swap->change->count * sizeof *repair->entries);
+    for (size_t i = 0; i < swap->change->count; i++) {
+        const struct change_entry *entry = &swap->change->entries[i];
+        const char *name;
+        struct node found;
+        AUTO_CLOSE int parent = tree_open_parent(swap->root, entry->path, &name);
+        if (tree_describe(parent, name, &found, NULL, error) < 0)
+            return -1;
+        if (!node_equal(&found, &entry->old) && (found.kind == NODE_NONE || node_equal(&found, &entry->new)))
+            repair->entries[repair->count++] = (struct change_entry){entry->path, found, entry->old};
+    }
+    return 0;
 }
 
 int swap_clean(struct swap *swap, struct error *error)

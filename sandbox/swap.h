@@ -27,5 +27,8 @@ int swap_stage(struct swap *swap, struct error *error);
 int swap_commit(struct swap *swap, struct error *error);
 /* For a commit that has begun. It can be repeated, and leaves alone whatever someone has changed since. */
 int swap_undo(struct swap *swap, struct error *error);
+/* For a commit whose staging folder someone has removed: fills `repair` with the change from what is there
+ * now to the old tree. It points into the swap's own. */
+int swap_plan_repair(struct swap *swap, struct change *repair, struct error *error);
 /* Removes the staging folder, if there is one. */
 int swap_clean(struct swap *swap, struct error *error);

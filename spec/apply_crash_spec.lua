@@ -6,7 +6,7 @@ local process = require "spec.support.process"
 local trees = require "spec.support.trees"
 local uv = require "luv"
 
-local EDIT = "echo new > edited; rm gone; rm -r folder; echo file > folder; mkdir made; ln -s x made/link; chmod 700 kept"
+local EDIT = "echo new > edited; rm -r gone folder; echo file > folder; mkdir made; ln -s x made/link; chmod 700 kept"
 local FILES = { ["old/edited"] = "old", ["old/gone"] = "old", ["old/folder/file"] = "old", ["old/kept/file"] = "old" }
 
 -- A copy of the program whose launcher stops at the step that the returned file names.
@@ -16,7 +16,8 @@ local function stalling_program()
   process.output { "cp", "-r", lunette.build .. "/bin", lunette.build .. "/libexec",
     lunette.build .. "/spec/libstall.so", folder }
   os.rename(launcher, folder .. "/lunette-launcher")
-  files.write(launcher, ("#!/bin/sh\nSTALL_FILE=@/step LD_PRELOAD=@/libstall.so exec @/lunette-launcher"):gsub("@", folder))
+  files.write(launcher, ("#!/bin/sh\nSTALL_FILE=@/step LD_PRELOAD=@/libstall.so exec @/lunette-launcher"):gsub("@",
+    folder))
   process.output { "chmod", "-R", "a+rx", folder }
   return folder .. "/bin/lunette", folder .. "/step"
 end
@@ -65,6 +66,14 @@ describe("an apply leaves the old tree or the new", function()
       end)
     end)
   end
+
+  it("when the staged files are deleted before the restart", function()
+    kill_at_every_step(nil, function(daemon)
+      daemon:crash()
+      trees.run(daemon.home, "rm -rf shop/.lunette-apply-*")
+      return daemon:start():agent()
+    end)
+  end)
 
   it("when only its keeper is", function()
     kill_at_every_step(nil, function(_, keeper) uv.kill(keeper, "sigkill") end)

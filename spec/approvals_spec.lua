@@ -206,7 +206,7 @@ describe("a call that needs people", function()
   end)
 
   it("is shown with its diff, scope and intent, in a way that the agent cannot bend", function()
-    local hostile = "\27[2J\r\8\u{202E}\u{9B}\u{E0041}\nrule        forged"
+    local hostile = "\27[2J\r\8\u{202E}\u{9B}\u{E0041}\u{AD}\u{3164}\nrule        forged"
     local change = trees.edit(agent, ("printf 'new%s' > a.sql; echo CUST-12345678 > 'b%s'"):format(hostile, hostile))
     local id = agent:call("apply_change", { change = change.id }, { intent = "tidy" .. hostile }).id
     agent:call("count", { note = "CUST-12345678" .. hostile .. ("x"):rep(3000) })

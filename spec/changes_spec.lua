@@ -168,9 +168,22 @@ for _, user in ipairs(lunette.users) do
       expect.ends(apply(change), "failed", "change_conflict")
       assert.is_false(files.exists(shop .. "/d/added"))
       on_host("rm d; mv ../plain/outside d")
-      daemon:reload((POLICY:gsub('"%.env"', '".env", "d/added"')))
+      local applied = apply(edit("touch d/earlier"))
+      daemon:reload((POLICY:gsub('"%.env"', '".env", "d/added", "d/earlier"')))
       finally(function() daemon:reload(POLICY) end)
       expect.contains(apply(change).message, "hidden now")
+      expect.exits(daemon:cli { "rollback", applied.id }, 1, "hidden now")
+    end)
+
+    it("shows an edit that holds a NUL, and a mode that changes with a rename, and keeps a file's attributes",
+      function()
+      local function attribute(code) return trees.run(shop, '/usr/bin/python3 -c "import os; ' .. code .. '"') end
+      attribute("os.setxattr('main.c', 'user.note', b'kept')")
+      local change = edit([[printf 'evil\0\0\0' >> main.c; printf '\0' > blob; mv d/inner.txt e; chmod 666 e]])
+      expect.contains(change.diff, "+evil")
+      assert.same({ true, "644" }, { change.files[1].binary, change.files[3].old_mode })
+      expect.ok(apply(change))
+      assert.equal("b'kept'\n", attribute("print(os.getxattr('main.c', 'user.note'))"))
     end)
 
     it("is refused if the host edits one of its files while the job runs", function()
@@ -185,6 +198,7 @@ for _, user in ipairs(lunette.users) do
     it("is judged by its paths, its effect, its session and the run that tested it", function()
       local change, other = edit("touch a"), edit("mkdir ci; touch ci/run")
       expect.ends(apply(other), "denied", "ci")
+      expect.ends(apply(edit("mkdir tools; touch tools/run; ln -s tools ci")), "denied", "ci")
       expect.ends(daemon:agent("other"):call("apply_change", { change = change.id }), "denied", "invalid_input")
       expect.ends(agent:call("misdeclared"), "denied", "policy_error")
       expect.ends(agent:call("misdeclared", { change = change.id }), "denied", "policy_error")

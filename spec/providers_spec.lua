@@ -20,7 +20,8 @@ credential "aws" { key_id = "AKIDSPEC", hosts = "api.test", inject = "sigv4" }
 local function declare(name, input, uses)
   input.script = types.string { default = "curl -sS $api/grant" }
   capability (name) { effect = "read", input = input, job = function(args)
-    return { argv = { "sh", "-c", args.script }, egress = { { url = "$api/**" } }, credentials = uses(args) }
+    return { argv = { "sh", "-c", args.script }, credentials = { uses(args)[1] },
+      egress = { { url = "$api/**" }, { url = "$api/second/**", credential = uses(args)[2] } } }
   end }
 end
 local function github(args)

@@ -1,4 +1,5 @@
 #include "base/utf8.h"
+#include "base/memory.h"
 
 #include <stdint.h>
 
@@ -64,11 +65,19 @@ size_t utf8_broken_start(struct span text)
     return count;
 }
 
+/* Controls, format characters, and whatever else Unicode lets a display ignore. */
 static bool is_deceptive(uint32_t code)
 {
-    return code < 0x20 || (code >= 0x7f && code <= 0x9f) || code == 0x61c ||
-           (code >= 0x200b && code <= 0x200f) || (code >= 0x2028 && code <= 0x202e) ||
-           (code >= 0x2060 && code <= 0x2069) || code == 0xfeff || (code >= 0xe0000 && code <= 0xe007f);
+    static const uint32_t ranges[][2] = {
+        {0, 0x1f},        {0x7f, 0x9f},       {0xad, 0xad},       {0x34f, 0x34f},     {0x61c, 0x61c},
+        {0x115f, 0x1160}, {0x17b4, 0x17b5},   {0x180b, 0x180f},   {0x200b, 0x200f},   {0x2028, 0x202e},
+        {0x2060, 0x206f}, {0x3164, 0x3164},   {0xfe00, 0xfe0f},   {0xfeff, 0xfeff},   {0xffa0, 0xffa0},
+        {0xfff0, 0xfffb}, {0x13430, 0x1343f}, {0x1bca0, 0x1bca3}, {0x1d173, 0x1d17a}, {0xe0000, 0xe0fff}};
+    for (size_t i = 0; i < COUNT_OF(ranges) && code >= ranges[i][0]; i++) {
+        if (code <= ranges[i][1])
+            return true;
+    }
+    return false;
 }
 
 void utf8_escape(struct buffer *out, struct span text, bool keep_lines)

@@ -76,6 +76,12 @@ static void print_file(const value_t *file)
     putchar('\n');
 }
 
+static void print_each(const char *label, const value_t *list)
+{
+    for (size_t i = 0; i < value_count(list); i++)
+        display_row(label, value_at(list, i));
+}
+
 void review_print_change(const value_t *change)
 {
     const value_t *files = field(change, "files");
@@ -86,6 +92,7 @@ void review_print_change(const value_t *change)
            field_text_or(change, "workspace", ""));
     for (size_t i = 0; i < value_count(files); i++)
         print_file(value_at(files, i));
+    print_each("left out", field(change, "skipped"));
     print_diff(field_bytes(change, "diff"));
     if (field_true(change, "truncated"))
         print_warning("the diff is cut");
@@ -110,15 +117,10 @@ void review_print_asks(const value_t *asks)
     }
 }
 
-static void print_each(const char *label, const value_t *list)
-{
-    for (size_t i = 0; i < value_count(list); i++)
-        display_row(label, value_at(list, i));
-}
-
 static void print_job(const value_t *job)
 {
     display_row("command", field(job, "argv"));
+    display_row("in folder", field(job, "cwd"));
     display_row("variables", field(job, "env"));
     display_block("stdin", field_bytes(job, "stdin"));
     display_row("request", field(job, "request"));

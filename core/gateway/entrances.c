@@ -12,6 +12,7 @@ struct rollback {
     struct asker *asker;
     struct caller caller;
     struct writer request;
+    struct document applied;
 };
 
 void entrances_resume(struct gateway *gateway, const value_t *approved)
@@ -36,14 +37,22 @@ void entrances_resume(struct gateway *gateway, const value_t *approved)
 }
 
 /* The recorded job was screened, so what names the change and its workspace comes from beside it. */
-static void write_verdict(const value_t *applied, struct writer *verdict)
+static void write_verdict(const value_t *applied, const value_t *hiding, struct writer *verdict)
 {
     const value_t *workspace = value_key_at(field(applied, "workspaces"), 0);
     write_map(verdict);
     put_text(verdict, "decision", "allow");
     put_text(verdict, "effect", "execute");
     put_value(verdict, "target", workspace);
-    put_fields(verdict, applied, "workspaces", "change_digest", NULL);
+    put_fields(verdict, applied, "change_digest", NULL);
+    /* The folder is the one that was written to, and what is hidden in it is what the policy says now. */
+    const value_t *recorded = value_at(field(applied, "workspaces"), 0);
+    put_map(verdict, "workspaces");
+    put_map(verdict, value_bytes(workspace).data);
+    put_fields(verdict, recorded, "path", NULL);
+    put_fields(verdict, field(hiding, "hide") ? hiding : recorded, "hide", "protected", NULL);
+    write_end(verdict);
+    write_end(verdict);
     put_map(verdict, "job");
     put_text(verdict, "kind", "apply");
     put_bool(verdict, "reversed", true);
@@ -52,29 +61,44 @@ static void write_verdict(const value_t *applied, struct writer *verdict)
     put_fields(verdict, field(applied, "job"), "limits", NULL);
 }
 
-static void on_applied_found(void *context, const value_t *applied, const char *failure)
+static void rollback_free(struct rollback *rollback)
+{
+    writer_free(&rollback->request);
+    document_free(&rollback->applied);
+    free(rollback);
+}
+
+static void on_hiding(void *context, struct revision *revision, struct message *hiding)
 {
     struct rollback *rollback = context;
     AUTO_WRITER verdict = {0};
     AUTO_DOCUMENT request = {0};
     AUTO_MESSAGE reply = {MESSAGE_REPLY};
+    writer_decode(&rollback->request, &request);
+    struct action *action = action_new(rollback->gateway, &rollback->caller, &request.root, rollback->asker);
+    action->origin = ORIGIN_ROLLBACK;
+    /* The action takes the document over, so the body must not be its root. */
+    write_array(&verdict);
+    write_verdict(&rollback->applied.root, hiding->body, &verdict);
+    writer_decode(&verdict, &reply.document);
+    reply.body = value_at(&reply.document.root, 0);
+    road_take_verdict(action, revision, hiding->kind == MESSAGE_REPLY ? &reply : hiding);
+    rollback_free(rollback);
+}
+
+static void on_applied_found(void *context, const value_t *applied, const char *failure)
+{
+    struct rollback *rollback = context;
+    AUTO_WRITER name = {0};
     if (failure) {
         asker_relay(rollback->asker, NULL, failure);
-    } else {
-        snprintf(rollback->caller.environment, NAME_SIZE, "%s", field_text_or(applied, "environment", ""));
-        writer_decode(&rollback->request, &request);
-        struct action *action =
-            action_new(rollback->gateway, &rollback->caller, &request.root, rollback->asker);
-        action->origin = ORIGIN_ROLLBACK;
-        /* The action takes the document over, so the body must not be its root. */
-        write_array(&verdict);
-        write_verdict(applied, &verdict);
-        writer_decode(&verdict, &reply.document);
-        reply.body = value_at(&reply.document.root, 0);
-        road_take_verdict(action, rollback->gateway->revision, &reply);
+        rollback_free(rollback);
+        return;
     }
-    writer_free(&rollback->request);
-    free(rollback);
+    snprintf(rollback->caller.environment, NAME_SIZE, "%s", field_text_or(applied, "environment", ""));
+    document_copy(&rollback->applied, applied);
+    write_value(&name, value_key_at(field(applied, "workspaces"), 0));
+    revision_ask_in_turn(rollback->gateway, rollback->caller.agent, "hiding", &name, on_hiding, rollback);
 }
 
 void entrances_roll_back(struct gateway *gateway, const char *actor, const char *id, struct asker *asker)

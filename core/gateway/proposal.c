@@ -106,7 +106,8 @@ static void put_mode(struct writer *writer, const char *key, const struct node *
 }
 
 /* Leaves the map open. */
-static void begin_file(struct writer *list, const char *path, const struct change_entry *entry)
+static void begin_file(struct writer *list, const char *path, const struct change_entry *entry,
+                       const struct node *source)
 {
     static const char *const kinds[] = {[NODE_FILE] = "file", [NODE_LINK] = "link", [NODE_FOLDER] = "folder"};
     write_map(list);
@@ -120,8 +121,10 @@ static void begin_file(struct writer *list, const char *path, const struct chang
         entry->old.kind != entry->new.kind && entry->old.kind != NODE_NONE && entry->new.kind != NODE_NONE;
     put_text(list, "old_kind", changes_kind ? kinds[entry->old.kind] : NULL);
     put_mode(list, "mode", &entry->new);
-    if (entry->old.mode != entry->new.mode && entry->new.kind != NODE_NONE)
-        put_mode(list, "old_mode", &entry->old);
+    if (source->mode != entry->new.mode && entry->new.kind != NODE_NONE)
+        put_mode(list, "old_mode", source);
+    if (patch_is_binary(entry->old.content, entry->new.content))
+        put_bool(list, "binary", true);
 }
 
 static int describe_entry(struct description *description, size_t index, struct error *error)
@@ -139,9 +142,9 @@ static int describe_entry(struct description *description, size_t index, struct 
     if (is_implied(&description->change, index))
         return 0;
     bool is_in_diff = (partner && source == entry) || add_patch(&description->diff, &old.side, &new.side);
-    begin_file(&description->files, entry->path, entry);
+    begin_file(&description->files, entry->path, entry, &source->old);
     write_end(&description->files);
-    begin_file(&description->shown, buffer_text(&new.path), entry);
+    begin_file(&description->shown, buffer_text(&new.path), entry, &source->old);
     put_text(&description->shown, "from", source != entry ? buffer_text(&old.path) : NULL);
     if (old_is_masked || new_is_masked)
         put_bool(&description->shown, "screened", true);

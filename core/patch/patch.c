@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/utf8.h"
 
+#include <ctype.h>
 #include <git2.h>
 #include <string.h>
 #include <zlib.h>
@@ -45,7 +46,18 @@ static unsigned git_mode(const struct node *node)
 
 static bool is_text(struct span content)
 {
-    return content.size == 0 || !memchr(content.data, '\0', content.size);
+    size_t controls = 0;
+    if (content.size == 0 || !memchr(content.data, '\0', content.size))
+        return true;
+    for (size_t i = 0; i < content.size; i++)
+        controls += (unsigned char)content.data[i] < ' ' && !isspace((unsigned char)content.data[i]);
+    return controls * 20 < content.size;
+}
+
+/* Git's own test is one NUL, with which a job could hide an edit of a script. */
+bool patch_is_binary(struct span old, struct span new)
+{
+    return old.size > 0 ? !is_text(old) && (new.size == 0 || !is_text(new)) : !is_text(new);
 }
 
 static void add_object_id(const struct patch_side *side, struct buffer *out)
@@ -176,7 +188,7 @@ void patch_write(const struct patch_side *old, const struct patch_side *new, str
     add_header(old, new, is_renamed, out);
     if (has_same_content)
         return;
-    if (!is_text(old->node.content) || !is_text(new->node.content)) {
+    if (patch_is_binary(old->node.content, new->node.content)) {
         add_binary(old, new, out);
         return;
     }

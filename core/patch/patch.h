@@ -11,5 +11,7 @@ struct patch_side {
 
 /* Call it before the process is confined. */
 void patch_start(void);
+/* Tells whether the new content would be written in a form that no person can read. */
+bool patch_is_binary(struct span old, struct span new);
 /* Both sides are of one kind, if both exist. Two paths make it a rename. */
 void patch_write(const struct patch_side *old, const struct patch_side *new, struct buffer *out);

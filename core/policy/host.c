@@ -36,6 +36,12 @@ static int host_glob(lua_State *lua)
     return 1;
 }
 
+static int host_glob_may_continue(lua_State *lua)
+{
+    lua_pushboolean(lua, glob_may_continue(check_span(lua, 1), check_span(lua, 2)));
+    return 1;
+}
+
 static int normalise(lua_State *lua, const char *(*spell)(struct span, struct normal *))
 {
     struct normal normal;
@@ -235,13 +241,21 @@ static int host_hash(lua_State *lua)
 
 int host_open(lua_State *lua)
 {
-    static const luaL_Reg functions[] = {{"glob", host_glob},         {"path", host_path},
-                                         {"url", host_url},           {"compile", host_compile},
-                                         {"matches", host_matches},   {"isolated", host_isolated},
-                                         {"location", host_location}, {"map", host_map},
-                                         {"print", host_print},       {"inspect", host_inspect},
-                                         {"hash", host_hash},         {"is_map", host_is_map},
-                                         {"address", host_address},   {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"glob", host_glob},
+                                         {"path", host_path},
+                                         {"url", host_url},
+                                         {"compile", host_compile},
+                                         {"matches", host_matches},
+                                         {"isolated", host_isolated},
+                                         {"location", host_location},
+                                         {"map", host_map},
+                                         {"print", host_print},
+                                         {"inspect", host_inspect},
+                                         {"hash", host_hash},
+                                         {"is_map", host_is_map},
+                                         {"address", host_address},
+                                         {"glob_may_continue", host_glob_may_continue},
+                                         {NULL, NULL}};
     contexts.memory = pcre2_general_context_create(pcre_allocate, pcre_free, NULL);
     contexts.compile = pcre2_compile_context_create(contexts.memory);
     contexts.match = pcre2_match_context_create(contexts.memory);

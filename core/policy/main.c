@@ -101,7 +101,8 @@ static const struct {
 } questions[] = {{"decide", question_decide},       {"capabilities", question_capabilities},
                  {"replay", question_replay},       {"explain", question_explain},
                  {"test", question_test},           {"warnings", question_warnings},
-                 {"inventory", question_inventory}, {"notices", question_notices}};
+                 {"inventory", question_inventory}, {"notices", question_notices},
+                 {"hiding", question_hiding}};
 
 /* The first request is "load", or "load_and_test". */
 static int answer(const struct message *request, struct writer *reply, struct error *error)

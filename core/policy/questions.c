@@ -35,6 +35,12 @@ int question_notices(struct screen *screen, const value_t *notice, struct writer
     return run("notices", notice, budget_of_decision, reply, error);
 }
 
+int question_hiding(struct screen *screen, const value_t *name, struct writer *reply, struct error *error)
+{
+    (void)screen;
+    return run("hiding", name, budget_of_decision, reply, error);
+}
+
 int question_warnings(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
 {
     (void)screen;

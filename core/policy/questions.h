@@ -14,6 +14,8 @@ question_fn question_decide;
 question_fn question_capabilities;
 /* A notice -> {planned = [{notifier, environment, hosts, leases}], problems} */
 question_fn question_notices;
+/* A workspace's name -> {hide, protected?}, or nothing if it is not declared */
+question_fn question_hiding;
 /* -> {warnings, hiding} */
 question_fn question_warnings;
 /* -> a list of capabilities */

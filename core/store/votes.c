@@ -69,7 +69,7 @@ static void write_waiting(struct database *database, const struct waiting *waiti
         put_map(output, "change");
         put_text(output, "id", field_text(terms, "change"));
         put_value(output, "files", field(&proposal.root, "shown"));
-        put_fields(output, &proposal.root, "workspace", "diff", NULL);
+        put_fields(output, &proposal.root, "workspace", "diff", "skipped", NULL);
         write_end(output);
     }
     write_end(output);

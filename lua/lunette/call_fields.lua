@@ -18,7 +18,7 @@ local function each(item)
 end
 
 local change = fields_of("the change", "id workspace digest touches",
-  { files = each(fields_of("a changed file", "path op kind old_kind mode old_mode")) })
+  { files = each(fields_of("a changed file", "path op kind old_kind mode old_mode binary")) })
 local action = fields_of("an action", "capability effect target args status code exit_code time workspace base",
   { change = change })
 local job = fields_of("the job", table.concat(require "lunette.job_keys", " "), {
@@ -26,5 +26,6 @@ local job = fields_of("the job", table.concat(require "lunette.job_keys", " "), 
   request = fields_of("the request", "method url headers json body credential"),
 })
 
-return fields_of("the call", "agent team environment capability effect target args key time session on_behalf_of labels",
+return fields_of("the call",
+  "agent team environment capability effect target args key time session on_behalf_of labels",
   { job = job, change = change, actions = each(action) })

@@ -110,7 +110,11 @@ end
 ---@return string?
 local function target_of(capability, call)
   local source, target = capability.target, nil
-  if type(source) == "function" then target = source(readonly.copy(call.args), readonly.view(call.actions, CALL_FIELDS.known.actions)) elseif source then target = call.args[source] end
+  if type(source) == "function" then
+    target = source(readonly.copy(call.args), readonly.view(call.actions, CALL_FIELDS.known.actions))
+  elseif source then
+    target = call.args[source]
+  end
   if type(target) == "number" then return tostring(target) end
   if target ~= nil and (type(target) ~= "string" or #target > LONGEST_TARGET) then
     shape.fail("the target must be a string of at most 8192 bytes or nil, not %s", shape.show(target))
@@ -330,6 +334,7 @@ return function(call)
     effect = call.effect, target = call.target, labels = call.labels, rules = matched, job = call.job,
     workspaces = hearing.judged and hearing.workspaces, quotas = hearing.charges[1] and hearing.charges,
     hosts = hearing.hosts, leases = hearing.leases, deliveries = hearing.deliveries, over_quota = hearing.over_quota,
-    terms = hearing.judged and terms_of(hearing.rules), targeted = hearing.targeted, judged = hearing.judged, change_digest = call.change and call.change.digest,
+    terms = hearing.judged and terms_of(hearing.rules), targeted = hearing.targeted, judged = hearing.judged,
+    change_digest = call.change and call.change.digest,
   })
 end

@@ -6,6 +6,7 @@ local ordered = require "lunette.ordered"
 ---@field path string
 ---@field op "add"|"modify"|"delete"
 ---@field kind "file"|"link"|"folder"
+---@field old_kind? string
 
 ---@class lunette.Change
 ---@field id string
@@ -26,6 +27,9 @@ local function add_touches(change)
       if type(glob) ~= "string" then error("touches takes globs, as in call.change.touches(\"src/**\")", 0) end
       for _, file in ipairs(change.files) do
         if host.glob(glob, file.path) then return true end
+        -- A link in the place of a folder brings all that it leads to.
+        local is_link = file.kind == "link" or file.old_kind == "link"
+        if is_link and host.glob_may_continue(glob, file.path .. "/") then return true end
       end
     end
     return false

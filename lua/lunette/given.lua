@@ -54,7 +54,8 @@ end
 
 local read_file = shape.record {
   fields = { path = shape.text, op = shape.one_of("add", "modify", "delete"), mode = shape.text, old_mode = shape.text,
-    kind = shape.one_of("file", "link", "folder"), old_kind = shape.one_of("file", "link", "folder") },
+    kind = shape.one_of("file", "link", "folder"), old_kind = shape.one_of("file", "link", "folder"),
+    binary = shape.boolean },
   required = { "path" },
 }
 

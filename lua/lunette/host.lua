@@ -9,6 +9,12 @@ local host = {}
 ---@return boolean
 function host.glob(pattern, text) end
 
+---Tells whether some text that starts with `prefix` could match.
+---@param pattern string
+---@param prefix string
+---@return boolean
+function host.glob_may_continue(pattern, prefix) end
+
 ---@param path string
 ---@return string? normal
 ---@return string? problem

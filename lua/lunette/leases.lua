@@ -54,7 +54,7 @@ local function attach_listed(planned)
     end
     if not is_used and not goes_into_job(credential) then
       return { code = "credential_unavailable",
-        message = ("The credential %s is sent with requests, and the job has no URL that it is for and that has no other.")
+        message = ("The credential %s is sent with requests, and the job has no URL left that it is for.")
           :format(use.name) }
     end
   end

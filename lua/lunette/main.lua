@@ -73,6 +73,14 @@ function main.load(bundle)
   return { problems = problems.found, manifest = manifest() }
 end
 
+---What a rollback must leave alone.
+---@param name string
+---@return table
+function main.hiding(name)
+  local workspace = policy.workspace[name]
+  return host.map(workspace and { hide = workspace.hide or {}, protected = workspace.protected } or {})
+end
+
 ---@param caller lunette.Call
 ---@return boolean
 local function could_be_allowed(caller)

@@ -157,7 +157,8 @@ local function add_functions(made, lease)
   lease.time = handle { time = true }
   lease.encode_json = json.encode
   function lease.hmac(key, text)
-    return handle { hmac = { shape.named("lease.hmac:", expression, key), shape.named("lease.hmac:", expression, text) } }
+    return handle { hmac = { shape.named("lease.hmac:", expression, key),
+      shape.named("lease.hmac:", expression, text) } }
   end
 
   function lease.without(start, text)

@@ -128,6 +128,7 @@ url = {}
 ---@field old_kind? "file"|"link"|"folder" where it differs
 ---@field mode? string such as "644"
 ---@field old_mode? string where it differs
+---@field binary? boolean people are not shown its content
 
 ---@class lunette.ChangeView
 ---@field id string
@@ -254,7 +255,7 @@ url = {}
 ---@field action lunette.Handle
 ---@field time lunette.Handle seconds since 1970, when the requests are made
 ---@field hmac fun(key: lunette.Text, text: lunette.Text): lunette.Handle HMAC-SHA-256, in hex
----@field without fun(start: string, text: lunette.Text): lunette.Handle the text, which must have this start, without it
+---@field without fun(start: string, text: lunette.Text): lunette.Handle the text without its start
 ---@field secret fun(name: string): lunette.Handle
 ---@field join fun(...: lunette.Text): lunette.Handle
 ---@field base64 fun(text: lunette.Text): lunette.Handle

@@ -18,7 +18,7 @@ test "goes on from a change" {
 
 test "applies a change to the workspace that it was made in" {
   call = { capability = "apply_change", args = { change = "edit" } }, given = given,
-  expect = "allow", job = { kind = "apply", apply = "edit", workspace = "shop" },
+  expect = "ask", job = { kind = "apply", apply = "edit", workspace = "shop" },
 }
 
 for _, id in ipairs { "elsewhere", "look", "unknown" } do
@@ -30,9 +30,11 @@ end
 
 test "pushes the change's paths to one branch" {
   call = { capability = "push_change", args = { change = "edit", branch = "agent/a", message = "Fix" } }, given = given,
-  expect = "allow",
+  expect = "ask",
   job = { stdin = "-src/a.c\0+src/a.c\0-old.c\0", egress = { { git = { push = { "refs/heads/agent/a" } } } } },
 }
 
-cases.plans("opens a draft", "open_pull_request", { branch = "agent/a", title = "Fix" },
-  { request = { url = "https://git.example.com/api/v1/repos/team/shop/pulls", json = { title = "WIP: Fix" } } })
+test "opens a draft" {
+  call = { capability = "open_pull_request", args = { branch = "agent/a", title = "Fix" } }, expect = "ask",
+  job = { request = { url = "https://git.example.com/api/v1/repos/team/shop/pulls", json = { title = "WIP: Fix" } } },
+}

@@ -20,3 +20,4 @@ credential "forge" { secret = "forge", hosts = "git.example.com" }
 use "forge" { kind = "gitea", url = "https://git.example.com/team/shop.git", workspace = "shop", credential = "forge" }
 
 allow "everything" { capability = "*" }
+ask "effects" { effect = "execute", approvers = "reviewers" }

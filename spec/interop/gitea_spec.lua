@@ -37,7 +37,8 @@ describe("Gitea", function()
     process.output { "cp", lunette.build .. "/peers/gitea/bin/gitea", home }
     if process.is_root then process.output { "chown", "-R", "65534", home } end
     local function gitea(...)
-      return process.joined(process.is_root and lunette.as_nobody or {}, { home .. "/gitea", "-c", home .. "/app.ini", ... }),
+      return process.joined(process.is_root and lunette.as_nobody or {},
+        { home .. "/gitea", "-c", home .. "/app.ini", ... }),
         { cwd = home, env = { HOME = home, USER = "git" } }
     end
     process.output(gitea("migrate"))

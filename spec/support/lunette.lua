@@ -56,7 +56,8 @@ function lunette.prepare(options)
   local home = options.home or files.temporary()
   local self = setmetatable({ home = home, state = options.state or home .. "/state", flags = options.flags or {},
     policy_folder = options.policy_folder or home .. "/policy", wrapper = options.wrapper or {}, as_user = {},
-    name_server = options.name_server, program = options.program or lunette.program, tokens = {}, clients = {} }, Daemon)
+    name_server = options.name_server, program = options.program or lunette.program, tokens = {}, clients = {} },
+      Daemon)
   files.write_tree(home, options.files or {})
   self:write_policy(options.policy or lunette.SHELL_POLICY)
   if process.is_root and options.user == "an ordinary user" then self.as_user = lunette.as_nobody end

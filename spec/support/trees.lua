@@ -10,7 +10,8 @@ trees.POLICY = lunette.ALLOW_ALL .. [[
 use "changes" {}
 for name, mode in pairs { edit = "change", look = "read" } do
   capability (name) { effect = "propose", limits = { output = "4MiB" }, target = "repo",
-    input = { script = types.string(), base = types.change { optional = true }, repo = types.name { default = "shop" } },
+    input = { script = types.string(), base = types.change { optional = true },
+      repo = types.name { default = "shop" } },
     job = function(args)
       return { argv = { "sh", "-ec", args.script }, workspace = args.repo, mode = mode, base = args.base }
     end,
