@@ -111,7 +111,7 @@ end
 local function target_of(capability, call)
   local source, target = capability.target, nil
   if type(source) == "function" then
-    target = source(readonly.copy(call.args), readonly.view(call.actions, CALL_FIELDS.known.actions))
+    target = source(readonly.copy(call.args), readonly.view(call, CALL_FIELDS).actions)
   elseif source then
     target = call.args[source]
   end
