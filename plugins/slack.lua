@@ -28,6 +28,16 @@ local function text_of(notice)
   return table.concat(lines, "\n")
 end
 
+---@param notice lunette.Notice
+---@return string
+local function alert_text(notice)
+  local template = "Alert %s: %s (team %s, environment %s) has reached %d %s(s) in %s s.%s See `lunette show %s`"
+  return template:format(
+    quoted(notice.alert), quoted(notice.agent), quoted(notice.team), quoted(notice.environment), notice.count,
+      notice.on,
+    notice.per, notice.stop and " Its session is stopped." or "", notice.id)
+end
+
 ---@param options table
 local function setup(options)
   local site = options.site:gsub("/$", "") .. "/"
@@ -35,7 +45,8 @@ local function setup(options)
     approvers = options.approvers, secret_environment = options.secret_environment,
     notify = function(notice, lease)
       lease.request { url = lease.join(site, lease.without(site, lease.secret(options.secret))),
-        json = { text = text_of(notice), unfurl_links = false, unfurl_media = false } }
+        json = { text = (notice.kind == "alert" and alert_text or text_of)(notice), unfurl_links = false,
+          unfurl_media = false } }
     end,
   }
 end

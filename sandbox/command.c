@@ -3,8 +3,10 @@
 #include "base/memory.h"
 #include "host.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <unistd.h>
 
 static const struct {
     const char *name;
@@ -30,7 +32,7 @@ static int set_environment(const value_t *job)
     return result | set_variables(field(job, "env"));
 }
 
-static int spawn(pid_t *process, char **argv, const struct fd_list *streams)
+static int spawn(pid_t *process, char **argv, const struct fd_list *streams, bool has_terminal)
 {
     posix_spawn_file_actions_t actions;
     posix_spawnattr_t attributes;
@@ -40,6 +42,10 @@ static int spawn(pid_t *process, char **argv, const struct fd_list *streams)
     int result = posix_spawn_file_actions_init(&actions) | posix_spawnattr_init(&attributes);
     for (int stream = 0; stream < 3; stream++)
         result |= posix_spawn_file_actions_adddup2(&actions, streams->fds[stream], stream);
+    /* It is the first of the sandbox's own, and opening it makes it the new session's controlling terminal.
+     */
+    if (has_terminal)
+        result |= posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/pts/0", O_RDWR, 0);
     posix_spawnattr_setsigdefault(&attributes, &all);
     posix_spawnattr_setsigmask(&attributes, &none);
     posix_spawnattr_setflags(&attributes,
@@ -64,6 +70,6 @@ pid_t command_start(const value_t *job, const struct fd_list *streams, struct er
     if (set_environment(job) != 0)
         return error_errno(error, "set the environment");
     pid_t process = -1;
-    errno = spawn(&process, argv, streams);
+    errno = spawn(&process, argv, streams, field_true(job, "has_terminal"));
     return errno ? error_errno(error, "run %s", argv[0]) : process;
 }

@@ -16,6 +16,7 @@ struct host {
     const char *staging;
     /* The folder of the journals of applies. */
     const char *journals;
+    const char *agent_socket;
     const char *policy_folder;
     /* Paths that no job may see, the policy folder among them. */
     const value_t *protected_paths;

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/walk.h"
 #include "capture.h"
+#include "console.h"
 #include "deliveries.h"
 #include "identity.h"
 #include "init.h"
@@ -42,6 +43,8 @@ struct keeper {
     int network;
     /* Once the job runs, nothing more comes. When egress closes it, the job has lost its network. */
     struct wire egress;
+    /* To `lunette run`, for its job. When that closes it, the job is cancelled. */
+    struct wire console;
     struct cgroup cgroup;
     struct job_limits limits;
     int64_t exit_code;
@@ -112,6 +115,14 @@ static int open_stdin(struct span content, struct error *error)
     return fd_take(&file);
 }
 
+static int take_streams(struct message *run, struct fd_list *streams, struct error *error)
+{
+    fd_list_add(streams, open_stdin(field_bytes(field(run->body, "job"), "stdin"), error));
+    fd_list_add(streams, fd_list_take(&run->fds, 0));
+    fd_list_add(streams, fd_list_take(&run->fds, 1));
+    return streams->fds[0] < 0 ? -1 : 0;
+}
+
 static int prepare_workspace(struct keeper *keeper, const value_t *envelope, struct error *error)
 {
     const value_t *job = field(envelope, "job");
@@ -135,6 +146,12 @@ static int start_job(struct keeper *keeper, struct message *run, struct error *e
     AUTO_WRITER command = {0};
     write_map(&command);
     put_map(&command, "supplied_env");
+    /* First, since installing the supplies leaves the host's network namespace. */
+    const value_t *console = field(run->body, "console");
+    AUTO_FD_LIST streams = {0};
+    if ((console ? console_install(keeper->host, console, &keeper->console, &command, &streams, error)
+                 : take_streams(run, &streams, error)) < 0)
+        return -1;
     wire_open(&keeper->egress, fd_list_take(&run->fds, 2));
     if ((value_count(field(job, "egress")) > 0 &&
          supplies_install(field(run->body, "supplies"), keeper->network, &keeper->egress, &command, error) <
@@ -142,16 +159,12 @@ static int start_job(struct keeper *keeper, struct message *run, struct error *e
         deliveries_install(keeper->host, field(run->body, "deliveries"), &keeper->egress, &command, error) <
             0)
         return -1;
+
     write_end(&command);
+    put_bool(&command, "has_terminal", field(console, "term") != NULL);
     if (cgroup_limit(&keeper->cgroup, &keeper->limits, error) < 0 ||
         root_limit_disk(keeper->limits.disk, error) < 0 || prepare_workspace(keeper, run->body, error) < 0)
         return -1;
-    AUTO_FD_LIST streams = {0};
-    fd_list_add(&streams, open_stdin(field_bytes(job, "stdin"), error));
-    if (streams.fds[0] < 0)
-        return -1;
-    fd_list_add(&streams, fd_list_take(&run->fds, 0));
-    fd_list_add(&streams, fd_list_take(&run->fds, 1));
     put_fields(&command, job, "argv", "env", "cwd", "workspace", "mode", "limits", NULL);
     return wire_send(&keeper->init, "run", writer_finish(&command), &streams, error);
 }
@@ -193,14 +206,18 @@ static const char *watch(struct keeper *keeper)
     for (int64_t left; (left = deadline - clock_steady_ms()) > 0;) {
         if (launcher_spoke(keeper))
             return "cancelled";
-        struct pollfd sockets[] = {
-            {keeper->init.fd, POLLIN, 0}, {keeper->launcher.fd, POLLIN, 0}, {keeper->egress.fd, POLLIN, 0}};
+        struct pollfd sockets[] = {{keeper->init.fd, POLLIN, 0},
+                                   {keeper->launcher.fd, POLLIN, 0},
+                                   {keeper->egress.fd, POLLIN, 0},
+                                   {keeper->console.fd, POLLIN, 0}};
         poll(sockets, COUNT_OF(sockets), (int)(left < WATCH_INTERVAL_MS ? left : WATCH_INTERVAL_MS));
         if (sockets[0].revents) {
             const char *ending = read_ending(keeper);
             return cgroup_ran_out_of_memory(&keeper->cgroup) ? "memory_limit" : ending;
         }
-        const char *limit = sockets[2].revents ? "interrupted" : broken_limit(keeper);
+        const char *limit = sockets[2].revents   ? "interrupted"
+                            : sockets[3].revents ? "abandoned"
+                                                 : broken_limit(keeper);
         if (limit)
             return limit;
     }
@@ -283,7 +300,7 @@ static void await_job(struct keeper *keeper)
 
 void keeper_main(const struct host *host, int launcher_socket)
 {
-    struct keeper keeper = {.host = host, .init_pidfd = -1, .proc = -1, .network = -1};
+    struct keeper keeper = {.host = host, .init_pidfd = -1, .proc = -1, .network = -1, .console.fd = -1};
     wire_open(&keeper.launcher, launcher_socket);
     prctl(PR_SET_NAME, "lunette-keeper");
     if (prepare(&keeper, &keeper.error) == 0) {

@@ -117,7 +117,8 @@ describe("a quota", function()
     daemon:sql([[DROP TABLE revisions; DROP TABLE loads; DROP TABLE last_uses; DROP TABLE charges; DROP TABLE holds;
       DROP TABLE sealing; DROP TABLE secrets; DROP TABLE leases; DROP TABLE users; DROP TABLE memberships;
       DROP TABLE approvals; DROP TABLE votes; DROP TABLE remembered; DROP TABLE notices; DROP TABLE approval_records;
-      DROP TABLE stops; PRAGMA user_version = 1]])
+      DROP TABLE stops; DROP TABLE sessions; DROP TABLE namespaces; DROP TABLE memories; DROP TABLE memory_words;
+      DROP TABLE workflows; DROP TABLE steps; PRAGMA user_version = 1]])
     daemon:write_policy(BASE .. 'quota "q" { max = 1, per = "1h" }')
     agent = daemon:start():agent()
     assert.same(action, agent:request("action.wait", { id = action.id }))

@@ -29,7 +29,8 @@ describe("msgpack-RPC", function()
       names[index] = method.name .. "@" .. method.since
       if index > 2 then assert.equal(-32001, stranger:refusal(method.name, {})[1]) end
     end
-    assert.equal("hello@1 api.info@1 capabilities@1 decide@1 call@1 action.wait@1 action.cancel@1 artifact.read@1",
+    assert.equal("hello@1 api.info@1 capabilities@1 decide@1 call@1 action.wait@1 action.cancel@1 artifact.read@1"
+      .. " session.open@1 session.close@1",
       table.concat(names, " "))
   end)
 

@@ -116,7 +116,7 @@ enum exit_status admin_change_token(const struct invocation *invocation, enum ad
         AUTO_WRITER holder = {0};
         write_map(&holder);
         put_text(&holder, "name", invocation->arguments[0]);
-        put_all_fields(&holder, &result.root);
+        put_fields(&holder, &result.root, "token", NULL);
         json_print_writer(&holder);
     } else if (field_text(&result.root, "token")) {
         puts(field_text(&result.root, "token"));

@@ -67,12 +67,18 @@ const struct command command_agent_add = {
     {{"team", "TEAM", "the team that rules see", .required = true},
      {"environment", "NAME", "the environment that rules see", .required = true},
      {"owner", "USER", "the person who answers for the agent"},
-     {"delegate", NULL, "record that the agent is an orchestrator"}}};
+     {"delegate", NULL,
+      "an orchestrator: the sessions that it opens start clean, and may act for a person"}}};
 
 const struct command command_agent_list = {"agent list", "", "List the agents", 0, 0, list};
 
 const struct command command_agent_rotate = {
-    "agent rotate", "NAME", "Print a new token for an agent, and cut off the old one", 1, 1, rotate};
+    "agent rotate",
+    "NAME",
+    "Print a new token for an agent, and cut off the old one and the sessions that it opened",
+    1,
+    1,
+    rotate};
 
 const struct command command_agent_revoke = {
     "agent revoke", "NAME", "End an agent's token, connections and jobs", 1, 1, revoke_token};

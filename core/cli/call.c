@@ -119,8 +119,12 @@ static void print_stream(struct span text, FILE *stream)
 static void print_result(const value_t *result)
 {
     AUTO_BUFFER text = {0};
-    if (field(result, "json")) {
-        json_from_value(field(result, "json"), &text);
+    /* Of a response, its JSON; and all of what memory or a workflow returns. */
+    const value_t *json = field(result, "headers")  ? field(result, "json")
+                          : field(result, "change") ? NULL
+                                                    : result;
+    if (json) {
+        json_from_value(json, &text);
         buffer_add(&text, span_of("\n"));
     }
     buffer_add(&text, field_bytes(result, "body"));
@@ -166,6 +170,8 @@ static void print_action(const value_t *action)
                      field_bytes(value_at(refused, i), "message").data);
     if (field(action, "result") && field_true(action, "truncated"))
         command_note("the response was cut at the capability's output limit");
+    if (field(action, "step"))
+        command_note("the step that waits is action %s", field_text_or(action, "step", ""));
     if (field_is(action, "status", "ok"))
         return;
     command_note("%s (%s): %s [action %s]", field_bytes(action, "status").data,

@@ -55,8 +55,7 @@ void client_close(struct client *client)
     *client = (struct client){0};
 }
 
-static int send_request(struct client *client, const char *method, struct span parameters,
-                        struct error *error)
+int client_send(struct client *client, const char *method, struct span parameters, struct error *error)
 {
     AUTO_WRITER request = {0};
     write_array(&request);
@@ -109,8 +108,13 @@ int client_call(struct client *client, const char *method, struct span parameter
                 struct document *result, struct error *error)
 {
     client->unanswered = false;
-    if (send_request(client, method, parameters, error) < 0)
-        return -1;
+    return client_send(client, method, parameters, error) < 0
+               ? -1
+               : client_await(client, timeout_ms, result, error);
+}
+
+int client_await(struct client *client, int timeout_ms, struct document *result, struct error *error)
+{
     do {
         document_free(result);
         client->unanswered = client_receive(client, timeout_ms, result, error) < 0;

@@ -29,6 +29,9 @@ void client_close(struct client *client);
 int client_call(struct client *client, const char *method, struct span parameters, int timeout_ms,
                 struct document *result, struct error *error);
 
+/* The two halves of that. */
+int client_send(struct client *client, const char *method, struct span parameters, struct error *error);
+int client_await(struct client *client, int timeout_ms, struct document *result, struct error *error);
 /* Reads the next message, whatever it is. */
 int client_receive(struct client *client, int timeout_ms, struct document *message, struct error *error);
 

@@ -105,6 +105,16 @@ static void check_walls(struct findings *findings, struct launch *launch, const 
         landlock ? "a second wall around files" : "jobs run without their second wall", LAUNCH_LANDLOCK_FIX);
 }
 
+static void check_user(struct findings *findings)
+{
+    AUTO_FREE char *detail = string_format("any unconfined program of uid %u is an administrator of a daemon "
+                                           "with that uid: it can use the admin socket, "
+                                           "edit the policy, and read the store and the master key. Start "
+                                           "agents with `lunette run`, as another user, or on another host",
+                                           geteuid());
+    add(findings, "agents", GRADE_OK, detail, NULL);
+}
+
 static int examine(struct findings *findings, struct error *error)
 {
     AUTO_FREE char *pattern =
@@ -121,6 +131,7 @@ static int examine(struct findings *findings, struct error *error)
         launch_start(&launch, &(struct launch_settings){.state = state, .lock = -1});
         check_kernel(findings);
         check_walls(findings, &launch, folder);
+        check_user(findings);
         launch_end(&launch);
     }
     rmdir(staging);

@@ -8,6 +8,7 @@
 #include "store/verify.h"
 
 #include <stdio.h>
+#include <string.h>
 
 static void print_fields(const value_t *record, const char *const *keys)
 {
@@ -21,15 +22,17 @@ static void print_fields(const value_t *record, const char *const *keys)
 
 static void print_record(const value_t *record)
 {
-    static const char *const keys[] = {"action",     "agent",   "user",   "notifier", "capability",
-                                       "credential", "secret",  "target", "decision", "status",
-                                       "code",       "version", NULL};
+    static const char *const keys[] = {"action",     "agent",      "user",    "notifier", "alert",
+                                       "capability", "credential", "secret",  "target",   "decision",
+                                       "status",     "code",       "version", NULL};
     printf("%5lld ", (long long)field_int(record, "seq", 0));
     display_time(field_int(record, "time", 0));
     printf(" %-8s", field_is(record, "method", "decide") ? "question" : field_text_or(record, "kind", ""));
     print_fields(record, keys);
     if (field_is(record, "kind", "policy"))
         printf(" %.12s", field_text_or(record, "revision", ""));
+    if (strncmp(field_text_or(record, "kind", ""), "session_", strlen("session_")) == 0)
+        print_fields(record, (const char *const[]){"session", NULL});
     if (field(record, "actor"))
         printf(" (%s)", field_text_or(record, "actor", ""));
     putchar('\n');
@@ -69,6 +72,10 @@ static void print_decision(const value_t *decision, const value_t *request)
            field_text_or(decision, "team", ""), field_text_or(decision, "environment", ""));
     display_time(field_int(decision, "time", 0));
     putchar('\n');
+    display_row("session", field(decision, "session"));
+    display_row("acting for", field(decision, "on_behalf_of"));
+    display_row("step of", field(decision, "parent"));
+    display_row("labels", field(request, "labels"));
     display_row("capability", field(decision, "capability"));
     display_row("arguments", field(request, "args"));
     display_row("intent", field(request, "intent"));
@@ -91,6 +98,7 @@ static void print_job(const value_t *job, const value_t *decision)
 {
     display_row("command", field(job, "argv"));
     display_row("request", field(job, "request"));
+    display_row("memory", field(job, "memory"));
     display_row("variables", field(job, "env"));
     if (field(job, "workspace")) {
         display_label("workspace");
@@ -195,6 +203,8 @@ static enum exit_status show(const struct invocation *invocation)
     print_job(field(request, "job"), decision);
     print_approvals(field(&found.root, "approvals"));
     print_outcome(field(&found.root, "result"), outcome, field_text_or(&found.root, "status", "running"));
+    for (size_t i = 0; i < value_count(field(&found.root, "steps")); i++)
+        display_row("step", value_at(field(&found.root, "steps"), i));
     print_leases(field(&found.root, "leases"));
     print_network(field(&found.root, "network"));
     display_label("receipt");

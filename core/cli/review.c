@@ -123,6 +123,8 @@ static void print_job(const value_t *job)
     display_row("in folder", field(job, "cwd"));
     display_row("variables", field(job, "env"));
     display_block("stdin", field_bytes(job, "stdin"));
+    display_row("memory", field(job, "memory"));
+    print_each("step", field(job, "steps"));
     display_row("request", field(job, "request"));
     if (field(job, "workspace")) {
         display_label("workspace");
@@ -147,6 +149,9 @@ void review_print(const value_t *waiting)
            field_text_or(decision, "team", ""), field_text_or(decision, "environment", ""));
     display_label("capability");
     printf("%s (%s)\n", field_text_or(decision, "capability", ""), field_text_or(decision, "effect", ""));
+    display_row("acting for", field(decision, "on_behalf_of"));
+    display_row("step of", field(decision, "parent"));
+    display_row("labels", field(waiting, "labels"));
     display_row("target", field(decision, "target"));
     if (field(waiting, "intent")) {
         display_label("intent");

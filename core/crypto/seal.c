@@ -68,41 +68,63 @@ static bool run_cipher(EVP_CIPHER_CTX *cipher, bool encrypts, const struct diges
            EVP_CipherUpdate(cipher, into, &size, (const unsigned char *)input.data, (int)input.size);
 }
 
-void seal(const struct digest *public_key, const char *label, struct span plain, struct buffer *out)
+/* These two wipe the key. */
+static void encipher(struct digest *key, const char *label, struct span plain, struct buffer *out)
 {
-    struct digest one_time = crypto_random_key(), keys[] = {seal_public_key(&one_time), *public_key}, key;
     unsigned char tag[TAG_SIZE];
     AUTO(free_cipher) EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
-    seal_prefix(public_key, out);
-    buffer_add(out, digest_span(&keys[0]));
-    crypto_require(agree(&one_time, public_key, keys, &key) &&
-                   run_cipher(cipher, true, &key, label, plain, out) &&
+    crypto_require(run_cipher(cipher, true, key, label, plain, out) &&
                    EVP_CipherFinal_ex(cipher, tag, &(int){0}) &&
                    EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_GET_TAG, TAG_SIZE, tag));
     out->size += plain.size;
     buffer_append(out, tag, sizeof tag);
+    explicit_bzero(key, sizeof *key);
+}
+
+static bool decipher(struct digest *key, const char *label, struct span sealed, struct buffer *out)
+{
+    unsigned char unused[TAG_SIZE];
+    AUTO(free_cipher) EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
+    struct span ciphertext = reader_take(&sealed, sealed.size < TAG_SIZE ? 0 : sealed.size - TAG_SIZE);
+    bool opened = sealed.size == TAG_SIZE && run_cipher(cipher, false, key, label, ciphertext, out) &&
+                  EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, TAG_SIZE, (void *)sealed.data) &&
+                  EVP_CipherFinal_ex(cipher, unused, &(int){0}) > 0;
+    explicit_bzero(key, sizeof *key);
+    out->size += opened ? ciphertext.size : 0;
+    return opened;
+}
+
+void seal(const struct digest *public_key, const char *label, struct span plain, struct buffer *out)
+{
+    struct digest one_time = crypto_random_key(), keys[] = {seal_public_key(&one_time), *public_key}, key;
+    seal_prefix(public_key, out);
+    buffer_add(out, digest_span(&keys[0]));
+    crypto_require(agree(&one_time, public_key, keys, &key));
     explicit_bzero(&one_time, sizeof one_time);
-    explicit_bzero(&key, sizeof key);
+    encipher(&key, label, plain, out);
 }
 
 bool seal_open(const struct digest *master, const char *label, struct span sealed, struct buffer *out)
 {
     struct digest keys[] = {{{0}}, seal_public_key(master)}, key;
-    unsigned char unused[TAG_SIZE];
     AUTO_BUFFER prefix = {0};
-    AUTO(free_cipher) EVP_CIPHER_CTX *cipher = EVP_CIPHER_CTX_new();
     seal_prefix(&keys[1], &prefix);
-    if (!span_equal(reader_take(&sealed, SEAL_PREFIX_SIZE), buffer_span(&prefix)) ||
-        !digest_from(&keys[0], reader_take(&sealed, DIGEST_SIZE)) || sealed.size < TAG_SIZE)
-        return false;
-    struct span ciphertext = reader_take(&sealed, sealed.size - TAG_SIZE);
-    bool opened = agree(master, &keys[0], keys, &key) &&
-                  run_cipher(cipher, false, &key, label, ciphertext, out) &&
-                  EVP_CIPHER_CTX_ctrl(cipher, EVP_CTRL_GCM_SET_TAG, TAG_SIZE, (void *)sealed.data) &&
-                  EVP_CipherFinal_ex(cipher, unused, &(int){0}) > 0;
-    explicit_bzero(&key, sizeof key);
-    out->size += opened ? ciphertext.size : 0;
-    return opened;
+    return span_equal(reader_take(&sealed, SEAL_PREFIX_SIZE), buffer_span(&prefix)) &&
+           digest_from(&keys[0], reader_take(&sealed, DIGEST_SIZE)) && agree(master, &keys[0], keys, &key) &&
+           decipher(&key, label, sealed, out);
+}
+
+void seal_with(const struct digest *secret, const char *label, struct span plain, struct buffer *out)
+{
+    struct digest salt = crypto_random_key(), key = crypto_mac(secret, digest_span(&salt));
+    buffer_add(out, digest_span(&salt));
+    encipher(&key, label, plain, out);
+}
+
+bool seal_open_with(const struct digest *secret, const char *label, struct span sealed, struct buffer *out)
+{
+    struct digest key = crypto_mac(secret, reader_take(&sealed, DIGEST_SIZE));
+    return decipher(&key, label, sealed, out);
 }
 
 char *seal_label_of_secret(const char *environment, const char *name)

@@ -18,6 +18,11 @@ void seal(const struct digest *public_key, const char *label, struct span plain,
 /* Returns false, and appends nothing, unless it is intact and for this key and label. */
 bool seal_open(const struct digest *master, const char *label, struct span sealed, struct buffer *out);
 
+/* The same under a secret key: a random salt, then the ciphertext and its tag. The AES key is the salt's
+ * HMAC. */
+void seal_with(const struct digest *secret, const char *label, struct span plain, struct buffer *out);
+bool seal_open_with(const struct digest *secret, const char *label, struct span sealed, struct buffer *out);
+
 /* The caller frees these. */
 char *seal_label_of_secret(const char *environment, const char *name);
 char *seal_label_of_lease(const char *action, int64_t number);

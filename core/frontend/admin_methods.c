@@ -3,7 +3,9 @@
 
 #include "base/memory.h"
 #include "gateway/entrances.h"
+#include "gateway/profile_run.h"
 #include "gateway/road.h"
+#include "gateway/sessions.h"
 #include "gateway/waiting.h"
 
 static char *actor_of(const struct request *request)
@@ -47,7 +49,7 @@ static void on_token_changed(void *context, const value_t *output, const char *f
     if (!failure && !field(output, "token"))
         road_cancel_some(server->gateway, (struct road_scope){.agent = change->agent},
                          "The agent's token was revoked.");
-    waiting_look(server->gateway);
+    sessions_heed(server->gateway, output);
     asker_relay(&change->request->asker, output, failure);
     free(change->agent);
     free(change);
@@ -77,6 +79,7 @@ static void on_halted(void *context, const value_t *output, const char *failure)
                                field_is(given, "kind", "action") ? name : NULL};
     /* Even if the stop could not be recorded, what runs is killed. */
     road_cancel_some(gateway, scope, "An administrator stopped this action.");
+    sessions_heed(gateway, output);
     waiting_look(gateway);
     asker_relay(&halt->request->asker, output, failure);
     document_free(&halt->parameters);
@@ -96,6 +99,27 @@ static void roll_back(struct request *request, const value_t *parameters)
     AUTO_FREE char *actor = actor_of(request);
     entrances_roll_back(request->connection->server->gateway, actor, field_text(parameters, "id"),
                         &request->asker);
+}
+
+static void on_session_closed(void *context, const value_t *output, const char *failure)
+{
+    struct request *request = context;
+    sessions_heed(request->connection->server->gateway, output);
+    asker_relay(&request->asker, output, failure);
+}
+
+static void close_session(struct request *request, const value_t *parameters)
+{
+    submit(request, parameters, on_session_closed, request);
+}
+
+static void run_profile(struct request *request, const value_t *parameters)
+{
+    AUTO_WRITER written = {0};
+    AUTO_DOCUMENT given = {0};
+    write_with_actor(request, parameters, &written);
+    writer_decode(&written, &given);
+    profile_run_start(request->connection->server->gateway, &given.root, &request->asker);
 }
 
 static void on_monitor_answer(void *asker, struct message *reply)
@@ -161,6 +185,11 @@ const struct method admin_methods[] = {
     {"halt", .handle = begin_halt, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
     {"resume", .handle = ask_store, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
     {"rollback", .handle = roll_back, .parameters = {TEXT("id")}},
+    {"session.list", .handle = ask_store, .reads_much = true, .parameters = {{"agent", PARAMETER_TEXT, false, 1024}}},
+    {"session.close", .handle = close_session, .parameters = {TEXT("id")}},
+    {"run", .handle = run_profile,
+     .parameters = {{"profile", PARAMETER_TEXT, true, 128}, TEXT("agent"), {"args", PARAMETER_LIST, true},
+                    {"console", PARAMETER_ARGUMENTS, true}, {"on_behalf_of", PARAMETER_TEXT, false, 256}}},
     {"sealing.key", .handle = ask_store},
     {"secret.set", .handle = ask_store, .parameters = {TEXT("name"), TEXT("environment"),
         {"sealed", PARAMETER_BYTES, true, 70000}}},

@@ -3,6 +3,7 @@
 
 #include "gateway/inquiries.h"
 #include "gateway/road.h"
+#include "gateway/sessions.h"
 
 #include <stdio.h>
 
@@ -81,6 +82,11 @@ const struct method agent_methods[] = {
     {"action.cancel", 1, .pass_on = road_cancel, .never_overdraws = true, .parameters = {ID, WAIT}},
     {"artifact.read", 1, .pass_on = inquiries_artifact, .reads_much = true, .parameters = {ID,
         {"name", PARAMETER_TEXT, true, 131072}, {"offset", PARAMETER_COUNT}, {"length", PARAMETER_COUNT}}},
+    {"session.open", 1, .pass_on = sessions_open,
+     .parameters = {{"capabilities", PARAMETER_LIST}, {"ttl", PARAMETER_SECONDS},
+                    {"on_behalf_of", PARAMETER_TEXT, false, 256}}},
+    {"session.close", 1, .pass_on = sessions_close, .never_overdraws = true,
+     .parameters = {{"session", PARAMETER_TEXT, true, 128}}},
     {0},
 };
 // clang-format on

@@ -16,6 +16,8 @@ struct connection {
     size_t holders;
     enum role role;
     struct caller caller;
+    /* Its open requests are still answered, and no other is. */
+    bool session_is_over;
     struct account *account;
     uid_t admin_uid;
 

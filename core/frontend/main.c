@@ -10,7 +10,9 @@
 #include "gateway/outbound.h"
 #include "gateway/revocation.h"
 #include "gateway/road.h"
+#include "gateway/sessions.h"
 #include "gateway/waiting.h"
+#include "gateway/workflow.h"
 #include "patch/patch.h"
 #include "rpc/loop.h"
 #include "rpc/worker.h"
@@ -35,9 +37,21 @@ static struct process process;
 
 static void on_policy_in_force(void)
 {
+    static bool has_begun;
+    if (has_begun)
+        return;
+    has_begun = true;
+    /* Before any call is taken, so that no workflow gets two drivers. */
+    workflow_drive_all(&process.gateway);
     server_accept(&process.server);
     waiting_look(&process.gateway);
     delivery_look(&process.gateway);
+    sessions_expire_within(&process.gateway, 0);
+}
+
+static void on_sessions_ended(const value_t *sessions)
+{
+    server_end_sessions(&process.server, sessions);
 }
 
 static void use_policy(void *gateway, struct message *request)
@@ -125,6 +139,7 @@ static int start(struct gateway *gateway, struct message *settings, struct error
     const char *folder = field_text_or(settings->body, "store", "");
     size_t job_slots = (size_t)field_int(settings->body, "max_jobs", 1);
     gateway->loop = loop_new();
+    gateway->on_sessions_ended = on_sessions_ended;
     gateway->most_queued_per_agent = (size_t)field_int(settings->body, "max_queued", 0);
     fair_init(&gateway->decisions, DECISION_SLOTS, DECISION_SLOTS_PER_AGENT);
     fair_init(&gateway->jobs, job_slots, job_slots);

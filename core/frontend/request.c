@@ -193,6 +193,8 @@ static void serve(struct connection *connection, int64_t id, const value_t *mess
         request_refuse(request, REFUSAL_NO_METHOD, "there is no such method; api.info lists them");
     else if (connection->role == ROLE_STRANGER && !method->open_to_strangers)
         request_refuse(request, REFUSAL_UNAUTHENTICATED, "send hello with a token first");
+    else if (connection->session_is_over)
+        request_refuse(request, REFUSAL_UNAUTHENTICATED, "this session has been closed or has expired");
     else if (!method->never_overdraws && account_is_overdrawn(request->account))
         request_refuse(request, REFUSAL_UNAVAILABLE,
                        "this agent has too many requests open; wait for some to end");

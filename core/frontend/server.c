@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "crypto/tls.h"
 #include "frontend/connection.h"
+#include "gateway/road.h"
 #include "rpc/loop.h"
 
 #include <event2/buffer.h>
@@ -138,6 +139,14 @@ void server_disconnect(struct server *server, const char *agent)
         if (connection->role == ROLE_AGENT && strcmp(connection->caller.agent, agent) == 0)
             connection_close(connection);
     }
+}
+
+void server_end_sessions(struct server *server, const value_t *sessions)
+{
+    struct connection *connection;
+    TAILQ_FOREACH (connection, &server->connections, link)
+        connection->session_is_over |=
+            connection->role == ROLE_AGENT && road_lists_session(sessions, connection->caller.session);
 }
 
 bool server_is_flushed(const struct server *server)

@@ -26,5 +26,7 @@ void server_accept(struct server *server);
 
 /* Closes every connection of an agent. */
 void server_disconnect(struct server *server, const char *agent);
+/* For an array of ids. */
+void server_end_sessions(struct server *server, const value_t *sessions);
 /* Tells whether every reply has been handed to the kernel. */
 bool server_is_flushed(const struct server *server);

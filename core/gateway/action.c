@@ -34,13 +34,33 @@ struct action *action_new(struct gateway *gateway, const struct caller *caller, 
     return action;
 }
 
+void action_forget_verdict(struct action *action)
+{
+    fair_leave(&action->gateway->jobs, &action->turn);
+    document_free(&action->standing);
+    document_free(&action->verdict);
+    screen_tally_free(&action->tally);
+    writer_free(&action->envelope);
+    free(action->revision);
+    free(action->policy_failure);
+    free(action->ending.code);
+    free(action->ending.message);
+    action->revision = action->policy_failure = NULL;
+    action->decision = NULL;
+    action->ending = (struct ending){0};
+    action->tally = (struct screen_tally){0};
+    action->stage = STAGE_DECIDING;
+}
+
 void action_free(struct action *action)
 {
     TAILQ_REMOVE(&action->gateway->actions, action, link);
-    fair_leave(&action->gateway->jobs, &action->turn);
+    action_forget_verdict(action);
+    document_free(&action->console);
+
     timer_free(action->patience);
     document_free(&action->request);
-    document_free(&action->verdict);
+
     document_free(&action->shortfall);
     document_free(&action->receipt);
     document_free(&action->report);
@@ -54,18 +74,13 @@ void action_free(struct action *action)
     leasing_free(action->leasing);
     fd_close(&action->link_socket);
     writer_free(&action->response);
-    screen_tally_free(&action->tally);
-    writer_free(&action->envelope);
+
     fd_list_close(&action->artifact_files);
     writer_free(&action->artifacts);
     writer_free(&action->artifacts_skipped);
     writer_free(&action->result);
     for (size_t i = 0; i < STREAM_COUNT; i++)
         excerpt_free(&action->output[i]);
-    free(action->revision);
-    free(action->policy_failure);
-    free(action->ending.code);
-    free(action->ending.message);
     free(action);
 }
 
@@ -85,14 +100,14 @@ const value_t *action_job(const struct action *action)
     return field(action->decision, "job");
 }
 
-bool action_is_request(const struct action *action)
+bool action_is_kind(const struct action *action, const char *kind)
 {
-    return field_is(action_job(action), "kind", "request");
+    return field_is(action_job(action), "kind", kind);
 }
 
-bool action_is_apply(const struct action *action)
+bool action_needs_keeper(const struct action *action)
 {
-    return field_is(action_job(action), "kind", "apply");
+    return action_is_kind(action, "argv") || action_is_kind(action, "apply");
 }
 
 bool action_is_pending(const struct action *action)
@@ -102,7 +117,7 @@ bool action_is_pending(const struct action *action)
 
 const char *action_change_id(const struct action *action)
 {
-    return field_text(action_job(action), action_is_apply(action) ? "apply" : "base");
+    return field_text(action_job(action), action_is_kind(action, "apply") ? "apply" : "base");
 }
 
 int64_t action_time_limit_ms(const struct action *action)

@@ -9,7 +9,7 @@
 
 enum stage { STAGE_DECIDING, STAGE_ADMITTING, STAGE_QUEUED, STAGE_RUNNING, STAGE_RECORDING };
 
-enum origin { ORIGIN_AGENT, ORIGIN_APPROVAL, ORIGIN_ROLLBACK };
+enum origin { ORIGIN_AGENT, ORIGIN_APPROVAL, ORIGIN_ROLLBACK, ORIGIN_PROFILE };
 enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
 
 /* A status other than "ok" comes with a code and a message. */
@@ -38,6 +38,9 @@ struct action {
     TAILQ_HEAD(, waiter) waiters;
     size_t waiter_count;
 
+    /* The session's labels and grants that it is decided with, and how often they have proved outdated. */
+    struct document standing;
+    size_t rehearings;
     /* By id, the earlier actions that the arguments name. */
     struct document references;
     /* For an approved call: each ask, with those who approved. */
@@ -45,6 +48,8 @@ struct action {
     char *revision;
     struct document verdict;
     const value_t *decision;
+    /* Its arguments and its job are no evidence. */
+    bool is_confidential;
     /* Why the policy failed. It is for the admin; the agent is not told. */
     char *policy_failure;
     /* The store's answer, if it found a quota exceeded. */
@@ -64,6 +69,8 @@ struct action {
     /* NULL unless it has credentials. */
     struct leasing *leasing;
     struct document supplies;
+    /* For a profile: what sandbox/console.h needs. It holds a token, and is never recorded. */
+    struct document console;
     /* The change that the job applies or starts from, until it is sent. */
     struct buffer change;
     /* The keeper's end of its link to egress, or -1. */
@@ -89,12 +96,15 @@ extern const char *const stream_names[STREAM_COUNT];
 struct action *action_new(struct gateway *gateway, const struct caller *caller, const value_t *request,
                           struct asker *asker);
 void action_free(struct action *action);
+/* Drops all that came of its verdict, so that it can be decided again. */
+void action_forget_verdict(struct action *action);
 /* Finds an admitted action that has not been answered for the last time. */
 struct action *action_find(struct gateway *gateway, const char *session, const char *id);
 
 const value_t *action_job(const struct action *action);
-bool action_is_request(const struct action *action);
-bool action_is_apply(const struct action *action);
+bool action_is_kind(const struct action *action, const char *kind);
+/* True for the kinds that a keeper runs. */
+bool action_needs_keeper(const struct action *action);
 /* True for a call that is to wait for people. */
 bool action_is_pending(const struct action *action);
 /* Of the change that the job applies or starts from; or NULL. */

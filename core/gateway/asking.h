@@ -1,4 +1,4 @@
-/* What is written down when a call needs people: the terms that their approval binds, and the notices. */
+/* What is written down when a call needs people: the terms that their approval binds. */
 #pragma once
 
 #include "gateway/action.h"
@@ -6,6 +6,6 @@
 /* Puts `pending` into the open map of an admission. */
 void asking_put_pending(const struct action *action, struct writer *admission);
 /* The input of the store's `approval.admit`, for an approved call that has been decided again. */
-void asking_write_admission(const struct action *action, struct writer *admission);
-/* Has the policy's notifiers tell people of it. The action may be freed afterwards. */
-void asking_notify(struct action *action);
+void asking_write_admission(const struct action *action, bool is_first_try, struct writer *admission);
+/* In milliseconds since 1970. */
+int64_t asking_expiry(const struct action *action);

@@ -1,24 +1,10 @@
 #include "gateway/endings.h"
 
-#include "base/log.h"
 #include "base/memory.h"
-#include "base/utf8.h"
 
 #include <string.h>
 
 #define ENDING_BLOCKED "The output could not be screened, so it is withheld."
-
-static void log_policy_failure(struct action *action)
-{
-    AUTO_BUFFER screened = {0};
-    AUTO_BUFFER shown = {0};
-    AUTO_TALLY tally;
-    struct error ignored;
-    screen_tally_begin(&tally, action->tally.screen);
-    if (screen_text(&tally, span_of(action->policy_failure), &screened, &ignored) == 0)
-        utf8_escape(&shown, buffer_span(&screened), false);
-    log_line("policy error in action %s: %s", action->id, buffer_text(&shown));
-}
 
 void endings_from_verdict(struct action *action, struct message *verdict)
 {
@@ -28,7 +14,7 @@ void endings_from_verdict(struct action *action, struct message *verdict)
         (field_is(decision, "decision", "allow") || (asks && is_approved)) && field(decision, "job");
     if (!allowed && !field_text(decision, "code")) {
         action->policy_failure = string_copy(verdict->name);
-        log_policy_failure(action);
+
         action_end_as(action, "denied", "policy_error",
                       "The policy failed while it judged this call; an administrator can look up why by the "
                       "action's id.");
@@ -69,8 +55,10 @@ bool endings_from_admission(struct action *action, const value_t *answer)
     else if (field(answer, "stale"))
         action_end_as(action, "denied", "approval_stale", "%s", field_bytes(answer, "stale").data);
     else if (field(answer, "overloaded"))
+        action_end_as(action, "denied", "overloaded", "%s", field_bytes(answer, "overloaded").data);
+    else if (field(answer, "outdated"))
         action_end_as(action, "denied", "overloaded",
-                      "Too many calls are waiting for approval; wait for some, or cancel them.");
+                      "The session's labels kept changing while the call was judged; call again.");
     else
         return false;
     return true;
@@ -96,7 +84,8 @@ static void end_for_reason(struct action *action, const value_t *report)
                       "What the job wrote could not be kept as a change: %s.", reason);
     else
         action_end_as(action, "failed", "sandbox_error", "%s: %s.",
-                      action_is_apply(action) ? "The change was not applied" : "The job could not start",
+                      action_is_kind(action, "apply") ? "The change was not applied"
+                                                      : "The job could not start",
                       reason);
 }
 
@@ -130,6 +119,8 @@ void endings_from_report(struct action *action)
             value_number(field(limits, "memory"), 0) / MIB);
     else if (field_is(report, "ending", "cancelled") && action->cancellation)
         action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
+    else if (field_is(report, "ending", "abandoned"))
+        action_end_as(action, "failed", "cancelled", "The `lunette run` that started it has ended.");
     else if (field(report, "reason"))
         end_for_reason(action, report);
     else

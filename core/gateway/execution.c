@@ -159,17 +159,19 @@ static void on_unstarted(void *context)
                             problem ? problem : "the daemon has no descriptors left");
 }
 
-/* The supplies and the change come under the seal too. The recorded digest covers only the change's own. */
+/* The supplies, the console and the change come under the seal too. The recorded digest covers only the
+ * change's own. */
 static void seal_envelope(struct action *action, struct writer *sealed)
 {
     AUTO_DOCUMENT admitted = {0};
     AUTO_WRITER supplied = {0};
-    bool has_more = action->outbound || action->change.size > 0;
+    bool has_more = action->outbound || action->change.size > 0 || action->console.zone;
     if (has_more) {
         writer_decode(&action->envelope, &admitted);
         write_map(&supplied);
         put_fields(&supplied, &admitted.root, "action", "job", "workspaces", "deliveries", NULL);
         put_value(&supplied, "supplies", &action->supplies.root);
+        put_value(&supplied, "console", &action->console.root);
         put_binary(&supplied, "change", buffer_span(&action->change));
         buffer_free(&action->change);
     }

@@ -7,6 +7,8 @@ void caller_put(const struct caller *caller, struct writer *writer)
     put_text(writer, "team", caller->team);
     put_text(writer, "environment", caller->environment);
     put_text(writer, "session", caller->session);
+    put_text(writer, "family", *caller->family ? caller->family : NULL);
+    put_text(writer, "on_behalf_of", *caller->on_behalf_of ? caller->on_behalf_of : NULL);
 }
 
 struct caller caller_of(const value_t *map)
@@ -16,6 +18,8 @@ struct caller caller_of(const value_t *map)
     snprintf(caller.team, NAME_SIZE, "%s", field_bytes(map, "team").data);
     snprintf(caller.environment, NAME_SIZE, "%s", field_bytes(map, "environment").data);
     snprintf(caller.session, NAME_SIZE, "%s", field_bytes(map, "session").data);
+    snprintf(caller.family, NAME_SIZE, "%s", field_bytes(map, "family").data);
+    snprintf(caller.on_behalf_of, NAME_SIZE, "%s", field_bytes(map, "on_behalf_of").data);
     return caller;
 }
 

@@ -14,6 +14,9 @@ struct caller {
     char team[NAME_SIZE];
     char environment[NAME_SIZE];
     char session[NAME_SIZE];
+    /* Empty unless the session shares the labels and quotas of another, or acts for a person. */
+    char family[NAME_SIZE];
+    char on_behalf_of[NAME_SIZE];
 };
 
 void caller_put(const struct caller *caller, struct writer *writer);
@@ -73,6 +76,13 @@ struct gateway {
     struct timer *sweep;
     struct timer *delivery;
     size_t deliveries_under_way;
+
+    struct known_standing *standings;
+    struct timer *expiry;
+    /* When that timer fires, on the steady clock; or 0. */
+    int64_t next_expiry_ms;
+    /* The front ends' part, for an array of ids. */
+    void (*on_sessions_ended)(const value_t *sessions);
 };
 
 /* Has the monitor replace egress. It fits a timer whose context is the gateway. */

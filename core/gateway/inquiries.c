@@ -12,14 +12,38 @@ static void on_capabilities(void *asker, struct revision *revision, struct messa
                 "the policy could not list its capabilities");
 }
 
+struct listing {
+    struct gateway *gateway;
+    struct caller caller;
+    struct asker *asker;
+};
+
+static void on_standing(void *context, const value_t *output, const char *failure)
+{
+    struct listing *listing = context;
+    AUTO_WRITER question = {0};
+    write_map(&question);
+    caller_put(&listing->caller, &question);
+    put_fields(&question, output, "standing", NULL);
+    if (field(output, "standing"))
+        revision_ask_in_turn(listing->gateway, listing->caller.agent, "capabilities", &question,
+                             on_capabilities, listing->asker);
+    else
+        listing->asker->refuse(listing->asker, failure ? REFUSAL_UNAVAILABLE : REFUSAL_UNAUTHENTICATED,
+                               failure ? failure : "this session is over");
+    free(listing);
+}
+
 void inquiries_capabilities(struct gateway *gateway, const struct caller *caller, const value_t *request,
                             struct asker *asker)
 {
     (void)request;
-    AUTO_WRITER question = {0};
-    write_map(&question);
-    caller_put(caller, &question);
-    revision_ask_in_turn(gateway, caller->agent, "capabilities", &question, on_capabilities, asker);
+    struct listing *listing = memory_new(sizeof *listing);
+    AUTO_WRITER input = {0};
+    *listing = (struct listing){gateway, *caller, asker};
+    write_map(&input);
+    put_text(&input, "session", caller->session);
+    store_submit(gateway->store, "standing", &input, on_standing, listing);
 }
 
 static void on_artifact(void *context, const value_t *output, const char *failure)

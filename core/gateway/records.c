@@ -5,6 +5,7 @@
 #include "gateway/asking.h"
 #include "gateway/proposal.h"
 #include "gateway/traffic.h"
+#include "gateway/workflow.h"
 
 /* A request is screened in one piece while every other waits. What this leaves over is stored as withheld. */
 #define REQUEST_SCREENING_BUDGET_US 25000
@@ -13,7 +14,9 @@ void records_question(const struct action *action, struct writer *question)
 {
     write_map(question);
     caller_put(&action->caller, question);
-    put_fields(question, &action->request.root, "capability", "args", "key", "asked_at", NULL);
+    put_fields(question, &action->request.root, "capability", "args", "key", "asked_at", "parent",
+               "is_profile", NULL);
+    put_value(question, "standing", value_count(&action->standing.root) > 0 ? &action->standing.root : NULL);
     put_value(question, "references", action->references.zone ? &action->references.root : NULL);
     put_int(question, "time", action->received_wall_ms / SECOND_MS);
 }
@@ -88,10 +91,10 @@ void records_bare_result(struct action *action)
 
 static void put_decision(const struct action *action, struct screen_tally *tally, struct writer *data)
 {
-    put_text(data, "method",
-             action->only_decides                ? "decide"
-             : action->origin == ORIGIN_ROLLBACK ? "rollback"
-                                                 : "call");
+    static const char *const methods[] = {
+        [ORIGIN_AGENT] = "call", [ORIGIN_ROLLBACK] = "rollback", [ORIGIN_PROFILE] = "run"};
+    put_text(data, "method", action->only_decides ? "decide" : methods[action->origin]);
+    put_fields(data, &action->request.root, "parent", NULL);
     caller_put(&action->caller, data);
     put_screened(tally, data, &action->request.root, "capability");
     put_screened(tally, data, &action->request.root, "correlation_id");
@@ -110,7 +113,7 @@ void records_put_walls(const struct action *action, struct writer *data)
     struct digest envelope = crypto_hash(buffer_span(&action->envelope.bytes));
     const value_t *walls = &action->gateway->walls.root;
     put_text(data, "envelope", digest_hex(&envelope).text);
-    if (action_is_request(action) || action_is_apply(action))
+    if (!action_is_kind(action, "argv"))
         return;
     put_text(data, "limits_by", field_int(walls, "cgroup", 0) ? "cgroup" : "watchdog");
     put_fields(data, walls, "landlock", NULL);
@@ -130,11 +133,29 @@ static void put_verdict(const struct action *action, struct writer *request)
     write_end(request);
 }
 
+/* Of a confidential call, only where in memory it goes. Returns whether anything is left out or masked. */
+static bool put_job(const struct action *action, struct screen_tally *tally, struct writer *request)
+{
+    const value_t *memory = field(action_job(action), "memory");
+    if (!action->is_confidential)
+        return put_screened(tally, request, action->decision, "job");
+    put_map(request, "job");
+    put_fields(request, action_job(action), "kind", "limits", NULL);
+    put_map(request, "memory");
+    put_fields(request, memory, "op", "namespace", "ttl", NULL);
+    put_screened(tally, request, memory, "key");
+    write_end(request);
+    write_end(request);
+    return true;
+}
+
 /* An agent may put a secret in its arguments, so they are screened like output. */
 static void put_request(const struct action *action, struct screen_tally *tally, struct writer *request)
 {
     put_int(request, "time", action->received_wall_ms / SECOND_MS);
-    bool redacted = put_screened(tally, request, &action->request.root, "args");
+
+    bool redacted = action->is_confidential || put_screened(tally, request, &action->request.root, "args");
+    put_value(request, "standing", value_count(&action->standing.root) > 0 ? &action->standing.root : NULL);
     redacted |= put_screened(tally, request, &action->request.root, "key");
     redacted |= put_screened(tally, request, &action->request.root, "capability");
     if (action->references.zone) {
@@ -144,7 +165,7 @@ static void put_request(const struct action *action, struct screen_tally *tally,
     put_bool(request, "redacted", redacted);
     put_verdict(action, request);
     bool hides_intent = put_screened(tally, request, &action->request.root, "intent");
-    bool hides_job = put_screened(tally, request, action->decision, "job");
+    bool hides_job = put_job(action, tally, request);
     if (redacted || hides_intent || hides_job)
         put_bool(request, "withheld", true);
     /* With clean arguments, what is masked in a job is the policy's own text. The digest lets replay see it
@@ -192,9 +213,12 @@ void records_admission(struct action *action, bool is_first_try, struct writer *
     put_request(action, &tally, admission);
     write_end(admission);
     if (is_first_try && action->decision && !field_is(action->decision, "decision", "deny")) {
-        put_fields(admission, action->decision, "quotas", NULL);
+        put_fields(admission, action->decision, "quotas", "labels", NULL);
         put_bool(admission, "heeds_stops", action->origin != ORIGIN_ROLLBACK);
     }
+    if (is_first_try && action->origin != ORIGIN_ROLLBACK)
+        put_value(admission, "standing", &action->standing.root);
+    workflow_put_admission(action, admission);
     if (is_first_try && !action->only_decides && field(&action->request.root, "key")) {
         struct digest key = crypto_hash(field_bytes(&action->request.root, "key")),
                       request = fingerprint(action);
@@ -238,23 +262,39 @@ static void put_applied(struct action *action, struct writer *result)
     write_end(result);
 }
 
+/* What is remembered must be erasable, so it goes to the agent and into no evidence. */
+static void put_memory_result(struct action *action, struct writer *outcome)
+{
+    put_map(outcome, "result");
+    put_ending(action, outcome);
+    put_bool(outcome, "withheld", true);
+    write_end(outcome);
+    put_response(action, &action->result);
+    if (field(&action->request.root, "parent"))
+        put_binary(outcome, "unrecorded", writer_finish(&action->result));
+}
+
 void records_outcome(struct action *action, struct writer *outcome)
 {
     bool withheld = action->output_blocked || strcmp(action->ending.status, "unknown") == 0;
     records_bare_result(action);
     put_fields(&action->result, &action->report.root, "exit_code", NULL);
-    if (action_is_apply(action))
+    if (action_is_kind(action, "apply"))
         put_applied(action, &action->result);
     else if (action->artifacts.bytes.size > 0 && !withheld)
         put_output(action, &action->result);
     if (!withheld)
         proposal_put_for_agent(action, &action->result);
-    if (action->response.bytes.size > 0 && !withheld)
+    bool is_memory = action_is_kind(action, "memory") && action->response.bytes.size > 0;
+    if (action->response.bytes.size > 0 && !withheld && !is_memory)
         put_response(action, &action->result);
     traffic_put_refusals(action, &action->result);
     write_map(outcome);
     put_text(outcome, "id", action->id);
-    put_encoded(outcome, "result", writer_finish(&action->result));
+    if (is_memory)
+        put_memory_result(action, outcome);
+    else
+        put_encoded(outcome, "result", writer_finish(&action->result));
     put_bool(outcome, "discard_parts", withheld);
     if (!withheld)
         proposal_put_for_store(action, outcome);

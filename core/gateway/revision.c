@@ -1,6 +1,8 @@
 #include "gateway/revision.h"
 
+#include "base/log.h"
 #include "base/memory.h"
+#include "base/utf8.h"
 #include "rpc/loop.h"
 
 /* Far beyond the worker's own deadline: it is for a worker that can no longer keep one. */
@@ -53,6 +55,8 @@ struct revision *revision_new(struct gateway *gateway, struct message *offer, st
     *revision = (struct revision){.gateway = gateway, .holders = 1, .screen = screen};
     revision->hash = string_copy(field_text_or(offer->body, "revision", ""));
     document_copy(&revision->authorities, field(offer->body, "authorities"));
+    revision->has_alerts = field_int(field(field(offer->body, "manifest"), "counts"), "alert", 0) > 0;
+    document_copy(&revision->confidential, field(field(offer->body, "manifest"), "confidential"));
     revision->worker_pid = field_int(offer->body, "pid", 0);
     revision->worker =
         channel_new(gateway->loop, fd_list_take(&offer->fds, 0), NULL, on_worker_lost, revision);
@@ -68,6 +72,7 @@ void revision_release(struct revision *revision)
     timer_free(revision->silence);
     screen_release(revision->screen);
     document_free(&revision->authorities);
+    document_free(&revision->confidential);
     free(revision->hash);
     free(revision);
 }
@@ -134,4 +139,16 @@ void revision_ask_in_turn(struct gateway *gateway, const char *agent, const char
     *body = (struct writer){0};
     question->turn = (struct fair_ticket){.on_granted = on_turn, .context = question};
     fair_enter(&gateway->decisions, agent, &question->turn);
+}
+
+void revision_log_failure(const struct revision *revision, const char *action, const char *failure)
+{
+    AUTO_BUFFER screened = {0};
+    AUTO_BUFFER shown = {0};
+    AUTO_TALLY tally;
+    struct error ignored;
+    screen_tally_begin(&tally, revision->screen);
+    if (screen_text(&tally, span_of(failure), &screened, &ignored) == 0)
+        utf8_escape(&shown, buffer_span(&screened), false);
+    log_line("policy error in action %s: %s", action, buffer_text(&shown));
 }

@@ -9,6 +9,9 @@ struct revision {
     size_t holders;
     char *hash;
     struct screen *screen;
+    bool has_alerts;
+    /* A map whose keys are the capabilities that are confidential. */
+    struct document confidential;
     /* The certificates of the hosts' `ca` files, by path. */
     struct document authorities;
     struct channel *worker;
@@ -35,3 +38,5 @@ void revision_ask(struct revision *revision, const char *question, struct span b
  * Takes the writer's bytes over. */
 void revision_ask_in_turn(struct gateway *gateway, const char *agent, const char *question,
                           struct writer *body, revision_reply_fn *done, void *context);
+/* Logs an error of the policy, screened. */
+void revision_log_failure(const struct revision *revision, const char *action, const char *failure);

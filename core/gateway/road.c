@@ -5,21 +5,27 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "gateway/abandon.h"
+#include "gateway/alerts.h"
 #include "gateway/asking.h"
 #include "gateway/endings.h"
 #include "gateway/execution.h"
 #include "gateway/export.h"
 #include "gateway/leasing.h"
+#include "gateway/memory_job.h"
+#include "gateway/notifying.h"
 #include "gateway/outbound.h"
 #include "gateway/proposal.h"
 #include "gateway/records.h"
 #include "gateway/references.h"
 #include "gateway/revision.h"
+#include "gateway/sessions.h"
 #include "gateway/traffic.h"
 #include "gateway/waiting.h"
+#include "gateway/workflow.h"
 #include "rpc/loop.h"
 
 #define MOST_QUEUED_JOBS 1024
+#define MOST_REHEARINGS 16
 #define QUEUE_PATIENCE_MS (300 * SECOND_MS)
 
 static void admit(struct action *action, bool is_first_try);
@@ -42,6 +48,7 @@ static void reply(struct action *action, const value_t *receipt);
 static void decide(struct action *action)
 {
     AUTO_WRITER question = {0};
+    sessions_recall_standing(action->gateway, action->caller.session, &action->standing);
     records_question(action, &question);
     revision_ask_in_turn(action->gateway, action->caller.agent, "decide", &question, road_take_verdict,
                          action);
@@ -66,10 +73,17 @@ void road_decide(struct gateway *gateway, const struct caller *caller, const val
     road_enter(action);
 }
 
+/* A workflow or an agent's own program must not keep its calls from their turn, and memory needs none. */
+static bool takes_turn(const struct action *action)
+{
+    return action->origin != ORIGIN_PROFILE && !action_is_kind(action, "steps") &&
+           !action_is_kind(action, "memory");
+}
+
 static bool has_room(const struct action *action)
 {
-    return fair_has_room(&action->gateway->jobs, action->caller.agent, action->gateway->most_queued_per_agent,
-                         MOST_QUEUED_JOBS);
+    return !takes_turn(action) || fair_has_room(&action->gateway->jobs, action->caller.agent,
+                                                action->gateway->most_queued_per_agent, MOST_QUEUED_JOBS);
 }
 
 /* Denies an allowed call that this daemon cannot take on now. */
@@ -83,7 +97,7 @@ static void check_capacity(struct action *action)
                       action->cancellation ? action->cancellation : ENDING_DAEMON_STOPS);
     else if (action_is_pending(action))
         return;
-    else if (problem && !action_is_request(action))
+    else if (problem && action_needs_keeper(action))
         action_end_as(action, "denied", "isolation_unavailable", "This host cannot make a sandbox: %s.",
                       problem);
     else if (field(job, "isolation") && !field_is(job, "isolation", "namespace"))
@@ -102,6 +116,11 @@ void road_take_verdict(void *context, struct revision *revision, struct message 
     action->revision = string_copy(revision->hash);
     screen_tally_begin(&action->tally, revision->screen);
     endings_from_verdict(action, verdict);
+    if (action->policy_failure)
+        revision_log_failure(revision, action->id, action->policy_failure);
+    action->is_confidential =
+        action_is_kind(action, "memory") ||
+        field(&revision->confidential.root, field_text_or(&action->request.root, "capability", ""));
     /* An approval is not spent on a refusal that will pass. */
     if (action->origin == ORIGIN_APPROVAL && (action->gateway->stopping || !has_room(action))) {
         action_free(action);
@@ -113,7 +132,8 @@ void road_take_verdict(void *context, struct revision *revision, struct message 
         records_envelope(action, &revision->authorities.root);
         /* The place in line is taken now, so that calls being admitted count against the limit. */
         action->turn = (struct fair_ticket){.on_granted = execute, .context = action};
-        fair_enter(&action->gateway->jobs, action->caller.agent, &action->turn);
+        if (takes_turn(action))
+            fair_enter(&action->gateway->jobs, action->caller.agent, &action->turn);
     }
     admit(action, true);
 }
@@ -124,7 +144,7 @@ static void admit(struct action *action, bool is_first_try)
     AUTO_WRITER admission = {0};
     bool is_approved = action->origin == ORIGIN_APPROVAL;
     if (is_approved)
-        asking_write_admission(action, &admission);
+        asking_write_admission(action, is_first_try, &admission);
     else
         records_admission(action, is_first_try, &admission);
     store_submit(action->gateway->store, is_approved ? "approval.admit" : "admit", &admission, on_admitted,
@@ -134,7 +154,11 @@ static void admit(struct action *action, bool is_first_try)
 static void on_admitted(void *context, const value_t *output, const char *failure)
 {
     struct action *action = context;
-    if (action->origin == ORIGIN_APPROVAL && (failure || field(output, "existing"))) {
+    sessions_learn_standing(action->gateway, action->caller.session, output);
+    if (field(output, "outdated") && action->rehearings++ < MOST_REHEARINGS) {
+        action_forget_verdict(action);
+        decide(action);
+    } else if (action->origin == ORIGIN_APPROVAL && (failure || field(output, "existing"))) {
         let_go(action);
     } else if (failure) {
         log_line("cannot record a decision, so the call is denied: %s", failure);
@@ -149,11 +173,14 @@ static void on_admitted(void *context, const value_t *output, const char *failur
         admit(action, false);
     } else if (action_is_pending(action)) {
         if (!field_true(output, "approved"))
-            asking_notify(action);
+            notifying_of_pending(action);
         waiting_look(action->gateway);
         follow(action, action->id);
     } else if (action->ending.status || action->only_decides) {
         reply(action, field(output, "receipt"));
+    } else if (action_is_kind(action, "steps")) {
+        workflow_drive(action->gateway, action->id);
+        action->asker ? follow(action, action->id) : let_go(action);
     } else {
         document_copy(&action->receipt, field(output, "receipt"));
         await_turn(action);
@@ -170,6 +197,9 @@ static int64_t wait_ms(const value_t *request, int64_t spent_ms)
 
 static int64_t remaining_wait_ms(const struct action *action)
 {
+    /* What memory returns is not stored, so the caller stays for it. */
+    if (action->stage == STAGE_QUEUED && action_is_kind(action, "memory"))
+        return -1;
     return wait_ms(&action->request.root, clock_steady_ms() - action->received_ms);
 }
 
@@ -203,7 +233,7 @@ static void await_turn(struct action *action)
     else
         waiting_wake(action->gateway, action->id);
     action->asker = NULL;
-    if (action->turn.granted || action->cancellation) {
+    if (action->turn.granted || action->cancellation || !takes_turn(action)) {
         execute(action);
         return;
     }
@@ -226,7 +256,10 @@ static void execute(void *context)
     action->patience = NULL;
     action->stage = STAGE_RUNNING;
     action->started_ms = clock_steady_ms();
-    references_load_change(action, open_network);
+    if (action_is_kind(action, "memory"))
+        memory_job_run(action, record);
+    else
+        references_load_change(action, open_network);
 }
 
 static void open_network(struct action *action)
@@ -256,7 +289,7 @@ static void run(struct action *action)
         endings_from_withdrawal(action);
     if (action->ending.status)
         on_executed(action, &(struct fd_list){0});
-    else if (action_is_request(action))
+    else if (action_is_kind(action, "request"))
         outbound_send(action, on_response);
     else
         execution_start(action, on_executed);
@@ -333,17 +366,27 @@ static void on_recorded(void *context, const value_t *output, const char *failur
         records_bare_result(action);
         abandon_action(action->gateway, action->id);
     }
-    reply(action, failure ? &action->receipt.root : field(output, "receipt"));
+    reply(action, field(output, "receipt"));
 }
 
-static void reply(struct action *action, const value_t *receipt)
+static void answer(struct action *action)
 {
     AUTO_WRITER result = {0};
-    records_reply(action, receipt, &result);
+    records_reply(action, action->receipt.zone ? &action->receipt.root : NULL, &result);
     if (action->asker)
         action->asker->answer(action->asker, writer_finish(&result));
     action_answer_waiters(action, writer_finish(&result));
     action_free(action);
+}
+
+/* Without a receipt, it keeps the one that it has. */
+static void reply(struct action *action, const value_t *receipt)
+{
+    if (receipt) {
+        document_free(&action->receipt);
+        document_copy(&action->receipt, receipt);
+    }
+    alerts_weigh(action, answer);
 }
 
 static void cancel(struct action *action, const char *reason)
@@ -352,7 +395,7 @@ static void cancel(struct action *action, const char *reason)
         return;
     action->cancellation = reason;
     if (action->stage == STAGE_RUNNING)
-        (action_is_request(action) ? outbound_cancel : execution_cancel)(action);
+        (action_is_kind(action, "request") ? outbound_cancel : execution_cancel)(action);
     else
         execute(action);
 }
@@ -380,6 +423,15 @@ static bool is_meant(const char *wanted, const char *actual)
     return !wanted || strcmp(wanted, actual) == 0;
 }
 
+bool road_lists_session(const value_t *sessions, const char *session)
+{
+    for (size_t i = 0; i < value_count(sessions); i++) {
+        if (span_equal(value_bytes(value_at(sessions, i)), span_of(session)))
+            return true;
+    }
+    return false;
+}
+
 void road_cancel_some(struct gateway *gateway, struct road_scope scope, const char *reason)
 {
     /* Otherwise a slot freed here could start a job that is about to be cancelled. */
@@ -388,7 +440,9 @@ void road_cancel_some(struct gateway *gateway, struct road_scope scope, const ch
     struct action *action;
     TAILQ_FOREACH (action, &gateway->actions, link) {
         if (is_meant(scope.agent, action->caller.agent) && is_meant(scope.session, action->caller.session) &&
-            is_meant(scope.action, action->id))
+            (is_meant(scope.action, action->id) ||
+             field_is(field(&action->request.root, "parent"), "id", scope.action)) &&
+            (!scope.sessions || road_lists_session(scope.sessions, action->caller.session)))
             cancel(action, reason);
     }
     fair_set_paused(&gateway->jobs, was_paused);

@@ -20,7 +20,10 @@ void road_cancel(struct gateway *gateway, const struct caller *caller, const val
 struct road_scope {
     const char *agent;
     const char *session;
+    /* An action, or a workflow for its step. */
     const char *action;
+    /* An array of ids. */
+    const value_t *sessions;
 };
 
 /* Of the actions in the gateway's hands. `reason` is a literal sentence. */
@@ -30,3 +33,5 @@ void road_cancel_some(struct gateway *gateway, struct road_scope scope, const ch
 struct action;
 void road_enter(struct action *action);
 revision_reply_fn road_take_verdict;
+/* Tells whether an array of ids holds this one. */
+bool road_lists_session(const value_t *sessions, const char *session);

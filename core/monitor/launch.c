@@ -15,11 +15,13 @@ static void write_settings(const struct launch *launch, const struct launch_sett
 {
     AUTO_FREE char *staging = string_format("%s/" STATE_STAGING, settings->state);
     AUTO_FREE char *journals = string_format("%s/" STATE_JOURNALS, settings->state);
+    AUTO_FREE char *agent_socket = string_format("%s/" STATE_AGENT_SOCKET, settings->state);
     const char *protected_paths[] = {settings->state, settings->policy_folder, settings->tls_key,
                                      settings->master_key};
     write_map(body);
     put_text(body, "staging", staging);
     put_text(body, "journals", journals);
+    put_text(body, "agent_socket", agent_socket);
     put_text(body, "policy_folder", settings->policy_folder);
     put_binary(body, "key", digest_span(&launch->key));
     put_array(body, "protected_paths");

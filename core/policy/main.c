@@ -98,11 +98,11 @@ static void load(const value_t *bundle, bool with_tests, struct writer *reply)
 static const struct {
     const char *name;
     question_fn *answer;
-} questions[] = {{"decide", question_decide},       {"capabilities", question_capabilities},
-                 {"replay", question_replay},       {"explain", question_explain},
-                 {"test", question_test},           {"warnings", question_warnings},
-                 {"inventory", question_inventory}, {"notices", question_notices},
-                 {"hiding", question_hiding}};
+} questions[] = {{"decide", question_decide},     {"replay", question_replay},
+                 {"explain", question_explain},   {"test", question_test},
+                 {"warnings", question_warnings}, {"inventory", question_inventory}};
+
+static const char *const plain_questions[] = {"capabilities", "notices", "hiding", "next_step", "alerts"};
 
 /* The first request is "load", or "load_and_test". */
 static int answer(const struct message *request, struct writer *reply, struct error *error)
@@ -116,6 +116,10 @@ static int answer(const struct message *request, struct writer *reply, struct er
     for (size_t i = 0; loaded_screen && i < COUNT_OF(questions); i++) {
         if (strcmp(questions[i].name, request->name) == 0)
             return questions[i].answer(loaded_screen, request->body, reply, error);
+    }
+    for (size_t i = 0; loaded_screen && i < COUNT_OF(plain_questions); i++) {
+        if (strcmp(plain_questions[i], request->name) == 0)
+            return question_plain(request->name, request->body, reply, error);
     }
     return error_set(error, loaded_screen ? "there is no such question" : "no policy is loaded");
 }

@@ -22,23 +22,9 @@ int question_decide(struct screen *screen, const value_t *call, struct writer *r
     return run("decide", call, budget_of_decision, reply, error);
 }
 
-int question_capabilities(struct screen *screen, const value_t *caller, struct writer *reply,
-                          struct error *error)
+int question_plain(const char *name, const value_t *body, struct writer *reply, struct error *error)
 {
-    (void)screen;
-    return run("capabilities", caller, budget_of_decision, reply, error);
-}
-
-int question_notices(struct screen *screen, const value_t *notice, struct writer *reply, struct error *error)
-{
-    (void)screen;
-    return run("notices", notice, budget_of_decision, reply, error);
-}
-
-int question_hiding(struct screen *screen, const value_t *name, struct writer *reply, struct error *error)
-{
-    (void)screen;
-    return run("hiding", name, budget_of_decision, reply, error);
+    return run(name, body, budget_of_decision, reply, error);
 }
 
 int question_warnings(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
@@ -81,7 +67,10 @@ void question_recorded_call(const value_t *decision, const value_t *request, str
 {
     AUTO_WRITER writer = {0};
     write_map(&writer);
-    put_fields(&writer, decision, "agent", "team", "environment", "session", "capability", "used", NULL);
-    put_fields(&writer, request, "args", "key", "time", "terms", "references", NULL);
+    put_fields(&writer, decision, "agent", "team", "environment", "session", "family", "on_behalf_of",
+               "parent", "capability", "used", NULL);
+    put_fields(&writer, request, "args", "key", "time", "terms", "references", "standing", NULL);
+    if (field_is(decision, "method", "run"))
+        put_bool(&writer, "is_profile", true);
     writer_decode(&writer, call);
 }

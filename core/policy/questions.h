@@ -10,12 +10,8 @@ typedef int question_fn(struct screen *screen, const value_t *body, struct write
 
 /* A call -> its verdict */
 question_fn question_decide;
-/* A caller -> the capabilities that it could be allowed */
-question_fn question_capabilities;
-/* A notice -> {planned = [{notifier, environment, hosts, leases}], problems} */
-question_fn question_notices;
-/* A workspace's name -> {hide, protected?}, or nothing if it is not declared */
-question_fn question_hiding;
+/* Calls the function of lunette.main that has this name, with the budget of a decision. */
+int question_plain(const char *name, const value_t *body, struct writer *reply, struct error *error);
 /* -> {warnings, hiding} */
 question_fn question_warnings;
 /* -> a list of capabilities */

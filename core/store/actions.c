@@ -7,7 +7,9 @@
 #include "store/approvals.h"
 #include "store/evidence.h"
 #include "store/quotas.h"
+#include "store/sessions.h"
 #include "store/stops.h"
+#include "store/workflows.h"
 
 #define KEY_LIFETIME_MS (SECOND_MS * 3600 * 24)
 
@@ -83,8 +85,17 @@ void actions_renew_key(struct database *database, int64_t number)
                  clock_wall_ms() + KEY_LIFETIME_MS, number);
 }
 
-void actions_charge(struct database *database, const value_t *input, int64_t number)
+void actions_start(struct database *database, const value_t *input, int64_t number, struct writer *output)
 {
+    const value_t *labels = field(input, "labels");
+    AUTO_BUFFER names = {0};
+    for (size_t i = 0; i < value_count(labels); i++)
+        buffer_format(&names, "%s ", value_bytes(value_key_at(labels, i)).data);
+    if (names.size > field_bytes(field(input, "standing"), "labels").size) {
+        sessions_add_labels(database, field_text(input, "session"), buffer_span(&names));
+        sessions_put_standing(database, field_text(input, "session"), output);
+    }
+    workflows_open(database, input, number);
     quotas_charge(database, field(input, "quotas"), number);
     /* To the second, so that a burst of calls rewrites the row once. */
     database_run(database,
@@ -96,7 +107,9 @@ void actions_charge(struct database *database, const value_t *input, int64_t num
 void operation_admit(struct database *database, const value_t *input, struct writer *output)
 {
     if ((field(input, "key") && find_key(database, input, output)) ||
-        (field_true(input, "heeds_stops") && stops_refuse(database, input, output)) ||
+        sessions_refuse(database, input, output) ||
+        (field_true(input, "heeds_stops") &&
+         (stops_refuse(database, input, output) || workflows_refuse(database, input, output))) ||
         (field(input, "pending") && !approvals_have_room(database, input, output)))
         return;
     AUTO_WRITER used = {0};
@@ -123,7 +136,8 @@ void operation_admit(struct database *database, const value_t *input, struct wri
     if (field(input, "pending"))
         approvals_open(database, input, action.number, output);
     else if (!result)
-        actions_charge(database, input, action.number);
+        actions_start(database, input, action.number, output);
+    workflows_add_step(database, input, action.number);
     evidence_put_receipt(database, action.number, output);
 }
 
@@ -181,6 +195,7 @@ void operation_finish(struct database *database, const value_t *input, struct wr
     database_run(database, "UPDATE actions SET outcome = ? WHERE number = ?", "ii", seq, action.number);
     quotas_release(database, action.number);
     approvals_forget(database, action.number);
+    workflows_note_end(database, input, action.number);
     /* It was denied while it waited, and never ran. */
     if (field_is(result, "status", "denied"))
         database_run(database, "DELETE FROM idempotency_keys WHERE action = ?", "i", action.number);
@@ -210,6 +225,11 @@ void actions_end_unrun(struct database *database, const char *id, const char *st
     put_text(&outcome, "status", status);
     put_text(&outcome, "code", code);
     put_text(&outcome, "message", message);
+    AUTO_FREE char *step = workflows_latest_step(database, id);
+    if (step) {
+        put_map(&outcome, "result");
+        workflows_put_steps(database, id, false, &outcome);
+    }
     AUTO_DOCUMENT input = {0};
     AUTO_WRITER receipt = {0};
     writer_decode(&outcome, &input);
@@ -219,11 +239,11 @@ void actions_end_unrun(struct database *database, const char *id, const char *st
 /* Ends the running action with this id, or with NULL any. Returns false when there is none. */
 static bool end_one_as_unknown(struct database *database, const char *id)
 {
-    AUTO_QUERY running =
-        query_begin(database,
-                    "SELECT id FROM actions WHERE outcome IS NULL AND chain = ?1 AND (?2 IS NULL OR id = ?2) "
-                    "AND number NOT IN (SELECT action FROM approvals) LIMIT 1",
-                    "tt", database->chain, id);
+    AUTO_QUERY running = query_begin(
+        database,
+        "SELECT id FROM actions WHERE outcome IS NULL AND chain = ?1 AND (?2 IS NULL OR id = ?2) "
+        "AND number NOT IN (SELECT action FROM approvals UNION ALL SELECT action FROM workflows) LIMIT 1",
+        "tt", database->chain, id);
     AUTO_FREE char *found = query_next(&running) ? string_copy(query_text(&running, 0)) : NULL;
     query_end(&running);
     if (found)
@@ -253,6 +273,9 @@ void operation_begin(struct database *database, const value_t *input, struct wri
     database_run(database, "UPDATE notices SET next_try = 0 WHERE next_try IS NULL", "");
     while (end_one_as_unknown(database, NULL))
         recovered++;
+    sessions_close_runs(database);
+    /* The last daemon may have ended between an erasure and the scrub. */
+    database->has_erased = true;
     put_int(output, "recovered", recovered);
 }
 

@@ -3,8 +3,9 @@
 
 #include "store/operations.h"
 
-/* Charges the input's `quotas` for a job that is going to run. */
-void actions_charge(struct database *database, const value_t *input, int64_t number);
+/* For a job that is going to run: charges the input's `quotas`, adds its `labels` to the session and puts the
+ * `standing` that results, and opens its `workflow`. */
+void actions_start(struct database *database, const value_t *input, int64_t number, struct writer *output);
 /* A key lasts from when its action runs, however long that has waited. */
 void actions_renew_key(struct database *database, int64_t number);
 /* Records the outcome of an action that the gateway does not have in hand. */

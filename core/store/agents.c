@@ -3,9 +3,10 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "store/approvals.h"
 #include "store/evidence.h"
+#include "store/memories.h"
 #include "store/names.h"
+#include "store/sessions.h"
 
 #include <string.h>
 
@@ -41,6 +42,7 @@ void operation_agent_add(struct database *database, const value_t *input, struct
     database_run(database, "INSERT INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", "ttttibti", name, team,
                  environment, owner, (int64_t)field_true(input, "delegate"), digest_span(&hash), session,
                  clock_wall_ms());
+    sessions_begin_root(database, session, name);
     record(database, "agent_add", input);
 }
 
@@ -55,17 +57,30 @@ static void replace_token(struct database *database, const value_t *input, struc
     record(database, kind, input);
 }
 
+/* Whoever had the old token may have opened sessions with it. */
+static void close_sessions(struct database *database, const value_t *input, bool also_own,
+                           struct writer *output)
+{
+    AUTO_QUERY agent =
+        query_begin(database, "SELECT session FROM agents WHERE name = ?", "t", field_text(input, "name"));
+    put_array(output, "ended_sessions");
+    if (query_next(&agent))
+        sessions_close_line(database, query_text(&agent, 0), also_own, input, output);
+    write_end(output);
+}
+
 void operation_agent_rotate(struct database *database, const value_t *input, struct writer *output)
 {
     struct digest hash = names_issue_token("lnt_", output);
     replace_token(database, input, digest_span(&hash), "agent_rotate");
+    close_sessions(database, input, false, output);
 }
 
 void operation_agent_revoke(struct database *database, const value_t *input, struct writer *output)
 {
-    (void)output;
+    close_sessions(database, input, true, output);
+    memories_drop(database, "agent", field_text(input, "name"));
     replace_token(database, input, span_of(""), "agent_revoke");
-    approvals_stop(database, "agent", field_text(input, "name"), "The agent's token was revoked.");
 }
 
 void operation_agent_list(struct database *database, const value_t *input, struct writer *output)
@@ -92,13 +107,15 @@ void operation_agent_list(struct database *database, const value_t *input, struc
 void operation_authenticate(struct database *database, const value_t *input, struct writer *output)
 {
     struct digest hash = crypto_hash(field_bytes(input, "token"));
-    AUTO_QUERY agent =
-        query_begin(database, "SELECT name, team, environment, session FROM agents WHERE token_hash = ?", "b",
-                    digest_span(&hash));
-    if (!query_next(&agent))
-        return;
-    put_text(output, "agent", query_text(&agent, 0));
-    put_text(output, "team", query_text(&agent, 1));
-    put_text(output, "environment", query_text(&agent, 2));
-    put_text(output, "session", query_text(&agent, 3));
+    AUTO_QUERY agent = query_begin(database,
+                                   "SELECT name, team, environment, id, nullif(family, id), on_behalf_of "
+                                   "FROM sessions JOIN agents ON name = agent "
+                                   "WHERE id = coalesce((SELECT session FROM agents WHERE token_hash = ?1), "
+                                   "(SELECT id FROM sessions WHERE token_hash = ?1 AND expires > ?2))",
+                                   "bi", digest_span(&hash), clock_wall_ms());
+    static const char *const columns[] = {"agent",   "team",   "environment",
+                                          "session", "family", "on_behalf_of"};
+    bool is_found = query_next(&agent);
+    for (int column = 0; is_found && column < (int)COUNT_OF(columns); column++)
+        put_text(output, columns[column], query_text(&agent, column));
 }

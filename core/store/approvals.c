@@ -6,7 +6,9 @@
 #include "store/evidence.h"
 #include "store/operations.h"
 #include "store/quotas.h"
+#include "store/sessions.h"
 #include "store/stops.h"
+#include "store/workflows.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -43,7 +45,8 @@ bool approvals_have_room(struct database *database, const value_t *input, struct
     bool has_room =
         query_next(&census) && query_int(&census, 0) < MOST_IN_ALL && query_int(&census, 1) < MOST_PER_AGENT;
     if (!has_room)
-        put_bool(output, "overloaded", true);
+        put_text(output, "overloaded",
+                 "Too many calls are waiting for approval; wait for some, or cancel them.");
     return has_room;
 }
 
@@ -127,6 +130,7 @@ void approvals_forget(struct database *database, int64_t number)
 {
     if (!database_run(database, "DELETE FROM approvals WHERE action = ?", "i", number))
         return;
+    database->has_erased = true;
     database_run(database, "DELETE FROM votes WHERE action = ?", "i", number);
     database_run(database, "DELETE FROM notices WHERE action = ?", "i", number);
 }
@@ -154,6 +158,7 @@ static bool stop_one(struct database *database, const char *kind, const char *na
 
 void approvals_stop(struct database *database, const char *kind, const char *name, const char *message)
 {
+    workflows_stop(database, kind, name, message);
     while (stop_one(database, kind, name, message))
         continue;
 }
@@ -206,6 +211,8 @@ void operation_approval_admit(struct database *database, const value_t *input, s
     AUTO_WRITER used = {0};
     if (!approvals_find(database, field_text(input, "id"), &waiting) || !waiting.is_approved) {
         put_text(output, "existing", field_text(input, "id"));
+    } else if (sessions_refuse(database, input, output)) {
+        return;
     } else if (field(input, "ending")) {
         const value_t *ending = field(input, "ending");
         approvals_end(database, &waiting, field_text(ending, "status"), field_text(ending, "code"),
@@ -217,7 +224,7 @@ void operation_approval_admit(struct database *database, const value_t *input, s
     } else if (!approvals_are_met(database, &waiting, field(input, "asks"), &tally)) {
         put_text(output, "stale",
                  "The call now needs an approval that it does not have, so it never ran; ask again.");
-    } else if (!stops_refuse(database, input, output) &&
+    } else if (!stops_refuse(database, input, output) && !workflows_refuse(database, input, output) &&
                quotas_check(database, field(input, "quotas"), &used, output)) {
         AUTO_WRITER data = {0};
         write_map(&data);
@@ -227,7 +234,7 @@ void operation_approval_admit(struct database *database, const value_t *input, s
         put_encoded(&data, "used", writer_finish(&used));
         int64_t seq = evidence_append(database, "admission", writer_finish(&data));
         database_run(database, "INSERT INTO approval_records VALUES (?, ?)", "ii", waiting.number, seq);
-        actions_charge(database, input, waiting.number);
+        actions_start(database, input, waiting.number, output);
         actions_renew_key(database, waiting.number);
         approvals_forget(database, waiting.number);
         evidence_put_receipt(database, seq, output);
@@ -238,7 +245,13 @@ void operation_approval_withdraw(struct database *database, const value_t *input
 {
     (void)output;
     AUTO_WAITING waiting = {0};
-    if (approvals_find(database, field_text(input, "id"), &waiting) &&
-        field_is(field(&waiting.terms.root, "caller"), "session", field_text_or(input, "session", "")))
-        approvals_end(database, &waiting, "failed", "cancelled", "The action was cancelled by its caller.");
+    static const char message[] = "The action was cancelled by its caller.";
+    AUTO_QUERY own = query_begin(database, "SELECT 1 FROM actions WHERE id = ? AND session = ?", "tt",
+                                 field_text(input, "id"), field_text(input, "session"));
+    if (!query_next(&own))
+        return;
+    query_end(&own);
+    workflows_stop(database, "action", field_text(input, "id"), message);
+    if (approvals_find(database, field_text(input, "id"), &waiting))
+        approvals_end(database, &waiting, "failed", "cancelled", message);
 }

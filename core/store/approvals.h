@@ -36,6 +36,6 @@ bool approvals_are_met(struct database *database, const struct waiting *waiting,
 /* Ends the action, which never ran. */
 void approvals_end(struct database *database, const struct waiting *waiting, const char *status,
                    const char *code, const char *message);
-/* Ends all of an `agent`, of a `session`, or of `all`; or one `action`. */
+/* Ends all, and all workflows, of an `agent`, of a `session`, or of `all`; or one `action`. */
 void approvals_stop(struct database *database, const char *kind, const char *name, const char *message);
 void approvals_forget(struct database *database, int64_t number);

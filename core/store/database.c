@@ -10,6 +10,7 @@
 #define BUSY_TIMEOUT_MS 2000
 
 static const char writer_settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                                      "PRAGMA secure_delete = ON;"
                                       "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216";
 
 void database_fail(struct database *database, const char *format, ...)
@@ -61,6 +62,14 @@ void database_close(struct database *database)
         sqlite3_finalize(database->statements[i].prepared);
     sqlite3_close(database->connection);
     *database = (struct database){0};
+}
+
+void database_scrub(struct database *database)
+{
+    sqlite3_busy_timeout(database->connection, 0);
+    database->has_erased = sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE,
+                                                     NULL, NULL) != SQLITE_OK;
+    sqlite3_busy_timeout(database->connection, BUSY_TIMEOUT_MS);
 }
 
 static sqlite3_stmt *prepared(struct database *database, const char *sql)

@@ -9,7 +9,7 @@
 #include <sqlite3.h>
 #include <stdint.h>
 
-#define DATABASE_MAX_STATEMENTS 256
+#define DATABASE_MAX_STATEMENTS 384
 
 enum database_mode { DATABASE_READ, DATABASE_WRITE };
 
@@ -18,6 +18,8 @@ struct database {
     /* Names this node's evidence chain. */
     char chain[33];
     bool failed;
+    /* Something has been deleted that must not stay in the write-ahead log. */
+    bool has_erased;
     struct error error;
     struct {
         const char *sql;
@@ -30,6 +32,10 @@ int database_open(struct database *database, const char *folder, enum database_m
                   struct error *error);
 void database_close(struct database *database);
 void database_fail(struct database *database, const char *format, ...) PRINTF_LIKE(2);
+
+/* Empties the log into the database, in which deleted content is overwritten. It gives way to a reader, and
+ * then leaves `has_erased` set. */
+void database_scrub(struct database *database);
 
 #define AUTO_DATABASE AUTO(database_close) struct database
 

@@ -6,6 +6,7 @@
 #include "store/approvals.h"
 #include "store/evidence.h"
 #include "store/leases.h"
+#include "store/workflows.h"
 
 #define LOG_PAGE_RECORDS ((int64_t)500)
 #define LOG_PAGE_SIZE (4 * MIB)
@@ -32,11 +33,14 @@ static bool find_action(struct database *database, const char *id, const char *s
 static void put_waiting(struct database *database, const char *id, struct writer *output)
 {
     AUTO_WAITING waiting = {0};
-    if (!approvals_find(database, id, &waiting))
+    /* A workflow is pending while its step is. */
+    AUTO_FREE char *step = workflows_latest_step(database, id);
+    bool waits = approvals_find(database, step ? step : id, &waiting),
+         is_pending = waits && !waiting.is_approved;
+    put_text(output, "status", is_pending ? "pending" : waits || step ? "running" : NULL);
+    if (!is_pending)
         return;
-    put_text(output, "status", waiting.is_approved ? "running" : "pending");
-    if (waiting.is_approved)
-        return;
+    put_text(output, "step", step);
     put_fields(output, &waiting.terms.root, "code", "message", NULL);
     put_int(output, "expires", waiting.expires / SECOND_MS);
 }
@@ -121,6 +125,7 @@ void operation_show(struct database *database, const value_t *input, struct writ
     put_stored_payload(database, action.number, "result", output);
     put_stored_payload(database, action.number, "network", output);
     leases_put_of_action(database, action.number, output);
+    workflows_put_steps(database, field_text(input, "id"), false, output);
     AUTO_QUERY approvals = query_begin(
         database, "SELECT seq FROM approval_records WHERE action = ? ORDER BY seq", "i", action.number);
     put_array(output, "approvals");

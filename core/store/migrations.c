@@ -57,6 +57,30 @@ static const char *const steps[] = {
     "  WITHOUT ROWID;"
     "CREATE TABLE stops (kind TEXT NOT NULL, name TEXT NOT NULL, since INTEGER NOT NULL,"
     "  PRIMARY KEY (kind, name)) WITHOUT ROWID;",
+    /* 5 */
+    /* An agent's own session has its token in `agents`, and does not expire. */
+    "CREATE TABLE sessions (id TEXT PRIMARY KEY, agent TEXT NOT NULL, lineage TEXT NOT NULL,"
+    "  family TEXT NOT NULL, token_hash BLOB UNIQUE, on_behalf_of TEXT, grants TEXT NOT NULL DEFAULT '',"
+    "  labels TEXT NOT NULL DEFAULT '', is_run INTEGER NOT NULL DEFAULT 0, created INTEGER NOT NULL,"
+    "  expires INTEGER);"
+    "CREATE INDEX sessions_of_agents ON sessions (agent);"
+    "CREATE INDEX expiring_sessions ON sessions (expires) WHERE expires IS NOT NULL;"
+    "INSERT INTO sessions (id, agent, lineage, family, created)"
+    "  SELECT session, name, session, session, created FROM agents WHERE token_hash IS NOT NULL;"
+    /* One with no name and no key has been dropped, and waits for the sweep. */
+    "CREATE TABLE namespaces (number INTEGER PRIMARY KEY, name TEXT UNIQUE, key BLOB,"
+    "  entries INTEGER NOT NULL DEFAULT 0, size INTEGER NOT NULL DEFAULT 0, serial INTEGER NOT NULL DEFAULT "
+    "0);"
+    "CREATE TABLE memories (namespace INTEGER NOT NULL, key TEXT NOT NULL, entry INTEGER NOT NULL,"
+    "  size INTEGER NOT NULL, expires INTEGER, labels TEXT NOT NULL, sealed BLOB NOT NULL,"
+    "  UNIQUE (namespace, key), UNIQUE (namespace, entry));"
+    "CREATE INDEX expiring_memories ON memories (expires) WHERE expires IS NOT NULL;"
+    "CREATE TABLE memory_words (namespace INTEGER NOT NULL, word INTEGER NOT NULL, entry INTEGER NOT NULL,"
+    "  PRIMARY KEY (namespace, word, entry)) WITHOUT ROWID;"
+    "CREATE TABLE workflows (action INTEGER PRIMARY KEY, agent TEXT NOT NULL, call BLOB NOT NULL);"
+    /* `unrecorded` is a result that is no evidence, for as long as later steps may need it. */
+    "CREATE TABLE steps (action INTEGER PRIMARY KEY, workflow INTEGER NOT NULL, position INTEGER NOT NULL,"
+    "  name TEXT NOT NULL, is_undo INTEGER NOT NULL, unrecorded BLOB, UNIQUE (workflow, position));",
 };
 
 static int64_t stored_version(struct database *database)

@@ -10,13 +10,18 @@ const char *names_check(struct database *database, const value_t *input, const c
     return names_check_text(database, field_text(input, key), key, longest);
 }
 
-const char *names_check_text(struct database *database, const char *name, const char *key, size_t longest)
+bool names_is_valid(const char *name, size_t longest)
 {
-    name = name ? name : "";
     bool valid = isalnum((unsigned char)name[0]) && strlen(name) <= longest;
     for (const char *at = name; *at; at++)
         valid &= isalnum((unsigned char)*at) || strchr("._-@", *at);
-    if (!valid)
+    return valid;
+}
+
+const char *names_check_text(struct database *database, const char *name, const char *key, size_t longest)
+{
+    name = name ? name : "";
+    if (!names_is_valid(name, longest))
         database_fail(database,
                       "the %s must start with a letter or digit, and be at most %zu of those and . _ - @",
                       key, longest);

@@ -1,10 +1,14 @@
-/* The operations on the notices that tell people of a pending action. They go with its approval. */
+/* The operations on the notices that tell people of a pending action, which go with its approval, or of an
+ * alert. */
 #include "store/operations.h"
 
 #include "base/clock.h"
 #include "store/evidence.h"
 
 #define LONGEST_PAUSE_MS (300 * SECOND_MS)
+#define MOST_NOTICES 100000
+/* About a day of them. */
+#define MOST_ATTEMPTS 300
 
 void operation_notices_put(struct database *database, const value_t *input, struct writer *output)
 {
@@ -12,10 +16,11 @@ void operation_notices_put(struct database *database, const value_t *input, stru
     const value_t *orders = field(input, "orders");
     for (size_t i = 0; i < value_count(orders); i++)
         database_run(database,
-                     "INSERT INTO notices SELECT number, ?, ?, 0, ? FROM approvals JOIN actions ON number = "
-                     "action WHERE id = ?",
-                     "iibt", (int64_t)i, clock_wall_ms(), value_bytes(value_at(orders, i)),
-                     field_text(input, "id"));
+                     "INSERT INTO notices SELECT number, ?1 + ?2, ?3, 0, ?4 FROM actions WHERE id = ?5 "
+                     "AND (?1 > 0 OR number IN (SELECT action FROM approvals)) AND (SELECT count(*) FROM "
+                     "notices) < ?6",
+                     "iiibti", field_int(input, "first", 0), (int64_t)i, clock_wall_ms(),
+                     value_bytes(value_at(orders, i)), field_text(input, "id"), (int64_t)MOST_NOTICES);
 }
 
 /* A time far ahead is from before the clock was set back. */
@@ -45,7 +50,7 @@ void operation_notice_settle(struct database *database, const value_t *input, st
     bool is_wanted = query_next(&row);
     int64_t place = is_wanted ? query_int(&row, 0) : 0, attempts = is_wanted ? query_int(&row, 1) : 1;
     query_end(&row);
-    if (field(input, "failure"))
+    if (field(input, "failure") && attempts < MOST_ATTEMPTS)
         database_run(
             database, "UPDATE notices SET attempts = ?, next_try = ? WHERE rowid = ?", "iii", attempts,
             clock_wall_ms() + (attempts < 10 ? SECOND_MS << (attempts - 1) : LONGEST_PAUSE_MS), place);

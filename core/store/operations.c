@@ -55,6 +55,16 @@ static const struct operation operations[] = {
     {"references", operation_references, false},
     {"change", operation_change, false},
     {"applied", operation_applied, false},
+    {"session.open", operation_session_open, true},
+    {"session.close", operation_session_close, true},
+    {"session.list", operation_session_list, false},
+    {"standing", operation_standing, false},
+    {"expire", operation_expire, true},
+    {"memory", operation_memory, true},
+    {"workflow.list", operation_workflow_list, false},
+    {"workflow.get", operation_workflow_get, false},
+    {"workflow.end", operation_workflow_end, true},
+    {"alerts.count", operation_alerts_count, true},
 };
 
 const struct operation *operation_find(const char *name)
@@ -80,6 +90,8 @@ int transaction_run(struct database *database, const struct transaction_step *st
         steps[i].operation->run(database, steps[i].input, steps[i].output);
     }
     database_run(database, "COMMIT", "");
+    if (!database->failed && database->has_erased)
+        database_scrub(database);
     if (!database->failed)
         return 0;
     *error = database->error;

@@ -37,10 +37,11 @@ operation_fn operation_begin;
 /* {kind, data}: appends one record. */
 operation_fn operation_note;
 
-/* {id, session, agent, data, request, result?, key?, fingerprint?, quotas?, heeds_stops?, pending?}: records
- * a decision. Unless it comes with its `result`, it claims the key, and charges the quotas or begins to wait.
- * -> {receipt, approved?}; or with nothing recorded, {existing = id}, {conflict}, {stopped}, {overloaded} or
- * {exceeded, retry_after?, used} */
+/* {id, session, agent, data, request, result?, key?, fingerprint?, quotas?, heeds_stops?, pending?,
+ * standing?, labels?, workflow?, parent?}: records a decision. Unless it comes with its `result`, it claims
+ * the key, and charges the quotas or begins to wait.
+ * -> {receipt, approved?}; or with nothing recorded, {existing = id}, {conflict}, {outdated, standing},
+ * {stopped}, {overloaded} or {exceeded, retry_after?, used} */
 operation_fn operation_admit;
 /* {id, parts = [{name, part, data}]}: stores artifacts of a running action. */
 operation_fn operation_store_parts;
@@ -79,7 +80,7 @@ operation_fn operation_agent_rotate;
 operation_fn operation_agent_revoke;
 /* -> {agents} */
 operation_fn operation_agent_list;
-/* {token} -> {agent, team, environment, session}, or nothing */
+/* {token} -> {agent, team, environment, session, family?, on_behalf_of?}, or nothing */
 operation_fn operation_authenticate;
 
 /* -> {public_key}, or nothing before the first */
@@ -130,7 +131,7 @@ operation_fn operation_approval_vote;
 operation_fn operation_remembered_list;
 /* {token or actor, id} */
 operation_fn operation_remembered_forget;
-/* {id, orders}: stores the notices of a pending action */
+/* {id, first, orders}: stores notices; from position 0 those of a pending action, and else of an alert */
 operation_fn operation_notices_put;
 /* {most} -> {orders, any_left}: those that are due; none is due again until it is settled */
 operation_fn operation_notices_take;
@@ -146,3 +147,25 @@ operation_fn operation_references;
 operation_fn operation_change;
 /* {id} -> {job, workspaces, change, change_digest, environment}, of an action that can be rolled back */
 operation_fn operation_applied;
+
+/* {session, capabilities?, ttl?, on_behalf_of?}, or {agent, actor} for a run -> {session, token, expires} or
+ * {refusal} */
+operation_fn operation_session_open;
+/* {id, and the asking session or an actor} -> {ended_sessions}, {refusal}, or nothing */
+operation_fn operation_session_close;
+/* {agent?} -> {sessions} */
+operation_fn operation_session_list;
+/* {session} -> {standing}, or nothing */
+operation_fn operation_standing;
+/* Ends a page of expired sessions and memories. -> {ended_sessions, next, has_erased} */
+operation_fn operation_expire;
+/* {the caller, memory} -> {result, is_full?, has_erased, standing} or {stopped} */
+operation_fn operation_memory;
+/* -> {ids} of those under way */
+operation_fn operation_workflow_list;
+/* {id} -> {workflow, steps}, or nothing once it has ended */
+operation_fn operation_workflow_get;
+/* {id, status, code?, message?} */
+operation_fn operation_workflow_end;
+/* {id, the caller, alerts} -> {raised, stopped_sessions} */
+operation_fn operation_alerts_count;

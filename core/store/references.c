@@ -56,6 +56,7 @@ static void put_reference(struct database *database, const char *id, const struc
     put_fields(output, outcome, "code", "exit_code", NULL);
     put_int(output, "time", field_int(&earlier->outcome.root, "time", 0) / 1000);
     put_fields(output, job, "workspace", "base", NULL);
+    put_fields(output, &earlier->request.root, "labels", NULL);
     if (args.bytes.size <= MAX_ARGUMENTS_SIZE)
         put_encoded(output, "args", writer_finish(&args));
     if (proposal.zone) {

@@ -1,18 +1,21 @@
 #include "store/stops.h"
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "store/approvals.h"
 #include "store/evidence.h"
 #include "store/operations.h"
+#include "store/sessions.h"
 
 #include <string.h>
 
 bool stops_refuse(struct database *database, const value_t *input, struct writer *output)
 {
-    AUTO_QUERY stop = query_begin(database,
-                                  "SELECT 1 FROM stops WHERE kind = 'all' OR (kind = 'agent' AND name = ?) "
-                                  "OR (kind = 'session' AND name = ?)",
-                                  "tt", field_text(input, "agent"), field_text(input, "session"));
+    AUTO_QUERY stop =
+        query_begin(database,
+                    "SELECT 1 FROM stops WHERE kind = 'all' OR (kind = 'agent' AND name = ?) OR "
+                    "(kind = 'session' AND instr((SELECT lineage FROM sessions WHERE id = ?), name))",
+                    "tt", field_text(input, "agent"), field_text(input, "session"));
     bool is_stopped = query_next(&stop);
     if (is_stopped)
         put_text(output, "stopped",
@@ -36,7 +39,7 @@ static void require_known(struct database *database, const char *kind, const cha
     AUTO_QUERY known = query_begin(database,
                                    "SELECT 1 WHERE CASE ?1 WHEN 'all' THEN 1 "
                                    "WHEN 'agent' THEN EXISTS (SELECT 1 FROM agents WHERE name = ?2) "
-                                   "WHEN 'session' THEN EXISTS (SELECT 1 FROM agents WHERE session = ?2) "
+                                   "WHEN 'session' THEN EXISTS (SELECT 1 FROM sessions WHERE id = ?2) "
                                    "WHEN 'action' THEN EXISTS (SELECT 1 FROM actions WHERE id = ?2) END",
                                    "tt", kind, name);
     if (!query_next(&known))
@@ -57,15 +60,33 @@ static void put_stops(struct database *database, struct writer *output)
     }
 }
 
+bool stops_add(struct database *database, const char *kind, const char *name, struct writer *sessions)
+{
+    static const char message[] = "An administrator, or an alert of theirs, stopped this action.";
+    AUTO_WRITER found = {0};
+    AUTO_DOCUMENT line = {0};
+    write_array(&found);
+    if (strcmp(kind, "session") == 0)
+        sessions_write_line(database, name, &found);
+    writer_decode(&found, &line);
+    approvals_stop(database, kind, name, message);
+    for (size_t i = 0; i < value_count(&line.root); i++) {
+        approvals_stop(database, kind, value_text(value_at(&line.root, i)), message);
+        write_value(sessions, value_at(&line.root, i));
+    }
+    return strcmp(kind, "action") != 0 &&
+           database_run(database, "INSERT OR IGNORE INTO stops VALUES (?, ?, ?)", "tti", kind, name,
+                        clock_wall_ms()) > 0;
+}
+
 void operation_halt(struct database *database, const value_t *input, struct writer *output)
 {
     const char *kind = field_text_or(input, "kind", ""), *name = field_text_or(input, "name", "");
     require_known(database, kind, name);
     record(database, "halt", input);
-    if (strcmp(kind, "action") != 0)
-        database_run(database, "INSERT OR IGNORE INTO stops VALUES (?, ?, ?)", "tti", kind, name,
-                     clock_wall_ms());
-    approvals_stop(database, kind, name, "An administrator stopped this action before it ran.");
+    put_array(output, "stopped_sessions");
+    stops_add(database, kind, name, output);
+    write_end(output);
     put_stops(database, output);
 }
 

@@ -59,7 +59,7 @@ static void write_waiting(struct database *database, const struct waiting *waiti
     put_fields(output, terms, "message", NULL);
     write_text(output, "decision");
     evidence_write_record(database, waiting->number, output);
-    put_fields(output, &request.root, "args", "intent", "job", "withheld", NULL);
+    put_fields(output, &request.root, "args", "intent", "job", "labels", "withheld", NULL);
     write_text(output, "asks");
     approvals_are_met(database, waiting, field(terms, "asks"), output);
     AUTO_QUERY source =

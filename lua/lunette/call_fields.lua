@@ -19,13 +19,14 @@ end
 
 local change = fields_of("the change", "id workspace digest touches",
   { files = each(fields_of("a changed file", "path op kind old_kind mode old_mode binary")) })
-local action = fields_of("an action", "capability effect target args status code exit_code time workspace base",
+local action = fields_of("an action", "capability effect target args status code exit_code time workspace base labels",
   { change = change })
 local job = fields_of("the job", table.concat(require "lunette.job_keys", " "), {
   limits = fields_of("limits", "time memory cpu cpu_time processes disk output traffic connections"),
+  memory = fields_of("memory", "op namespace key value prefix words from limit ttl max_entries max_size"),
   request = fields_of("the request", "method url headers json body credential"),
 })
 
 return fields_of("the call",
-  "agent team environment capability effect target args key time session on_behalf_of labels",
+  "agent team environment capability effect target args key time session on_behalf_of labels step_of",
   { job = job, change = change, actions = each(action) })

@@ -11,6 +11,7 @@ local resources = require "lunette.resources"
 local rules = require "lunette.rules"
 local shape = require "lunette.shape"
 local spelling = require "lunette.spelling"
+local standing = require "lunette.standing"
 local validate = require "lunette.validate"
 local CALL_FIELDS = require "lunette.call_fields"
 
@@ -31,6 +32,12 @@ local CALL_FIELDS = require "lunette.call_fields"
 ---@field change? lunette.Change
 ---@field references? table<string, lunette.EarlierAction> those that any argument might name
 ---@field asked_at? number when an approved call was first made
+---@field standing? lunette.Standing
+---@field family? string the session whose labels and quotas this one shares
+---@field on_behalf_of? string
+---@field parent? { capability: string } the workflow that it is a step of
+---@field step_of? string that workflow's capability
+---@field is_profile? true for `lunette run`; `capability` is then a profile's name
 ---@field used? table<string, integer> how much of each quota is spent
 ---@field terms? lunette.Terms those under which a recorded call was counted
 
@@ -60,6 +67,7 @@ local CALL_FIELDS = require "lunette.call_fields"
 local policy = declarations.policy
 
 local LONGEST_TARGET = 8192
+local EFFECT_RANKS = { read = 1, propose = 2, execute = 3 }
 local USUAL_EXPIRY = 24 * 3600
 
 ---A rule may read an argument that any of its capabilities has. Another name is a mistake, and reading it as
@@ -87,7 +95,9 @@ local function find_capability(hearing)
   local call = hearing.call
   hearing.capability = policy.capability[call.capability]
   call.effect = hearing.capability and hearing.capability.effect
-  if hearing.capability and rules.enables(call) then return nil end
+  -- A session that holds a workflow need not hold its steps.
+  local is_granted = call.step_of or standing.grants(call.standing, call.capability)
+  if hearing.capability and is_granted and rules.enables(call) then return nil end
   return {
     code = "capability_not_enabled",
     message = ("The capability %s is not enabled for you; use one that you have been given."):format(
@@ -147,6 +157,21 @@ local function planned_job(capability, call)
   return job.normalise(planned, capability)
 end
 
+---A workflow's effect must not understate its steps', since rules and people go by it.
+---@param call lunette.Call
+local function check_steps(call)
+  if call.job.steps and call.step_of then shape.fail("the job: a step cannot be a workflow itself") end
+  for _, step in ipairs(call.job.steps or {}) do
+    for _, name in ipairs { step.capability, step.undo and step.undo.capability } do
+      local capability = policy.capability[name]
+        or shape.fail('the job: there is no capability "%s"%s', name, spelling.hint(name, policy.capability))
+      if EFFECT_RANKS[capability.effect] > EFFECT_RANKS[call.effect] then
+        shape.fail("the job: the step %s needs the effect %s", step.name, capability.effect)
+      end
+    end
+  end
+end
+
 ---@param hearing lunette.Hearing
 ---@return lunette.Objection?
 local function plan(hearing)
@@ -158,7 +183,11 @@ local function plan(hearing)
   hearing.call.time = now
   if not succeeded and result.is_invalid then return { code = "invalid_input", message = result.message } end
   hearing.call.job = succeeded and result or problems.raise(hearing.capability, result)
+  problems.call(hearing.capability, check_steps, hearing.call)
   local problem = earlier.bind_change(hearing.call)
+  if (result.memory or {}).namespace == "person" and not hearing.call.on_behalf_of then
+    problem = "This session acts for no person, so it has no such memory."
+  end
   return problem and { code = "invalid_input", message = problem }
 end
 
@@ -252,7 +281,7 @@ local function check_quotas(hearing)
   for _, rule in ipairs(hearing.rules) do
     if rule.kind == "quota" then
       local amount = rule.amount and tonumber(host.isolated(problems.call, rule, amount_of, rule, hearing.call))
-      table.insert(hearing.charges, quotas.charge(rule, hearing.call, math.tointeger(amount) or 1))
+      table.insert(hearing.charges, quotas.charge(rule, hearing.call, math.tointeger(amount) or 1, hearing.call.family))
     end
   end
   local exceeded = quotas.first_exceeded(hearing.charges, hearing.used, hearing.counted)
@@ -273,8 +302,21 @@ local STAGES = { find_capability, check_arguments, check_target, plan, check_res
 
 ---@param hearing lunette.Hearing
 ---@return lunette.Objection?
+local function find_profile(hearing)
+  local name = hearing.call.capability
+  hearing.capability, hearing.judged = policy.profile[name], true
+  return not hearing.capability and { code = "capability_not_enabled",
+    message = ("The policy has no profile %s%s."):format(name, spelling.hint(name, policy.profile):gsub("%?$", "")) }
+      or nil
+end
+
+-- An administrator starts a profile, so no rule is asked.
+local PROFILE_STAGES = { find_profile, check_arguments, plan, check_resources, plan_leases }
+
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
 local function hear(hearing)
-  for _, stage in ipairs(STAGES) do
+  for _, stage in ipairs(hearing.call.is_profile and PROFILE_STAGES or STAGES) do
     local objection = stage(hearing)
     if objection then return objection end
   end
@@ -320,6 +362,8 @@ end
 ---@return table verdict
 return function(call)
   call.labels = host.map(call.labels or {})
+  standing.add_labels(call.standing, call.labels)
+  call.step_of = call.parent and call.parent.capability or call.step_of
   local hearing = { call = call, used = call.used or {}, rules = {}, workspaces = host.map({}), charges = {},
     used_resources = {}, references = call.references or {}, asked_at = call.asked_at }
   hearing.counted, call.used, call.terms = call.terms, nil, nil

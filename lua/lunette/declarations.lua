@@ -1,9 +1,12 @@
 -- Collects the statements, `kind "name" { ... }`, into the policy that they add up to.
 local credentials = require "lunette.credentials"
+local egress = require "lunette.egress"
 local host = require "lunette.host"
+local job = require "lunette.job"
 local limits = require "lunette.limits"
 local ordered = require "lunette.ordered"
 local problems = require "lunette.problems"
+local profiles = require "lunette.profiles"
 local shape = require "lunette.shape"
 local source = require "lunette.source"
 local spelling = require "lunette.spelling"
@@ -15,6 +18,8 @@ local STATEMENTS = require "lunette.statements"
 ---@field credential table<string, lunette.Credential>
 ---@field provider table<string, lunette.Provider>
 ---@field notifier table<string, lunette.Notifier>
+---@field alert table<string, lunette.Alert>
+---@field profile table<string, lunette.Profile>
 ---@field capability table<string, lunette.Capability>
 ---@field allow table<string, lunette.Rule>
 ---@field deny table<string, lunette.Rule>
@@ -24,9 +29,11 @@ local STATEMENTS = require "lunette.statements"
 
 local declarations = {}
 
+local REFERRING_KEYS = { capability = "capability", step_of = "capability", notify = "notifier" }
+
 ---@type lunette.Policy
 local policy = { workspace = {}, host = {}, credential = {}, provider = {}, capability = {}, allow = {}, deny = {},
-  ask = {}, quota = {}, redact = {}, notifier = {} }
+  ask = {}, quota = {}, redact = {}, notifier = {}, alert = {}, profile = {} }
 declarations.policy = policy
 
 ---@type table<string, integer>
@@ -120,8 +127,10 @@ local function declare(head, body)
   for _, key in ipairs(kind == "allow" and source.written_keys(head) or {}) do
     if body[key] == nil then complain(head, key, key .. " is nil, which would allow any") end
   end
-  for _, glob in ipairs(declared.capability or {}) do
-    if declarations.is_literal(glob) then declarations.refer(head, "capability", "capability", glob) end
+  for key, other in ordered.pairs(REFERRING_KEYS) do
+    for _, glob in ipairs(type(declared[key]) == "table" and declared[key] or {}) do
+      if declarations.is_literal(glob) then declarations.refer(head, key, other, glob) end
+    end
   end
   local earlier = policy[kind][head.name]
   if earlier then return complain(head, nil, "is already declared at " .. problems.describe_place(earlier)) end
@@ -197,6 +206,15 @@ local function complete_credential(credential, load_plugin)
   if problem then complain(credential, key, problem) end
 end
 
+---@param profile lunette.Profile
+local function complete_profile(profile)
+  local planned, problem = profiles.complete(profile)
+  if not planned then return complain(profile, nil, problem or "") end
+  for _, name in ipairs(job.workspace_names(planned)) do declarations.refer(profile, "workspace", "workspace", name) end
+  for _, name in ipairs(egress.credential_names(planned)) do declarations.refer(profile, "egress", "credential",
+    name) end
+end
+
 ---Checks what can be known only when every file has run to its end.
 ---@param bundle lunette.Bundle
 ---@param load_plugin fun(name: string, place: lunette.Place): table<string, any>
@@ -209,6 +227,9 @@ function declarations.finish(bundle, load_plugin)
     workspace.written = workspace.path or ""
     workspace.path = absolute(workspace.written)
     workspace.protected = bundle.linked[1] and bundle.linked
+  end
+  for _, profile in ordered.pairs(policy.profile) do
+    if profile.others then complete_profile(profile) end
   end
   local rules = declarations.rules()
   for _, capability in ordered.pairs(policy.capability) do complete_capability(capability, rules) end

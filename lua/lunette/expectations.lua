@@ -21,6 +21,7 @@ local KEYS = {
 }
 local CALL_KEYS = {
   agent = "string", team = "string", environment = "string", capability = "string", args = "table", key = "string",
+  step_of = "string",
 }
 local JOB_KEYS = {}
 for _, key in ipairs(require "lunette.job_keys") do JOB_KEYS[key] = "string table boolean" end

@@ -18,6 +18,7 @@ end
 local function why_not(rule, call, verdict)
   if not call.effect then return "there is no such capability" .. verdict.hint end
   local field = rules.mismatch(rule, call)
+  if field and not call[field] then return "it is only for steps of " .. listed(rule[field]) end
   if field then return ('%s is "%s", not %s'):format(field, call[field], listed(rule[field])) end
   if verdict.targeted and not rules.matches_target(rule, verdict.target) then
     if not verdict.target then return "it names targets, and the call has none" end
@@ -30,6 +31,7 @@ end
 ---@return table[]
 return function(question)
   local call, verdict, matched, reasons = question.call, question.verdict, {}, {}
+  call.step_of = call.parent and call.parent.capability or call.step_of
   call.effect = (declarations.policy.capability[call.capability] or {}).effect
   verdict.hint = call.effect and "" or spelling.hint(call.capability, declarations.policy.capability)
   for _, rule in ipairs(verdict.rules or {}) do matched[declarations.subject(rule)] = true end

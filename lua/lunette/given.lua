@@ -69,7 +69,8 @@ end
 
 local read_actions = shape.map(shape.name, shape.record { fields = {
   capability = shape.name, effect = shape.name, target = shape.text, args = shape.table, status = shape.name,
-  code = shape.name, exit_code = shape.integer(0, 255), time = moment, workspace = shape.name, base = shape.name,
+  labels = label_set, code = shape.name, exit_code = shape.integer(0, 255), time = moment, workspace = shape.name,
+    base = shape.name,
   change = shape.record { fields = { workspace = shape.name, files = shape.list(changed_file, 10000) },
     required = { "workspace", "files" } },
 } })

@@ -11,7 +11,8 @@ local samples = require "lunette.samples"
 ---@return table
 local function summary(rule)
   return { name = rule.name, agent = rule.agent, team = rule.team, environment = rule.environment,
-    target = rule.target, when = rule.when and true, approvers = rule.approvers, quorum = rule.quorum,
+    target = rule.target, step_of = rule.step_of, when = rule.when and true, approvers = rule.approvers,
+      quorum = rule.quorum,
     max = rule.max, per = rule.per, concurrent = rule.concurrent, by = rule.by }
 end
 

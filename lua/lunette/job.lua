@@ -1,8 +1,10 @@
 -- Turns what a capability's `job` function returned into the normal form that rules judge and sandboxes run.
 local egress = require "lunette.egress"
 local host = require "lunette.host"
+local read_memory = require "lunette.memory"
 local request = require "lunette.request"
 local shape = require "lunette.shape"
+local steps = require "lunette.steps"
 
 ---@class lunette.Mount
 ---@field workspace string
@@ -19,6 +21,8 @@ local shape = require "lunette.shape"
 ---@field mode? string
 ---@field base? string
 ---@field apply? string
+---@field memory? lunette.Memory
+---@field steps? lunette.WorkflowStep[]
 ---@field mounts lunette.Mount[]
 ---@field artifacts string[]
 ---@field egress lunette.Destination[]
@@ -171,21 +175,23 @@ local function request_job(planned)
   return result
 end
 
-local read_apply = shape.record { fields = { apply = shape.name } }
-
----@param planned any
----@return table
-local function apply_job(planned)
-  return { kind = "apply", apply = shape.named("the job:", read_apply, planned).apply }
+---For a kind whose key goes with no other.
+---@param kind string
+---@param read lunette.Reader
+---@return fun(planned: any): table
+local function lone_key(kind, read)
+  local read_job = shape.record { fields = { [kind] = read } }
+  return function(planned) return { kind = kind, [kind] = shape.named("the job:", read_job, planned)[kind] } end
 end
 
-local KINDS = { argv = command_job, request = request_job, apply = apply_job }
+local KINDS = { argv = command_job, request = request_job, apply = lone_key("apply", shape.name),
+  memory = lone_key("memory", read_memory), steps = lone_key("steps", steps.read) }
 
 ---@param planned any
 ---@return string
 local function kind_of(planned)
   local found
-  for _, kind in ipairs(type(planned) == "table" and { "argv", "request", "apply" } or {}) do
+  for _, kind in ipairs(type(planned) == "table" and { "argv", "request", "apply", "memory", "steps" } or {}) do
     if found and planned[kind] ~= nil then shape.fail("the job: may have %s or %s, not both", found, kind) end
     found = planned[kind] ~= nil and kind or found
   end

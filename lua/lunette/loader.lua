@@ -9,6 +9,7 @@ local spelling = require "lunette.spelling"
 local standard = require "lunette.standard"
 local tests = require "lunette.tests"
 local types = require "lunette.types"
+local units = require "lunette.units"
 local url = require "lunette.url"
 
 local loader = {}
@@ -80,6 +81,7 @@ local function new_globals(statements)
   for kind, statement in pairs(statements) do globals[kind] = statement end
   globals.types = types.constructors()
   globals.url = { escape = url.escape, path = url.path, query = url.query }
+  globals.units = { seconds = units.seconds, bytes = units.bytes }
   globals.refuse_input = function(message)
     problems.reject_input(shape.named("the message of refuse_input", shape.text, message))
   end

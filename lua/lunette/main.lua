@@ -10,13 +10,16 @@ local problems = require "lunette.problems"
 local rules = require "lunette.rules"
 local schema = require "lunette.schema"
 local source = require "lunette.source"
+local standing = require "lunette.standing"
 local tests = require "lunette.tests"
 
 local main = {
+  alerts = require "lunette.alerts",
   decide = decide,
   explain = require "lunette.explain",
   inventory = require "lunette.inventory",
   made_up_call = given.call,
+  next_step = require "lunette.next_step",
   notices = require "lunette.notices",
   test_judge = tests.judge,
   test_list = tests.list,
@@ -44,7 +47,8 @@ end
 ---What the gateway and the command line need to know of a revision.
 ---@return table
 local function manifest()
-  local counts, redact = host.map({}), {}
+  local counts, redact, confidential = host.map({}), {}, host.map({})
+  for name, capability in pairs(policy.capability) do confidential[name] = capability.confidential or nil end
   for kind, declared in pairs(policy) do counts[kind] = #ordered.keys(declared) end
   for name, rule in ordered.pairs(policy.redact) do
     if rule.find then
@@ -52,7 +56,7 @@ local function manifest()
       redact[#redact + 1] = { name = name, find = rule.find, file = place.file, line = place.line }
     end
   end
-  return { counts = counts, redact = redact, authorities = authorities(),
+  return { counts = counts, redact = redact, confidential = confidential, authorities = authorities(),
     declarations = #problems.found == 0 and fingerprint.all(policy) or nil }
 end
 
@@ -84,7 +88,7 @@ end
 ---@param caller lunette.Call
 ---@return boolean
 local function could_be_allowed(caller)
-  if not rules.enables(caller) then return false end
+  if not (rules.enables(caller) and standing.grants(caller.standing, caller.capability)) then return false end
   for _, rule in ipairs(rules.concerning(caller)) do
     if rule.kind == "deny" and not rule.target and not rule.when then return false end
   end

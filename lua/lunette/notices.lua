@@ -12,11 +12,13 @@ local shape = require "lunette.shape"
 ---@field secret_environment? string
 ---@field notify function
 
+---An alert goes to the notifiers that it names, or to all.
 ---@param notifier lunette.Notifier
----@param asks { approvers: string[] }[]
+---@param notice table
 ---@return boolean
-local function concerns(notifier, asks)
-  for _, ask in ipairs(asks) do
+local function concerns(notifier, notice)
+  if notice.kind == "alert" then return declarations.any_matches(notice.notify, notifier.name) end
+  for _, ask in ipairs(notice.asks) do
     for _, group in ipairs(ask.approvers) do
       if declarations.any_matches(notifier.approvers, group) then return true end
     end
@@ -49,7 +51,7 @@ end
 return function(notice)
   local answer = { planned = {}, problems = {} }
   for _, notifier in ordered.pairs(declarations.policy.notifier) do
-    if concerns(notifier, notice.asks) then
+    if concerns(notifier, notice) then
       ---@type boolean, any
       local succeeded, result = xpcall(plan, problems.locate, notifier, notice)
       if succeeded then

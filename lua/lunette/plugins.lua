@@ -14,7 +14,7 @@ local API_LEVEL = 1
 local REFERRING_OPTIONS = { credential = "credential", api_credential = "credential", workspace = "workspace" }
 
 ---Whatever grants, or names something to reach, is for the policy's own files.
-plugins.reserved = { "allow", "workspace", "host", "credential", "use" }
+plugins.reserved = { "allow", "workspace", "host", "credential", "profile", "use" }
 
 local read_plugin = shape.record {
   fields = { api = shape.integer(1, 1 << 30), options = types.read_fields, setup = shape.callable },

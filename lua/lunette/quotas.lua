@@ -24,13 +24,15 @@ end
 ---@param rule lunette.Rule
 ---@param call lunette.Call
 ---@param amount integer
+---@param family string? the session whose counters the caller's shares
 ---@return lunette.Charge
-function quotas.charge(rule, call, amount)
+function quotas.charge(rule, call, amount, family)
   local by, max = rule.by or "agent", rule.concurrent or rule.max or 0
   local template = amount > max and "This call alone is more than the quota %s allows, which is %d"
     or rule.concurrent and "The quota %s allows %d at once, and that many are running"
     or "The quota %s, of %d, has too little left for this call"
-  return { name = rule.name, by = by, subject = by .. ":" .. (call[by] or ""), amount = amount, max = max,
+  return { name = rule.name, by = by, subject = by .. ":" .. (by == "session" and family or call[by] or ""),
+    amount = amount, max = max,
     per = rule.per,
     message = template:format(rule.name, max) }
 end

@@ -44,6 +44,7 @@ function rules.mismatch(rule, call)
   for _, field in ipairs(CALLER_FIELDS) do
     if not any_matches(rule[field], call[field]) then return field end
   end
+  if rule.step_of and not (call.step_of and any_matches(rule.step_of, call.step_of)) then return "step_of" end
 end
 
 ---The rules that could match some call of a capability.

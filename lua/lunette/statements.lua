@@ -4,6 +4,7 @@ local egress = require "lunette.egress"
 local host = require "lunette.host"
 local job = require "lunette.job"
 local limits = require "lunette.limits"
+local profiles = require "lunette.profiles"
 local shape = require "lunette.shape"
 local types = require "lunette.types"
 local units = require "lunette.units"
@@ -40,6 +41,7 @@ local units = require "lunette.units"
 ---@field limits lunette.Limits
 ---@field labels? string[]
 ---@field job function
+---@field confidential? boolean
 
 ---@class lunette.Rule: lunette.Declaration
 ---@field agent? string[]
@@ -49,6 +51,7 @@ local units = require "lunette.units"
 ---@field effect? string[]
 ---@field target? string[]
 ---@field when? function
+---@field step_of? string[]
 ---@field code? string
 ---@field message? string
 ---@field approvers? string[]
@@ -112,7 +115,7 @@ end
 local function rule(own, required, check)
   own.agent, own.team, own.environment, own.capability, own.target = globs, globs, globs, globs, globs
   own.effect = shape.one_or_list(effect_glob, 3)
-  own.when = shape.callable
+  own.when, own.step_of = shape.callable, globs
   return { most = 10000, read_name = shape.title, fields = own, required = required, check = check }
 end
 
@@ -124,6 +127,11 @@ local function check_quota(body)
   end
   return not (body.max and body.per) and "needs max and per, or concurrent" or nil
 end
+
+local alert = rule({ on = shape.one_of("denial", "refusal", "redaction"), count = shape.integer(1, 100000),
+  per = units.between(units.seconds, "1s", "1d"), by = shape.one_of("session", "agent", "team"), stop = shape.boolean,
+  notify = shape.one_or_list(shape.name, 16) }, { "on" })
+alert.most, alert.fields.step_of = 256, nil
 
 ---@type table<string, lunette.Statement>
 return {
@@ -147,7 +155,7 @@ return {
   capability = {
     most = 2000, read_name = shape.name, required = { "effect", "job" },
     fields = { description = shape.text, effect = effect, input = types.read_fields, target = target,
-      limits = limits.read, labels = labels, job = shape.callable },
+      limits = limits.read, labels = labels, confidential = shape.boolean, job = shape.callable },
   },
   allow = rule({}, { "capability" }),
   deny = rule { code = shape.name, message = shape.text },
@@ -156,5 +164,7 @@ return {
     code = shape.name, message = shape.text }, { "approvers" }),
   quota = rule({ max = count, per = units.between(units.seconds, "1s", "366d"), concurrent = count,
     by = shape.one_of("agent", "session", "team", "target"), amount = shape.callable }, nil, check_quota),
+  alert = alert,
+  profile = profiles.statement,
   redact = { most = 256, read_name = shape.title, fields = { find = shape.bytes }, required = { "find" } },
 }

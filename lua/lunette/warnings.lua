@@ -106,7 +106,9 @@ return function()
         possible = known.possible or not rule.target or #rules.targets(rule, capability) > 0 }
     end
     if not rules.first(concerning, "allow") then warn(capability, "never_allowed", "nothing allows it") end
-    if capability.effect == "execute" and not rules.first(concerning, "ask") then
+    -- A workflow does nothing itself, and each of its steps is looked at as a capability.
+    if capability.effect == "execute" and not rules.first(concerning, "ask")
+      and not (samples.of(capability).jobs[1] or {}).steps then
       warn(capability, "execute_without_ask", "its effect is execute, and no ask covers it")
     end
     check_arguments(capability, warn)

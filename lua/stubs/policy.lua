@@ -53,6 +53,11 @@ types = {}
 ---@field query fun(fields: table<string, any>): string "a=1&b=2"; a list repeats its name
 url = {}
 
+---@class lunette.Units
+---@field seconds fun(duration: lunette.Duration): number
+---@field bytes fun(size: lunette.Size): number
+units = {}
+
 ---@alias lunette.Method "GET"|"HEAD"|"POST"|"PUT"|"PATCH"|"DELETE"|"OPTIONS"|string
 
 ---@class lunette.UseFields
@@ -79,8 +84,31 @@ url = {}
 ---@field body? string
 ---@field credential? string|lunette.UseFields
 
+---@class lunette.MemoryFields
+---@field op "put"|"get"|"delete"|"list"|"search"
+---@field namespace? "session"|"agent"|"person"
+---@field key? string
+---@field value? string
+---@field prefix? string
+---@field words? string
+---@field from? string
+---@field limit? integer
+---@field ttl? lunette.Duration|number a number only where a rule reads it
+---@field max_entries? integer
+---@field max_size? lunette.Size|integer the same
+
+---@class lunette.UndoFields
+---@field capability string
+---@field args? table<string, any>|fun(results: table<string, any>): table<string, any>
+
+---@class lunette.StepFields: lunette.UndoFields
+---@field name? string by default its capability
+---@field undo? lunette.UndoFields runs if a later step fails
+
 ---@class lunette.JobFields
 ---@field request? lunette.RequestFields one HTTP request; it goes with no other key
+---@field memory? lunette.MemoryFields it goes with no other key
+---@field steps? lunette.StepFields[] a workflow; it goes with no other key
 ---@field argv? (string|number)[] the program and its arguments; no shell is involved
 ---@field env? table<string, string|number|nil>
 ---@field stdin? string
@@ -104,7 +132,9 @@ url = {}
 ---@field credential? lunette.UseFields
 
 ---@class lunette.JobView
----@field kind "argv"|"request"|"apply"
+---@field kind "argv"|"request"|"apply"|"memory"|"steps"
+---@field memory? lunette.MemoryFields
+---@field steps? lunette.StepFields[]
 ---@field request? lunette.RequestFields
 ---@field argv string[]
 ---@field env table<string, string>
@@ -148,6 +178,7 @@ url = {}
 ---@field time integer when it ended
 ---@field workspace? string
 ---@field base? string the change that it started from
+---@field labels table<string, true>
 ---@field change? lunette.ChangeView the change that it made
 
 ---@class lunette.CallView
@@ -164,6 +195,7 @@ url = {}
 ---@field time integer seconds since 1970, UTC
 ---@field labels table<string, true>
 ---@field job lunette.JobView
+---@field step_of? string the workflow that it is a step of
 ---@field change? lunette.ChangeView the one that the job applies or starts from
 ---@field actions table<string, lunette.ActionView> by id, those that the arguments name
 
@@ -184,6 +216,7 @@ url = {}
 ---@field input? table<string, lunette.TypeHandle>
 ---@field target? string|fun(args: table<string, any>, actions: table<string, lunette.ActionView>): string?
 ---@field limits? lunette.LimitFields
+---@field confidential? boolean its arguments and its job are left out of the evidence
 ---@field labels? string|string[]
 
 ---@class lunette.WorkspaceFields
@@ -282,6 +315,7 @@ url = {}
 ---@field check? fun(options: table<string, any>): string? what is wrong
 
 ---@class lunette.Notice
+---@field kind "approval"|"alert" the fields from asks on are for the first, and from alert on for the second
 ---@field id string
 ---@field agent string
 ---@field team string
@@ -291,11 +325,16 @@ url = {}
 ---@field effect lunette.Effect
 ---@field target? string
 ---@field intent? string
+---@field time integer
 ---@field asks { name: string, approvers: string[], quorum: integer }[]
 ---@field files string[] the first 20 paths of its change
 ---@field file_count integer
----@field time integer
 ---@field expires integer
+---@field alert string
+---@field on string
+---@field count integer
+---@field per number
+---@field stop? boolean
 
 ---@class lunette.NotifierFields
 ---@field notify fun(notice: lunette.Notice, lease: lunette.LeaseView)
@@ -309,6 +348,7 @@ url = {}
 ---@field capability? lunette.Globs
 ---@field effect? lunette.Effect|lunette.Effect[]
 ---@field target? lunette.Globs
+---@field step_of? lunette.Globs only as a step of these workflows
 ---@field when? fun(call: lunette.CallView): boolean?
 
 ---@class lunette.AllowFields: lunette.MatchFields
@@ -331,6 +371,20 @@ url = {}
 ---@field concurrent? integer
 ---@field by? "agent"|"session"|"team"|"target"
 
+---@class lunette.AlertFields: lunette.MatchFields
+---@field on "denial"|"refusal"|"redaction"
+---@field count? integer
+---@field per? lunette.Duration
+---@field by? "session"|"agent"|"team"
+---@field stop? boolean stop the session
+---@field notify? string|string[] notifiers; by default all
+---@field when? fun(event: table<string, any>): boolean?
+
+---@class lunette.ProfileFields: lunette.JobFields
+---@field description? string
+---@field limits? lunette.LimitFields
+---@field labels? string|string[]
+
 ---@class lunette.RedactFields
 ---@field find string a regular expression with a longest match
 
@@ -341,6 +395,7 @@ url = {}
 ---@field team? string
 ---@field environment? string
 ---@field key? string
+---@field step_of? string
 
 ---@class lunette.TestGiven
 ---@field time? integer|string seconds since 1970, or "2030-01-31T17:30:00Z"
@@ -410,6 +465,16 @@ function ask(name) end
 ---@return fun(fields: lunette.QuotaFields)
 function quota(name) end
 
+---Tells people of unusual behaviour, and may stop the session.
+---@param name string
+---@return fun(fields: lunette.AlertFields)
+function alert(name) end
+
+---How `lunette run` confines an agent's own program.
+---@param name string
+---@return fun(fields: lunette.ProfileFields)
+function profile(name) end
+
 ---Masks matches in all that returns to an agent.
 ---@param name string
 ---@return fun(fields: lunette.RedactFields)
@@ -420,7 +485,7 @@ function redact(name) end
 function refuse_input(message) end
 
 ---Loads a plugin, from the policy's plugins/ or from those shipped.
----@param name "files"|"git"|"make"|"cmake"|"pytest"|"npm"|"maven"|"gradle"|"http"|"changes"|"forge"|string
+---@param name "files"|"git"|"make"|"cmake"|"pytest"|"npm"|"maven"|"gradle"|"http"|"changes"|"forge"|"memory"|string
 ---@return fun(options: table<string, any>): any
 function use(name) end
 

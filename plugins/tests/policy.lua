@@ -16,6 +16,8 @@ use "gradle" { workspaces = shop, dependencies = "cache" }
 
 use "changes" { workspaces = shop }
 
+use "memory" { retain = { agent = "1d" } }
+
 credential "forge" { secret = "forge", hosts = "git.example.com" }
 use "forge" { kind = "gitea", url = "https://git.example.com/team/shop.git", workspace = "shop", credential = "forge" }
 

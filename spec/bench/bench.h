@@ -49,3 +49,4 @@ void bench_rules(void);
 void bench_replay(void);
 void bench_egress(void);
 void bench_change(void);
+void bench_memory(void);

@@ -163,6 +163,19 @@ function Daemon:agent(...)
   return client
 end
 
+-- Opens a session from a client's. Returns a client in it, and the session with its token.
+function Daemon:session(maker, options)
+  local opened, client = maker:request("session.open", options), self:connect()
+  client:request("hello", { token = opened.token })
+  return client, opened
+end
+
+function Daemon:orchestrator(name)
+  self.tokens[name] = self.tokens[name]
+    or self:json("agent", "add", name, "--team", "payments", "--environment", "development", "--delegate").token
+  return self:agent(name)
+end
+
 function Daemon:log(kind)
   local records = {}
   for line in self:admin("log", "--json"):gmatch("[^\n]+") do
