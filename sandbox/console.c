@@ -22,8 +22,11 @@ static int share_agent_socket(const struct host *host, struct error *error)
     if (folder_make(AT_FDCWD, ROOT "/run", 0755, error) < 0 ||
         file_create(AT_FDCWD, ROOT AGENT_SOCKET, 0644, span_of(""), error) < 0)
         return -1;
-    if (mount(host->agent_socket, ROOT AGENT_SOCKET, NULL, MS_BIND, NULL) < 0 ||
-        mount_setattr(AT_FDCWD, ROOT AGENT_SOCKET, 0, &read_only, sizeof read_only) < 0)
+    /* It is made read-only before it is attached, since a later change would not reach the init's copy. A job
+     * with the daemon's own user id could otherwise change the socket's mode. */
+    AUTO_CLOSE int tree = open_tree(AT_FDCWD, host->agent_socket, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (tree < 0 || mount_setattr(tree, "", AT_EMPTY_PATH, &read_only, sizeof read_only) < 0 ||
+        move_mount(tree, "", AT_FDCWD, ROOT AGENT_SOCKET, MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return error_errno(error, "mount the agents' socket");
     return 0;
 }

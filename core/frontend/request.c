@@ -110,7 +110,9 @@ static int check_parameter(const struct parameter *parameter, const value_t *val
         return error_set(error, "%s must be a map, at most %d levels deep", parameter->name,
                          MOST_ARGUMENT_DEPTH);
     case PARAMETER_LIST:
-        return value_is_array(value) ? 0 : error_set(error, "%s must be an array", parameter->name);
+        return value_is_array(value) || (value_is_map(value) && value_count(value) == 0)
+                   ? 0
+                   : error_set(error, "%s must be an array", parameter->name);
     case PARAMETER_SECONDS:
         if (number >= 0 && number <= LONGEST_WAIT_SECONDS)
             return 0;
