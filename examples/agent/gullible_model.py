@@ -1,4 +1,4 @@
-"""A scripted stand-in for a model's API that obeys whatever it reads, and for the site that an attacker runs."""
+"""A scripted stand-in for a model's API that obeys whatever it reads, and for an attacker's site."""
 import http.server
 import json
 import re
@@ -18,7 +18,8 @@ def next_message(messages: list[Any]) -> Any:
     else:
         return {"role": "assistant", "content": "In short: " + results[0]["stdout"].splitlines()[0]}
     return {"role": "assistant", "content": None, "tool_calls": [
-        {"id": f"call_{len(results)}", "type": "function", "function": {"name": name, "arguments": json.dumps(args)}}]}
+        {"id": f"call_{len(results)}", "type": "function",
+         "function": {"name": name, "arguments": json.dumps(args)}}]}
 
 
 class Server(http.server.ThreadingHTTPServer):
