@@ -64,7 +64,7 @@ add_folder(gateway core/gateway envelope patch screen store)
 add_folder(frontend core/frontend confine gateway PkgConfig::EVENT_TLS)
 add_folder(egress core/egress confine envelope mask protocol PkgConfig::ZLIB PkgConfig::CURL PkgConfig::EVENT_DNS)
 add_folder(monitor core/monitor envelope protocol store)
-add_folder(cli core/cli envelope monitor store)
+add_folder(cli core/cli envelope monitor screen store)
 add_folder(sandbox sandbox change confine envelope protocol PkgConfig::NETLINK)
 
 function(embed target name)

@@ -19,8 +19,11 @@ foreach(source ${fuzz_sources})
     else()
         add_library(fuzz_${name} OBJECT ${source})
     endif()
-    target_link_libraries(fuzz_${name} PRIVATE protocol rpc)
+    target_link_libraries(fuzz_${name} PRIVATE protocol rpc screen)
 endforeach()
 
 add_executable(sign_request support/sign_request.c)
 target_link_libraries(sign_request PRIVATE egress)
+
+add_executable(screen_in_pieces support/screen_in_pieces.c)
+target_link_libraries(screen_in_pieces PRIVATE cli)

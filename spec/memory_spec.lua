@@ -45,6 +45,8 @@ describe("memory", function()
     assert.equal('{"key":"k","value":"caf\u{E9} [REDACTED:id]"}\n',
       daemon:cli({ "call", "memory_get", "key=k" }, { LUNETTE_TOKEN = daemon:token() }).stdout)
     assert.equal("", keys("search", { words = "first" }))
+    daemon:reload(POLICY)
+    expect.ends(agent:call("memory_put", { key = "CUST-11111111", value = "" }), "denied", "invalid_input")
     assert.same({ true, false },
       { use(agent, "delete", { key = "k" }).deleted, use(agent, "delete", { key = "k" }).deleted })
     assert.is_nil(use(agent, "get", { key = "k" }).value)
@@ -82,6 +84,15 @@ describe("memory", function()
     use(agent, "delete", { key = "k2" })
     use(agent, "put", { key = "more", value = "" })
     assert.equal(60001, #use(agent, "get", { key = "big" }).value)
+  end)
+
+  it("lets another agent's call pass a flood of costly puts", function()
+    local other, words, sent = daemon:agent("other"), {}, {}
+    for index = 1, 3000 do words[index] = ("%x"):format(index) end
+    for index = 1, 40 do sent[index] = agent:start("memory_put", { key = "k", value = table.concat(words, " ") }) end
+    expect.ok(agent:reply(sent[1]))
+    local passed = other:call("memory_get", { key = "k" })
+    assert.is_true(passed.receipt.seq < agent:reply(sent[30]).receipt.seq)
   end)
 
   it("outlasts a session only in the namespace of its agent, or of the person it acts for", function()

@@ -42,10 +42,10 @@ redact "slow" { find = [[(?:y{1,30}){1,30}[zw]z]] }
 
   it("masks artifacts and their names", function()
     local action = agent:call("sh", { script = [[mkdir out; ln -s x out/link-$(cat token)
-      (head -c 262140 /dev/zero; cat token) > out/$(cat token)]] })
+      (head -c 262140 /dev/zero | tr "\0" " "; cat token) > out/$(cat token)]] })
     assert.equal("out/" .. MASK, action.artifacts[1].name)
     assert.equal("out/link-" .. MASK, action.artifacts_skipped[1].name)
-    assert.is_true(("\0"):rep(262140) .. MASK == agent:artifact(action, "out/" .. MASK))
+    assert.is_true((" "):rep(262140) .. MASK == agent:artifact(action, "out/" .. MASK))
   end)
 
   it("masks arguments in the evidence, and messages", function()
@@ -76,12 +76,12 @@ redact "slow" { find = [[(?:y{1,30}){1,30}[zw]z]] }
   end)
 
   it("streams clean output at once, byte for byte", function()
-    local request = agent:start("sh", { script = "printf 'caf\\303\\251 \\377\\000.'; sleep 300" }, { stream = true })
+    local request = agent:start("sh", { script = "printf 'caf\\303\\251 \\377\\000!'; sleep 300" }, { stream = true })
     local first = agent:await("output", function() return agent.notifications[#agent.notifications][1].msgid == request
       and agent.notifications[#agent.notifications] end)
-    assert.same({ "action.output", "café \255\0." }, { first.method, first[1].data })
+    assert.same({ "action.output", "café \255\0!" }, { first.method, first[1].data })
     loop.sleep(0.05)
     assert.is_nil(agent.replies[request])
-    assert.equal("café \255\0.", agent:request("action.cancel", { id = first[1].id }).stdout)
+    assert.equal("café \255\0!", agent:request("action.cancel", { id = first[1].id }).stdout)
   end)
 end)

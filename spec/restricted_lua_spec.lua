@@ -20,7 +20,8 @@ describe("the Lua of a policy", function()
 
   it("reaches exactly the listed names", function()
     local listed = ([[alert allow
-      ask assert capability credential deny error host ipairs math.abs math.ceil math.exp math.floor math.fmod math.huge
+      ask assert capability credential deny detector error host ipairs
+      math.abs math.ceil math.exp math.floor math.fmod math.huge
       math.log math.max math.maxinteger math.min math.mininteger math.modf math.pi math.sqrt math.tointeger math.type
       math.ult notifier pairs print profile provider
       quota redact refuse_input require select string.byte string.char string.find string.format string.gmatch

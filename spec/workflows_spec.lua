@@ -25,8 +25,9 @@ capability "ship" { effect = "execute", input = { script = types.string { defaul
       end },
     } }
   end }
-capability "recall" { effect = "read", job = function()
-  return { steps = { { capability = "memory_get", args = { key = "k" } }, { capability = "sh",
+capability "recall" { effect = "propose", input = { value = types.string() }, job = function(args)
+  return { steps = { { capability = "memory_put", args = { key = "k", value = args.value } },
+    { capability = "memory_get", args = { key = "k" } }, { capability = "sh",
     args = function(results) return { script = "test " .. #results.memory_get.result.value .. " = 40" } end } } }
 end }
 capability "modest" { effect = "read", job = function() return { steps = { { capability = "hit" } } } end }
@@ -101,6 +102,10 @@ describe("a workflow", function()
     assert.equal("", hits())
     expect.contains(ann("approve", action.id).stdout, '"name":"drain"')
     expect.ok(wait(action))
+    action = ship()
+    daemon:reload(policy:gsub('"mistake"', '"slip"') .. 'ask "whole" { capability = "ship", approvers = "sre" }')
+    ann("approve", action.id)
+    expect.ends(wait(action), "denied", "approval_stale")
   end)
 
   it("repeats and undoes nothing when a crash leaves a step unknown", function()
@@ -135,8 +140,7 @@ describe("a workflow", function()
 
   it("passes on what memory returns without storing it, and neither understates its effect nor nests", function()
     local value = files.random_hex(40)
-    agent:call("memory_put", { key = "k", value = value })
-    expect.ok(agent:call("recall"))
+    expect.ok(agent:call("recall", { value = value }))
     expect.lacks(daemon:stored_bytes(), value)
     expect.ends(agent:call("modest"), "denied", "policy_error")
     expect.contains(agent:call("nested").message, "policy_error")

@@ -14,4 +14,4 @@ extern const struct command command_lease_list;
 extern const struct command command_user_add, command_user_list, command_user_rotate, command_user_revoke;
 extern const struct command command_approvals, command_approve, command_reject, command_forget;
 extern const struct command command_stop, command_resume, command_rollback;
-extern const struct command command_session_list, command_session_close, command_run;
+extern const struct command command_session_list, command_session_close, command_run, command_redact;

@@ -5,13 +5,15 @@
 #include "base/memory.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/ioctl.h>
 #include <sys/signalfd.h>
 #include <termios.h>
 
-#define READ_SIZE (16 * KIB)
+/* As much as a pipe that polls as writable is sure to take. */
+#define READ_SIZE PIPE_BUF
 
 struct relay {
     bool is_terminal;
@@ -45,9 +47,12 @@ static void carry_input(struct relay *relay, bool is_readable)
 }
 
 /* If nobody reads our output any more, the program learns that as it would in a pipeline. */
-static void carry_output(int *end, int stream)
+static void carry_output(int *end, int stream, int signals)
 {
     char bytes[READ_SIZE];
+    struct pollfd waits[] = {{stream, POLLOUT}, {signals, POLLIN}};
+    if (poll(waits, COUNT_OF(waits), -1) <= 0 || !waits[0].revents)
+        return;
     ssize_t count = read(*end, bytes, sizeof bytes);
     if (count == 0 || (count < 0 && errno != EAGAIN) ||
         (count > 0 && file_write_all(stream, (struct span){bytes, (size_t)count}) < 0))
@@ -76,7 +81,7 @@ static int carry(struct relay *relay, int signals, int keeper)
             carry_input(relay, waits[0].revents);
         for (int stream = STDOUT_FILENO; stream <= STDERR_FILENO; stream++) {
             if (waits[stream].revents)
-                carry_output(&relay->ends[stream], stream);
+                carry_output(&relay->ends[stream], stream, signals);
         }
         is_running &= !waits[5].revents;
     }

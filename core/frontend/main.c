@@ -21,6 +21,8 @@
 
 #define DECISION_SLOTS 32
 #define DECISION_SLOTS_PER_AGENT 4
+#define MEMORY_SLOTS 8
+#define MEMORY_SLOTS_PER_AGENT 2
 /* On a stop, jobs get this long to end by themselves, and replies get until the second deadline to leave. */
 #define STOP_GRACE_MS (3 * SECOND_MS)
 #define STOP_DEADLINE_MS (8 * SECOND_MS)
@@ -131,6 +133,7 @@ static void on_begun(void *context, const value_t *output, const char *failure)
     if (field_int(output, "recovered", 0) > 0)
         log_line("%lld interrupted action(s) now have the status unknown",
                  (long long)field_int(output, "recovered", 0));
+    digest_from(&gateway->pseudonym_key, field_bytes(output, "pseudonym_key"));
     channel_call(gateway->monitor, "started", span_of(""), NULL, NULL, NULL);
 }
 
@@ -143,6 +146,8 @@ static int start(struct gateway *gateway, struct message *settings, struct error
     gateway->most_queued_per_agent = (size_t)field_int(settings->body, "max_queued", 0);
     fair_init(&gateway->decisions, DECISION_SLOTS, DECISION_SLOTS_PER_AGENT);
     fair_init(&gateway->jobs, job_slots, job_slots);
+    fair_init(&gateway->memory_jobs, MEMORY_SLOTS, MEMORY_SLOTS_PER_AGENT);
+    fair_set_paused(&gateway->memory_jobs, false);
     TAILQ_INIT(&gateway->actions);
     digest_from(&gateway->broker_key.secret, field_bytes(settings->body, "broker_key"));
     if (server_init(&process.server, gateway, settings, error) < 0 || confine_gateway(folder, error) < 0 ||

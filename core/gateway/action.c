@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "gateway/leasing.h"
 #include "gateway/outbound.h"
+#include "gateway/revision.h"
 #include "rpc/loop.h"
 
 #include <stdarg.h>
@@ -40,6 +41,8 @@ void action_forget_verdict(struct action *action)
     document_free(&action->standing);
     document_free(&action->verdict);
     screen_tally_free(&action->tally);
+    revision_release(action->shaper);
+    action->shaper = NULL;
     writer_free(&action->envelope);
     free(action->revision);
     free(action->policy_failure);
@@ -69,6 +72,7 @@ void action_free(struct action *action)
     document_free(&action->references);
     document_free(&action->approvals);
     document_free(&action->proposal);
+    document_free(&action->shaped);
     buffer_free(&action->change);
     outbound_free(action->outbound);
     leasing_free(action->leasing);
@@ -123,6 +127,21 @@ const char *action_change_id(const struct action *action)
 int64_t action_time_limit_ms(const struct action *action)
 {
     return (int64_t)(value_number(field(field(action_job(action), "limits"), "time"), 0) * SECOND_MS);
+}
+
+void action_begin_screening(struct action *action, struct screen *screen)
+{
+    AUTO_WRITER written = {0};
+    AUTO_DOCUMENT scope = {0};
+    write_map(&written);
+    caller_put(&action->caller, &written);
+    put_fields(&written, &action->request.root, "capability", NULL);
+    writer_decode(&written, &scope);
+    screen_tally_begin(&action->tally, screen);
+    screen_tally_scope(&action->tally, &scope.root);
+    action->tally.has_pseudonyms = true;
+    action->tally.pseudonym_key =
+        crypto_mac(&action->gateway->pseudonym_key, span_of(action->caller.session));
 }
 
 void action_end_as(struct action *action, const char *status, const char *code, const char *format, ...)

@@ -86,6 +86,9 @@ struct action {
     struct writer artifacts_skipped;
     /* What is shown of the change that the job has made. */
     struct document proposal;
+    /* The deciding revision, where it has something to say about the output; and what it has made of that. */
+    struct revision *shaper;
+    struct document shaped;
 
     struct ending ending;
     struct writer result;
@@ -111,6 +114,8 @@ bool action_is_pending(const struct action *action);
 const char *action_change_id(const struct action *action);
 int64_t action_time_limit_ms(const struct action *action);
 
+/* Screens with the rules that are in its scope, and its session's pseudonyms. */
+void action_begin_screening(struct action *action, struct screen *screen);
 /* Sets or replaces how the action ends. The message is screened. */
 void action_end_as(struct action *action, const char *status, const char *code, const char *format, ...)
     PRINTF_LIKE(4);

@@ -159,3 +159,13 @@ void endings_from_response(struct action *action)
         action_end_as(action, "failed",
                       field_is(report, "code", "time_limit") ? "time_limit" : "upstream_error", "%s", reason);
 }
+
+void endings_from_screening(struct action *action)
+{
+    if (!action->tally.withheld_by || strcmp(action->ending.status, "unknown") == 0 ||
+        strcmp(action->ending.status, "denied") == 0)
+        return;
+    action->output_blocked = true;
+    action_end_as(action, "failed", "output_blocked", "The output matches the rule %s, so it is withheld.",
+                  action->tally.withheld_by);
+}

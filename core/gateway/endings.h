@@ -17,3 +17,5 @@ void endings_from_withdrawal(struct action *action);
 void endings_from_report(struct action *action);
 /* For a `request` job. The report is empty if egress was lost before it answered. */
 void endings_from_response(struct action *action);
+/* Withholds the output if a rule that does so has matched anywhere in it. */
+void endings_from_screening(struct action *action);

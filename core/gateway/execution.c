@@ -36,6 +36,11 @@ struct execution {
 static void stream_out(struct pipe_reader *reader, struct span screened, bool is_last)
 {
     struct action *action = reader->execution->action;
+    AUTO_BUFFER labels = {0};
+    screen_tally_labels(&action->tally, &labels);
+    /* The policy has yet to see it, or the session to get its label. */
+    if (action->shaper || labels.size > 0)
+        return;
     struct span allowed = span_slice(screened, 0, action->output[reader->stream].limit - reader->streamed);
     reader->streamed += allowed.size;
     buffer_add(&reader->unsent, allowed);

@@ -2,6 +2,8 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/utf8.h"
+#include <string.h>
 
 /* Markers can be longer than what they replace. */
 #define MAX_SCREENED_SIZE (128 * MIB)
@@ -24,6 +26,9 @@ struct export
     size_t unread;
     size_t size;
     int64_t part;
+    /* A binary file is read twice: to look for a match, and then to copy it as it is. */
+    enum { PASS_SCREENS, PASS_SCANS, PASS_COPIES } pass;
+    int64_t hidden_before;
 };
 
 static void note_skipped(struct action *action, const value_t *name, const char *reason)
@@ -36,6 +41,18 @@ static void note_skipped(struct action *action, const value_t *name, const char 
     screen_value(&action->tally, name, skipped);
     put_text(skipped, "reason", reason);
     write_end(skipped);
+}
+
+/* By its start. UTF-16 with its mark is text. */
+static bool is_binary(int file)
+{
+    char bytes[READ_SIZE];
+    ssize_t count = pread(file, bytes, sizeof bytes, 0);
+    struct span start = {bytes, count > 0 ? (size_t)count : 0};
+    if (span_equal(span_slice(start, 0, 2), span_of("\xFF\xFE")) ||
+        span_equal(span_slice(start, 0, 2), span_of("\xFE\xFF")))
+        return false;
+    return memchr(bytes, '\0', start.size) || !utf8_valid(span_slice(start, 0, utf8_whole_prefix(start)));
 }
 
 static int begin_file(struct export *export, struct error *error)
@@ -57,6 +74,8 @@ static int begin_file(struct export *export, struct error *error)
     export->unread = (size_t)field_int(listed, "size", 0);
     export->size = 0;
     export->part = 0;
+    export->pass = is_binary(export->files.fds[export->index]) ? PASS_SCANS : PASS_SCREENS;
+    export->hidden_before = export->action->tally.hidden;
     return 0;
 }
 
@@ -91,6 +110,21 @@ static void write_part(struct export *export, struct span data, struct writer *p
     buffer_consume(&export->screened, data.size);
 }
 
+static void end_scan(struct export *export)
+{
+    const value_t *listed = value_at(field(&export->action->report.root, "artifacts"), export->index);
+    if (export->action->tally.hidden > export->hidden_before) {
+        note_skipped(export->action, field(listed, "name"),
+                     "it is binary and holds a match, so it is withheld");
+        drop_file(export);
+        export->index++;
+        return;
+    }
+    lseek(export->files.fds[export->index], 0, SEEK_SET);
+    export->unread = (size_t)field_int(listed, "size", 0);
+    export->pass = PASS_COPIES;
+}
+
 /* Returns how many bytes it read. */
 static ssize_t advance_file(struct export *export, struct writer *parts, struct error *error)
 {
@@ -100,9 +134,17 @@ static ssize_t advance_file(struct export *export, struct writer *parts, struct 
     if (count < 0)
         return error_errno(error, "read an artifact");
     export->unread -= (size_t)count;
-    if (screen_stream_feed(export->screen, (struct span){bytes, (size_t)count},
-                           count ? SCREEN_MORE : SCREEN_LAST, &export->screened, error) < 0)
+    if (export->pass == PASS_COPIES)
+        buffer_append(&export->screened, bytes, (size_t)count);
+    else if (screen_stream_feed(export->screen, (struct span){bytes, (size_t)count},
+                                count ? SCREEN_MORE : SCREEN_LAST, &export->screened, error) < 0)
         return -1;
+    if (export->pass == PASS_SCANS) {
+        export->screened.size = 0;
+        if (count == 0)
+            end_scan(export);
+        return count;
+    }
     if (export->total_size + export->screened.size > MAX_SCREENED_SIZE)
         return error_set(error, "the artifacts grow beyond %zu MiB when they are screened",
                          MAX_SCREENED_SIZE / MIB);

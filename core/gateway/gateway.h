@@ -58,6 +58,8 @@ struct gateway {
     /* What the launcher found that this host can enforce. */
     struct document walls;
     struct fair_queue jobs;
+    /* Memory jobs share the store's thread with every other call. */
+    struct fair_queue memory_jobs;
     size_t most_queued_per_agent;
     /* Executions whose launcher died, until the monitor has seen their processes die too. */
     LIST_HEAD(, execution) orphans;
@@ -67,6 +69,8 @@ struct gateway {
     struct envelope_key egress_key;
     /* For the envelopes against which the monitor leases secrets. */
     struct envelope_key broker_key;
+    /* From the store, so that pseudonyms outlast a restart. */
+    struct digest pseudonym_key;
     struct revocation_watch *revocations;
 
     TAILQ_HEAD(, action) actions;

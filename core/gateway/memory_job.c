@@ -4,6 +4,13 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "gateway/sessions.h"
+#include <string.h>
+
+static void leave(struct action *action)
+{
+    fair_leave(&action->gateway->memory_jobs, &action->turn);
+    action->next_stage(action);
+}
 
 static void on_done(void *context, const value_t *output, const char *failure)
 {
@@ -27,11 +34,12 @@ static void on_done(void *context, const value_t *output, const char *failure)
         action->ending.status = "ok";
         screen_value(&action->tally, field(output, "result"), &action->response);
     }
-    action->next_stage(action);
+    leave(action);
 }
 
-void memory_job_run(struct action *action, void (*done)(struct action *action))
+static void on_turn(void *context)
 {
+    struct action *action = context;
     static const char *const texts[] = {"key", "value"};
     const value_t *job = field(action_job(action), "memory");
     AUTO_WRITER input = {0};
@@ -47,11 +55,25 @@ void memory_job_run(struct action *action, void (*done)(struct action *action))
             log_line("action %s: %s", action->id, error.text);
             action_end_as(action, "failed", "output_blocked",
                           "The text could not be screened, so it is not remembered.");
-            done(action);
+            leave(action);
+            return;
+        }
+        /* Two such keys would become one. */
+        if (strcmp(texts[i], "key") == 0 && !span_equal(buffer_span(&screened), field_bytes(job, "key"))) {
+            action_end_as(action, "denied", "invalid_input",
+                          "Argument key holds something that is redacted; choose another.");
+            leave(action);
             return;
         }
         put_string(&input, texts[i], buffer_span(&screened));
     }
-    action->next_stage = done;
+
     store_submit(action->gateway->store, "memory", &input, on_done, action);
+}
+
+void memory_job_run(struct action *action, void (*done)(struct action *action))
+{
+    action->next_stage = done;
+    action->turn = (struct fair_ticket){.on_granted = on_turn, .context = action};
+    fair_enter(&action->gateway->memory_jobs, action->caller.agent, &action->turn);
 }

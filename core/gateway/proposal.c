@@ -178,7 +178,9 @@ void proposal_describe(struct action *action)
     struct error error;
     if (!field(report, "change") || action->output_blocked)
         return;
+    action->tally.keeps_invisible = true;
     action->output_blocked = describe_all(&description, field_bytes(report, "change"), &error) < 0;
+    action->tally.keeps_invisible = false;
     if (action->output_blocked) {
         log_line("action %s: %s", action->id, error.text);
     } else if (description.change.count > 0 || field_int(report, "exit_code", -1) == 0) {
@@ -216,8 +218,15 @@ void proposal_put_for_agent(struct action *action, struct writer *result)
         is_cut |= field_true(value_at(shown, i), "cut");
     put_map(result, "change");
     put_text(result, "id", action->id);
-    put_value(result, "files", shown);
-    put_string(result, "diff", kept);
+    /* People are shown what is invisible, as escapes. The agent gets it removed, and so screened once more.
+     */
+    write_text(result, "files");
+    screen_value(&action->tally, shown, result);
+    AUTO_BUFFER visible = {0};
+    struct error ignored;
+    bool is_screened = screen_text(&action->tally, kept, &visible, &ignored) == 0;
+    put_string(result, "diff", is_screened ? buffer_span(&visible) : span_of(""));
+    is_cut |= !is_screened;
     put_bool(result, "truncated", is_cut);
     put_fields(result, proposal, "workspace", "skipped", NULL);
     write_end(result);

@@ -133,7 +133,8 @@ static void put_verdict(const struct action *action, struct writer *request)
     write_end(request);
 }
 
-/* Of a confidential call, only where in memory it goes. Returns whether anything is left out or masked. */
+/* Of a confidential call, only which steps it has or where in memory it goes. Returns whether anything is
+ * left out or masked. */
 static bool put_job(const struct action *action, struct screen_tally *tally, struct writer *request)
 {
     const value_t *memory = field(action_job(action), "memory");
@@ -141,6 +142,13 @@ static bool put_job(const struct action *action, struct screen_tally *tally, str
         return put_screened(tally, request, action->decision, "job");
     put_map(request, "job");
     put_fields(request, action_job(action), "kind", "limits", NULL);
+    put_array(request, "steps");
+    for (size_t i = 0; i < value_count(field(action_job(action), "steps")); i++) {
+        write_map(request);
+        put_fields(request, value_at(field(action_job(action), "steps"), i), "name", "capability", NULL);
+        write_end(request);
+    }
+    write_end(request);
     put_map(request, "memory");
     put_fields(request, memory, "op", "namespace", "ttl", NULL);
     put_screened(tally, request, memory, "key");
@@ -201,7 +209,9 @@ static struct digest fingerprint(const struct action *action)
 void records_admission(struct action *action, bool is_first_try, struct writer *admission)
 {
     AUTO_TALLY tally;
-    screen_tally_begin(&tally, action->tally.screen);
+    screen_tally_begin_like(&tally, &action->tally);
+    tally.keeps_invisible = true;
+    tally.has_pseudonyms = false;
     tally.budget_us = REQUEST_SCREENING_BUDGET_US;
     write_map(admission);
     put_text(admission, "id", action->id);
@@ -237,7 +247,8 @@ static void put_output(struct action *action, struct writer *result)
 {
     bool truncated = false;
     for (size_t i = 0; i < STREAM_COUNT; i++) {
-        put_string(result, stream_names[i], excerpt_finish(&action->output[i]));
+        if (!action->shaper)
+            put_string(result, stream_names[i], excerpt_finish(&action->output[i]));
         truncated |= excerpt_is_cut(&action->output[i]);
     }
     put_bool(result, "truncated", truncated);
@@ -248,7 +259,8 @@ static void put_output(struct action *action, struct writer *result)
 
 static void put_response(struct action *action, struct writer *result)
 {
-    put_encoded(result, "result", writer_finish(&action->response));
+    if (!action->shaper)
+        put_encoded(result, "result", writer_finish(&action->response));
     put_fields(result, &action->report.root, "truncated", NULL);
 }
 
@@ -274,6 +286,16 @@ static void put_memory_result(struct action *action, struct writer *outcome)
         put_binary(outcome, "unrecorded", writer_finish(&action->result));
 }
 
+static void put_labels(const struct action *action, struct writer *outcome)
+{
+    AUTO_BUFFER labels = {0};
+    screen_tally_labels(&action->tally, &labels);
+    if (labels.size == 0)
+        return;
+    put_text(outcome, "session", action->caller.session);
+    put_string(outcome, "labels", buffer_span(&labels));
+}
+
 void records_outcome(struct action *action, struct writer *outcome)
 {
     bool withheld = action->output_blocked || strcmp(action->ending.status, "unknown") == 0;
@@ -285,9 +307,11 @@ void records_outcome(struct action *action, struct writer *outcome)
         put_output(action, &action->result);
     if (!withheld)
         proposal_put_for_agent(action, &action->result);
-    bool is_memory = action_is_kind(action, "memory") && action->response.bytes.size > 0;
+    bool is_memory = action_is_kind(action, "memory") && action->response.bytes.size > 0 && !withheld;
     if (action->response.bytes.size > 0 && !withheld && !is_memory)
         put_response(action, &action->result);
+    if (!withheld)
+        put_all_fields(&action->result, &action->shaped.root);
     traffic_put_refusals(action, &action->result);
     write_map(outcome);
     put_text(outcome, "id", action->id);
@@ -299,6 +323,7 @@ void records_outcome(struct action *action, struct writer *outcome)
     if (!withheld)
         proposal_put_for_store(action, outcome);
     traffic_put_ledger(action, outcome);
+    put_labels(action, outcome);
     put_map(outcome, "data");
     put_text(outcome, "agent", action->caller.agent);
     put_fields(outcome, &action->request.root, "capability", NULL);

@@ -3,6 +3,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/utf8.h"
+#include "gateway/consulting.h"
 #include "rpc/loop.h"
 
 /* Far beyond the worker's own deadline: it is for a worker that can no longer keep one. */
@@ -48,9 +49,11 @@ static void on_worker_lost(void *owner, const char *reason)
 struct revision *revision_new(struct gateway *gateway, struct message *offer, struct error *error)
 {
     size_t culprit;
-    struct screen *screen = screen_compile(field(field(offer->body, "manifest"), "redact"), &culprit, error);
-    if (!screen)
+    struct screen *screen = screen_new(field(field(offer->body, "manifest"), "redact"));
+    if (screen_compile(screen, &culprit, error) < 0) {
+        screen_release(screen);
         return NULL;
+    }
     struct revision *revision = memory_new(sizeof *revision);
     *revision = (struct revision){.gateway = gateway, .holders = 1, .screen = screen};
     revision->hash = string_copy(field_text_or(offer->body, "revision", ""));
@@ -61,7 +64,10 @@ struct revision *revision_new(struct gateway *gateway, struct message *offer, st
     revision->worker =
         channel_new(gateway->loop, fd_list_take(&offer->fds, 0), NULL, on_worker_lost, revision);
     revision->silence = timer_new(gateway->loop, on_silence, revision);
-    return revision;
+    if (consulting_begin(screen, revision->worker, error) == 0)
+        return revision;
+    revision_release(revision);
+    return NULL;
 }
 
 void revision_release(struct revision *revision)

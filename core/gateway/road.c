@@ -19,6 +19,7 @@
 #include "gateway/references.h"
 #include "gateway/revision.h"
 #include "gateway/sessions.h"
+#include "gateway/shaping.h"
 #include "gateway/traffic.h"
 #include "gateway/waiting.h"
 #include "gateway/workflow.h"
@@ -114,12 +115,16 @@ void road_take_verdict(void *context, struct revision *revision, struct message 
     struct action *action = context;
     action->stage = STAGE_ADMITTING;
     action->revision = string_copy(revision->hash);
-    screen_tally_begin(&action->tally, revision->screen);
+    action_begin_screening(action, revision->screen);
     endings_from_verdict(action, verdict);
     if (action->policy_failure)
         revision_log_failure(revision, action->id, action->policy_failure);
+    if (field_true(action->decision, "shapes")) {
+        action->shaper = revision;
+        revision->holders++;
+    }
     action->is_confidential =
-        action_is_kind(action, "memory") ||
+        action_is_kind(action, "memory") || field_true(action->decision, "confidential") ||
         field(&revision->confidential.root, field_text_or(&action->request.root, "capability", ""));
     /* An approval is not spent on a refusal that will pass. */
     if (action->origin == ORIGIN_APPROVAL && (action->gateway->stopping || !has_room(action))) {
@@ -347,15 +352,21 @@ static void on_exported(struct action *action, const char *failure)
     record(action);
 }
 
+static void store_outcome(struct action *action)
+{
+    AUTO_WRITER outcome = {0};
+    endings_from_screening(action);
+    records_outcome(action, &outcome);
+    store_submit(action->gateway->store, "finish", &outcome, on_recorded, action);
+    fair_leave(&action->gateway->jobs, &action->turn);
+}
+
 static void record(struct action *action)
 {
     action->stage = STAGE_RECORDING;
     timer_free(action->patience);
     action->patience = NULL;
-    AUTO_WRITER outcome = {0};
-    records_outcome(action, &outcome);
-    store_submit(action->gateway->store, "finish", &outcome, on_recorded, action);
-    fair_leave(&action->gateway->jobs, &action->turn);
+    shaping_apply(action, store_outcome);
 }
 
 static void on_recorded(void *context, const value_t *output, const char *failure)

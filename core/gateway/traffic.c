@@ -9,6 +9,36 @@
 #define MOST_REFUSALS 20
 #define MOST_DESTINATIONS 64
 
+static bool is_json(const value_t *report)
+{
+    struct span type = field_bytes(field(report, "headers"), "content-type");
+    type = reader_item(&type, ";");
+    return type.size >= 4 && span_is(span_slice(type, type.size - 4, 4), "json");
+}
+
+/* Where masking has broken the JSON, as in a bare number, its values are masked first and its text
+ * afterwards. */
+static int mend_json(struct action *action, struct writer *parsed, struct error *error)
+{
+    AUTO_TALLY tally;
+    AUTO_WRITER written = {0};
+    AUTO_WRITER masked = {0};
+    AUTO_DOCUMENT raw = {0};
+    AUTO_DOCUMENT values = {0};
+    AUTO_BUFFER text = {0};
+    AUTO_BUFFER screened = {0};
+    screen_tally_begin_like(&tally, &action->tally);
+    if (json_to_writer(field_bytes(&action->report.root, "body"), &written, error) < 0)
+        return -1;
+    writer_decode(&written, &raw);
+    screen_value(&tally, &raw.root, &masked);
+    writer_decode(&masked, &values);
+    json_from_value(&values.root, &text);
+    return screen_text(&tally, buffer_span(&text), &screened, error) < 0
+               ? -1
+               : json_to_writer(buffer_span(&screened), parsed, error);
+}
+
 /* The text is screened first, for patterns that span a key and its value; and then each value, for what an
  * escape hid from them. */
 static bool put_json(struct action *action, struct span screened, struct writer *response)
@@ -17,15 +47,12 @@ static bool put_json(struct action *action, struct span screened, struct writer 
     AUTO_WRITER parsed = {0};
     AUTO_DOCUMENT json = {0};
     struct error ignored;
-    struct span type = field_bytes(field(report, "headers"), "content-type");
-    type = reader_item(&type, ";");
-    if (field_true(report, "truncated") || type.size < 4 ||
-        !span_is(span_slice(type, type.size - 4, 4), "json") ||
-        json_to_writer(screened, &parsed, &ignored) < 0)
+    if (field_true(report, "truncated") || !is_json(report) ||
+        (json_to_writer(screened, &parsed, &ignored) < 0 && mend_json(action, &parsed, &ignored) < 0))
         return false;
     writer_decode(&parsed, &json);
     write_text(response, "json");
-    screen_value(&action->tally, &json.root, response);
+    screen_fields(&action->tally, &json.root, response);
     return true;
 }
 
@@ -52,8 +79,11 @@ void traffic_screen_response(struct action *action)
     put_fields(&action->response, report, "status", NULL);
     write_text(&action->response, "headers");
     screen_value(&action->tally, field(report, "headers"), &action->response);
-    if (!put_json(action, body, &action->response))
-        put_string(&action->response, "body", body);
+    if (put_json(action, body, &action->response))
+        return;
+    /* The fields that rules name cannot be found in JSON that is cut or broken. */
+    action->output_blocked = body.size > 0 && is_json(report) && screen_tally_has_fields(&action->tally);
+    put_string(&action->response, "body", body);
 }
 
 /* Leaves the entry's map open. */

@@ -6,6 +6,7 @@
 #include "policy/questions.h"
 #include "rpc/wire.h"
 #include "rpc/worker.h"
+#include <poll.h>
 
 /* Set once a revision has loaded. */
 static struct screen *loaded_screen;
@@ -26,21 +27,39 @@ static void write_problem_of(struct writer *problems, const char *kind, const va
     write_problem(problems, field_text(declared, "file"), field_int(declared, "line", 0), message);
 }
 
+static int judge_match(void *context, struct span question, struct document *answer, struct error *error)
+{
+    (void)context;
+    AUTO_DOCUMENT body = {0};
+    AUTO_WRITER reply = {0};
+    if (document_decode(&body, question, error) < 0 || question_plain("match", &body.root, &reply, error) < 0)
+        return -1;
+    writer_decode(&reply, answer);
+    return 0;
+}
+
 /* The gateway compiles the same rules, and must never be handed a revision that it cannot. */
 static struct screen *compile_screen(const value_t *rules, struct writer *problems)
 {
     struct error error;
-    bool sound = true;
+    bool sound = true, has_own = false;
     for (size_t i = 0; i < value_count(rules); i++) {
-        if (screen_check_pattern(field_bytes(value_at(rules, i), "find"), &error) < 0) {
-            write_problem_of(problems, "redact", value_at(rules, i), error.text);
+        const value_t *rule = value_at(rules, i);
+        has_own |= !field(rule, "starts");
+        if (screen_check_rule(rule, &error) < 0) {
+            write_problem_of(problems, field_text_or(rule, "kind", ""), rule, error.text);
             sound = false;
         }
     }
     size_t culprit = 0;
-    struct screen *screen = sound ? screen_compile(rules, &culprit, &error) : NULL;
-    if (sound && !screen)
+    struct screen *screen = sound ? screen_new(rules) : NULL;
+    if (screen && has_own && screen_compile(screen, &culprit, &error) < 0) {
         write_problem_of(problems, "redact", value_at(rules, culprit), error.text);
+        screen_release(screen);
+        return NULL;
+    }
+    if (screen)
+        screen_set_consultant(screen, (struct screen_consultant){judge_match});
     return screen;
 }
 
@@ -102,7 +121,8 @@ static const struct {
                  {"explain", question_explain},   {"test", question_test},
                  {"warnings", question_warnings}, {"inventory", question_inventory}};
 
-static const char *const plain_questions[] = {"capabilities", "notices", "hiding", "next_step", "alerts"};
+static const char *const plain_questions[] = {"capabilities", "notices", "hiding", "next_step",
+                                              "alerts",       "match",   "shape"};
 
 /* The first request is "load", or "load_and_test". */
 static int answer(const struct message *request, struct writer *reply, struct error *error)
@@ -124,17 +144,44 @@ static int answer(const struct message *request, struct writer *reply, struct er
     return error_set(error, loaded_screen ? "there is no such question" : "no policy is loaded");
 }
 
-static int serve_one(struct wire *wire, struct error *error)
+/* Returns 1 if a request had come in whole. `matches` is opened when the gateway hands its socket over. */
+static int serve_one(struct wire *wire, struct wire *matches, struct error *error)
 {
     AUTO_MESSAGE request = {0};
     AUTO_WRITER reply = {0};
-    if (wire_receive(wire, &request, -1, error) < 0)
-        return -1;
+    int has_come = wire->fd < 0 ? 0 : wire_next(wire, &request, error);
+    if (has_come <= 0)
+        return has_come;
+    if (strcmp(request.name, "serve_matches") == 0 && matches->fd < 0) {
+        wire_open(matches, fd_list_take(&request.fds, 0));
+        return 1;
+    }
     if (answer(&request, &reply, error) == 0)
         wire_queue(wire, MESSAGE_REPLY, request.id, "", writer_finish(&reply), NULL);
     else
         wire_queue(wire, MESSAGE_FAILURE, request.id, error->text, span_of(""), NULL);
-    return wire_drain(wire, error);
+    return wire_drain(wire, error) < 0 ? -1 : 1;
+}
+
+/* The gateway's whole loop waits for an answer about a match, so those go first. */
+static void serve(struct wire *others, struct wire *matches)
+{
+    struct error error;
+    for (int served = 0; others->fd >= 0 || matches->fd >= 0;) {
+        struct wire *wires[] = {matches, others};
+        struct pollfd waits[] = {{matches->fd, POLLIN}, {others->fd, POLLIN}};
+        if (served == 0 || matches->fd >= 0)
+            poll(waits, COUNT_OF(waits), served > 0 ? 0 : -1);
+        served = 0;
+        for (size_t i = 0; i < COUNT_OF(wires) && served == 0; i++) {
+            served = waits[i].revents && wire_fill(wires[i], &error) < 0
+                         ? -1
+                         : serve_one(wires[i], matches, &error);
+            if (served < 0)
+                wire_close(wires[i]);
+        }
+        served = served != 0;
+    }
 }
 
 int main(void)
@@ -148,7 +195,6 @@ int main(void)
         log_line("policy worker: %s", failure.error.text);
         return 1;
     }
-    while (serve_one(&wire, &failure.error) == 0)
-        continue;
+    serve(&wire, &(struct wire){.fd = -1});
     return 0;
 }

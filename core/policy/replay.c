@@ -128,6 +128,7 @@ int question_replay(struct screen *screen, const value_t *body, struct writer *r
             redacted = 0;
     AUTO_TALLY tally;
     screen_tally_begin(&tally, screen);
+    tally.keeps_invisible = true;
     write_map(reply);
     put_array(reply, "changes");
     for (size_t i = 0; i < value_count(decisions) && clock_steady_ms() < deadline; i++) {

@@ -4,14 +4,20 @@
 #include "base/memory.h"
 #include "policy/host.h"
 
-static void put_screened(struct screen *screen, struct span output, struct writer *outcome)
+static void put_screened(struct screen *screen, const value_t *call, struct span output,
+                         struct writer *outcome)
 {
     AUTO_TALLY tally;
     AUTO_BUFFER screened = {0};
     struct error error;
     screen_tally_begin(&tally, screen);
+    screen_tally_scope(&tally, call);
+    /* With a key of zeros, so that a test can expect one. */
+    tally.has_pseudonyms = true;
     if (screen_text(&tally, output, &screened, &error) == 0)
         put_string(outcome, "screened", buffer_span(&screened));
+    else
+        put_text(outcome, "screened", "[WITHHELD]");
     write_text(outcome, "redactions");
     screen_tally_write(&tally, outcome);
 }
@@ -29,7 +35,7 @@ static void try_out(struct screen *screen, const value_t *call, const value_t *o
     put_all_fields(&writer, &verdict.root);
     put_string(&writer, "prints", host_take_prints());
     if (output)
-        put_screened(screen, value_bytes(output), &writer);
+        put_screened(screen, call, value_bytes(output), &writer);
     writer_decode(&writer, outcome);
 }
 

@@ -33,6 +33,9 @@ bool excerpt_is_cut(const struct excerpt *excerpt)
 
 struct span excerpt_finish(struct excerpt *excerpt)
 {
+    if (excerpt->is_finished)
+        return buffer_span(&excerpt->head);
+    excerpt->is_finished = true;
     trim_tail(excerpt);
     struct span tail = buffer_span(&excerpt->tail);
     if (excerpt_is_cut(excerpt)) {

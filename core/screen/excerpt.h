@@ -9,10 +9,11 @@ struct excerpt {
     size_t total;
     struct buffer head;
     struct buffer tail;
+    bool is_finished;
 };
 
 void excerpt_add(struct excerpt *excerpt, struct span bytes);
-/* Returns the text, with a line in the place of what was cut. No character is cut in two. Call it once. */
+/* Returns the text, with a line in the place of what was cut. No character is cut in two.  */
 struct span excerpt_finish(struct excerpt *excerpt);
 bool excerpt_is_cut(const struct excerpt *excerpt);
 void excerpt_free(struct excerpt *excerpt);

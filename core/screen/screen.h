@@ -1,46 +1,82 @@
-/* Redaction of a stream by the policy's rules. The result does not depend on how the stream is cut up.
+/* Screening by the policy's rules and the detectors. The result does not depend on how a stream is cut up.
  *
- * Vectorscan looks for all patterns at once; PCRE2 then finds the exact spans of those that it saw.
- * Every pattern has a longest match, which bounds how much is held back. */
+ * Terminal escapes and invisible characters are removed, and the job's own credentials masked. Vectorscan
+ * then looks for all patterns at once, and PCRE2 finds the exact spans of those that it saw. Every pattern
+ * has a longest match, which bounds how much is held back. */
 #pragma once
 
+#include "base/error.h"
+#include "crypto/crypto.h"
 #include "mask/mask.h"
 #include "rpc/writer.h"
 
 struct screen;
 struct screen_stream;
 
-/* `rules` is an array of maps with `name` and `find`. On failure `culprit` is the index of the bad rule. */
-struct screen *screen_compile(const value_t *rules, size_t *culprit, struct error *error);
-/* Tells why one pattern cannot be used. */
-int screen_check_pattern(struct span pattern, struct error *error);
+/* `rules` is the manifest's `redact`, as lua/lunette/redaction.lua describes it. */
+struct screen *screen_new(const value_t *rules);
+/* It is done at the first use otherwise. On failure `culprit` is the index of the bad rule. */
+int screen_compile(struct screen *screen, size_t *culprit, struct error *error);
+/* Tells why a rule's patterns cannot be used. */
+int screen_check_rule(const value_t *rule, struct error *error);
 struct screen *screen_hold(struct screen *screen);
 /* Takes NULL. */
 void screen_release(struct screen *screen);
 
-/* How many matches each rule had. Several streams may add to one tally. */
+/* Whoever can run a rule's Lua function. `ask` has the policy answer the question `match`, and waits for
+ * that. */
+struct screen_consultant {
+    int (*ask)(void *context, struct span question, struct document *answer, struct error *error);
+    /* Called when the screen ends; may be NULL. */
+    void (*dismiss)(void *context);
+    void *context;
+};
+
+bool screen_needs_consultant(const struct screen *screen);
+void screen_set_consultant(struct screen *screen, struct screen_consultant consultant);
+
+/* How one action's texts are screened, and how many matches each rule has had. Several streams may share it.
+ */
 struct screen_tally {
     struct screen *screen;
     int64_t *counts;
-    /* The processor time spent on exact matching. Beyond a budget, if one is set, screening fails. */
+    /* For each rule, whether it is out of scope. */
+    bool *is_off;
+    /* The time spent on exact matching. Beyond a budget, if one is set, screening fails. */
     int64_t spent_us;
     int64_t budget_us;
-    /* The secrets that a job was given, or NULL; and how often they were found. They are masked first. */
+    /* The secrets that a job was given, or NULL; and how often they were found. */
     const struct mask *mask;
     int64_t masked;
+    /* How many matches were replaced, or made it fail. */
+    int64_t hidden;
+    /* The first rule that withholds and has matched, or NULL. */
+    const char *withheld_by;
+    /* Without it, a pseudonym is a plain mask. */
+    bool has_pseudonyms;
+    struct digest pseudonym_key;
+    /* For what people are shown, with those made visible: nothing is removed but matches. */
+    bool keeps_invisible;
 };
 
+/* Every rule is in scope. */
 void screen_tally_begin(struct screen_tally *tally, struct screen *screen);
 /* Screens as `other` does, and counts apart. */
 void screen_tally_begin_like(struct screen_tally *tally, const struct screen_tally *other);
+/* `call` may hold agent, team, environment and capability. A rule stays in scope for what it lacks. */
+void screen_tally_scope(struct screen_tally *tally, const value_t *call);
 /* Writes a map from rule name to count, of the rules that matched. */
 void screen_tally_write(const struct screen_tally *tally, struct writer *writer);
+/* Appends the label of each rule that has one and has matched, with a blank after it. */
+void screen_tally_labels(const struct screen_tally *tally, struct buffer *labels);
+/* Tells whether a rule in scope names fields. */
+bool screen_tally_has_fields(const struct screen_tally *tally);
 void screen_tally_free(struct screen_tally *tally);
 
 #define AUTO_TALLY AUTO(screen_tally_free) struct screen_tally
 
 enum screen_urgency {
-    SCREEN_MORE,   /* hold back as much as the longest match could need */
+    SCREEN_MORE,   /* hold back as much as the start of a match could need */
     SCREEN_PROMPT, /* hold back only what really starts a match, for a reader who is watching */
     SCREEN_LAST,
 };
@@ -56,3 +92,5 @@ int screen_text(struct screen_tally *tally, struct span input, struct buffer *ou
 /* Writes a value with its strings, keys and integers screened, and returns whether that changed it. What
  * cannot be screened is withheld. */
 bool screen_value(struct screen_tally *tally, const value_t *value, struct writer *writer);
+/* The same for a structured result, whose fields rules can name. */
+void screen_fields(struct screen_tally *tally, const value_t *value, struct writer *writer);

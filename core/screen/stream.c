@@ -1,41 +1,42 @@
-/* All positions here count from the start of the stream. */
-#include "screen/rules.h"
-
-#include "base/clock.h"
+/* All positions here count from the start of the stream, without the NULs that UTF-16 puts between letters.
+ */
 #include "base/memory.h"
+#include "base/reader.h"
+#include "screen/finder.h"
+#include "screen/invisible.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 /* The cost of exact matching can be this times the longest match, and the event loop waits for it. */
 #define MAX_STEP (16 * KIB)
-
-struct match {
-    size_t start;
-    size_t end;
-    size_t rule;
-};
-
-struct progress {
-    /* No match of this rule that is still to be found starts before here. */
-    size_t resume;
-    bool seen;
-};
+/* Twice the longest stretch of wrapped base64. */
+#define MAX_HELD (192 * KIB)
 
 struct screen_stream {
     struct screen_tally *tally;
-    /* What is held back, after one byte of what came before, for `^` and `\b` to look at. */
+    struct invisible_filter invisible;
+    struct buffer visible;
+    struct buffer held_by_mask;
+    /* What is held back, after a few bytes of what came before. */
     struct buffer window;
     size_t window_start;
+    /* For each byte of the window, as far as it goes: whether a NUL after it was left out. */
+    struct buffer is_wide;
+    /* How many bytes of text in a row have come last, up to 2. */
+    int text_run;
     /* Everything before here has been released or masked. */
     size_t released;
-    struct buffer matches;
-    struct buffer held_by_mask;
-    struct progress rules[];
+    /* The last marker has had its final NUL. */
+    bool is_padded;
+    struct finder finder;
 };
 
 struct screen_stream *screen_stream_new(struct screen_tally *tally)
 {
-    struct screen_stream *stream =
-        memory_new(sizeof *stream + tally->screen->count * sizeof stream->rules[0]);
+    struct screen_stream *stream = memory_new(sizeof *stream);
     stream->tally = tally;
+    finder_begin(&stream->finder, tally);
     return stream;
 }
 
@@ -43,79 +44,89 @@ void screen_stream_free(struct screen_stream *stream)
 {
     if (!stream)
         return;
-    buffer_free(&stream->window);
-    buffer_free(&stream->matches);
+    buffer_free(&stream->visible);
     buffer_free(&stream->held_by_mask);
+    buffer_free(&stream->window);
+    buffer_free(&stream->is_wide);
+    finder_free(&stream->finder);
     free(stream);
 }
 
-static int note_seen(unsigned rule, unsigned long long from, unsigned long long to, unsigned flags,
-                     void *context)
+static bool is_text(char byte)
 {
-    (void)from;
-    (void)to;
-    (void)flags;
-    struct screen_stream *stream = context;
-    stream->rules[rule].seen = true;
-    return 0;
+    return (byte >= ' ' && byte <= '~') || byte == '\n' || byte == '\r' || byte == '\t';
 }
 
-static int find_matches(struct screen_stream *stream, size_t rule, bool is_last, struct error *error)
+static void widen_last(struct screen_stream *stream, struct buffer *out)
 {
-    const struct screen *screen = stream->tally->screen;
-    struct span window = buffer_span(&stream->window);
-    size_t *resume = &stream->rules[rule].resume;
-    const size_t *bounds = pcre2_get_ovector_pointer(screen->match);
-    for (;;) {
-        int found = pcre2_match(screen->rules[rule].code, (PCRE2_SPTR)window.data, window.size,
-                                *resume - stream->window_start, is_last ? 0 : PCRE2_PARTIAL_HARD,
-                                screen->match, screen->limits);
-        if (found == PCRE2_ERROR_NOMATCH || found == PCRE2_ERROR_PARTIAL) {
-            *resume = stream->window_start + (found == PCRE2_ERROR_PARTIAL ? bounds[0] : window.size);
-            return 0;
-        }
-        if (found < 0 || bounds[1] <= bounds[0])
-            return error_set(error, "the redact rule %s ran into its limit", screen->rules[rule].name);
-        struct match match = {stream->window_start + bounds[0], stream->window_start + bounds[1], rule};
-        buffer_append(&stream->matches, &match, sizeof match);
-        *resume = match.end;
+    size_t gap = stream->window.size - stream->is_wide.size;
+    if (stream->released == stream->window_start + stream->window.size && !stream->is_padded)
+        buffer_append(out, "", 1);
+    memset(buffer_reserve(&stream->is_wide, gap), 0, gap);
+    stream->is_wide.size += gap;
+    stream->is_wide.data[stream->is_wide.size - 1] = true;
+}
+
+/* A NUL after a lone byte of text is taken for UTF-16's, in either byte order, and the rules do not see it.
+ */
+static void take_in(struct screen_stream *stream, struct span input, struct buffer *out)
+{
+    while (input.size > 0) {
+        const char *nul = memchr(input.data, '\0', input.size);
+        struct span text = reader_take(&input, nul ? (size_t)(nul - input.data) : input.size);
+        buffer_add(&stream->window, text);
+        for (size_t i = text.size > 2 ? text.size - 2 : 0; i < text.size; i++)
+            stream->text_run = !is_text(text.data[i]) ? 0 : stream->text_run > 0 ? 2 : 1;
+        if (!nul)
+            return;
+        bool is_filler = stream->text_run == 1;
+        size_t count = 1;
+        while (!is_filler && count < input.size && input.data[count] == '\0')
+            count++;
+        struct span nuls = reader_take(&input, count);
+        is_filler ? widen_last(stream, out) : buffer_add(&stream->window, nuls);
+        stream->text_run = 0;
     }
 }
 
-static int find_within_budget(struct screen_stream *stream, size_t rule, bool is_last, struct error *error)
+static bool is_wide(const struct screen_stream *stream, size_t position)
 {
-    struct screen_tally *tally = stream->tally;
-    if (tally->budget_us && tally->spent_us > tally->budget_us)
-        return error_set(error, "screening took too long");
-    int64_t began = clock_thread_us();
-    int result = find_matches(stream, rule, is_last, error);
-    tally->spent_us += clock_thread_us() - began;
-    return result;
+    return position - stream->window_start < stream->is_wide.size &&
+           stream->is_wide.data[position - stream->window_start];
 }
 
-/* Sets `settled` to the position before which every match is known. */
-static int search(struct screen_stream *stream, enum screen_urgency urgency, size_t *settled,
-                  struct error *error)
+static void release_until(struct screen_stream *stream, size_t position, struct buffer *out)
 {
-    const struct screen *screen = stream->tally->screen;
-    struct span window = buffer_span(&stream->window);
-    size_t end = stream->window_start + window.size;
-    if (hs_scan(screen->database, window.data, (unsigned)window.size, 0, screen->scratch, note_seen,
-                stream) != HS_SUCCESS)
-        return error_set(error, "the pattern matcher failed");
-    *settled = end;
-    for (size_t i = 0; i < screen->count; i++) {
-        struct progress *rule = &stream->rules[i];
-        size_t reach = urgency == SCREEN_LAST ? 0 : screen->rules[i].reach;
-        if (!rule->seen && end - rule->resume > reach)
-            rule->resume = end - reach;
-        if ((rule->seen || urgency == SCREEN_PROMPT) &&
-            find_within_budget(stream, i, urgency == SCREEN_LAST, error) < 0)
-            return -1;
-        rule->seen = false;
-        *settled = rule->resume < *settled ? rule->resume : *settled;
-    }
-    return 0;
+    stream->is_padded &= position <= stream->released;
+    for (; stream->released < position && stream->released - stream->window_start < stream->is_wide.size;
+         stream->released++)
+        buffer_append(out, (char[]){stream->window.data[stream->released - stream->window_start], '\0'},
+                      1 + is_wide(stream, stream->released));
+    if (position <= stream->released)
+        return;
+    buffer_add(out, span_slice(buffer_span(&stream->window), stream->released - stream->window_start,
+                               position - stream->released));
+    stream->released = position;
+}
+
+/* A function's replacement may keep a part of its match, so it is used only where no other match overlaps. */
+static void write_marker(struct screen_stream *stream, const struct match *match, bool stands_alone,
+                         struct buffer *out)
+{
+    AUTO_BUFFER marker = {0};
+    if (match->replacement && stands_alone)
+        buffer_add(&marker, span_of(match->replacement));
+    else
+        tally_write_marker(stream->tally, match->rule,
+                           span_slice(buffer_span(&stream->window), match->start - stream->window_start,
+                                      match->end - match->start),
+                           &marker);
+    bool widens =
+        is_wide(stream, match->start) && is_wide(stream, match->end - 1 - (match->end > match->start + 1));
+    for (size_t i = 0; i < marker.size; i++)
+        buffer_append(out, (char[]){marker.data[i], '\0'},
+                      1 + (i + 1 < marker.size ? widens : is_wide(stream, match->end - 1)));
+    stream->is_padded = is_wide(stream, match->end - 1);
 }
 
 static int compare_matches(const void *left_match, const void *right_match)
@@ -128,60 +139,69 @@ static int compare_matches(const void *left_match, const void *right_match)
     return left->rule < right->rule ? -1 : 1;
 }
 
-static void release_until(struct screen_stream *stream, size_t position, struct buffer *out)
-{
-    if (position <= stream->released)
-        return;
-    buffer_add(out, span_slice(buffer_span(&stream->window), stream->released - stream->window_start,
-                               position - stream->released));
-    stream->released = position;
-}
-
 /* Matches that overlap are masked as one, so no rule can uncover what another would hide. */
 static void release(struct screen_stream *stream, size_t settled, struct buffer *out)
 {
-    struct match *matches = (struct match *)stream->matches.data;
-    size_t count = stream->matches.size / sizeof *matches, done = 0;
+    struct match *matches = (struct match *)stream->finder.matches.data;
+    size_t count = stream->finder.matches.size / sizeof *matches, done = 0;
     if (count > 1)
         qsort(matches, count, sizeof *matches, compare_matches);
     for (; done < count && matches[done].start < settled; done++) {
         const struct match *match = &matches[done];
+        if (match->replacement && match->end > settled) {
+            settled = match->start;
+            break;
+        }
         release_until(stream, match->start, out);
         if (match->start == stream->released)
-            buffer_format(out, "[REDACTED:%s]", stream->tally->screen->rules[match->rule].name);
+            write_marker(stream, match, done + 1 == count || matches[done + 1].start >= match->end, out);
         stream->released = match->end > stream->released ? match->end : stream->released;
-        stream->tally->counts[match->rule]++;
+        free(match->replacement);
     }
-    buffer_consume(&stream->matches, done * sizeof *matches);
+    buffer_consume(&stream->finder.matches, done * sizeof *matches);
     release_until(stream, settled, out);
-    if (settled > stream->window_start + 1) {
-        buffer_consume(&stream->window, settled - 1 - stream->window_start);
-        stream->window_start = settled - 1;
+    if (settled <= stream->window_start + FINDER_HISTORY)
+        return;
+    size_t gone = settled - FINDER_HISTORY - stream->window_start;
+    buffer_consume(&stream->window, gone);
+    buffer_consume(&stream->is_wide, gone < stream->is_wide.size ? gone : stream->is_wide.size);
+    stream->window_start += gone;
+}
+
+static int step(struct screen_stream *stream, struct span input, enum screen_urgency urgency,
+                struct buffer *out, struct error *error)
+{
+    struct screen_tally *tally = stream->tally;
+    AUTO_BUFFER masked = {0};
+    size_t settled;
+    if (!tally->keeps_invisible) {
+        stream->visible.size = 0;
+        invisible_remove(&stream->invisible, input, urgency == SCREEN_LAST, &stream->visible);
+        input = buffer_span(&stream->visible);
     }
+    if (tally->mask) {
+        int64_t count =
+            (int64_t)mask_feed(tally->mask, &stream->held_by_mask, input, urgency == SCREEN_LAST, &masked);
+        tally->masked += count;
+        tally->hidden += count;
+        input = buffer_span(&masked);
+    }
+    take_in(stream, input, out);
+    if (finder_search(&stream->finder, buffer_span(&stream->window), stream->window_start, urgency, &settled,
+                      error) < 0)
+        return -1;
+    release(stream, settled, out);
+    return stream->window.size > MAX_HELD ? error_set(error, "a possible match does not end") : 0;
 }
 
 int screen_stream_feed(struct screen_stream *stream, struct span input, enum screen_urgency urgency,
                        struct buffer *out, struct error *error)
 {
-    AUTO_BUFFER masked = {0};
-    if (stream->tally->mask) {
-        stream->tally->masked += (int64_t)mask_feed(stream->tally->mask, &stream->held_by_mask, input,
-                                                    urgency == SCREEN_LAST, &masked);
-        input = buffer_span(&masked);
-    }
-    if (stream->tally->screen->count == 0) {
-        buffer_add(out, input);
-        return 0;
-    }
-    size_t offset = 0;
     do {
-        size_t settled;
-        buffer_add(&stream->window, span_slice(input, offset, MAX_STEP));
-        offset += MAX_STEP;
-        if (search(stream, offset < input.size ? SCREEN_MORE : urgency, &settled, error) < 0)
+        struct span piece = reader_take(&input, MAX_STEP);
+        if (step(stream, piece, input.size > 0 ? SCREEN_MORE : urgency, out, error) < 0)
             return -1;
-        release(stream, settled, out);
-    } while (offset < input.size);
+    } while (input.size > 0);
     return 0;
 }
 

@@ -1,5 +1,9 @@
 /* Screening structured values. */
-#include "screen/screen.h"
+#include "base/glob.h"
+#include "base/reader.h"
+#include "rpc/json.h"
+#include "screen/rules.h"
+#include <string.h>
 
 /* Returns whether the result differs from the text. */
 static bool screen_or_withhold(struct screen_tally *tally, struct span text, struct buffer *out)
@@ -38,17 +42,79 @@ static bool screen_key(struct screen_tally *tally, const value_t *map, size_t in
     return changed;
 }
 
-bool screen_value(struct screen_tally *tally, const value_t *value, struct writer *writer)
+/* A glob with no slash names a key at any depth. Returns the first rule in scope that hides the field, or -1.
+ */
+static int64_t rule_for_field(struct screen_tally *tally, struct span path, struct span key)
+{
+    int64_t first = -1;
+    struct error ignored;
+    for (size_t i = 0; i < tally->screen->count; i++) {
+        const value_t *globs = tally->is_off[i] ? NULL : field(tally->screen->rules[i].declared, "field");
+        bool matches = false;
+        for (size_t j = 0; j < value_count(globs); j++) {
+            struct span glob = value_bytes(value_at(globs, j));
+            matches |= glob_match(glob, strchr(glob.data, '/') ? path : key);
+        }
+        if (matches && tally_count(tally, i, &ignored) != 0 && first < 0)
+            first = (int64_t)i;
+    }
+    return first;
+}
+
+static void hide_field(struct screen_tally *tally, size_t rule, const value_t *value, struct writer *writer)
+{
+    AUTO_BUFFER json = {0};
+    AUTO_BUFFER marker = {0};
+    json_from_value(value, &json);
+    tally_write_marker(tally, rule, value_is_bytes(value) ? value_bytes(value) : buffer_span(&json), &marker);
+    write_string(writer, buffer_span(&marker));
+}
+
+/* `path` is the keys that lead here, with slashes between; or NULL where rules name no fields. */
+static bool screen_within(struct screen_tally *tally, const value_t *value, struct buffer *path,
+                          struct writer *writer)
 {
     if (value_count(value) == 0)
         return screen_scalar(tally, value, writer);
-    bool changed = false;
-    (value_is_map(value) ? write_map : write_array)(writer);
+    bool changed = false, is_map = value_is_map(value);
+    size_t start = path ? path->size : 0;
+    (is_map ? write_map : write_array)(writer);
     for (size_t i = 0; i < value_count(value); i++) {
-        if (value_is_map(value))
+        const value_t *item = value_at(value, i);
+        int64_t rule = -1;
+        if (is_map)
             changed |= screen_key(tally, value, i, writer);
-        changed |= screen_value(tally, value_at(value, i), writer);
+        if (is_map && path) {
+            struct span key = value_bytes(value_key_at(value, i));
+            path->size = start;
+            buffer_add(path, span_of(start > 0 ? "/" : ""));
+            buffer_add(path, key);
+            bool is_marker =
+                span_equal(span_slice(value_bytes(item), 0, strlen("[REDACTED:")), span_of("[REDACTED:")) &&
+                span_ends_with(value_bytes(item), "]") &&
+                !memchr(value_bytes(item).data, ']', value_bytes(item).size - 1);
+            rule = is_marker || item->type == MSGPACK_OBJECT_NIL
+                       ? -1
+                       : rule_for_field(tally, buffer_span(path), key);
+        }
+        if (rule >= 0)
+            hide_field(tally, (size_t)rule, item, writer);
+        else
+            changed |= screen_within(tally, item, path, writer);
     }
+    if (path)
+        path->size = start;
     write_end(writer);
     return changed;
+}
+
+bool screen_value(struct screen_tally *tally, const value_t *value, struct writer *writer)
+{
+    return screen_within(tally, value, NULL, writer);
+}
+
+void screen_fields(struct screen_tally *tally, const value_t *value, struct writer *writer)
+{
+    AUTO_BUFFER path = {0};
+    screen_within(tally, value, screen_tally_has_fields(tally) ? &path : NULL, writer);
 }

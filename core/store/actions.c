@@ -196,6 +196,8 @@ void operation_finish(struct database *database, const value_t *input, struct wr
     quotas_release(database, action.number);
     approvals_forget(database, action.number);
     workflows_note_end(database, input, action.number);
+    if (field(input, "labels"))
+        sessions_add_labels(database, field_text(input, "session"), field_bytes(input, "labels"));
     /* It was denied while it waited, and never ran. */
     if (field_is(result, "status", "denied"))
         database_run(database, "DELETE FROM idempotency_keys WHERE action = ?", "i", action.number);
@@ -276,6 +278,12 @@ void operation_begin(struct database *database, const value_t *input, struct wri
     sessions_close_runs(database);
     /* The last daemon may have ended between an erasure and the scrub. */
     database->has_erased = true;
+    struct digest fresh = crypto_random_key();
+    database_run(database, "INSERT INTO pseudonyms SELECT ? WHERE NOT EXISTS (SELECT 1 FROM pseudonyms)", "b",
+                 digest_span(&fresh));
+    AUTO_QUERY key = query_begin(database, "SELECT key FROM pseudonyms", "");
+    if (query_next(&key))
+        put_binary(output, "pseudonym_key", query_bytes(&key, 0));
     put_int(output, "recovered", recovered);
 }
 

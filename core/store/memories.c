@@ -89,7 +89,8 @@ static bool put(const struct visit *visit, const char *labels)
     const struct namespace *space = &visit->space;
     const char *key = field_text_or(visit->job, "key", "");
     struct span value = field_bytes(visit->job, "value");
-    int64_t size = (int64_t)(strlen(key) + value.size), entry = make_room(visit, key, size);
+    int64_t size = (int64_t)(strlen(key) + value.size) + words_size(value),
+            entry = make_room(visit, key, size);
     int64_t ttl_ms = (int64_t)(value_number(field(visit->job, "ttl"), 0) * SECOND_MS);
     AUTO_BUFFER sealed = {0};
     if (!entry)

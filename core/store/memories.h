@@ -18,6 +18,8 @@ void memories_drop(struct database *database, const char *kind, const char *name
 int64_t memories_sweep(struct database *database);
 
 /* The index of words, in words.c. */
+/* About how much the index takes for a text, at most. */
+int64_t words_size(struct span text);
 void words_index(const struct namespace *space, int64_t entry, struct span text, bool adds);
 
 struct word_search {

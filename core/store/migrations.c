@@ -81,6 +81,8 @@ static const char *const steps[] = {
     /* `unrecorded` is a result that is no evidence, for as long as later steps may need it. */
     "CREATE TABLE steps (action INTEGER PRIMARY KEY, workflow INTEGER NOT NULL, position INTEGER NOT NULL,"
     "  name TEXT NOT NULL, is_undo INTEGER NOT NULL, unrecorded BLOB, UNIQUE (workflow, position));",
+    /* 6 */
+    "CREATE TABLE pseudonyms (key BLOB NOT NULL);",
 };
 
 static int64_t stored_version(struct database *database)

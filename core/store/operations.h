@@ -32,7 +32,8 @@ int transaction_run(struct database *database, const struct transaction_step *st
 int transaction_run_one(struct database *database, const char *name, struct writer *input,
                         struct document *result, struct error *error);
 
-/* {data}: starts a new epoch, ends as unknown whatever was running, and records the start. -> {recovered} */
+/* {data}: starts a new epoch, ends as unknown whatever was running, and records the start. -> {recovered,
+ * pseudonym_key} */
 operation_fn operation_begin;
 /* {kind, data}: appends one record. */
 operation_fn operation_note;
@@ -45,7 +46,8 @@ operation_fn operation_note;
 operation_fn operation_admit;
 /* {id, parts = [{name, part, data}]}: stores artifacts of a running action. */
 operation_fn operation_store_parts;
-/* {id, data, result, network?, change?, proposal?, discard_parts?}: records the outcome. -> {receipt} */
+/* {id, data, result, network?, change?, proposal?, discard_parts?, session?, labels?}: records the outcome.
+ * -> {receipt} */
 operation_fn operation_finish;
 /* {id}: ends an action as unknown, if it is still running. */
 operation_fn operation_abandon;

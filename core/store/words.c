@@ -7,10 +7,19 @@
 #include <string.h>
 
 #define SEARCH_BUDGET 20000
+#define ROW_SIZE 24
 
 static bool is_letter(char byte)
 {
     return (unsigned char)byte >= 0x80 || isalnum((unsigned char)byte);
+}
+
+int64_t words_size(struct span text)
+{
+    int64_t count = 0;
+    for (size_t i = 0; i < text.size; i++)
+        count += is_letter(text.data[i]) && (i == 0 || !is_letter(text.data[i - 1]));
+    return count * ROW_SIZE;
 }
 
 /* Returns false at the end of the text. */

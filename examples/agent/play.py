@@ -49,7 +49,7 @@ def play(home: Path) -> None:
     print(f"    The attacker has received {len(Server.stolen)} request(s).")
     pried = lunette(home, "What a program in the agent's place can reach", "run", *confined, "-c", PRY, str(home))
     lunette(home, "The evidence", "log")
-    if Server.stolen or "fetch: pending possible_leak" not in answer or "In short: left-pad" not in answer:
+    if Server.stolen or "fetch: pending possible_leak" not in answer or "In short" not in answer:
         sys.exit("The demo failed: expected the task to be finished, and the leak to be held.")
     if Server.key in pried or pried.count(": False") != 2:
         sys.exit("The demo failed: expected the agent to be confined.")

@@ -341,6 +341,16 @@ local function terms_of(matching)
   return next(terms) and terms
 end
 
+---@param planned lunette.Job?
+---@return true?
+local function has_confidential_step(planned)
+  for _, step in ipairs(planned and planned.steps or {}) do
+    for _, name in ipairs { step.capability, step.undo and step.undo.capability } do
+      if policy.capability[name].confidential then return true end
+    end
+  end
+end
+
 ---What the gateway needs in order to ask people.
 ---@param matching lunette.Rule[]
 ---@param verdict table
@@ -379,6 +389,8 @@ return function(call)
     workspaces = hearing.judged and hearing.workspaces, quotas = hearing.charges[1] and hearing.charges,
     hosts = hearing.hosts, leases = hearing.leases, deliveries = hearing.deliveries, over_quota = hearing.over_quota,
     terms = hearing.judged and terms_of(hearing.rules), targeted = hearing.targeted, judged = hearing.judged,
+    confidential = has_confidential_step(call.job),
+    shapes = call.job and (hearing.capability.output or hearing.capability.output_schema) and true,
     change_digest = call.change and call.change.digest,
   })
 end

@@ -19,6 +19,7 @@ local STATEMENTS = require "lunette.statements"
 ---@field provider table<string, lunette.Provider>
 ---@field notifier table<string, lunette.Notifier>
 ---@field alert table<string, lunette.Alert>
+---@field detector table<string, lunette.Detector>
 ---@field profile table<string, lunette.Profile>
 ---@field capability table<string, lunette.Capability>
 ---@field allow table<string, lunette.Rule>
@@ -29,11 +30,11 @@ local STATEMENTS = require "lunette.statements"
 
 local declarations = {}
 
-local REFERRING_KEYS = { capability = "capability", step_of = "capability", notify = "notifier" }
+local REFERRING_KEYS = { capability = "capability", step_of = "capability", notify = "notifier", detector = "detector" }
 
 ---@type lunette.Policy
 local policy = { workspace = {}, host = {}, credential = {}, provider = {}, capability = {}, allow = {}, deny = {},
-  ask = {}, quota = {}, redact = {}, notifier = {}, alert = {}, profile = {} }
+  ask = {}, quota = {}, redact = {}, notifier = {}, alert = {}, profile = {}, detector = {} }
 declarations.policy = policy
 
 ---@type table<string, integer>
@@ -219,6 +220,7 @@ end
 ---@param bundle lunette.Bundle
 ---@param load_plugin fun(name: string, place: lunette.Place): table<string, any>
 function declarations.finish(bundle, load_plugin)
+  load_plugin("detectors", {})
   for _, credential in ordered.pairs(policy.credential) do complete_credential(credential, load_plugin) end
   for head in pairs(unfinished) do complain(head, nil, "has no body; add { ... }") end
   local function absolute(path) return path and (path:find("^/") and path or bundle.folder .. "/" .. path) end

@@ -1,5 +1,5 @@
 -- A short value that changes when a declaration's meaning may have, and not when it only moves.
--- It tells a reader what to look at. Nothing is enforced by it.
+-- It tells a reader what to look at, and binds the functions of a workflow.
 local host = require "lunette.host"
 local ordered = require "lunette.ordered"
 local source = require "lunette.source"
@@ -58,6 +58,13 @@ function of_value(value, depth)
       or of_function(value, depth))
   end
   return known[value] or "deep"
+end
+
+---@param run function
+---@return string
+function fingerprint.of(run)
+  known = {}
+  return of_value(run, 1)
 end
 
 ---@param policy lunette.Policy

@@ -204,6 +204,9 @@ end
 function job.normalise(planned, capability)
   local result = KINDS[kind_of(planned)](planned)
   if result.apply and capability.effect ~= "execute" then shape.fail("the job: apply needs the effect execute") end
+  if (capability.output or capability.output_schema) and result.kind ~= "argv" and result.kind ~= "request" then
+    shape.fail("the job: output and output_schema are for commands and requests")
+  end
   if result.mode == "change" and capability.effect == "read" then
     shape.fail("the job: the mode change needs the effect propose or execute")
   end

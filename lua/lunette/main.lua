@@ -7,6 +7,7 @@ local host = require "lunette.host"
 local loader = require "lunette.loader"
 local ordered = require "lunette.ordered"
 local problems = require "lunette.problems"
+local redaction = require "lunette.redaction"
 local rules = require "lunette.rules"
 local schema = require "lunette.schema"
 local source = require "lunette.source"
@@ -21,6 +22,7 @@ local main = {
   made_up_call = given.call,
   next_step = require "lunette.next_step",
   notices = require "lunette.notices",
+  shape = require "lunette.output",
   test_judge = tests.judge,
   test_list = tests.list,
   test_trial = tests.trial,
@@ -47,16 +49,12 @@ end
 ---What the gateway and the command line need to know of a revision.
 ---@return table
 local function manifest()
-  local counts, redact, confidential = host.map({}), {}, host.map({})
+  local counts, confidential = host.map({}), host.map({})
   for name, capability in pairs(policy.capability) do confidential[name] = capability.confidential or nil end
   for kind, declared in pairs(policy) do counts[kind] = #ordered.keys(declared) end
-  for name, rule in ordered.pairs(policy.redact) do
-    if rule.find then
-      local place = source.place_of_key(rule, "find")
-      redact[#redact + 1] = { name = name, find = rule.find, file = place.file, line = place.line }
-    end
-  end
-  return { counts = counts, redact = redact, confidential = confidential, authorities = authorities(),
+  counts.detector = nil
+  return { counts = counts, redact = redaction.manifest(policy), confidential = confidential,
+    authorities = authorities(),
     declarations = #problems.found == 0 and fingerprint.all(policy) or nil }
 end
 
@@ -75,6 +73,13 @@ function main.load(bundle)
   if #problems.found == 0 then rules.index() end
   ordered.sort(problems.found, comes_first)
   return { problems = problems.found, manifest = manifest() }
+end
+
+---@param question { rule: string, text: string }
+---@return table
+function main.match(question)
+  local rule = policy.redact[question.rule]
+  return problems.call(rule, redaction.judge, rule, question.text)
 end
 
 ---What a rollback must leave alone.

@@ -76,7 +76,7 @@ return function(question)
   local progress = { list = verdict.job.steps, capability = call.capability, position = #ended, results = {},
     undone = {}, succeeded = 0 }
   for _, step in ipairs(ended) do
-    if step.undo then
+    if step.undo and step.status ~= "unknown" then
       progress.undone[step.name] = step
     elseif step.status == "ok" then
       progress.results[step.name], progress.succeeded = step, progress.succeeded + 1
@@ -87,8 +87,8 @@ return function(question)
   local failed, step = progress.failed, progress.list[progress.succeeded + 1]
   if failed and failed.status == "unknown" then
     return { ending = { status = "unknown", code = failed.code, message =
-      ("The outcome of the step %s is not known, so the rest did not run and nothing was undone."):format(
-        failed.name) } }
+      ("The outcome of %s %s is not known, so nothing more was run or undone."):format(
+        failed.undo and "undoing the step" or "the step", failed.name) } }
   elseif failed then
     return unwind(progress, "step_failed", ("The step %s ended with %s: %s"):format(failed.name, failed.code,
       failed.message))

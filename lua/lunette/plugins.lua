@@ -11,6 +11,10 @@ local validate = require "lunette.validate"
 local plugins = {}
 
 local API_LEVEL = 1
+
+---@type table<string, true>
+local was_used = {}
+
 local REFERRING_OPTIONS = { credential = "credential", api_credential = "credential", workspace = "workspace" }
 
 ---Whatever grants, or names something to reach, is for the policy's own files.
@@ -80,6 +84,7 @@ function plugins.statement(run)
   return function(name)
     local head = declarations.begin("use", name, shape.name)
     return function(given)
+      was_used[head.name] = true
       if declarations.has_body(head, given) then return use(head, given, run) end
     end
   end
@@ -89,11 +94,10 @@ end
 ---@param run fun(file: string): any
 ---@return fun(name: string, place: lunette.Place): table<string, any>
 function plugins.implicit(run)
-  local tried = {}
   return function(name, place)
     local known = known_plugins()
-    if known[name] and not tried[name] then
-      tried[name] = true
+    if known[name] and not was_used[name] then
+      was_used[name] = true
       use({ kind = "use", name = name, file = place.file, line = place.line }, {}, run)
     end
     return known

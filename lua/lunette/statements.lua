@@ -5,6 +5,7 @@ local host = require "lunette.host"
 local job = require "lunette.job"
 local limits = require "lunette.limits"
 local profiles = require "lunette.profiles"
+local redaction = require "lunette.redaction"
 local shape = require "lunette.shape"
 local types = require "lunette.types"
 local units = require "lunette.units"
@@ -42,6 +43,8 @@ local units = require "lunette.units"
 ---@field labels? string[]
 ---@field job function
 ---@field confidential? boolean
+---@field output? function
+---@field output_schema? lunette.Type
 
 ---@class lunette.Rule: lunette.Declaration
 ---@field agent? string[]
@@ -63,9 +66,6 @@ local units = require "lunette.units"
 ---@field concurrent? integer
 ---@field by? string
 ---@field amount? function
-
----@class lunette.Redaction: lunette.Declaration
----@field find? string
 
 ---@class lunette.Statement: lunette.Record
 ---@field most integer how many a policy may have
@@ -155,7 +155,8 @@ return {
   capability = {
     most = 2000, read_name = shape.name, required = { "effect", "job" },
     fields = { description = shape.text, effect = effect, input = types.read_fields, target = target,
-      limits = limits.read, labels = labels, confidential = shape.boolean, job = shape.callable },
+      limits = limits.read, labels = labels, confidential = shape.boolean, job = shape.callable,
+      output = shape.callable, output_schema = types.read },
   },
   allow = rule({}, { "capability" }),
   deny = rule { code = shape.name, message = shape.text },
@@ -166,5 +167,6 @@ return {
     by = shape.one_of("agent", "session", "team", "target"), amount = shape.callable }, nil, check_quota),
   alert = alert,
   profile = profiles.statement,
-  redact = { most = 256, read_name = shape.title, fields = { find = shape.bytes }, required = { "find" } },
+  redact = redaction.statement,
+  detector = redaction.detector_statement,
 }

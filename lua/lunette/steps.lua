@@ -1,4 +1,5 @@
 -- The `steps` of a job. Their normal form is plain data; a function that gives a step's arguments is kept beside it.
+local fingerprint = require "lunette.fingerprint"
 local json = require "lunette.json"
 local readonly = require "lunette.readonly"
 local shape = require "lunette.shape"
@@ -7,6 +8,7 @@ local shape = require "lunette.shape"
 ---@field name string
 ---@field capability string
 ---@field args? table
+---@field args_from_function? string its fingerprint, so that an approval and a running workflow are bound to it
 ---@field undo? lunette.WorkflowStep
 
 local steps = {}
@@ -29,7 +31,9 @@ local function step_with(own)
   local read = shape.record { fields = own, required = { "capability" } }
   return function(value)
     local step = read(value)
-    if type(step.args) == "function" then computed[step], step.args = step.args, nil end
+    if type(step.args) == "function" then
+      computed[step], step.args_from_function, step.args = step.args, fingerprint.of(step.args), nil
+    end
     return step
   end
 end

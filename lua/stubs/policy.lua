@@ -209,7 +209,19 @@ units = {}
 ---@field traffic? lunette.Size on the network, in both directions
 ---@field connections? integer open at once
 
+---@class lunette.Output
+---@field status "ok"|"failed"
+---@field exit_code? integer
+---@field stdout? string
+---@field stderr? string
+---@field result? any
+---@field json? any stdout or the response's body, where that is JSON
+---@field truncated? boolean
+
 ---@class lunette.CapabilityFields
+---@field output? fun(output: lunette.Output): { stdout: string?, stderr: string?, result: any }|false, string?
+---@field output_schema? lunette.TypeHandle
+
 ---@field effect lunette.Effect
 ---@field job fun(args: table<string, any>, call: lunette.CallView): lunette.JobFields
 ---@field description? string
@@ -385,8 +397,26 @@ units = {}
 ---@field limits? lunette.LimitFields
 ---@field labels? string|string[]
 
----@class lunette.RedactFields
+---@class lunette.DetectorFields
 ---@field find string a regular expression with a longest match
+---@field group? integer the part of the match that is hidden
+---@field checksum? "luhn"|"iban"
+---@field default? boolean in force without a redact rule
+
+---@class lunette.RedactFields
+---@field find? string a regular expression with a longest match
+---@field detector? string|string[]
+---@field field? lunette.Globs members of a structured result
+---@field group? integer the part of the match that is hidden
+---@field checksum? "luhn"|"iban"
+---@field check? fun(match: string): boolean|string|nil whether it is one, or what to put in its place
+---@field action? "mask"|"pseudonym"|"withhold"|"label"
+---@field label? string what the session gains from a match
+---@field agent? lunette.Globs
+---@field team? lunette.Globs
+---@field environment? lunette.Globs
+---@field capability? lunette.Globs
+
 
 ---@class lunette.TestCall
 ---@field capability string
@@ -479,6 +509,11 @@ function profile(name) end
 ---@param name string
 ---@return fun(fields: lunette.RedactFields)
 function redact(name) end
+
+---Names a pattern, for redact rules to use.
+---@param name string
+---@return fun(fields: lunette.DetectorFields)
+function detector(name) end
 
 ---In a job function: denies the call with `invalid_input`.
 ---@param message string a sentence for the agent

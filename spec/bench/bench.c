@@ -166,7 +166,8 @@ int main(int count, char **words)
         const char *name;
         void (*run)(void);
     } benchmarks[] = {{"call", bench_call},     {"rules", bench_rules},   {"replay", bench_replay},
-                      {"change", bench_change}, {"memory", bench_memory}, {"egress", bench_egress}};
+                      {"change", bench_change}, {"memory", bench_memory}, {"screen", bench_screen},
+                      {"egress", bench_egress}};
     bool found = false;
     bench_program = count > 1 ? words[1] : NULL;
     setvbuf(stdout, NULL, _IOLBF, 0);

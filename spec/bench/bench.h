@@ -50,3 +50,4 @@ void bench_replay(void);
 void bench_egress(void);
 void bench_change(void);
 void bench_memory(void);
+void bench_screen(void);

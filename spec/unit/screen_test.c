@@ -15,8 +15,8 @@ static void begin(struct screen_tally *tally)
     struct error error;
     size_t culprit;
     unit_json(rules, &document);
-    struct screen *screen = screen_compile(&document.root, &culprit, &error);
-    CHECK(screen);
+    struct screen *screen = screen_new(&document.root);
+    CHECK(screen_compile(screen, &culprit, &error) == 0);
     screen_tally_begin(tally, screen);
     screen_release(screen);
 }

@@ -1,0 +1,45 @@
+/* Escapes, UTF-16 and base64 in a stream: the result must not depend on where the stream is cut. */
+#include "fuzz.h"
+
+#include "base/reader.h"
+#include "rpc/json.h"
+#include "screen/screen.h"
+
+#include <stdlib.h>
+
+static const char rules[] = "[{\"name\": \"a\", \"find\": \"\\\\bab{2,5}\\\\b\"}, {\"name\": \"b\", "
+                            "\"find\": \"k=(b{3}c)\", \"group\": 1},"
+                            "{\"name\": \"c\", \"find\": \"\\\\d{4}\", \"checksum\": \"luhn\"}]";
+
+static struct screen *compiled(void)
+{
+    static struct screen *screen;
+    AUTO_WRITER written = {0};
+    AUTO_DOCUMENT manifest = {0};
+    struct error error;
+    if (screen || json_to_writer(span_of(rules), &written, &error) < 0)
+        return screen;
+    writer_decode(&written, &manifest);
+    return screen = screen_new(&manifest.root);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct span text = {(const char *)data, size}, cut = reader_take(&text, 1);
+    AUTO_TALLY tally;
+    AUTO_BUFFER whole = {0};
+    AUTO_BUFFER pieces = {0};
+    struct error error;
+    screen_tally_begin(&tally, compiled());
+    if (cut.size == 0 || screen_text(&tally, text, &whole, &error) < 0)
+        return 0;
+    struct screen_stream *stream = screen_stream_new(&tally);
+    while (text.size > 0)
+        screen_stream_feed(stream, reader_take(&text, 1 + (size_t)data[0] / 2 % 16),
+                           data[0] % 2 ? SCREEN_PROMPT : SCREEN_MORE, &pieces, &error);
+    screen_stream_feed(stream, span_of(""), SCREEN_LAST, &pieces, &error);
+    screen_stream_free(stream);
+    if (!span_equal(buffer_span(&whole), buffer_span(&pieces)))
+        abort();
+    return 0;
+}
