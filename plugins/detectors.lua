@@ -64,12 +64,18 @@ local TOKENS = {
 }
 
 -- What stands in the place of a value in code and templates: a reference, a marker, a keyword or a type.
-local NO_VALUE = "(?![$<{\\[(%*&]|lunette0|(?:true|false|null|none|nil|undefined|string|yes|required|optional)\\b)"
-local ASSIGNS = "(?:\\\\?[\"'])?[ \\t]{0,20}(?::=|=>|[:=])[ \\t]{0,20}"
+local NO_VALUE = [=[(?!\$[{(]|\{\{|\[REDACTED:|lunette0|(?:\$[A-Za-z_]{1,60}+|%[A-Z_]{1,60}+%|%(?:\(\w{1,60}+\))?s]=]
+  .. [=[|[<{][\w .-]{1,60}+[>}]|\*{3,99}+|true|false|null|none|nil|undefined|string|required|optional|password)]=]
+  .. [=[(?![^\s\x00"'\\,;)<@]))]=]
+local ASSIGNS = [=[(?:\\?["'])?[ \t]{0,20}(?::=|=>|[:=])[ \t]{0,20}]=]
 
--- A call, an index, a member or the end of a statement is code.
-local NOT_CODE = "(?![A-Za-z_][\\w.:]{0,100}+[(\\[]|[A-Za-z_]{1,50}+(?:\\.[A-Za-z_]{1,50}+){0,5}+[,)]"
-  .. "|(?:self|this|args|options|config|os|process)\\.|[\\w.]{0,50}passw(?:or)?d[\\s;])"
+-- A call, an index, a member, the end of a statement or the start of a sentence is no value.
+local NOT_CODE = [=[(?![=:%]|[(\[{]|[*&]?[A-Za-z_.:]{1,100}+[(\[]|[*&]?[A-Za-z_.]{1,100}+[,)]]=]
+  .. [=[|(?:self|this|args|options|config|os|process)\.|(?:[\w.]{0,50}[._])?passw(?:or)?d[\s;]]=]
+  .. [=[|(?:await|must|cannot|should|does|invalid|incorrect|!vault|passed|failed)\s)]=]
+
+-- Where the name is itself a value, and the next member is called `value`.
+local NAMES_NEXT = [=[(?:["']?[,\s]{1,40}+["']?value|</\w{1,20}+>\s{0,40}+<value)?]=]
 
 ---A value after a name: quoted, bare, or as XML. Group 1 is the value.
 ---@param name string
@@ -77,39 +83,50 @@ local NOT_CODE = "(?![A-Za-z_][\\w.:]{0,100}+[(\\[]|[A-Za-z_]{1,50}+(?:\\.[A-Za-
 ---@param condition string a look ahead at the value
 ---@return string
 local function assignment(name, least, condition)
-  local length, value = "{" .. least .. ",500}+", NO_VALUE .. condition
-  return "(?i)" .. name .. "(?|" .. table.concat({
-    ASSIGNS .. '"' .. value .. '((?=[^"]{' .. least .. '})[^"\\\\\\n]{0,500}+(?:\\\\.[^"\\\\\\n]{0,500}+){0,12}+)"',
-    ASSIGNS .. '\\\\"' .. value .. '([^"\\\\\\n]' .. length .. ')\\\\"',
-    ASSIGNS .. "'" .. value .. "([^'\\n]" .. length .. ")'",
-    "[ \\t]{0,20}[:=][ \\t]{0,20}" .. value .. NOT_CODE .. "((?![=:])[^\\s\\x00\"'<>;&]" .. length .. ")",
-    ">" .. value .. "([^<\\n]" .. length .. ")</",
-    '"[ \\t]{1,20}value="' .. value .. '([^"\\n]' .. length .. ')"',
-  }, "|") .. ")"
+  local parts = { ASSIGNS = ASSIGNS, VALUE = NO_VALUE .. condition, NOTCODE = NOT_CODE, LEAST = "{" .. least .. "}",
+    SOME = "{" .. least .. ",9000}+", ANY = "{0,9000}+", BARE = [=[[^\s\x00"'\\<>;&]]=] }
+    -- Words in capitals stand for those parts, and ~ keeps two apart.
+  local forms = table.concat({
+    [=[ASSIGNS"VALUE((?=[^"]LEAST)[^"\\\n]ANY(?:\\.[^"\\\n]ANY){0,12}+)(?:"|\z)]=],
+    [=[ASSIGNS\\"VALUE([^"\\\n]SOME)\\"]=],
+    [=[ASSIGNSb?'VALUE([^'\n]{1,9000}+(?:''[^'\n]ANY){1,4}+|[^'\n]SOME)']=],
+    -- A variable of the environment may hold any sign.
+    [=[(?<=(?-i:[A-Z\d]))=VALUE([^\s\x00"'\\]SOME)]=],
+    -- ; and & end a value only before another name.
+    [=[[ \t]{0,20}(?::[ ][>|][-+]?\r?\n|[:=])[ \t]{0,20}VALUE~NOTCODE((?=[^\s\x00"'\\<>]LEAST)BARE~ANY]=]
+      .. [=[(?:[;&](?![\w ]{1,40}=)BARE{1,9000}+){0,6}+)]=],
+    [=[(?:[ ][\w:]{1,30}+="[^"\n]{0,200}+"){0,3}+>(?:<!\[CDATA\[)?VALUE([^<\]\n]SOME)(?:</|\]\])]=],
+    [=[">VALUE([^<\n]SOME)</(?:property|entry|param|setting)]=],
+  }, "|"):gsub("(%u%u+)~?", parts)
+  return "(?i)" .. name .. NAMES_NEXT .. "(?|" .. forms .. ")"
 end
 
 -- Where the name may also be that of a counter or a reference, a value needs a digit or a long run of letters.
-local LOOKS_RANDOM = "(?=[^\\s\"'<]{0,100}?(?:\\d|[A-Za-z]{16}))"
-local PASSWORD = "(?:pass(?:wo?r?d|phrase)|_pass|(?<=;)pwd)"
-local SECRET = "(?:secret|token|(?:api|access|account|private|secret|auth)[_.-]?key)"
+local LOOKS_RANDOM = [=[(?=[^\s"'<]{0,100}?(?:\d|[A-Za-z]{16}))]=]
+local PASSWORD = [=[(?:(?<!/)pass(?:wo?r?d|phrase)(?:\d|(?-i:_(?!FILE|PATH|MIN|MAX|LEN)[A-Z]{1,12}+))?]=]
+  .. [=[|(?-i:(?<=_|DB)PASS)|(?<=db[._]|smtp[._]|mail[._]|sql[._]|user[._]|admin[._]|auth[._])pass|(?<=[;_])pwd)]=]
+local KEY = "(?:api|access|account|app|private|secret|auth|encryption|signing)[_.-]?key"
+-- Some tokens only say where a listing goes on.
+local SECRET = "(?:secret|(?<!page|page_|next|next_|continuation|continuation_|cancellation)token|" .. KEY
+  .. "(?:_base)?)"
 
 local OTHERS = {
   ["authorization"] = { group = 1, starts = "(?i)authorization",
-    find = "(?i)authorization" .. ASSIGNS .. "(?:\\\\?[\"'])?(?:bearer|basic|token|negotiate|apikey)[ \\t]{1,4}"
-      .. NO_VALUE .. "([A-Za-z0-9+/=_.~-]{8,9000})" },
+    find = "(?i)authorization" .. ASSIGNS .. [=[\[?(?:\\?["'])?(?:(?:bearer|basic|token)[ \t]{1,4}]=]
+      .. [=[|(?:[a-z]{3,12}[ ])?]=] .. LOOKS_RANDOM .. [=[(?![\w.]{1,100}+\())]=] .. NO_VALUE
+      .. "([A-Za-z0-9+/=_.~|-]{8,9000})" },
   ["aws-secret-key"] = { group = 1, starts = "(?i)(?:aws|secret).?(?:secret|access)",
     find = "(?i)(?:aws.?secret|secret.?access)[\\w ]{0,20}+[\"'> \\t:=]{1,20}(" .. BASE64 .. "{40,100})" },
-  ["password"] = { group = 1, starts = "(?i)pass(?:wo?r?d|phrase)|_pass|pwd",
+  ["password"] = { group = 1, starts = "(?i:pass(?:wo?r?d|phrase)|[._]pass|pwd)|DBPASS",
     find = assignment(PASSWORD, 4, "") },
   ["private-key"] = { starts = "-----BEGIN ",
-    -- Through its last line; or, where that is missing or the lines have prefixes, as far as lines of base64 go.
-    find = ("-----BEGIN @(?s:.{0,300}?)(?![0-9a-f]{30})#{40}(?:[^-]{0,16000}+-----END @"
-      .. "|(?:#{0,4000}+[^\\n]{0,8}+\\n[^\\n]{0,120}?#{20})*+[A-Za-z0-9+/=]{0,4000}+(?:(?s:.{0,200}?)-----END @)?)")
+    -- Whatever stands between its lines; through its last, or as far as lines of base64 go.
+    find = ([=[-----BEGIN @(?s:.{0,300}?)(?![0-9a-f]{30})#{40}(?:#{0,9000}+(?s:(?!-----END ).){1,300}?#{40})*+]=]
+      .. [=[[A-Za-z0-9+/=]{0,9000}+(?:(?s:.{0,600}?)-----END @|(?:\\n|\s){1,4}+[A-Za-z0-9+/=]{1,39}+\s?\z)?]=])
       :gsub("[@#]", { ["@"] = "[A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----", ["#"] = BASE64 }) },
-  ["secret"] = { group = 1, starts = "(?i)secret|token|(?:api|access|account|private|auth)[_.-]?key",
-    find = assignment(SECRET, 8, LOOKS_RANDOM) },
-  ["url-password"] = { group = 1, starts = "://[^\\s/:@]{0,8}[^\\s/]",
-    find = "://[^\\s/:@]{0,200}+:" .. NO_VALUE .. "([^\\s/\"'<>]{1,300})@[\\w\\[]" },
+  ["secret"] = { group = 1, starts = "(?i)secret|token|" .. KEY, find = assignment(SECRET, 8, LOOKS_RANDOM) },
+  ["url-password"] = { group = 1, starts = [=[:\\?/\\?/[^\s/:@]{0,8}[^\s/]]=],
+    find = [=[:\\?/\\?/[^\s/:"'?#]{0,200}+:(?!\d{1,5}[?#])]=] .. NO_VALUE .. [=[([^\s/"'<>]{1,300})@[\w\[]]=] },
 }
 
 local ON_REQUEST = {

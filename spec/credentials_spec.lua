@@ -5,7 +5,7 @@ local lunette = require "spec.support.lunette"
 local process = require "spec.support.process"
 local servers = require "spec.support.servers"
 
-local POLICY = [[
+local POLICY = lunette.NO_CREDENTIAL_DETECTORS .. [[
 host "plain.test" { address = "127.0.0.1", cleartext = true }
 local hosts = { "api.test", "plain.test" }
 credential "bearer" { provider = "static", secret = "token", hosts = hosts, inject = "bearer", placeholder = "TOKEN" }
@@ -175,7 +175,7 @@ asyncio.run(main())']]))
     it("is in no reply, log or state file, whatever the jobs have dumped", function()
       local dump = [[{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline /proc/self/mountinfo
         find /run /home /tmp /etc/[hpr]* -type f -exec cat {} +; curl -sv $api/bearer/ $api/basic/ $api/header/
-        } 2>&1 | tee dump]]
+        } 2>&1 | tr '\0' '\n' | tee dump]]
       local action = wire(dump .. "; rev dump >reversed")
       local texts = { agent:artifact(action, "dump"), agent:artifact(action, "reversed"):reverse(),
         agent:artifact(given(dump), "dump") }

@@ -30,6 +30,15 @@ local CONTEXTS = {
   '"authorization": "Basic «<b22>==»"', "DB_PASSWORD=«<a8>»", "export API_KEY='«<h32>»'", "  password: «x<a11>»",
   '{"client_secret": "«7<u30>»"}', '"password":"«<a4> \\"<a4>»"', '{\\"password\\": \\"«<a12>»\\"}',
   "<password>«<a12>»</password>", '<add key="password" value="«<a12>»"/>', "spring.datasource.password=«<a12>»",
+    "DB_PASSWORD=«Xk9&(<a8>)»", '{"password":"«*<a9>»"}', "POSTGRES_PASSWORD: «mysecretpassword»", "MYSQL_PWD=«<a9>»",
+  "db.pass=«a&<a9>»;next=1", "DB_PASSWORD_PROD=«<a9>»", "SECRET_KEY_BASE=«<h64>»", '"access_token":"«1<a900>»"',
+  "- name: DB_PASSWORD\n  value: «x<a9>»", '{"name":"DB_PASSWORD","value":"«<a9>»"}', "password: >-\n  «x<a9>»",
+  "password: '«a''<a9>»'", "<password><![CDATA[«<a9>»]]></password>", '<w:Password Type="Text">«<a9>»</w:Password>',
+  "<name>db.password</name><value>«<a9>»</value>", '<property name="password">«<a9>»</property>',
+  '"A_PASSWORD=«<a9>»\\nNEXT=1"', "smtp://me@example.com:«<a9>»@mail", "postgres:\\/\\/u:«<a9>»@db",
+  "Authorization: SSWS «1<a20>»", '"Authorization":["Bearer «12|<a20>»"]',
+  '{"log":"«-----BEGIN PRIVATE KEY-----' .. ('\\n","time":"2024-01-01"}\n{"log":"<b64>'):rep(26)
+    .. '\\n","time":"2024-01-01"}\n{"log":"-----END PRIVATE KEY-----»\\n"}',
   "«-----BEGIN OPENSSH PRIVATE KEY-----\n" .. ("<b70>\n"):rep(40) .. "<b10>==\n-----END OPENSSH PRIVATE KEY-----»",
   '"«-----BEGIN PRIVATE KEY-----\\n' .. ("<b64>\\n"):rep(25) .. '-----END PRIVATE KEY-----»\\n"',
   "-«-----BEGIN RSA PRIVATE KEY-----\n" .. ("-<b64>\n"):rep(50) .. "-<b8>\n------END RSA PRIVATE KEY-----»",
@@ -108,11 +117,17 @@ describe("the detectors", function()
       self.password = password
       password: ${{ secrets.DB }}
       "password": "", "token": "next", "max_tokens": 4096
+            "nextPageToken": "CiAKGjBpNDd2Nmp2", cat: /etc/passwd: Permission denied, render_pass = encoder
+      invalid password: must be longer, password = await prompt() http://localhost:3000?email=a@example.com
       password=$PASSWORD PWD=/srv/shop
       if (s.maximumNumberOfConnections > 3) return "-----BEGIN PRIVATE KEY-----"
       password = [REDACTED:password] https://example.com:8443/a@b git@example.com:team/shop
       commit 3f786850e387550fdab836ed7e6dc881de23001b caf]] .. "\u{E9} \u{1F468}\u{200D}\u{1F4BB} \255\0\27"
     assert.equal(text, redact(text).stdout)
+  end)
+
+    it("leave nothing of a key that is escaped and cut short", function()
+    assert.equal('"[]', unnamed(redact(filled('"-----BEGIN PRIVATE KEY-----\\n' .. ("<b64>\\n"):rep(9) .. "<b20>")).stdout))
   end)
 
   it("see a token in UTF-16, whose other bytes stay, in both byte orders", function()

@@ -72,7 +72,7 @@ print(r.urlopen(os.environ["URL"], context=context).read().decode(), end="")'
       java Get.java $URL 2>&1
       ! grep -rls 'PRIVATE.KEY' /run /etc && ! echo 2>/dev/null >>$SSL_CERT_FILE]]))
     expect.lacks(process.output { "sh", "-c", 'cat "$1"/*.pem "$1"/store/* 2>/dev/null; true', "sh", daemon.state },
-      "PRIVATE KEY")
+            "PRIVATE KEY-----\n")
   end)
 
   it("installs a scoped package with npm from a local registry", function()

@@ -7,7 +7,7 @@ local process = require "spec.support.process"
 local servers = require "spec.support.servers"
 local uv = require "luv"
 
-local POLICY = [[
+local POLICY = lunette.NO_CREDENTIAL_DETECTORS .. [[
 credential "github" { provider = "github_app", api = "$api", app_id = "17", secret = "app-key", hosts = "api.test" }
 local exchange = { provider = "token_exchange", token_url = "$api/token", revoke_url = "$api/revoke",
   client_id = "lunette 1", secret = "client", audience = "orders", scopes = { "read", "write" }, hosts = "api.test" }

@@ -10,11 +10,15 @@ local uv = require "luv"
 local POLICY = trees.POLICY .. lunette.shell("sh", 'artifacts = "*"') .. lunette.shell("other")
   .. lunette.shell("typed", nil, [[output_schema = types.object { fields = { passed = types.integer(),
     failed = types.array { items = types.object { fields = { name = types.name() } }, default = {} } } },]])
+    .. lunette.shell("parsed", nil, [[output = function(output)
+    return { result = { password = output.json.word, card = output.json.card } }
+  end,]])
   .. lunette.shell("shaped", nil, [[output = function(result)
     if result.exit_code == 3 then return false, "It looks wrong." end
     if result.exit_code == 4 then error("broken") end
     return { stdout = result.stdout:reverse(), result = { bytes = #result.stderr } }
   end,]]) .. [==[
+redact "digits" { find = "12345", capability = "parsed" }
 workspace "shop" { path = "../shop" }
 host "api.test" { address = "127.0.0.1" }
 use "memory" {}
@@ -56,6 +60,13 @@ describe("a redact rule", function()
       agent:artifact(replies[1], replies[1].artifacts[1].name) }
     expect.lacks(require "dkjson".encode(replies) .. daemon:admin("log", "--json"), token)
     assert.same({ ["github-token"] = 4 }, daemon:show(replies[1].id).outcome.redactions)
+  end)
+
+    it("sees a map's value beside its key, in results and in the evidence", function()
+    local action = agent:call("sh", { script = "true", password = "hunter22" })
+    assert.equal("[REDACTED:password]", daemon:show(action.id).request.args.password)
+    assert.same({ password = "[REDACTED:password]", card = "[REDACTED:digits]" },
+      agent:call("parsed", { script = [[echo '{"word": "hunter22", "card": 12345}']] }).result)
   end)
 
   it("keeps its context, and holds only within its scope", function()

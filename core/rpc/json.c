@@ -58,6 +58,14 @@ int json_to_writer(struct span text, struct writer *writer, struct error *error)
     return 0;
 }
 
+int json_to_document(struct span text, struct document *document, struct error *error)
+{
+    AUTO_WRITER written = {0};
+    return json_to_writer(text, &written, error) < 0
+               ? -1
+               : document_decode(document, writer_finish(&written), error);
+}
+
 static json_t *bytes_to_json(struct span bytes)
 {
     if (utf8_valid(bytes))
@@ -90,10 +98,25 @@ static json_t *to_json(const value_t *value)
     return number ? number : json_null();
 }
 
+/* With 15 digits most numbers look as they were written, and with 17 all keep their value. */
+static bool needs_all_digits(const value_t *value)
+{
+    char digits[32];
+    for (size_t i = 0; i < value_count(value); i++) {
+        if (needs_all_digits(value_at(value, i)))
+            return true;
+    }
+    if (!value_is_number(value) || value_is_integer(value))
+        return false;
+    snprintf(digits, sizeof digits, "%.15g", value_number(value, 0));
+    return strtod(digits, NULL) != value_number(value, 0);
+}
+
 static void dump(const value_t *value, size_t flags, struct buffer *out)
 {
     AUTO(release) json_t *json = to_json(value);
-    AUTO_FREE char *text = json_dumps(json, flags | JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    AUTO_FREE char *text =
+        json_dumps(json, flags | JSON_ENCODE_ANY | JSON_REAL_PRECISION(needs_all_digits(value) ? 17 : 15));
     if (!text)
         memory_exhausted();
     buffer_add(out, span_of(text));
@@ -101,14 +124,27 @@ static void dump(const value_t *value, size_t flags, struct buffer *out)
 
 void json_from_value(const value_t *value, struct buffer *out)
 {
-    dump(value, 0, out);
+    dump(value, JSON_COMPACT, out);
+}
+
+void json_from_writer(struct writer *writer, struct buffer *out)
+{
+    AUTO_DOCUMENT document = {0};
+    writer_decode(writer, &document);
+    json_from_value(&document.root, out);
+}
+
+void json_for_review(const value_t *value, struct buffer *out)
+{
+    dump(value, JSON_INDENT(2) | JSON_ENSURE_ASCII, out);
+    buffer_add(out, span_of("\n"));
 }
 
 void json_print(const value_t *value)
 {
     AUTO_BUFFER text = {0};
     /* Some characters beyond ASCII drive a terminal, or reorder what it shows. */
-    dump(value, isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0, &text);
+    dump(value, JSON_COMPACT | (isatty(STDOUT_FILENO) ? JSON_ENSURE_ASCII : 0), &text);
     puts(buffer_text(&text));
 }
 

@@ -183,7 +183,9 @@ int finder_search(struct finder *finder, struct span window, size_t window_start
         size_t reach = i == screen->count ? ENCODED_REACH : screen->rules[i].reach, seen = rule->seen;
         rule->seen = 0;
         if (reach == 0 || (i == screen->count ? finder->is_inner : finder->tally->is_off[i]) ||
-            (!seen && search.is_last))
+            (!seen && search.is_last) ||
+            (finder->tally->only_in_context &&
+             (i == screen->count || !field(screen->rules[i].declared, "group"))))
             continue;
         size_t clean_until = seen ? window_start + seen : end;
         if (clean_until > rule->resume + reach)

@@ -57,6 +57,8 @@ struct screen_tally {
     struct digest pseudonym_key;
     /* For what people are shown, with those made visible: nothing is removed but matches. */
     bool keeps_invisible;
+    /* Set while a map's member is looked at beside its key, for the rules that have a group. */
+    bool only_in_context;
 };
 
 /* Every rule is in scope. */

@@ -5,6 +5,8 @@
 #include "screen/rules.h"
 #include <string.h>
 
+#define LONGEST_MEMBER 9000
+
 /* Returns whether the result differs from the text. */
 static bool screen_or_withhold(struct screen_tally *tally, struct span text, struct buffer *out)
 {
@@ -29,6 +31,42 @@ static bool screen_scalar(struct screen_tally *tally, const value_t *value, stru
     else
         write_value(writer, value);
     return changed;
+}
+
+/* A rule such as that for `password: ...` needs the key too, so it is shown the two as JSON. */
+static bool screen_member(struct screen_tally *tally, struct span key, const value_t *value,
+                          struct writer *writer)
+{
+    AUTO_BUFFER alone = {0};
+    AUTO_WRITER pair = {0};
+    AUTO_BUFFER json = {0};
+    AUTO_BUFFER screened = {0};
+    AUTO_DOCUMENT parsed = {0};
+    struct error ignored;
+    bool changed = screen_or_withhold(tally, value_bytes(value), &alone);
+    write_map(&pair);
+    write_string(&pair, key);
+    write_string(&pair, buffer_span(&alone));
+    json_from_writer(&pair, &json);
+    tally->only_in_context = true;
+    bool matches = screen_or_withhold(tally, buffer_span(&json), &screened);
+    tally->only_in_context = false;
+    if (!matches)
+        write_string(writer, buffer_span(&alone));
+    else if (json_to_document(buffer_span(&screened), &parsed, &ignored) == 0 &&
+             value_count(&parsed.root) == 1)
+        write_value(writer, value_at(&parsed.root, 0));
+    else
+        write_text(writer, "[WITHHELD]");
+    return changed || matches;
+}
+
+/* Longer texts, and those of several lines, hold their own context. */
+static bool is_short_line(const value_t *value)
+{
+    struct span text = value_bytes(value);
+    return value->type == MSGPACK_OBJECT_STR && text.size > 0 && text.size <= LONGEST_MEMBER &&
+           !memchr(text.data, '\n', text.size - 1);
 }
 
 /* A key that changes is numbered, so that it cannot become another key of its map. */
@@ -99,6 +137,8 @@ static bool screen_within(struct screen_tally *tally, const value_t *value, stru
         }
         if (rule >= 0)
             hide_field(tally, (size_t)rule, item, writer);
+        else if (is_map && is_short_line(item))
+            changed |= screen_member(tally, value_bytes(value_key_at(value, i)), item, writer);
         else
             changed |= screen_within(tally, item, path, writer);
     }

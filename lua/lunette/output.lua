@@ -24,7 +24,7 @@ end
 ---@return table
 local function shape_output(capability, output)
   local status = output.status
-  output.json = output.result and output.result.json or output.json
+  output.json = output.result and (output.result.json or output.result.structuredContent) or output.json
   ---@type any, any
   local shaped, refusal = status == "ok" and { result = output.json } or output, nil
   if capability.output then shaped, refusal = capability.output(output) end
@@ -45,6 +45,7 @@ local function shape_output(capability, output)
     result, problem = validate.check(trimmed({ result = result }, wrapper), wrapper, "")
     result = result and result.result
   end
+    if problem and not capability.output and output.json == nil then problem = "it is not JSON." end
   if problem then return { refusal = (problem:gsub("^Argument ", "")) } end
   return { shaped = host.map { stdout = shaped.stdout, stderr = shaped.stderr, result = result } }
 end

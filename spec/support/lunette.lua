@@ -45,6 +45,10 @@ capability %q {
 end
 
 lunette.ALLOW_ALL = 'allow "all" { capability = "*" }\n'
+-- Where a wall must keep a credential from a job, a detector would hide that it has failed.
+lunette.NO_CREDENTIAL_DETECTORS = [[use "detectors" { except = { "password", "secret", "authorization", "private-key",
+  "url-password", "aws-key-id", "aws-secret-key", "jwt", "github-installation-token", "vault-token" } }
+]]
 lunette.SHELL_POLICY = lunette.shell("sh") .. lunette.ALLOW_ALL
 
 local Daemon = {}
