@@ -117,7 +117,10 @@ static int open_stdin(struct span content, struct error *error)
 
 static int take_streams(struct message *run, struct fd_list *streams, struct error *error)
 {
-    fd_list_add(streams, open_stdin(field_bytes(field(run->body, "job"), "stdin"), error));
+    const value_t *job = field(run->body, "job");
+    error_format(error, "the server has no stdin");
+    fd_list_add(streams, field(job, "mcp") ? fd_list_take(&run->fds, run->fds.count - 1)
+                                           : open_stdin(field_bytes(job, "stdin"), error));
     fd_list_add(streams, fd_list_take(&run->fds, 0));
     fd_list_add(streams, fd_list_take(&run->fds, 1));
     return streams->fds[0] < 0 ? -1 : 0;

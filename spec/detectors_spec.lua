@@ -127,7 +127,8 @@ describe("the detectors", function()
   end)
 
     it("leave nothing of a key that is escaped and cut short", function()
-    assert.equal('"[]', unnamed(redact(filled('"-----BEGIN PRIVATE KEY-----\\n' .. ("<b64>\\n"):rep(9) .. "<b20>")).stdout))
+    assert.equal('"[]', unnamed(redact(filled('"-----BEGIN PRIVATE KEY-----\\n' .. ("<b64>\\n"):rep(9)
+      .. "<b20>")).stdout))
   end)
 
   it("see a token in UTF-16, whose other bytes stay, in both byte orders", function()

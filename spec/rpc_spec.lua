@@ -3,7 +3,7 @@ local files = require "spec.support.files"
 local json = require "dkjson"
 local loop = require "spec.support.loop"
 local lunette = require "spec.support.lunette"
-local msgpack = require "spec.support.msgpack"
+local msgpack = require "lunette_client.msgpack"
 local process = require "spec.support.process"
 local uv = require "luv"
 
@@ -30,7 +30,7 @@ describe("msgpack-RPC", function()
       if index > 2 then assert.equal(-32001, stranger:refusal(method.name, {})[1]) end
     end
     assert.equal("hello@1 api.info@1 capabilities@1 decide@1 call@1 action.wait@1 action.cancel@1 artifact.read@1"
-      .. " session.open@1 session.close@1",
+      .. " session.open@1 session.close@1 mcp.message@1",
       table.concat(names, " "))
   end)
 

@@ -98,6 +98,7 @@ static void print_job(const value_t *job, const value_t *decision)
 {
     display_row("command", field(job, "argv"));
     display_row("request", field(job, "request"));
+    display_row("tool", field(job, "mcp"));
     display_row("memory", field(job, "memory"));
     display_row("variables", field(job, "env"));
     if (field(job, "workspace")) {

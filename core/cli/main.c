@@ -18,6 +18,7 @@ static const struct command *const commands[] = {
     &command_reject,      &command_forget,       &command_rollback,      &command_stop,
     &command_resume,      &command_session_list, &command_session_close, &command_run,
     &command_log,         &command_show,         &command_audit_verify,  &command_doctor,
+    &command_mcp,         &command_pin,
 };
 
 static bool starts_with_word(const char *name, const char *word)

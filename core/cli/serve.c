@@ -36,6 +36,9 @@ static int read_listening(const struct invocation *invocation, struct listener_s
             return -1;
         addresses[listening->address_count++] = invocation->options[i].value;
     }
+    listening->http = option(invocation, "http");
+    if (listening->http && listeners_parse_http(&(struct address){0}, listening->http, error) < 0)
+        return -1;
     listening->tls_certificate = option(invocation, "tls-cert");
     listening->tls_key = option(invocation, "tls-key");
     if (!listening->tls_certificate != !listening->tls_key)
@@ -92,6 +95,7 @@ const struct command command_serve = {
     serve,
     {{"policy", "DIR", "the policy folder", .required = true},
      {"listen", "ADDRESS", "also listen on unix:PATH or tls:HOST:PORT", .repeats = true},
+     {"http", "HOST:PORT", "serve MCP at /mcp; with TLS unless HOST is loopback and has no tls: before it"},
      {"tls-cert", "FILE", "the certificate and its chain, in PEM (default: a self-signed one)"},
      {"tls-key", "FILE", "the certificate's key, in PEM"},
      {"master-key", "FILE",

@@ -7,6 +7,7 @@
 #include "egress/inlet.h"
 #include "egress/mint.h"
 #include "egress/request.h"
+#include "egress/tool_call.h"
 #include "rpc/worker.h"
 
 #include <malloc.h>
@@ -35,7 +36,7 @@ static void open_job(void *owner, struct message *request)
     write_map(&supplies);
     if (field(request->body, "review"))
         job_narrow(job, field(request->body, "review"));
-    if (field_is(field(&job->envelope.root, "job"), "kind", "argv") &&
+    if (value_count(field(field(&job->envelope.root, "job"), "argv")) > 0 &&
         inlet_open(job, &supplies, &link, &error) < 0)
         channel_fail(egress->gateway, request->id, error.text);
     else
@@ -64,7 +65,7 @@ static void send_request(void *egress, struct message *request)
 {
     struct job *job = open_job_of(egress, request);
     if (job)
-        request_send(job, request->id);
+        (field(field(&job->envelope.root, "job"), "mcp") ? tool_call_start : request_send)(job, request->id);
 }
 
 static void narrow_job(void *egress, struct message *request)

@@ -16,11 +16,16 @@ static const value_t *request_of(const struct job *job)
     return field(field(&job->envelope.root, "job"), "request");
 }
 
-static struct asked asked_of(const struct job *job)
+static const char *method_of(const struct job *job)
+{
+    return field_text_or(request_of(job), "method", "");
+}
+
+static struct asked asked_of(const struct job *job, const char *method)
 {
     const value_t *destination = value_at(grants_destinations(&job->grants), 0);
     return (struct asked){field_text_or(destination, "host", ""), (int)field_int(destination, "port", 0),
-                          field_text_or(request_of(job), "method", ""), grants_path(destination)};
+                          method, grants_path(destination)};
 }
 
 /* The first three describe the body as it travelled. A cookie is a credential. */
@@ -64,10 +69,9 @@ static void scrub(const struct mask *mask, struct fetch_result *result)
     scrubber_clean_head(mask, &result->head);
 }
 
-static void on_fetched(void *context, struct fetch_result *result)
+void request_note(struct job *job, const char *method, struct fetch_result *result)
 {
-    struct job *job = context;
-    struct asked asked = asked_of(job);
+    struct asked asked = asked_of(job, method);
     const struct problem *problem = result->problem.code ? &result->problem : NULL;
     struct ledger_entry *entry = ledger_note(&job->ledger, &asked, problem);
     const struct mask *mask = leases_mask_for(&job->leases, asked.host);
@@ -76,6 +80,13 @@ static void on_fetched(void *context, struct fetch_result *result)
     job->fetch = NULL;
     entry->status = result->head.status;
     job_spend(job, entry, result->sent, result->received);
+}
+
+static void on_fetched(void *context, struct fetch_result *result)
+{
+    struct job *job = context;
+    const struct problem *problem = result->problem.code ? &result->problem : NULL;
+    request_note(job, method_of(job), result);
     AUTO_WRITER answer = {0};
     write_map(&answer);
     if (problem) {
@@ -91,10 +102,10 @@ static void on_fetched(void *context, struct fetch_result *result)
     channel_reply(job->egress->gateway, job->request_ticket, writer_finish(&answer), NULL);
 }
 
-static int prepare(struct job *job, struct fetch_order *order, struct problem *problem)
+static int prepare(struct job *job, const char *method, struct fetch_order *order, struct problem *problem)
 {
     const value_t *request = request_of(job), *headers = field(request, "headers"), *destination;
-    struct asked asked = asked_of(job);
+    struct asked asked = asked_of(job, method);
     if (grants_judge(&job->grants, &asked, &destination, problem) < 0 ||
         fetch_aim(order, &job->sites, field_bytes(request, "url"), problem) < 0)
         return -1;
@@ -105,41 +116,51 @@ static int prepare(struct job *job, struct fetch_order *order, struct problem *p
             return problem_deny(problem, "ambiguous_request", "A header of the request is malformed.");
         http_add(&order->head, name, value);
     }
-    buffer_add(&order->body, field_bytes(request, "body"));
-    if (field(request, "json"))
-        json_from_value(field(request, "json"), &order->body);
     if (field(request, "json") && !http_get(&order->head, "Content-Type"))
         http_set(&order->head, "Content-Type", "application/json");
     if ((int64_t)order->body.size > job->traffic_left)
         return problem_deny(problem, "traffic_limit",
                             "The request is larger than this job's limit on traffic.");
-    int64_t room = job->traffic_left - (int64_t)order->body.size,
-            limit = field_int(job_limits(job), "output", 0);
+    int64_t room = job->traffic_left - (int64_t)order->body.size;
     const struct lease *lease;
     struct span body = buffer_span(&order->body);
     if (injection_find(job, destination, order->site, order->is_secure, &order->head, &lease, problem) < 0)
         return -1;
     if (lease)
         injection_apply(&job->leases, lease, &order->head, &body);
-    order->limit = (size_t)(limit < room ? limit : room);
-    order->timeout_ms = (int64_t)(value_number(field(job_limits(job), "time"), 0) * SECOND_MS);
+    order->limit = order->limit < (size_t)room ? order->limit : (size_t)room;
     return 0;
+}
+
+int64_t request_time_limit_ms(const struct job *job)
+{
+    return (int64_t)(value_number(field(job_limits(job), "time"), 0) * SECOND_MS);
+}
+
+void request_start(struct job *job, const char *method, struct fetch_order *order, fetch_done_fn *done,
+                   void *context)
+{
+    struct fetch_result refused = {0};
+    if (prepare(job, method, order, &refused.problem) < 0)
+        done(context, &refused);
+    else
+        job->fetch = fetch_start(order, done, context);
 }
 
 void request_send(struct job *job, int64_t ticket)
 {
-    AUTO_ORDER order = {0};
-    struct fetch_result refused = {0};
+    AUTO_ORDER order = {.limit = (size_t)field_int(job_limits(job), "output", 0),
+                        .timeout_ms = request_time_limit_ms(job)};
     job->request_ticket = ticket;
-    if (prepare(job, &order, &refused.problem) < 0)
-        on_fetched(job, &refused);
-    else
-        job->fetch = fetch_start(&order, on_fetched, job);
+    buffer_add(&order.body, field_bytes(request_of(job), "body"));
+    if (field(request_of(job), "json"))
+        json_from_value(field(request_of(job), "json"), &order.body);
+    request_start(job, method_of(job), &order, on_fetched, job);
 }
 
 void request_review(struct job *job)
 {
-    struct asked asked = asked_of(job);
+    struct asked asked = asked_of(job, method_of(job));
     struct problem problem;
     const value_t *destination;
     if (job->fetch && grants_judge(&job->grants, &asked, &destination, &problem) < 0)

@@ -101,6 +101,12 @@ static void roll_back(struct request *request, const value_t *parameters)
                         &request->asker);
 }
 
+static void list_upstream_tools(struct request *request, const value_t *parameters)
+{
+    AUTO_FREE char *actor = actor_of(request);
+    entrances_list_tools(request->connection->server->gateway, actor, parameters, &request->asker);
+}
+
 static void on_session_closed(void *context, const value_t *output, const char *failure)
 {
     struct request *request = context;
@@ -185,6 +191,8 @@ const struct method admin_methods[] = {
     {"halt", .handle = begin_halt, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
     {"resume", .handle = ask_store, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
     {"rollback", .handle = roll_back, .parameters = {TEXT("id")}},
+        {"pin", .handle = list_upstream_tools, .parameters = {{"server", PARAMETER_TEXT, true, 128},
+        {"environment", PARAMETER_TEXT, true, 64}}},
     {"session.list", .handle = ask_store, .reads_much = true, .parameters = {{"agent", PARAMETER_TEXT, false, 1024}}},
     {"session.close", .handle = close_session, .parameters = {TEXT("id")}},
     {"run", .handle = run_profile,

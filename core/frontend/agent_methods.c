@@ -1,9 +1,11 @@
 /* Everything that an agent can ask for. */
 #include "frontend/request.h"
 
+#include "frontend/mcp_carrier.h"
 #include "gateway/inquiries.h"
 #include "gateway/road.h"
 #include "gateway/sessions.h"
+#include "mcp/exchange.h"
 
 #include <stdio.h>
 
@@ -87,6 +89,8 @@ const struct method agent_methods[] = {
                     {"on_behalf_of", PARAMETER_TEXT, false, 256}}},
     {"session.close", 1, .pass_on = sessions_close, .never_overdraws = true,
      .parameters = {{"session", PARAMETER_TEXT, true, 128}}},
+        {"mcp.message", 1, .handle = mcp_carrier_serve,
+     .parameters = {{"message", PARAMETER_BYTES, true, MCP_MAX_MESSAGE_SIZE}}},
     {0},
 };
 // clang-format on

@@ -2,7 +2,9 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "frontend/http.h"
 #include "frontend/request.h"
+#include "mcp/methods.h"
 #include "rpc/loop.h"
 
 #include <event2/buffer.h>
@@ -25,8 +27,24 @@ static void release(struct connection *connection)
     if (--connection->holders > 0)
         return;
     account_release(connection->account);
+    http_visit_free(connection->visit);
     buffer_free(&connection->input);
     free(connection);
+}
+
+static void forsake(evutil_socket_t fd, short events, void *connection)
+{
+    (void)fd;
+    (void)events;
+    mcp_forsake(connection);
+    release(connection);
+}
+
+static void forsake_soon(struct connection *connection)
+{
+    connection->holders++;
+    if (event_base_once(connection->server->gateway->loop, -1, EV_TIMEOUT, forsake, connection, NULL) < 0)
+        memory_exhausted();
 }
 
 static void shut(struct connection *connection)
@@ -42,6 +60,9 @@ static void shut(struct connection *connection)
     connection->server->connection_count--;
     if (connection->account)
         connection->account->connections--;
+    /* Not at once, because this may be deep inside the handling of one of them. */
+    if (connection->has_spoken_mcp)
+        forsake_soon(connection);
 }
 
 void connection_close(struct connection *connection)
@@ -59,7 +80,7 @@ static size_t unsent_bytes(const struct connection *connection)
 
 static size_t held_bytes(const struct connection *connection)
 {
-    return connection->input.size + unsent_bytes(connection);
+    return connection->input.size + http_held_bytes(connection->visit) + unsent_bytes(connection);
 }
 
 static bool is_greedy(const struct connection *connection)
@@ -86,6 +107,8 @@ static bool may_take_request(const struct connection *connection)
 /* Returns the size of the message that it handled, or 0. After a broken one, none can be found. */
 static size_t take_message(struct connection *connection, struct span input)
 {
+    if (connection->speaks_http)
+        return http_take(connection, input);
     struct error error;
     enum scan_result found = scan_continue(
         &connection->scan, input, connection->role == ROLE_STRANGER ? stranger_limits : known_limits, &error);
@@ -112,7 +135,9 @@ static void process(void *context)
     if (used > 0)
         buffer_consume(&connection->input, used);
     if (connection->stream) {
-        bool reads = !connection->finishing && may_take_request(connection);
+        /* An HTTP client cancels by going away, which only reading shows. */
+        bool reads = !connection->finishing && (may_take_request(connection) ||
+                                                (connection->speaks_http && connection->input.size == 0));
         if (reads != !!(bufferevent_get_enabled(connection->stream) & EV_READ))
             (reads ? bufferevent_enable : bufferevent_disable)(connection->stream, EV_READ);
         if ((connection->finishing && connection->open_requests == 0 && unsent_bytes(connection) == 0) ||
@@ -145,6 +170,8 @@ static void on_event(struct bufferevent *stream, short what, void *context)
     struct connection *connection = context;
     if (what == (BEV_EVENT_READING | BEV_EVENT_EOF)) {
         connection->finishing = true;
+        if (connection->has_spoken_mcp)
+            forsake_soon(connection);
         process(connection);
     } else if (what != BEV_EVENT_CONNECTED) {
         connection_close(connection);
@@ -156,7 +183,8 @@ static void on_hello_overdue(void *connection)
     connection_close(connection);
 }
 
-void connection_open(struct server *server, struct bufferevent *stream, enum role role, uid_t admin_uid)
+struct connection *connection_open(struct server *server, struct bufferevent *stream, enum role role,
+                                   uid_t admin_uid)
 {
     struct connection *connection = memory_new(sizeof *connection);
     *connection = (struct connection){
@@ -172,15 +200,21 @@ void connection_open(struct server *server, struct bufferevent *stream, enum rol
     bufferevent_set_max_single_write(stream, 256 * KIB);
     bufferevent_setcb(stream, on_readable, on_flushed, on_event, connection);
     bufferevent_enable(stream, EV_READ | EV_WRITE);
+    return connection;
 }
 
 int connection_become_agent(struct connection *connection, const struct caller *caller)
 {
+    if (connection->stream && connection->account) {
+        connection->account->connections--;
+        account_release(connection->account);
+    }
     if (!connection->stream || !(connection->account = account_hold(connection->server, caller->agent)))
         return -1;
     connection->account->connections++;
     connection->role = ROLE_AGENT;
     connection->caller = *caller;
+    connection->session_is_over = false;
     timer_stop(connection->hello_deadline);
     return 0;
 }
@@ -213,7 +247,8 @@ void connection_end_request(struct connection *connection, struct account *accou
     connection->open_request_bytes -= weight;
     connection->waits_for_request &= connection->open_requests > 0;
     /* Through the loop, because this may be deep inside the handling of another request. */
-    if (connection->stream && !(bufferevent_get_enabled(connection->stream) & EV_READ))
+    if (connection->stream &&
+        (connection->speaks_http || !(bufferevent_get_enabled(connection->stream) & EV_READ)))
         timer_start(connection->resumption, 0);
     release(connection);
 }

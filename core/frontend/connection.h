@@ -21,6 +21,11 @@ struct connection {
     struct account *account;
     uid_t admin_uid;
 
+    bool speaks_http;
+    /* The HTTP request in hand. */
+    struct http_visit *visit;
+    bool has_spoken_mcp;
+
     struct buffer input;
     struct scan scan;
     size_t open_requests;
@@ -33,10 +38,11 @@ struct connection {
     struct timer *resumption;
 };
 
-void connection_open(struct server *server, struct bufferevent *stream, enum role role, uid_t admin_uid);
+struct connection *connection_open(struct server *server, struct bufferevent *stream, enum role role,
+                                   uid_t admin_uid);
 void connection_close(struct connection *connection);
 
-/* Fails if the agent has too many connections. */
+/* Over HTTP, each request does this anew. Fails if the agent has too many connections. */
 int connection_become_agent(struct connection *connection, const struct caller *caller);
 void connection_send(struct connection *connection, struct span message);
 

@@ -13,6 +13,7 @@
 #include "gateway/sessions.h"
 #include "gateway/waiting.h"
 #include "gateway/workflow.h"
+#include "mcp/methods.h"
 #include "patch/patch.h"
 #include "rpc/loop.h"
 #include "rpc/worker.h"
@@ -40,6 +41,7 @@ static struct process process;
 static void on_policy_in_force(void)
 {
     static bool has_begun;
+    mcp_announce_tools();
     if (has_begun)
         return;
     has_begun = true;

@@ -69,20 +69,26 @@ static void on_refusal(struct asker *asker, enum refusal refusal, const char *me
     request_refuse((struct request *)asker, refusal, "%s", message);
 }
 
-static void on_output(struct asker *asker, const char *action, const char *stream, struct span data)
+void request_notify(struct request *request, const char *method, struct writer *parameters)
 {
-    struct request *request = (struct request *)asker;
     AUTO_WRITER notification = {0};
+    put_int(parameters, "msgid", request->id);
     write_array(&notification);
     write_int(&notification, RPC_NOTIFICATION);
-    write_text(&notification, "action.output");
+    write_text(&notification, method);
     write_array(&notification);
-    write_map(&notification);
-    put_text(&notification, "id", action);
-    put_int(&notification, "msgid", request->id);
-    put_text(&notification, "stream", stream);
-    put_string(&notification, "data", data);
+    write_encoded(&notification, writer_finish(parameters));
     connection_send(request->connection, writer_finish(&notification));
+}
+
+static void on_output(struct asker *asker, const char *action, const char *stream, struct span data)
+{
+    AUTO_WRITER output = {0};
+    write_map(&output);
+    put_text(&output, "id", action);
+    put_text(&output, "stream", stream);
+    put_string(&output, "data", data);
+    request_notify((struct request *)asker, "action.output", &output);
 }
 
 /* Some languages cannot tell an empty map from an empty array. */

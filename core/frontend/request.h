@@ -60,5 +60,7 @@ int request_dispatch(struct connection *connection, struct span message, size_t 
 /* Says why the stream ends. `input` starts at the offending message. */
 void request_refuse_stream(struct connection *connection, struct span input, const char *reason);
 
+/* `parameters` holds an open map. */
+void request_notify(struct request *request, const char *method, struct writer *parameters);
 void request_answer(struct request *request, struct span result);
 void request_refuse(struct request *request, enum refusal refusal, const char *format, ...) PRINTF_LIKE(3);

@@ -20,6 +20,7 @@ struct listener {
     struct server *server;
     bool is_admin;
     bool is_tls;
+    bool is_http;
     struct event *readable;
     struct timer *retry;
 };
@@ -94,7 +95,8 @@ static void on_pending(evutil_socket_t socket, short events, void *context)
     if (!stream)
         return;
     fd_take(&fd);
-    connection_open(server, stream, listener->is_admin ? ROLE_ADMIN : ROLE_STRANGER, peer.uid);
+    connection_open(server, stream, listener->is_admin ? ROLE_ADMIN : ROLE_STRANGER, peer.uid)->speaks_http =
+        listener->is_http;
 }
 
 int server_init(struct server *server, struct gateway *gateway, struct message *settings, struct error *error)
@@ -116,6 +118,7 @@ int server_init(struct server *server, struct gateway *gateway, struct message *
         listener->server = server;
         listener->is_admin = field_true(value_at(kinds, i), "admin");
         listener->is_tls = field_true(value_at(kinds, i), "tls");
+        listener->is_http = field_true(value_at(kinds, i), "http");
         listener->readable = loop_event(gateway->loop, fd_list_take(&settings->fds, i), EV_READ | EV_PERSIST,
                                         on_pending, listener);
         listener->retry = timer_new(gateway->loop, resume_accepting, listener);

@@ -67,6 +67,7 @@ void action_free(struct action *action)
     document_free(&action->shortfall);
     document_free(&action->receipt);
     document_free(&action->report);
+    document_free(&action->upstream);
     document_free(&action->supplies);
     document_free(&action->ledger);
     document_free(&action->references);
@@ -109,9 +110,19 @@ bool action_is_kind(const struct action *action, const char *kind)
     return field_is(action_job(action), "kind", kind);
 }
 
+bool action_runs_command(const struct action *action)
+{
+    return value_count(field(action_job(action), "argv")) > 0;
+}
+
+bool action_sends_request(const struct action *action)
+{
+    return field(action_job(action), "request") != NULL;
+}
+
 bool action_needs_keeper(const struct action *action)
 {
-    return action_is_kind(action, "argv") || action_is_kind(action, "apply");
+    return action_runs_command(action) || action_is_kind(action, "apply");
 }
 
 bool action_is_pending(const struct action *action)

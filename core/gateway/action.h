@@ -9,7 +9,7 @@
 
 enum stage { STAGE_DECIDING, STAGE_ADMITTING, STAGE_QUEUED, STAGE_RUNNING, STAGE_RECORDING };
 
-enum origin { ORIGIN_AGENT, ORIGIN_APPROVAL, ORIGIN_ROLLBACK, ORIGIN_PROFILE };
+enum origin { ORIGIN_AGENT, ORIGIN_APPROVAL, ORIGIN_ROLLBACK, ORIGIN_PROFILE, ORIGIN_PIN };
 enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
 
 /* A status other than "ok" comes with a code and a message. */
@@ -78,6 +78,8 @@ struct action {
     struct document ledger;
     /* The keeper's, or for a request that of egress. */
     struct document report;
+    /* What came of the dialogue with an MCP server that ran as the job. */
+    struct document upstream;
     struct writer response;
     struct excerpt output[STREAM_COUNT];
     bool output_blocked;
@@ -106,6 +108,9 @@ struct action *action_find(struct gateway *gateway, const char *session, const c
 
 const value_t *action_job(const struct action *action);
 bool action_is_kind(const struct action *action, const char *kind);
+/* An `mcp` job does one of these two, as its server demands. */
+bool action_runs_command(const struct action *action);
+bool action_sends_request(const struct action *action);
 /* True for the kinds that a keeper runs. */
 bool action_needs_keeper(const struct action *action);
 /* True for a call that is to wait for people. */

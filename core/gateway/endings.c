@@ -4,8 +4,6 @@
 
 #include <string.h>
 
-#define ENDING_BLOCKED "The output could not be screened, so it is withheld."
-
 void endings_from_verdict(struct action *action, struct message *verdict)
 {
     const value_t *decision = verdict->kind == MESSAGE_REPLY ? verdict->body : NULL;

@@ -4,6 +4,7 @@
 #include "gateway/action.h"
 
 #define ENDING_DAEMON_STOPS "The daemon is stopping; call again when it is back."
+#define ENDING_BLOCKED "The output could not be screened, so it is withheld."
 #define ENDING_CANCELLED "The action was cancelled by its caller."
 #define ENDING_UNRECORDED "The outcome could not be recorded, so it is withheld; the job may have run."
 

@@ -115,3 +115,20 @@ void entrances_roll_back(struct gateway *gateway, const char *actor, const char 
     put_text(&input, "id", id);
     store_submit(gateway->store, "applied", &input, on_applied_found, rollback);
 }
+
+void entrances_list_tools(struct gateway *gateway, const char *actor, const value_t *request,
+                          struct asker *asker)
+{
+    struct caller caller = {.team = "-", .session = "-"};
+    AUTO_WRITER written = {0};
+    AUTO_DOCUMENT call = {0};
+    snprintf(caller.agent, NAME_SIZE, "%s", actor);
+    snprintf(caller.environment, NAME_SIZE, "%s", field_text_or(request, "environment", ""));
+    write_map(&written);
+    put_value(&written, "capability", field(request, "server"));
+    put_bool(&written, "is_pin", true);
+    writer_decode(&written, &call);
+    struct action *action = action_new(gateway, &caller, &call.root, asker);
+    action->origin = ORIGIN_PIN;
+    road_enter(action);
+}

@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/utf8.h"
+#include "gateway/conversation.h"
 #include "rpc/loop.h"
 
 #include <fcntl.h>
@@ -28,6 +29,8 @@ struct execution {
     LIST_ENTRY(execution) orphan_link;
     struct action *action;
     struct pipe_reader readers[STREAM_COUNT];
+    /* For an MCP server, whose stdout goes there. */
+    struct conversation *conversation;
     struct timer *deadline;
     void (*done)(struct action *action, struct fd_list *artifacts);
 };
@@ -56,6 +59,10 @@ static void take_output(struct pipe_reader *reader, struct span bytes, enum scre
     struct action *action = reader->execution->action;
     AUTO_BUFFER screened = {0};
     struct error error;
+    if (reader->execution->conversation && reader->stream == STREAM_STDOUT) {
+        conversation_hear(reader->execution->conversation, bytes);
+        return;
+    }
     if (action->output_blocked)
         return;
     if (screen_stream_feed(reader->screen, bytes, urgency, &screened, &error) < 0) {
@@ -124,6 +131,7 @@ static void complete(struct execution *execution, struct fd_list *artifacts)
 {
     for (size_t i = 0; i < STREAM_COUNT; i++)
         close_reader(&execution->readers[i]);
+    conversation_end(execution->conversation);
     timer_free(execution->deadline);
     execution->done(execution->action, artifacts);
     free(execution);
@@ -196,6 +204,9 @@ void execution_start(struct action *action, void (*done)(struct action *action, 
         action->output[stream].limit = (size_t)field_int(limits, "output", 0);
         ready = ready && open_reader(execution, stream, &write_ends) == 0;
     }
+    AUTO_CLOSE int input = -1;
+    if (ready && action_is_kind(action, "mcp"))
+        ready = (execution->conversation = conversation_begin(action, &input)) != NULL;
     execution->deadline = timer_new(gateway->loop, ready ? on_overdue : on_unstarted, execution);
     timer_start(execution->deadline, ready ? action_time_limit_ms(action) + LAUNCHER_GRACE_MS : 0);
     if (!ready)
@@ -204,6 +215,8 @@ void execution_start(struct action *action, void (*done)(struct action *action, 
     seal_envelope(action, &sealed);
     if (action->link_socket >= 0)
         fd_list_add(&write_ends, fd_take(&action->link_socket));
+    if (input >= 0)
+        fd_list_add(&write_ends, fd_take(&input));
     channel_call(gateway->launcher, "run", writer_finish(&sealed), &write_ends, on_report, execution);
 }
 

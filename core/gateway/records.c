@@ -15,7 +15,7 @@ void records_question(const struct action *action, struct writer *question)
     write_map(question);
     caller_put(&action->caller, question);
     put_fields(question, &action->request.root, "capability", "args", "key", "asked_at", "parent",
-               "is_profile", NULL);
+               "is_profile", "is_pin", NULL);
     put_value(question, "standing", value_count(&action->standing.root) > 0 ? &action->standing.root : NULL);
     put_value(question, "references", action->references.zone ? &action->references.root : NULL);
     put_int(question, "time", action->received_wall_ms / SECOND_MS);
@@ -91,8 +91,10 @@ void records_bare_result(struct action *action)
 
 static void put_decision(const struct action *action, struct screen_tally *tally, struct writer *data)
 {
-    static const char *const methods[] = {
-        [ORIGIN_AGENT] = "call", [ORIGIN_ROLLBACK] = "rollback", [ORIGIN_PROFILE] = "run"};
+    static const char *const methods[] = {[ORIGIN_AGENT] = "call",
+                                          [ORIGIN_ROLLBACK] = "rollback",
+                                          [ORIGIN_PROFILE] = "run",
+                                          [ORIGIN_PIN] = "pin"};
     put_text(data, "method", action->only_decides ? "decide" : methods[action->origin]);
     put_fields(data, &action->request.root, "parent", NULL);
     caller_put(&action->caller, data);
@@ -113,7 +115,7 @@ void records_put_walls(const struct action *action, struct writer *data)
     struct digest envelope = crypto_hash(buffer_span(&action->envelope.bytes));
     const value_t *walls = &action->gateway->walls.root;
     put_text(data, "envelope", digest_hex(&envelope).text);
-    if (!action_is_kind(action, "argv"))
+    if (!action_runs_command(action))
         return;
     put_text(data, "limits_by", field_int(walls, "cgroup", 0) ? "cgroup" : "watchdog");
     put_fields(data, walls, "landlock", NULL);
@@ -226,7 +228,7 @@ void records_admission(struct action *action, bool is_first_try, struct writer *
         put_fields(admission, action->decision, "quotas", "labels", NULL);
         put_bool(admission, "heeds_stops", action->origin != ORIGIN_ROLLBACK);
     }
-    if (is_first_try && action->origin != ORIGIN_ROLLBACK)
+    if (is_first_try && action->origin != ORIGIN_ROLLBACK && action->origin != ORIGIN_PIN)
         put_value(admission, "standing", &action->standing.root);
     workflow_put_admission(action, admission);
     if (is_first_try && !action->only_decides && field(&action->request.root, "key")) {
@@ -234,6 +236,12 @@ void records_admission(struct action *action, bool is_first_try, struct writer *
                       request = fingerprint(action);
         put_binary(admission, "key", digest_span(&key));
         put_binary(admission, "fingerprint", digest_span(&request));
+    } else if (is_first_try && action_is_pending(action) && field_true(&action->request.root, "joins")) {
+        /* No agent's key hashes to this, since what the fingerprint hashes is not UTF-8. */
+        struct digest request = fingerprint(action);
+        put_binary(admission, "key", digest_span(&request));
+        put_binary(admission, "fingerprint", digest_span(&request));
+        put_bool(admission, "key_ends_with_action", true);
     }
     if (action_is_pending(action)) {
         asking_put_pending(action, admission);

@@ -20,6 +20,7 @@
 #include "gateway/revision.h"
 #include "gateway/sessions.h"
 #include "gateway/shaping.h"
+#include "gateway/tool_result.h"
 #include "gateway/traffic.h"
 #include "gateway/waiting.h"
 #include "gateway/workflow.h"
@@ -294,7 +295,7 @@ static void run(struct action *action)
         endings_from_withdrawal(action);
     if (action->ending.status)
         on_executed(action, &(struct fd_list){0});
-    else if (action_is_kind(action, "request"))
+    else if (action_sends_request(action))
         outbound_send(action, on_response);
     else
         execution_start(action, on_executed);
@@ -303,8 +304,12 @@ static void run(struct action *action)
 static void on_response(struct action *action, const char *failure)
 {
     (void)failure;
-    traffic_screen_response(action);
-    endings_from_response(action);
+    if (action_is_kind(action, "mcp")) {
+        tool_result_take(action);
+    } else {
+        traffic_screen_response(action);
+        endings_from_response(action);
+    }
     on_executed(action, &(struct fd_list){0});
 }
 
@@ -348,7 +353,7 @@ static void on_exported(struct action *action, const char *failure)
     if (failure)
         end_unrecorded(action, failure);
     else
-        endings_from_report(action);
+        (action_is_kind(action, "mcp") ? tool_result_take : endings_from_report)(action);
     record(action);
 }
 
@@ -406,7 +411,7 @@ static void cancel(struct action *action, const char *reason)
         return;
     action->cancellation = reason;
     if (action->stage == STAGE_RUNNING)
-        (action_is_kind(action, "request") ? outbound_cancel : execution_cancel)(action);
+        (action_sends_request(action) ? outbound_cancel : execution_cancel)(action);
     else
         execute(action);
 }

@@ -90,15 +90,16 @@ static enum walk_step visit(void *context, const struct walk_entry *entry, struc
     AUTO_FREE char *path = string_format("%s%s", reading->prefix, entry->path);
     struct stat status = {0};
     int found = fstatat(entry->folder, entry->name, &status, 0);
-    bool is_loaded = S_ISDIR(status.st_mode) || span_ends_with(span_of(path), ".lua");
+    bool is_pins = strncmp(path, "pins/", 5) == 0 && span_ends_with(span_of(path), ".json");
+    bool is_loaded = S_ISDIR(status.st_mode) || span_ends_with(span_of(path), ".lua") || is_pins;
     if (entry->type == DT_LNK && is_loaded && note_link(reading, path, error) < 0)
         return WALK_FAILED;
     if (S_ISDIR(status.st_mode))
         return follow_link(reading, entry, path, error) < 0 ? WALK_FAILED : WALK_PASS;
     const char *extension = strrchr(path, '.');
-    if (!extension || strcasecmp(extension, ".lua") != 0)
+    if (!is_pins && (!extension || strcasecmp(extension, ".lua") != 0))
         return WALK_PASS;
-    if (!span_ends_with(span_of(path), ".lua"))
+    if (!is_pins && !span_ends_with(span_of(path), ".lua"))
         return error_set(error, "%s would not be loaded; rename it to end in .lua", path);
     if (found < 0)
         return error_errno(error, "open %s", path);

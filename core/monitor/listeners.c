@@ -32,6 +32,7 @@ static int add(struct listeners *listeners, const struct address *address, bool 
     size_t index = listeners->count++;
     listeners->sockets[index].fd = fd;
     listeners->sockets[index].is_admin = is_admin;
+    listeners->sockets[index].is_tls = !address->path;
     listeners->sockets[index].path = string_copy(address->path);
     listeners->sockets[index].address =
         address->path ? string_format("unix:%s", address->path) : bound_address(fd, address);
@@ -45,8 +46,8 @@ static int make_certificate(struct listeners *listeners, const struct listener_s
                             const char *certificate, const char *key, struct error *error)
 {
     char own_name[HOST_NAME_MAX + 1] = "";
-    struct address addresses[MOST_LISTENERS];
-    const char *hosts[MOST_LISTENERS + 5] = {"localhost", "127.0.0.1", "::1"};
+    struct address addresses[MOST_LISTENERS], http;
+    const char *hosts[MOST_LISTENERS + 6] = {"localhost", "127.0.0.1", "::1"};
     size_t count = 3;
     if (gethostname(own_name, sizeof own_name - 1) == 0 && own_name[0])
         hosts[count++] = own_name;
@@ -54,6 +55,8 @@ static int make_certificate(struct listeners *listeners, const struct listener_s
         if (address_parse(&addresses[i], settings->addresses[i], error) == 0 && !addresses[i].path)
             hosts[count++] = addresses[i].host;
     }
+    if (settings->http && listeners_parse_http(&http, settings->http, error) == 0)
+        hosts[count++] = http.host;
     if (tls_make_certificate(hosts, &listeners->certificate, &listeners->key, error) < 0 ||
         file_replace(AT_FDCWD, key, 0600, buffer_span(&listeners->key), error) < 0)
         return -1;
@@ -75,6 +78,43 @@ static int load_certificate(struct listeners *listeners, const struct listener_s
                      error);
 }
 
+int listeners_parse_http(struct address *address, const char *text, struct error *error)
+{
+    AUTO_FREE char *full = string_format("tls:%s", text + (strncmp(text, "tls:", 4) == 0 ? 4 : 0));
+    if (strchr(text, '/') || address_parse(address, full, error) < 0)
+        return error_set(error, "--http takes HOST:PORT or tls:HOST:PORT, not %s", text);
+    return 0;
+}
+
+/* By what the socket is bound to, whatever the name said. */
+static bool is_on_loopback(int fd)
+{
+    struct sockaddr_storage bound = {0};
+    socklen_t size = sizeof bound;
+    if (getsockname(fd, (struct sockaddr *)&bound, &size) < 0)
+        return false;
+    return bound.ss_family == AF_INET6
+               ? IN6_IS_ADDR_LOOPBACK(&((struct sockaddr_in6 *)&bound)->sin6_addr)
+               : ntohl(((struct sockaddr_in *)&bound)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+}
+
+static int add_http(struct listeners *listeners, const struct listener_settings *settings,
+                    struct error *error)
+{
+    struct address address;
+    size_t index = listeners->count;
+    if (listeners_parse_http(&address, settings->http, error) < 0 ||
+        add(listeners, &address, false, error) < 0)
+        return -1;
+    bool is_tls = strncmp(settings->http, "tls:", 4) == 0 || !is_on_loopback(listeners->sockets[index].fd);
+    AUTO_FREE char *bound = listeners->sockets[index].address;
+    listeners->sockets[index].address =
+        string_format("http%s://%s/mcp", is_tls ? "s" : "", bound + strlen("tls:"));
+    listeners->sockets[index].is_http = true;
+    listeners->sockets[index].is_tls = is_tls;
+    return is_tls && listeners->key.size == 0 ? load_certificate(listeners, settings, error) : 0;
+}
+
 int listeners_open(struct listeners *listeners, const struct listener_settings *settings, struct error *error)
 {
     for (size_t i = 0; i < settings->address_count; i++) {
@@ -85,6 +125,8 @@ int listeners_open(struct listeners *listeners, const struct listener_settings *
         if (!address.path && listeners->key.size == 0 && load_certificate(listeners, settings, error) < 0)
             return -1;
     }
+    if (settings->http && add_http(listeners, settings, error) < 0)
+        return -1;
     AUTO_FREE char *admin = string_format("%s/" STATE_ADMIN_SOCKET, settings->state);
     AUTO_FREE char *agent = string_format("%s/" STATE_AGENT_SOCKET, settings->state);
     if (add(listeners, &(struct address){.path = admin}, true, error) < 0)
@@ -102,10 +144,11 @@ void listeners_describe(const struct listeners *listeners, struct writer *settin
     for (size_t i = 0; i < listeners->count; i++) {
         write_map(settings);
         put_bool(settings, "admin", listeners->sockets[i].is_admin);
-        put_bool(settings, "tls", !listeners->sockets[i].path);
+        put_bool(settings, "tls", listeners->sockets[i].is_tls);
+        put_bool(settings, "http", listeners->sockets[i].is_http);
         write_end(settings);
         fd_list_add(fds, fcntl(listeners->sockets[i].fd, F_DUPFD_CLOEXEC, 0));
-        has_tls |= !listeners->sockets[i].path;
+        has_tls |= listeners->sockets[i].is_tls;
     }
     write_end(settings);
     if (has_tls) {

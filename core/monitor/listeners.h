@@ -10,6 +10,8 @@ struct listener_settings {
     const char *state;
     const char *const *addresses;
     size_t address_count;
+    /* HOST:PORT, tls:HOST:PORT or NULL. */
+    const char *http;
     /* NULL for a self-signed pair, kept in the state folder. */
     const char *tls_certificate;
     const char *tls_key;
@@ -22,15 +24,18 @@ struct listeners {
     struct {
         int fd;
         bool is_admin;
-        /* NULL for TLS. */
+        bool is_http;
+        bool is_tls;
+        /* NULL for TCP. */
         char *path;
         /* As a client would write it. */
         char *address;
-    } sockets[MOST_LISTENERS + 2];
+    } sockets[MOST_LISTENERS + 3];
     struct buffer certificate;
     struct buffer key;
 };
 
+int listeners_parse_http(struct address *address, const char *text, struct error *error);
 int listeners_open(struct listeners *listeners, const struct listener_settings *settings,
                    struct error *error);
 /* Puts what a gateway needs into the open map, and copies of the sockets into `fds`, in the same order. */

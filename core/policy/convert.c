@@ -8,34 +8,50 @@
 #define MAX_SIZE (24 * MIB)
 #define STACK_PER_LEVEL 4
 
-static void push_map(lua_State *lua, const value_t *map)
+static void push(lua_State *lua, const value_t *value, bool keeps_nulls);
+
+/* An agent's arguments keep their nulls, which a JSON Schema can ask for. */
+static void push_map(lua_State *lua, const value_t *map, bool keeps_nulls)
 {
     lua_createtable(lua, 0, (int)value_count(map));
+    luaL_setmetatable(lua, CONVERT_MAP_TAG);
     for (size_t i = 0; i < value_count(map); i++) {
-        if (value_at(map, i)->type == MSGPACK_OBJECT_NIL)
+        if (value_at(map, i)->type == MSGPACK_OBJECT_NIL && !keeps_nulls)
             continue;
-        convert_push(lua, value_key_at(map, i));
-        convert_push(lua, value_at(map, i));
+        bool is_arguments =
+            span_equal(value_bytes(value_key_at(map, i)), span_of("args")) && field(map, "agent");
+        push(lua, value_key_at(map, i), false);
+        push(lua, value_at(map, i), keeps_nulls || is_arguments);
         lua_rawset(lua, -3);
     }
 }
 
-static void push_array(lua_State *lua, const value_t *array)
+static void push_array(lua_State *lua, const value_t *array, bool keeps_nulls)
 {
     lua_createtable(lua, (int)value_count(array), 0);
     for (size_t i = 0; i < value_count(array); i++) {
-        convert_push(lua, value_at(array, i));
+        push(lua, value_at(array, i), keeps_nulls);
         lua_rawseti(lua, -2, (lua_Integer)i + 1);
     }
 }
 
 void convert_push(lua_State *lua, const value_t *value)
 {
+    push(lua, value, false);
+}
+
+void convert_push_with_nulls(lua_State *lua, const value_t *value)
+{
+    push(lua, value, true);
+}
+
+static void push(lua_State *lua, const value_t *value, bool keeps_nulls)
+{
     luaL_checkstack(lua, STACK_PER_LEVEL, NULL);
     if (value_is_map(value))
-        push_map(lua, value);
+        push_map(lua, value, keeps_nulls);
     else if (value_is_array(value))
-        push_array(lua, value);
+        push_array(lua, value, keeps_nulls);
     else if (value_is_bytes(value))
         lua_pushlstring(lua, value_bytes(value).data, value_bytes(value).size);
     else if (value_is_integer(value))

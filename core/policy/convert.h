@@ -11,5 +11,8 @@
 /* May raise. What Lua has no form for, such as an ext or a nil in an array, becomes a light userdata. */
 void convert_push(lua_State *lua, const value_t *value);
 
+/* The same for JSON's values, in which a null is not the same as an absent member. */
+void convert_push_with_nulls(lua_State *lua, const value_t *value);
+
 /* Writes the value on top of the stack, with raw access and sorted keys. It runs no Lua. */
 int convert_write(lua_State *lua, struct writer *writer, struct error *error);

@@ -6,10 +6,12 @@
 #include "policy/arena.h"
 #include "policy/convert.h"
 #include "protocol/ip_address.h"
+#include "rpc/json.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <lauxlib.h>
 #include <pcre2.h>
+#include <signal.h>
 
 #define MAX_FRAMES 250
 #define MATCH_STEP_LIMIT 5000000
@@ -89,16 +91,36 @@ static int host_compile(lua_State *lua)
     struct span pattern = check_span(lua, 1);
     int code;
     size_t offset;
+    /* A JSON Schema's pattern may match anywhere, and is written as for JavaScript. */
+    uint32_t options =
+        lua_toboolean(lua, 2) ? PCRE2_ALT_BSUX | PCRE2_ALLOW_EMPTY_CLASS : PCRE2_ANCHORED | PCRE2_ENDANCHORED;
     pcre2_code *compiled =
-        pcre2_compile((PCRE2_SPTR)pattern.data, pattern.size,
-                      PCRE2_ANCHORED | PCRE2_ENDANCHORED | PCRE2_DOLLAR_ENDONLY | PCRE2_UTF, &code, &offset,
-                      contexts.compile);
+        pcre2_compile((PCRE2_SPTR)pattern.data, pattern.size, options | PCRE2_DOLLAR_ENDONLY | PCRE2_UTF,
+                      &code, &offset, contexts.compile);
     if (!compiled) {
         PCRE2_UCHAR reason[200];
         pcre2_get_error_message(code, reason, sizeof reason);
         return refuse(lua, (const char *)reason);
     }
     lua_pushlightuserdata(lua, compiled);
+    return 1;
+}
+
+/* It uses malloc, which the alarm's jump must not interrupt. */
+static int host_json(lua_State *lua)
+{
+    static struct document decoded;
+    static struct error error;
+    struct span text = check_span(lua, 1);
+    sigset_t all, before;
+    sigfillset(&all);
+    sigprocmask(SIG_BLOCK, &all, &before);
+    document_free(&decoded);
+    int result = json_to_document(text, &decoded, &error);
+    sigprocmask(SIG_SETMASK, &before, NULL);
+    if (result < 0)
+        return refuse(lua, error.text);
+    convert_push_with_nulls(lua, &decoded.root);
     return 1;
 }
 
@@ -246,6 +268,7 @@ int host_open(lua_State *lua)
                                          {"url", host_url},
                                          {"compile", host_compile},
                                          {"matches", host_matches},
+                                         {"json", host_json},
                                          {"isolated", host_isolated},
                                          {"location", host_location},
                                          {"map", host_map},

@@ -72,5 +72,7 @@ void question_recorded_call(const value_t *decision, const value_t *request, str
     put_fields(&writer, request, "args", "key", "time", "terms", "references", "standing", NULL);
     if (field_is(decision, "method", "run"))
         put_bool(&writer, "is_profile", true);
+    if (field_is(decision, "method", "pin"))
+        put_bool(&writer, "is_pin", true);
     writer_decode(&writer, call);
 }

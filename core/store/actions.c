@@ -53,6 +53,11 @@ static bool find_key(struct database *database, const value_t *input, struct wri
         "DELETE FROM idempotency_keys WHERE action IN (SELECT action FROM idempotency_keys JOIN actions "
         "ON number = action WHERE expires < ? AND outcome IS NOT NULL LIMIT 8)",
         "i", clock_wall_ms());
+    if (field_true(input, "key_ends_with_action"))
+        database_run(database,
+                     "DELETE FROM idempotency_keys WHERE agent = ? AND key = ? AND "
+                     "(SELECT outcome FROM actions WHERE number = action) IS NOT NULL",
+                     "tb", field_text(input, "agent"), field_bytes(input, "key"));
     AUTO_QUERY claim = query_begin(database,
                                    "SELECT id, request FROM idempotency_keys JOIN actions ON number = action "
                                    "WHERE agent = ? AND key = ?",

@@ -38,6 +38,7 @@ local CALL_FIELDS = require "lunette.call_fields"
 ---@field parent? { capability: string } the workflow that it is a step of
 ---@field step_of? string that workflow's capability
 ---@field is_profile? true for `lunette run`; `capability` is then a profile's name
+---@field is_pin? true for `lunette pin`; `capability` is then an MCP server's name
 ---@field used? table<string, integer> how much of each quota is spent
 ---@field terms? lunette.Terms those under which a recorded call was counted
 
@@ -97,7 +98,11 @@ local function find_capability(hearing)
   call.effect = hearing.capability and hearing.capability.effect
   -- A session that holds a workflow need not hold its steps.
   local is_granted = call.step_of or standing.grants(call.standing, call.capability)
-  if hearing.capability and is_granted and rules.enables(call) then return nil end
+  if hearing.capability and is_granted and rules.enables(call) then
+    local reason = hearing.capability.disabled
+    return reason and { code = "capability_not_enabled",
+      message = ("The capability %s is disabled: %s."):format(call.capability, reason) } or nil
+  end
   return {
     code = "capability_not_enabled",
     message = ("The capability %s is not enabled for you; use one that you have been given."):format(
@@ -302,21 +307,21 @@ local STAGES = { find_capability, check_arguments, check_target, plan, check_res
 
 ---@param hearing lunette.Hearing
 ---@return lunette.Objection?
-local function find_profile(hearing)
-  local name = hearing.call.capability
-  hearing.capability, hearing.judged = policy.profile[name], true
+local function find_declared(hearing)
+  local name, kind = hearing.call.capability, hearing.call.is_pin and "mcp_server" or "profile"
+  hearing.capability, hearing.judged = policy[kind][name], true
   return not hearing.capability and { code = "capability_not_enabled",
-    message = ("The policy has no profile %s%s."):format(name, spelling.hint(name, policy.profile):gsub("%?$", "")) }
+    message = ("The policy has no %s %s%s."):format(kind, name, spelling.hint(name, policy[kind]):gsub("%?$", "")) }
       or nil
 end
 
--- An administrator starts a profile, so no rule is asked.
-local PROFILE_STAGES = { find_profile, check_arguments, plan, check_resources, plan_leases }
+-- An administrator starts a profile and pins a server's tools, so no rule is asked.
+local ADMIN_STAGES = { find_declared, check_arguments, plan, check_resources, plan_leases }
 
 ---@param hearing lunette.Hearing
 ---@return lunette.Objection?
 local function hear(hearing)
-  for _, stage in ipairs(hearing.call.is_profile and PROFILE_STAGES or STAGES) do
+  for _, stage in ipairs((hearing.call.is_profile or hearing.call.is_pin) and ADMIN_STAGES or STAGES) do
     local objection = stage(hearing)
     if objection then return objection end
   end
@@ -371,7 +376,7 @@ end
 ---@param call lunette.Call
 ---@return table verdict
 return function(call)
-  call.labels = host.map(call.labels or {})
+    call.labels = host.map(call.labels or {})
   standing.add_labels(call.standing, call.labels)
   call.step_of = call.parent and call.parent.capability or call.step_of
   local hearing = { call = call, used = call.used or {}, rules = {}, workspaces = host.map({}), charges = {},

@@ -3,7 +3,9 @@ local credentials = require "lunette.credentials"
 local egress = require "lunette.egress"
 local host = require "lunette.host"
 local job = require "lunette.job"
+local json_schema = require "lunette.json_schema"
 local limits = require "lunette.limits"
+local mcp = require "lunette.mcp"
 local ordered = require "lunette.ordered"
 local problems = require "lunette.problems"
 local profiles = require "lunette.profiles"
@@ -20,6 +22,7 @@ local STATEMENTS = require "lunette.statements"
 ---@field notifier table<string, lunette.Notifier>
 ---@field alert table<string, lunette.Alert>
 ---@field detector table<string, lunette.Detector>
+---@field mcp_server table<string, lunette.McpServer>
 ---@field profile table<string, lunette.Profile>
 ---@field capability table<string, lunette.Capability>
 ---@field allow table<string, lunette.Rule>
@@ -34,7 +37,8 @@ local REFERRING_KEYS = { capability = "capability", step_of = "capability", noti
 
 ---@type lunette.Policy
 local policy = { workspace = {}, host = {}, credential = {}, provider = {}, capability = {}, allow = {}, deny = {},
-  ask = {}, quota = {}, redact = {}, notifier = {}, alert = {}, profile = {}, detector = {} }
+  ask = {}, quota = {}, redact = {}, notifier = {}, alert = {}, profile = {}, detector = {},
+  mcp_server = mcp.servers }
 declarations.policy = policy
 
 ---@type table<string, integer>
@@ -180,8 +184,9 @@ end
 ---@param capability lunette.Capability
 ---@param rules lunette.Rule[]
 local function complete_capability(capability, rules)
+    capability.input = capability.input_schema and json_schema.members(capability.input_schema) or capability.input
   local input, name = capability.input or {}, capability.target
-  capability.arguments = { kind = "object", fields = input }
+  capability.arguments = capability.input_schema or { kind = "object", fields = input }
   capability.limits = capability.limits or limits.read {}
   if type(name) ~= "string" then return end
   if not input[name] then
@@ -207,13 +212,17 @@ local function complete_credential(credential, load_plugin)
   if problem then complain(credential, key, problem) end
 end
 
----@param profile lunette.Profile
-local function complete_profile(profile)
-  local planned, problem = profiles.complete(profile)
-  if not planned then return complain(profile, nil, problem or "") end
-  for _, name in ipairs(job.workspace_names(planned)) do declarations.refer(profile, "workspace", "workspace", name) end
-  for _, name in ipairs(egress.credential_names(planned)) do declarations.refer(profile, "egress", "credential",
-    name) end
+---@param declared lunette.Profile|lunette.McpServer
+---@param planned lunette.Job?
+---@param problem string?
+local function refer_to_resources(declared, planned, problem)
+  if not planned then return complain(declared, nil, problem or "") end
+  for _, name in ipairs(job.workspace_names(planned)) do
+    declarations.refer(declared, "workspace", "workspace", name)
+  end
+  for _, name in ipairs(egress.credential_names(planned)) do
+    declarations.refer(declared, "egress", "credential", name)
+  end
 end
 
 ---Checks what can be known only when every file has run to its end.
@@ -231,7 +240,10 @@ function declarations.finish(bundle, load_plugin)
     workspace.protected = bundle.linked[1] and bundle.linked
   end
   for _, profile in ordered.pairs(policy.profile) do
-    if profile.others then complete_profile(profile) end
+        if profile.others then refer_to_resources(profile, profiles.complete(profile)) end
+  end
+  for _, server in ordered.pairs(policy.mcp_server) do
+    if server.others then refer_to_resources(server, mcp.complete(server, job.normalise)) end
   end
   local rules = declarations.rules()
   for _, capability in ordered.pairs(policy.capability) do complete_capability(capability, rules) end

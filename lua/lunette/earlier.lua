@@ -45,7 +45,8 @@ local function each_id(value, declared, path, visit)
   if declared.kind == "change" or declared.kind == "action" then return visit(value, declared.kind, path) end
   for key, item in ordered.pairs((declared.items or declared.fields) and value or {}) do
     local inner = declared.items and ("%s[%d]"):format(path, key - 1) or path == "" and key or path .. "." .. key
-    local problem = each_id(item, declared.items or declared.fields[key], inner, visit)
+        local field = declared.items or declared.fields[key]
+    local problem = each_id(item, field.cases and field.cases[value[field.by]] or field, inner, visit)
     if problem then return problem end
   end
 end

@@ -25,11 +25,18 @@ function host.path(path) end
 ---@return string? problem
 function host.url(url) end
 
----Compiles a regular expression that must match a whole text.
+---Compiles a regular expression that must match a whole text, or else anywhere in one.
 ---@param pattern string
+---@param searches? boolean
 ---@return lightuserdata? compiled
 ---@return string? problem
-function host.compile(pattern) end
+function host.compile(pattern, searches) end
+
+---A null is a light userdata.
+---@param text string
+---@return any
+---@return string? problem
+function host.json(text) end
 
 ---@param compiled lightuserdata
 ---@param text string

@@ -1,6 +1,7 @@
 -- Turns what a capability's `job` function returned into the normal form that rules judge and sandboxes run.
 local egress = require "lunette.egress"
 local host = require "lunette.host"
+local mcp = require "lunette.mcp"
 local read_memory = require "lunette.memory"
 local request = require "lunette.request"
 local shape = require "lunette.shape"
@@ -23,6 +24,7 @@ local steps = require "lunette.steps"
 ---@field apply? string
 ---@field memory? lunette.Memory
 ---@field steps? lunette.WorkflowStep[]
+---@field mcp? lunette.ToolCall
 ---@field mounts lunette.Mount[]
 ---@field artifacts string[]
 ---@field egress lunette.Destination[]
@@ -184,14 +186,29 @@ local function lone_key(kind, read)
   return function(planned) return { kind = kind, [kind] = shape.named("the job:", read_job, planned)[kind] } end
 end
 
-local KINDS = { argv = command_job, request = request_job, apply = lone_key("apply", shape.name),
+local read_mcp = shape.record { fields = { mcp = mcp.read_call } }
+
+---The job is the server's own, a command or a request, with the call beside it.
+---@param planned any
+---@return table
+local function mcp_job(planned)
+  local call = shape.named("the job:", read_mcp, planned).mcp
+  local server = mcp.job_of(call.server)
+  local result = (server.request and request_job or command_job)(server)
+  if server.request then result.egress[1].methods = { "POST", "DELETE" } end
+  result.kind, result.mcp = "mcp", call
+  return result
+end
+
+local KINDS = { mcp = mcp_job,
+  argv = command_job, request = request_job, apply = lone_key("apply", shape.name),
   memory = lone_key("memory", read_memory), steps = lone_key("steps", steps.read) }
 
 ---@param planned any
 ---@return string
 local function kind_of(planned)
   local found
-  for _, kind in ipairs(type(planned) == "table" and { "argv", "request", "apply", "memory", "steps" } or {}) do
+  for _, kind in ipairs(type(planned) == "table" and { "argv", "request", "apply", "memory", "steps", "mcp" } or {}) do
     if found and planned[kind] ~= nil then shape.fail("the job: may have %s or %s, not both", found, kind) end
     found = planned[kind] ~= nil and kind or found
   end
@@ -204,9 +221,11 @@ end
 function job.normalise(planned, capability)
   local result = KINDS[kind_of(planned)](planned)
   if result.apply and capability.effect ~= "execute" then shape.fail("the job: apply needs the effect execute") end
-  if (capability.output or capability.output_schema) and result.kind ~= "argv" and result.kind ~= "request" then
-    shape.fail("the job: output and output_schema are for commands and requests")
+    if (capability.output or capability.output_schema) and not (result.argv or result.request) then
+    shape.fail("the job: output and output_schema are for commands, requests and MCP tools")
   end
+    -- One server has tools of every effect, and those that only read leave no change.
+  if result.mcp and result.mode == "change" and capability.effect == "read" then result.mode = "read" end
   if result.mode == "change" and capability.effect == "read" then
     shape.fail("the job: the mode change needs the effect propose or execute")
   end

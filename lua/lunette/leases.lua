@@ -143,7 +143,7 @@ end
 ---@return table[]
 local function deliveries_of(planned, all)
   local deliveries, taken = {}, {}
-  for index, lease in ipairs(planned.kind == "argv" and all or {}) do
+  for index, lease in ipairs(planned.argv[1] and all or {}) do
     list_deliveries(lease, function(kind, place, part)
       if taken[place] == "placeholder" and part == "placeholder" then return end
       if taken[place] or (kind == "env" and planned.env[place]) then shape.fail("the job: %s is set twice", place) end

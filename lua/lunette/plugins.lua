@@ -18,7 +18,7 @@ local was_used = {}
 local REFERRING_OPTIONS = { credential = "credential", api_credential = "credential", workspace = "workspace" }
 
 ---Whatever grants, or names something to reach, is for the policy's own files.
-plugins.reserved = { "allow", "workspace", "host", "credential", "profile", "use" }
+plugins.reserved = { "allow", "workspace", "host", "credential", "profile", "mcp_server", "use" }
 
 local read_plugin = shape.record {
   fields = { api = shape.integer(1, 1 << 30), options = types.read_fields, setup = shape.callable },
@@ -63,6 +63,7 @@ local function set_up(head, given, run)
   for key, kind in ordered.pairs(REFERRING_OPTIONS) do
     if type(options[key]) == "string" then declarations.refer(head, key, kind, options[key]) end
   end
+    if head.name == "mcp" and options.server then declarations.refer(head, "server", "mcp_server", options.server) end
   return plugin.setup(options)
 end
 

@@ -28,6 +28,7 @@ end })
 local function value_of(declared, path, variant, markers)
   local kind = declared.kind
   if kind == "enum" then return declared.values[(variant - 1) % #declared.values + 1] end
+    if kind == "json" then return {} end
   if kind == "boolean" then return variant % 2 == 1 end
   if kind == "integer" or kind == "number" then return declared.min or declared.max or 1 end
   if kind == "array" then return { value_of(declared.items, path, variant, markers) } end
@@ -35,6 +36,7 @@ local function value_of(declared, path, variant, markers)
     local fields = {}
     for name, field in ordered.pairs(declared.fields) do
       if variant < MOST_VARIANTS or not field.optional then
+                field = field.cases and field.cases[value_of(declared.fields[field.by], "", variant, markers)] or field
         fields[name] = value_of(field, path == "" and name or path .. "." .. name, variant, markers)
       end
     end

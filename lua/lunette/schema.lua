@@ -32,7 +32,7 @@ local function object_schema(fields)
   local properties, required = host.map({}), {}
   for name, field in ordered.pairs(fields) do
     properties[name] = schema.of(field)
-    if not field.optional and field.default == nil then required[#required + 1] = name end
+        if not field.optional and field.default == nil and not field.cases then required[#required + 1] = name end
   end
   return { type = "object", properties = properties, required = required, additionalProperties = false }
 end
@@ -42,6 +42,14 @@ end
 local function constraints(declared)
   local kind, min, max = declared.kind, declared.min, declared.max
   if kind == "object" then return object_schema(declared.fields) end
+    if kind == "choice" then
+    local cases = {}
+    for name, case in ordered.pairs(declared.cases) do
+      cases[#cases + 1] = schema.of(case)
+      cases[#cases].description = ("For the %s %s. %s"):format(declared.by, name, case.description or "")
+    end
+    return { anyOf = cases }
+  end
   if kind == "array" then return { type = kind, items = schema.of(declared.items), minItems = min, maxItems = max } end
   if kind == "enum" then return { type = common_type(declared.values), enum = declared.values } end
   if kind == "integer" or kind == "number" or kind == "boolean" then
@@ -54,6 +62,7 @@ end
 ---@param declared lunette.Type
 ---@return table
 function schema.of(declared)
+    if declared.schema then return declared.schema end
   local result = constraints(declared)
   result.description = declared.description or TEXT_HINTS[declared.kind]
   result.default = declared.default

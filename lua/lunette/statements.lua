@@ -2,8 +2,10 @@
 local credentials = require "lunette.credentials"
 local egress = require "lunette.egress"
 local host = require "lunette.host"
+local json_schema = require "lunette.json_schema"
 local job = require "lunette.job"
 local limits = require "lunette.limits"
+local mcp = require "lunette.mcp"
 local profiles = require "lunette.profiles"
 local redaction = require "lunette.redaction"
 local shape = require "lunette.shape"
@@ -37,6 +39,8 @@ local units = require "lunette.units"
 ---@field description? string
 ---@field effect string
 ---@field input? table<string, lunette.Type>
+---@field input_schema? lunette.Type
+---@field disabled? string
 ---@field arguments lunette.Type
 ---@field target? string|function
 ---@field limits lunette.Limits
@@ -104,6 +108,13 @@ end
 
 ---@param value any
 ---@return string
+local function capability_name(value)
+  if shape.name(value):find("^lunette_") then shape.fail("must not start with lunette_, as MCP's own tools do") end
+  return value
+end
+
+---@param value any
+---@return string
 local function address(value)
   return host.address(shape.text(value)) or shape.fail("must be an IP address with no port, not %s", shape.show(value))
 end
@@ -153,10 +164,12 @@ return {
       notify = shape.callable },
   },
   capability = {
-    most = 2000, read_name = shape.name, required = { "effect", "job" },
+    most = 2000, read_name = capability_name, required = { "effect", "job" },
     fields = { description = shape.text, effect = effect, input = types.read_fields, target = target,
       limits = limits.read, labels = labels, confidential = shape.boolean, job = shape.callable,
-      output = shape.callable, output_schema = types.read },
+      output = shape.callable, output_schema = types.read, input_schema = json_schema.read, disabled = shape.text },
+    check = function(body) return body.input and body.input_schema and "may have input or input_schema, not both"
+      or nil end,
   },
   allow = rule({}, { "capability" }),
   deny = rule { code = shape.name, message = shape.text },
@@ -166,7 +179,8 @@ return {
   quota = rule({ max = count, per = units.between(units.seconds, "1s", "366d"), concurrent = count,
     by = shape.one_of("agent", "session", "team", "target"), amount = shape.callable }, nil, check_quota),
   alert = alert,
-  profile = profiles.statement,
+    profile = profiles.statement,
+  mcp_server = mcp.statement,
   redact = redaction.statement,
   detector = redaction.detector_statement,
 }

@@ -23,7 +23,23 @@ end
 ---@return lunette.Type?
 function types.behind(handle) return declared_by_handle[handle] end
 
-types.read_fields = shape.map(shape.name, types.read)
+local read_map = shape.map(shape.name, types.read)
+
+---@param value any
+---@return table<string, lunette.Type>
+function types.read_fields(value)
+  local fields = read_map(value)
+  for name, field in pairs(fields) do
+    local chooser = field.cases and fields[field.by] or {}
+    if field.cases and (not chooser.values or chooser.optional or chooser.default ~= nil) then
+      shape.fail("%s goes by %s, which must be a required enum beside it", name, field.by)
+    end
+    for _, case in ipairs(chooser.values or {}) do
+      if not field.cases[case] then shape.fail("%s has no case for %s", name, shape.show(case)) end
+    end
+  end
+  return fields
+end
 
 ---@param value any
 ---@return any
@@ -53,13 +69,16 @@ local KINDS = {
   enum = { fields = { values = shape.list(scalar, 1000) }, required = { "values" } },
   array = { fields = { min = count, max = count, items = types.read }, required = { "items" } },
   object = { fields = { fields = types.read_fields }, required = { "fields" } },
+  choice = { fields = { by = shape.name, cases = types.read_fields }, required = { "by", "cases" } },
 }
 
 for _, kind in pairs(KINDS) do
   kind.fields.optional = shape.boolean
   kind.fields.description = shape.text
-  kind.fields.default = function(value) return value end
+    kind.fields.default = function(value) return value end
 end
+-- Each case says that for itself.
+KINDS.choice.fields.optional, KINDS.choice.fields.default = nil, nil
 
 ---Compiles the pattern and checks the default. Returns what is wrong, and with which key.
 ---@param declared lunette.Type

@@ -17,6 +17,10 @@ local units = require "lunette.units"
 ---@field values? any[]
 ---@field items? lunette.Type
 ---@field fields? table<string, lunette.Type>
+---@field by? string
+---@field cases? table<string, lunette.Type>
+---@field schema? table
+---@field check? fun(value: any): string?
 
 ---@alias lunette.Checker fun(value: any, declared: lunette.Type, path: string): any
 
@@ -149,7 +153,7 @@ local function refuse_unknown(value, fields, prefix)
   local first
   for key in pairs(value) do
     key = tostring(key)
-    if not fields[key] and (not first or key < first) then first = key end
+        if not fields[key] and type(value[key]) ~= "userdata" and (not first or key < first) then first = key end
   end
   if not first then return end
   local hint, names = spelling.hint(first, fields), table.concat(ordered.keys(fields), ", ")
@@ -159,12 +163,25 @@ local function refuse_unknown(value, fields, prefix)
   error({ invalid = "Argument " .. prefix .. shown .. " is not known" .. advice })
 end
 
+function CHECKERS.undecided() end
+
+function CHECKERS.choice() error("types.choice must stand beside the argument that it goes by", 0) end
+
+function CHECKERS.json(value, declared)
+  local args = next(value) and value or host.map({})
+  local problem = declared.check(args)
+  if problem then error({ invalid = problem }) end
+  return args
+end
+
 function CHECKERS.object(value, declared, path)
   if type(value) ~= "table" or #value > 0 then reject(path == "" and "list" or path, "must be a map") end
   local prefix, result = path == "" and "" or path .. ".", host.map({})
   refuse_unknown(value, declared.fields, prefix)
   for name, field in ordered.pairs(declared.fields) do
-    if value[name] ~= nil then
+        -- With no case, the argument that chooses is wrong, and is refused in its turn.
+    field = field.cases and (field.cases[value[field.by]] or { kind = "undecided", optional = true }) or field
+    if value[name] ~= nil and type(value[name]) ~= "userdata" then
       result[name] = CHECKERS[field.kind](value[name], field, prefix .. name)
     elseif field.default ~= nil then
       result[name] = readonly.copy(field.default)

@@ -44,6 +44,7 @@
 ---@field action fun(options?: lunette.TypeOptions): lunette.TypeHandle the id of one of its ended actions
 ---@field enum fun(options: lunette.EnumOptions): lunette.TypeHandle
 ---@field array fun(options: lunette.ArrayOptions): lunette.TypeHandle
+---@field choice fun(options: { by: string, cases: table<string, lunette.TypeHandle> }): lunette.TypeHandle
 ---@field object fun(options: lunette.ObjectOptions): lunette.TypeHandle
 types = {}
 
@@ -108,6 +109,7 @@ units = {}
 ---@class lunette.JobFields
 ---@field request? lunette.RequestFields one HTTP request; it goes with no other key
 ---@field memory? lunette.MemoryFields it goes with no other key
+---@field mcp? lunette.ToolFields it goes with no other key
 ---@field steps? lunette.StepFields[] a workflow; it goes with no other key
 ---@field argv? (string|number)[] the program and its arguments; no shell is involved
 ---@field env? table<string, string|number|nil>
@@ -132,7 +134,9 @@ units = {}
 ---@field credential? lunette.UseFields
 
 ---@class lunette.JobView
----@field kind "argv"|"request"|"apply"|"memory"|"steps"
+---@field kind "argv"|"request"|"apply"|"memory"|"steps"|"mcp"
+---@field mcp? lunette.ToolFields
+
 ---@field memory? lunette.MemoryFields
 ---@field steps? lunette.StepFields[]
 ---@field request? lunette.RequestFields
@@ -209,7 +213,18 @@ units = {}
 ---@field traffic? lunette.Size on the network, in both directions
 ---@field connections? integer open at once
 
+---@class lunette.ToolFields
+---@field server string
+---@field tool string
+---@field arguments? table<string, any>
+
+---@class lunette.McpServerFields: lunette.JobFields
+---@field url? string for a server that speaks Streamable HTTP
+---@field credential? string|table
+---@field headers? table<string, string>
+
 ---@class lunette.Output
+
 ---@field status "ok"|"failed"
 ---@field exit_code? integer
 ---@field stdout? string
@@ -221,6 +236,8 @@ units = {}
 ---@class lunette.CapabilityFields
 ---@field output? fun(output: lunette.Output): { stdout: string?, stderr: string?, result: any }|false, string?
 ---@field output_schema? lunette.TypeHandle
+---@field input_schema? string|table a JSON Schema, in the place of input
+---@field disabled? string why it cannot be called
 
 ---@field effect lunette.Effect
 ---@field job fun(args: table<string, any>, call: lunette.CallView): lunette.JobFields
@@ -510,6 +527,17 @@ function profile(name) end
 ---@return fun(fields: lunette.RedactFields)
 function redact(name) end
 
+---An upstream MCP server: a command, or a URL.
+---@param name string
+---@return fun(fields: lunette.McpServerFields)
+function mcp_server(name) end
+
+---What `lunette pin` has written of a tool; nil if the server has no pins yet.
+---@param server string
+---@param tool string
+---@return { description: string?, inputSchema: table }?
+function pinned_tool(server, tool) end
+
 ---Names a pattern, for redact rules to use.
 ---@param name string
 ---@return fun(fields: lunette.DetectorFields)
@@ -520,7 +548,7 @@ function detector(name) end
 function refuse_input(message) end
 
 ---Loads a plugin, from the policy's plugins/ or from those shipped.
----@param name "files"|"git"|"make"|"cmake"|"pytest"|"npm"|"maven"|"gradle"|"http"|"changes"|"forge"|"memory"|string
+---@param name "files"|"git"|"make"|"cmake"|"pytest"|"npm"|"maven"|"gradle"|"http"|"changes"|"forge"|"memory"|"mcp"|string
 ---@return fun(options: table<string, any>): any
 function use(name) end
 

@@ -44,7 +44,11 @@ double samples_percentile(struct samples *samples, size_t percent);
 void bench_judge(const char *name, double ratio, double at_most);
 void bench_judge_at_least(const char *name, double ratio, double at_least);
 
+/* Calls the capability `true`, which must succeed. */
+void bench_call_true(struct client *client);
+
 void bench_call(void);
+void bench_mcp(void);
 void bench_rules(void);
 void bench_replay(void);
 void bench_egress(void);

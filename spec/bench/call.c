@@ -21,7 +21,7 @@ static const char *const bubblewrap[] = {
     "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "/bin/true", NULL};
 // clang-format on
 
-static void call(struct client *client)
+void bench_call_true(struct client *client)
 {
     AUTO_WRITER request = {0};
     AUTO_DOCUMENT action = {0};
@@ -57,13 +57,13 @@ void bench_call(void)
         if (round == WARM_UP_ROUNDS)
             open.count = fresh.count = peer.count = 0;
         double began = begin_sample();
-        call(&client);
+        bench_call_true(&client);
         samples_add(&open, bench_now_ms() - began);
 
         AUTO_CLIENT newcomer = {0};
         began = begin_sample();
         daemon_connect(&daemon, &newcomer);
-        call(&newcomer);
+        bench_call_true(&newcomer);
         samples_add(&fresh, bench_now_ms() - began);
 
         began = begin_sample();

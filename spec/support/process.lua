@@ -14,7 +14,8 @@ local function environment(extra)
   return list
 end
 
--- `options` may hold env, cwd and stdin. The result's stdout, stderr and status fill in as the program runs.
+-- `options` may hold env, cwd, and stdin or keeps_stdin. The result's stdout, stderr and status fill in as the program
+-- runs.
 function process.start(argv, options)
   options = options or {}
   local child, pipes = { stdout = "", stderr = "", open_pipes = 2 }, { uv.new_pipe(), uv.new_pipe(), uv.new_pipe() }
@@ -27,7 +28,8 @@ function process.start(argv, options)
   end)
   child.pid = assert(handle and pid, ("cannot start %s: %s"):format(argv[1], pid))
   process.running[child] = true
-  pipes[1]:write(options.stdin or "", function() pipes[1]:close() end)
+    child.stdin = options.keeps_stdin and pipes[1] or nil
+  if not child.stdin then pipes[1]:write(options.stdin or "", function() pipes[1]:close() end) end
   for index, name in pairs { [2] = "stdout", [3] = "stderr" } do
     pipes[index]:read_start(function(_, data)
       if data then child[name] = child[name] .. data return end

@@ -1,17 +1,28 @@
--- A msgpack codec that shares nothing with the daemon's.
+-- A msgpack codec. It shares nothing with the daemon's, so the specs hold each against the other.
 local msgpack = { NIL = setmetatable({}, { __tostring = function() return "nil" end }) }
 
 local RAW = {}
 
 -- Bytes that go into a message as they are.
+---@param bytes string
+---@return table
 function msgpack.raw(bytes) return setmetatable({ bytes = bytes }, RAW) end
 
+---@param bytes string
+---@return table
 function msgpack.bin(bytes) return msgpack.raw(string.pack(">Bs4", 0xc6, bytes)) end
 
+---@param count integer
+---@param fixed integer
+---@param fixed_limit integer
+---@param wide integer
+---@return string
 local function header(count, fixed, fixed_limit, wide)
   return count < fixed_limit and string.char(fixed + count) or string.pack(">BI4", wide, count)
 end
 
+---@param value any
+---@return string
 function msgpack.encode(value)
   if value == nil or value == msgpack.NIL then return "\xc0" end
   if type(value) == "boolean" then return value and "\xc3" or "\xc2" end
@@ -40,6 +51,10 @@ local LENGTHS = { [0xc7] = ">I1", [0xc8] = ">I2", [0xc9] = ">I4", [0xdc] = ">I2"
   [0xdf] = ">I4" }
 local CONSTANTS = { [0xc0] = msgpack.NIL, [0xc2] = false, [0xc3] = true }
 
+---@param format string
+---@param bytes string
+---@param at integer
+---@return any, integer
 local function unpack(format, bytes, at)
   local fits, value, after = pcall(string.unpack, format, bytes, at)
   if not fits then error(SHORT) end
@@ -48,9 +63,16 @@ end
 
 local read
 
+---@param bytes string
+---@param at integer
+---@param count integer
+---@param is_map boolean
+---@return table, integer
 local function read_container(bytes, at, count, is_map)
-  local result = {}
+    -- The mark lets dkjson write an empty map as one.
+  local result = is_map and count == 0 and setmetatable({}, { __jsontype = "object" }) or {}
   for index = 1, count do
+    ---@type any
     local key = index
     if is_map then key, at = read(bytes, at) end
     result[key], at = read(bytes, at)
@@ -58,6 +80,10 @@ local function read_container(bytes, at, count, is_map)
   return result, at
 end
 
+---@param bytes string
+---@param at integer
+---@param size integer
+---@return table, integer
 local function read_ext(bytes, at, size)
   local ext = {}
   ext.type, at = unpack("b", bytes, at)
@@ -65,6 +91,9 @@ local function read_ext(bytes, at, size)
   return ext, at
 end
 
+---@param bytes string
+---@param at integer
+---@return any, integer
 function read(bytes, at)
   local tag, count
   tag, at = unpack("B", bytes, at)
@@ -80,6 +109,9 @@ function read(bytes, at)
 end
 
 -- Returns the value and the position after it, or nothing if the bytes end too soon.
+---@param bytes string
+---@param at? integer
+---@return any, integer?
 function msgpack.decode(bytes, at)
   local whole, value, after = pcall(read, bytes, at or 1)
   if whole then return value, after end

@@ -1,0 +1,218 @@
+-- A client for a Unix socket, on luv. A method that waits runs libuv's loop meanwhile.
+local msgpack = require "lunette_client.msgpack"
+---@type any
+local uv = require "luv"
+
+---@class lunette_client.Client
+---@field path string
+---@field token? string with one, a call gets a key and outlasts a lost connection
+---@field pipe any
+---@field chunks string[]
+---@field replies table<integer, table>
+---@field listeners table<integer, fun(stream: string, data: string)>
+---@field last_id integer
+---@field closed? boolean
+---@field fresh? boolean
+local Client = {}
+Client.__index = Client
+
+local ATTEMPTS = 6
+local FIRST_PAUSE_MS = 100
+
+---@param path string
+---@param class? table one that inherits from this
+---@return lunette_client.Client
+function Client.connect(path, class)
+  local self = setmetatable({ path = path, replies = {}, listeners = {}, last_id = 0 }, class or Client)
+  assert(self:dial())
+  return self
+end
+
+---@param path string
+---@param token string
+---@return lunette_client.Client
+function Client.open(path, token)
+  local self = Client.connect(path)
+  self:request("hello", { token = token })
+  self.token = token
+  return self
+end
+
+---@return boolean
+---@return string?
+function Client:dial()
+  local outcome
+  self.pipe, self.chunks, self.closed = uv.new_pipe(), {}, true
+  self.pipe:connect(self.path, function(failure) outcome = failure or "connected" end)
+  if self:await("a connection", function() return outcome end) ~= "connected" then return false, outcome end
+  self.closed = nil
+  self:resume()
+  return true
+end
+
+function Client:resume()
+  self.pipe:read_start(function(_, data)
+    if data then table.insert(self.chunks, data) else self.closed = true end
+    self.fresh = true
+  end)
+end
+
+function Client:close()
+  if not self.pipe:is_closing() then self.pipe:close() end
+end
+
+---@param message table
+function Client:receive(message)
+  local output = message[1] == 2 and message[2] == "action.output" and message[3][1]
+  if message[1] == 1 then self.replies[message[2]] = message end
+  if output and self.listeners[output.msgid] then self.listeners[output.msgid](output.stream, output.data) end
+end
+
+function Client:parse()
+  if not self.fresh then return end
+  local bytes, at = table.concat(self.chunks), 1
+  for message, after in function() return msgpack.decode(bytes, at) end do
+    at = after
+    self:receive(message)
+  end
+  self.chunks, self.fresh = { bytes:sub(at) }, false
+end
+
+---@param _ string what is waited for
+---@param condition fun(): any
+---@return any
+function Client:await(_, condition)
+  while true do
+    self:parse()
+    local value = condition()
+    if value then return value end
+    uv.run("once")
+  end
+end
+
+---@param method string
+---@param params? table
+---@return string
+function Client:encode(method, params)
+  self.last_id = self.last_id + 1
+  return msgpack.encode { 0, self.last_id, method, params and { params } or msgpack.raw("\x90") }
+end
+
+---@param method string
+---@param params? table
+---@return integer id for `reply`
+function Client:send(method, params)
+  self.pipe:write(self:encode(method, params))
+  return self.last_id
+end
+
+---Returns the result; or nil and the error, which is "closed" if no reply came.
+---@param id integer
+---@return any
+---@return any
+function Client:reply(id)
+  self:await("a reply", function() return self.replies[id] or self.closed end)
+  local reply = self.replies[id]
+  if self.token then self.replies[id], self.listeners[id] = nil, nil end
+  if not reply then return nil, "closed" end
+  if reply[3] ~= msgpack.NIL then return nil, reply[3] end
+  return reply[4]
+end
+
+---@param attempt integer
+function Client:reconnect(attempt)
+  local timer, is_over = uv.new_timer(), false
+  timer:start(FIRST_PAUSE_MS << attempt, 0, function() is_over = true end)
+  self:await("a pause", function() return is_over end)
+  timer:close()
+  self:close()
+  if self:dial() then self:reply(self:send("hello", { token = self.token })) end
+end
+
+---Raises on a protocol error.
+---@param method string
+---@param params? table
+---@param on_output? fun(stream: string, data: string)
+---@return any
+function Client:request(method, params, on_output)
+  local result, refusal
+  for attempt = 1, self.token and method ~= "session.open" and ATTEMPTS or 1 do
+    if self.closed and self.token then self:reconnect(attempt - 1) end
+    local id = self:send(method, params)
+    self.listeners[id] = on_output
+    result, refusal = self:reply(id)
+    if refusal ~= "closed" then break end
+  end
+  return result or error(method .. " was refused: " .. (refusal[2] or refusal), 2)
+end
+
+---@param capability string
+---@param args? table
+---@param more? table
+---@return table
+function Client.params(capability, args, more)
+  local params = { capability = capability, args = args }
+  for key, value in pairs(more or {}) do params[key] = value end
+  return params
+end
+
+---@param capability string
+---@param args? table
+---@param more? table key, wait, intent, correlation_id and on_output
+---@return table action
+function Client:call(capability, args, more)
+  local params = Client.params(capability, args, more)
+  local on_output = params.on_output
+  params.on_output, params.stream = nil, on_output and true or params.stream
+  params.key = params.key or self.token and ("%016x%016x"):format(string.unpack("jj", uv.random(16)))
+  return self:request("call", params, on_output)
+end
+
+---@param capability string
+---@param args? table
+---@param more? table
+---@return table
+function Client:decide(capability, args, more) return self:request("decide", Client.params(capability, args, more)) end
+
+---@param action { id: string }
+---@param seconds? number
+---@return table action
+function Client:wait(action, seconds) return self:request("action.wait", { id = action.id, wait = seconds }) end
+
+---@param action { id: string }
+---@return table action
+function Client:cancel(action) return self:request("action.cancel", { id = action.id }) end
+
+---@param action { id: string }
+---@param name string
+---@return string
+function Client:artifact(action, name)
+  local parts, offset = {}, 0
+  repeat
+    local part = self:request("artifact.read", { id = action.id, name = name, offset = offset })
+    parts[#parts + 1], offset = part.data, offset + #part.data
+  until part.eof
+  return table.concat(parts)
+end
+
+---@param terms? table capabilities, ttl and on_behalf_of
+---@return { session: string, token: string }
+function Client:open_session(terms) return self:request("session.open", terms) end
+
+---@param session string
+function Client:close_session(session) self:request("session.close", { session = session }) end
+
+---@param api "anthropic"|"openai"|"openai-responses"|"gemini"
+---@return table[]
+function Client:tools(api)
+  local tools, key = {}, ({ anthropic = "input_schema", openai = "parameters", ["openai-responses"] = "parameters",
+    gemini = "parametersJsonSchema" })[api] or error("there is no model API " .. tostring(api), 2)
+  for index, capability in ipairs(self:request("capabilities")) do
+    local tool = { name = capability.name, description = capability.description, [key] = capability.input_schema }
+    if api == "openai-responses" then tool.type, tool.strict = "function", false end
+    tools[index] = api == "openai" and { type = "function", ["function"] = tool } or tool
+  end
+  return tools
+end
+
+return Client

@@ -1,0 +1,22 @@
+"""Capabilities as the tool definitions of model APIs."""
+from __future__ import annotations
+
+from typing import Any, Iterable, Literal
+
+from .protocol import Capability
+
+SCHEMA_KEYS = {"anthropic": "input_schema", "openai": "parameters", "openai-responses": "parameters",
+               "gemini": "parametersJsonSchema"}
+
+
+def tool_definitions(capabilities: Iterable[Capability],
+                     api: Literal["anthropic", "openai", "openai-responses", "gemini"]) -> list[dict[str, Any]]:
+    if api not in SCHEMA_KEYS:
+        raise ValueError(f"api must be one of {', '.join(SCHEMA_KEYS)}")
+    tools = [{"name": one["name"], "description": one["description"], SCHEMA_KEYS[api]: one["input_schema"]}
+             for one in capabilities]
+    if api == "openai":
+        return [{"type": "function", "function": tool} for tool in tools]
+    if api == "openai-responses":
+        return [{"type": "function", "strict": False, **tool} for tool in tools]
+    return tools

@@ -1,0 +1,11 @@
+/* MCP's Streamable HTTP, one request at a time on a connection. The token is checked before a body is read,
+ * and the connection's bounds hold; libevent's own server can do neither. */
+#pragma once
+
+#include "frontend/connection.h"
+
+/* Returns how many bytes it has used. */
+size_t http_take(struct connection *connection, struct span input);
+/* These take NULL. */
+size_t http_held_bytes(const struct http_visit *visit);
+void http_visit_free(struct http_visit *visit);

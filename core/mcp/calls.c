@@ -1,0 +1,206 @@
+#include "mcp/calls.h"
+
+#include "base/utf8.h"
+#include "gateway/inquiries.h"
+#include "gateway/road.h"
+#include "mcp/results.h"
+
+#include <string.h>
+
+/* Clients give up after 60 s. */
+#define LONGEST_WAIT_SECONDS 45
+#define MOST_ARGUMENT_DEPTH 16
+#define LONGEST_PROGRESS 200
+#define USUAL_READ_SIZE 65536
+/* The longest character, so that every part of a text holds one. */
+#define LEAST_READ_SIZE 4
+
+typedef void road_fn(struct gateway *gateway, const struct caller *caller, const value_t *request,
+                     struct asker *asker);
+
+static const value_t *arguments_of(const struct exchange *exchange)
+{
+    return field(exchange->parameters, "arguments");
+}
+
+static void ask(const struct exchange *exchange, road_fn *road, struct writer *request, struct asker *asker)
+{
+    AUTO_DOCUMENT asked = {0};
+    struct caller caller = exchange->caller;
+    writer_decode(request, &asked);
+    road(exchange->gateway, &caller, &asked.root, asker);
+}
+
+static void fail(struct exchange *exchange, const char *message)
+{
+    AUTO_WRITER result = {0};
+    results_write_failure(message, &result);
+    exchange_answer(exchange, &result);
+}
+
+static void on_refusal(struct asker *asker, enum refusal refusal, const char *message)
+{
+    (void)refusal;
+    fail((struct exchange *)asker, message);
+}
+
+static void on_action(struct asker *asker, struct span encoded)
+{
+    AUTO_DOCUMENT action = {0};
+    AUTO_WRITER result = {0};
+    struct error ignored;
+    document_decode(&action, encoded, &ignored);
+    results_write_action(&action.root, &result);
+    exchange_answer((struct exchange *)asker, &result);
+}
+
+static void on_output(struct asker *asker, const char *action, const char *stream, struct span data)
+{
+    (void)action;
+    (void)stream;
+    struct exchange *exchange = (struct exchange *)asker;
+    AUTO_WRITER progress = {0};
+    struct span tail =
+        span_slice(data, data.size > LONGEST_PROGRESS ? data.size - LONGEST_PROGRESS : 0, SIZE_MAX);
+    tail = span_slice(tail, utf8_broken_start(tail), SIZE_MAX);
+    if (exchange->is_cancelled)
+        return;
+    write_map(&progress);
+    put_value(&progress, "progressToken", exchange_meta(exchange, "progressToken"));
+    put_int(&progress, "progress", exchange->progress += (int64_t)data.size);
+    if (utf8_valid(tail))
+        put_string(&progress, "message", tail);
+    exchange_notify(exchange, "notifications/progress", &progress);
+}
+
+static void follow(struct exchange *exchange, road_fn *road, const char *id, double seconds)
+{
+    AUTO_WRITER request = {0};
+    write_map(&request);
+    put_text(&request, "id", id);
+    write_text(&request, "wait");
+    write_number(&request, seconds < 0 ? 0 : seconds < LONGEST_WAIT_SECONDS ? seconds : LONGEST_WAIT_SECONDS);
+    exchange->asker.answer = on_action;
+    ask(exchange, road, &request, &exchange->asker);
+}
+
+static void ignore_answer(struct asker *asker, struct span result)
+{
+    (void)asker;
+    (void)result;
+}
+
+static void ignore_refusal(struct asker *asker, enum refusal refusal, const char *message)
+{
+    (void)asker;
+    (void)refusal;
+    (void)message;
+}
+
+void calls_cancel(struct exchange *exchange)
+{
+    static struct asker nobody = {ignore_answer, ignore_refusal};
+    AUTO_WRITER request = {0};
+    if (!exchange->action)
+        return;
+    write_map(&request);
+    put_text(&request, "id", exchange->action);
+    put_int(&request, "wait", 0);
+    ask(exchange, road_cancel, &request, &nobody);
+}
+
+/* A pending call is not withdrawn by a cancellation: a client whose stream broke sends it again, and joins
+ * it. */
+static void on_admitted(struct asker *asker, struct span encoded)
+{
+    struct exchange *exchange = (struct exchange *)asker;
+    AUTO_DOCUMENT action = {0};
+    struct error ignored;
+    document_decode(&action, encoded, &ignored);
+    if (!field_is(&action.root, "status", "running")) {
+        on_action(asker, encoded);
+        return;
+    }
+    exchange->action = string_copy(field_text(&action.root, "id"));
+    follow(exchange, exchange->is_cancelled ? road_cancel : road_wait, exchange->action,
+           LONGEST_WAIT_SECONDS);
+}
+
+static bool is_text(const value_t *value, size_t longest)
+{
+    return value_text(value) && value_bytes(value).size > 0 && value_bytes(value).size <= longest;
+}
+
+static void call(struct exchange *exchange)
+{
+    const value_t *key = exchange_meta(exchange, "lunette/key");
+    AUTO_WRITER request = {0};
+    if (key && !is_text(key, 256)) {
+        exchange_refuse(exchange, MCP_BAD_PARAMETERS, "lunette/key must be text of 1 to 256 bytes");
+        return;
+    }
+    write_map(&request);
+    put_value(&request, "capability", field(exchange->parameters, "name"));
+    put_value(&request, "args", arguments_of(exchange));
+    put_value(&request, "key", key);
+    put_bool(&request, "joins", true);
+    put_bool(&request, "stream", exchange->asker.output != NULL);
+    /* The first answer brings the id, which a cancellation needs. */
+    put_int(&request, "wait", 0);
+    exchange->asker.answer = on_admitted;
+    ask(exchange, road_call, &request, &exchange->asker);
+}
+
+static int64_t count_argument(const struct exchange *exchange, const char *name, int64_t least, int64_t usual)
+{
+    double number = value_number(field(arguments_of(exchange), name), (double)usual);
+    return number < (double)least ? least : number < 0x1p53 ? (int64_t)number : (int64_t)0x1p53;
+}
+
+static void on_part(struct asker *asker, struct span encoded)
+{
+    struct exchange *exchange = (struct exchange *)asker;
+    AUTO_DOCUMENT part = {0};
+    AUTO_WRITER result = {0};
+    struct error ignored;
+    document_decode(&part, encoded, &ignored);
+    results_write_part(&part.root, count_argument(exchange, "offset", 0, 0), &result);
+    exchange_answer(exchange, &result);
+}
+
+static void read_artifact(struct exchange *exchange)
+{
+    AUTO_WRITER request = {0};
+    write_map(&request);
+    put_fields(&request, arguments_of(exchange), "id", NULL);
+    put_text(&request, "name", field_text_or(arguments_of(exchange), "name", ""));
+    put_int(&request, "offset", count_argument(exchange, "offset", 0, 0));
+    put_int(&request, "length", count_argument(exchange, "length", LEAST_READ_SIZE, USUAL_READ_SIZE));
+    exchange->asker.answer = on_part;
+    ask(exchange, inquiries_artifact, &request, &exchange->asker);
+}
+
+void calls_serve(struct exchange *exchange)
+{
+    const value_t *parameters = exchange->parameters, *arguments = arguments_of(exchange),
+                  *token = exchange_meta(exchange, "progressToken");
+    bool waits = field_is(parameters, "name", "lunette_wait"),
+         cancels = field_is(parameters, "name", "lunette_cancel"),
+         reads = field_is(parameters, "name", "lunette_read_artifact");
+    exchange->asker.refuse = on_refusal;
+    exchange->asker.output = value_is_integer(token) || is_text(token, 256) ? on_output : NULL;
+    if (!is_text(field(parameters, "name"), 128) || (arguments && !value_is_map(arguments)) ||
+        value_depth(arguments) > MOST_ARGUMENT_DEPTH)
+        exchange_refuse(exchange, MCP_BAD_PARAMETERS,
+                        "a call needs a name of at most 128 bytes, and arguments that are an object of at "
+                        "most 16 levels");
+    else if (!waits && !cancels && !reads)
+        call(exchange);
+    else if (!is_text(field(arguments, "id"), 128))
+        fail(exchange, "Argument id must be the id of an action.");
+    else if (reads)
+        read_artifact(exchange);
+    else
+        follow(exchange, waits ? road_wait : road_cancel, field_text(arguments, "id"),
+               value_number(field(arguments, "seconds"), LONGEST_WAIT_SECONDS));
+}

@@ -1,0 +1,66 @@
+/* One MCP message from an agent, and what goes back for it. It knows no transport. */
+#pragma once
+
+#include "base/memory.h"
+#include "gateway/gateway.h"
+#include "protocol/http_head.h"
+#include "upstream/vocabulary.h"
+
+#define MCP_MAX_MESSAGE_SIZE (4 * MIB)
+
+enum mcp_error {
+    MCP_NOT_JSON = -32700,
+    MCP_INVALID_REQUEST = -32600,
+    MCP_NO_METHOD = -32601,
+    MCP_BAD_PARAMETERS = -32602,
+    MCP_INTERNAL = -32603,
+    MCP_HEADER_MISMATCH = -32020,
+    MCP_UNSUPPORTED_VERSION = -32022,
+};
+
+struct mcp_outlet {
+    /* What it arrived on, for mcp_forsake. */
+    const void *connection;
+    /* Tells apart the clients of one session, whose request ids may be the same. */
+    char client[80];
+    void (*notify)(struct mcp_outlet *outlet, struct span json);
+    /* Called once, last. `json` is empty where nothing is to be answered. `status` is HTTP's. */
+    void (*finish)(struct mcp_outlet *outlet, int status, struct span json);
+};
+
+struct exchange {
+    /* First, so that the gateway's callbacks can find the exchange. */
+    struct asker asker;
+    TAILQ_ENTRY(exchange) link;
+    struct gateway *gateway;
+    struct caller caller;
+    struct mcp_outlet *outlet;
+    struct document message;
+    const value_t *parameters;
+    /* Of the stateless revision. */
+    bool is_modern;
+    bool is_http;
+    bool is_listening;
+    bool hears_of_tools;
+
+    /* The client wants no answer any more. */
+    bool is_cancelled;
+    /* The action that it has started, while it waits for that. */
+    char *action;
+    int64_t progress;
+};
+
+TAILQ_HEAD(exchange_list, exchange);
+extern struct exchange_list open_exchanges;
+
+struct exchange *exchange_new(struct gateway *gateway, const struct caller *caller,
+                              struct mcp_outlet *outlet);
+/* A field of the request's `_meta`. */
+const value_t *exchange_meta(const struct exchange *exchange, const char *key);
+/* `parameters` holds an open map, or nothing.  */
+void exchange_notify(struct exchange *exchange, const char *method, struct writer *parameters);
+
+/* Each of these ends the exchange. `result` holds an open map. */
+void exchange_answer(struct exchange *exchange, struct writer *result);
+void exchange_refuse(struct exchange *exchange, enum mcp_error code, const char *message);
+void exchange_end_silently(struct exchange *exchange);

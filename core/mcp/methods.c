@@ -1,0 +1,227 @@
+#include "mcp/methods.h"
+
+#include "base/reader.h"
+#include "mcp/calls.h"
+#include "mcp/tools.h"
+#include "rpc/json.h"
+
+#include <string.h>
+
+#define MOST_VALUES 262144
+#define INSTRUCTIONS                                                                                         \
+    "A policy judges every call. A refusal says why; change the plan, and do not repeat the call. For a "    \
+    "call that is pending or running, use lunette_wait."
+
+enum era { ERA_BOTH, ERA_HANDSHAKE, ERA_MODERN };
+
+static void begin_description(struct writer *result)
+{
+    write_map(result);
+    put_text(result, "instructions", INSTRUCTIONS);
+    put_map(result, "capabilities");
+    put_map(result, "tools");
+    put_bool(result, "listChanged", true);
+    write_end(result);
+    write_end(result);
+}
+
+static void initialize(struct exchange *exchange)
+{
+    AUTO_WRITER result = {0};
+    const char *wanted = field_text_or(exchange->parameters, "protocolVersion", "");
+    begin_description(&result);
+    put_text(&result, "protocolVersion", vocabulary_has_handshake(wanted) ? wanted : MCP_HANDSHAKE_VERSION);
+    vocabulary_put_self(&result, "serverInfo");
+    exchange_answer(exchange, &result);
+}
+
+static void discover(struct exchange *exchange)
+{
+    AUTO_WRITER result = {0};
+    begin_description(&result);
+    vocabulary_put_versions(&result, "supportedVersions");
+    tools_put_caching(&result);
+    exchange_answer(exchange, &result);
+}
+
+static void ping(struct exchange *exchange)
+{
+    AUTO_WRITER result = {0};
+    write_map(&result);
+    exchange_answer(exchange, &result);
+}
+
+/* Leaves the map of parameters open. */
+static void begin_news(const struct exchange *listener, struct writer *parameters)
+{
+    write_map(parameters);
+    put_map(parameters, "_meta");
+    put_value(parameters, MCP_META "subscriptionId", field(&listener->message.root, "id"));
+    write_end(parameters);
+}
+
+static void subscribe(struct exchange *exchange)
+{
+    AUTO_WRITER accepted = {0};
+    exchange->is_listening = true;
+    exchange->hears_of_tools = field_true(field(exchange->parameters, "notifications"), "toolsListChanged");
+    begin_news(exchange, &accepted);
+    put_map(&accepted, "notifications");
+    if (exchange->hears_of_tools)
+        put_bool(&accepted, "toolsListChanged", true);
+    exchange_notify(exchange, "notifications/subscriptions/acknowledged", &accepted);
+}
+
+void mcp_listen(struct gateway *gateway, const struct caller *caller, struct mcp_outlet *outlet)
+{
+    struct exchange *exchange = exchange_new(gateway, caller, outlet);
+    exchange->is_listening = exchange->hears_of_tools = true;
+}
+
+void mcp_announce_tools(void)
+{
+    struct exchange *listener;
+    TAILQ_FOREACH (listener, &open_exchanges, link) {
+        AUTO_WRITER parameters = {0};
+        if (listener->is_modern)
+            begin_news(listener, &parameters);
+        if (listener->hears_of_tools)
+            exchange_notify(listener, "notifications/tools/list_changed", &parameters);
+    }
+}
+
+static void cancel(struct exchange *exchange)
+{
+    exchange->is_cancelled = true;
+    (exchange->is_listening ? exchange_end_silently : calls_cancel)(exchange);
+}
+
+void mcp_forsake(const void *connection)
+{
+    for (struct exchange *at = TAILQ_FIRST(&open_exchanges); at;) {
+        bool ends = at->outlet->connection == connection && !at->is_cancelled &&
+                    (at->is_listening || (at->is_modern && at->is_http));
+        if (ends)
+            cancel(at);
+        at = ends ? TAILQ_FIRST(&open_exchanges) : TAILQ_NEXT(at, link);
+    }
+}
+
+static bool is_meant(const struct exchange *notice, const struct exchange *other)
+{
+    const value_t *meant = field(notice->parameters, "requestId"), *id = field(&other->message.root, "id");
+    return id && meant && msgpack_object_equal(*id, *meant) &&
+           strcmp(notice->caller.session, other->caller.session) == 0 &&
+           strcmp(notice->outlet->client, other->outlet->client) == 0;
+}
+
+static void take_notice(struct exchange *notice)
+{
+    const value_t *message = &notice->message.root;
+    struct exchange *other = TAILQ_FIRST(&open_exchanges);
+    if (!notice->is_http && field_is(message, "method", "notifications/initialized")) {
+        notice->is_listening = notice->hears_of_tools = true;
+        return;
+    }
+    while (other && !(field_is(message, "method", "notifications/cancelled") && is_meant(notice, other)))
+        other = TAILQ_NEXT(other, link);
+    if (other)
+        cancel(other);
+    exchange_end_silently(notice);
+}
+
+static const struct {
+    const char *name;
+    enum era era;
+    void (*serve)(struct exchange *exchange);
+} methods[] = {{"initialize", ERA_HANDSHAKE, initialize}, {"ping", ERA_HANDSHAKE, ping},
+               {"server/discover", ERA_MODERN, discover}, {"subscriptions/listen", ERA_MODERN, subscribe},
+               {"tools/list", ERA_BOTH, tools_list},      {"tools/call", ERA_BOTH, calls_serve}};
+
+static bool mirrors(const struct http_head *head, const char *name, struct span value)
+{
+    AUTO_BUFFER decoded = {0};
+    return http_count(head, name) == 1 && vocabulary_read_header(span_of(http_get(head, name)), &decoded) &&
+           span_equal(buffer_span(&decoded), value);
+}
+
+/* Returns 0 or the code. */
+static int check_revision(struct exchange *exchange, const struct http_head *head, const char **problem)
+{
+    const value_t *message = &exchange->message.root,
+                  *version = exchange_meta(exchange, MCP_META "protocolVersion");
+    const char *announced = head ? http_get(head, "MCP-Protocol-Version") : NULL;
+    exchange->is_modern = version || field_is(message, "method", "server/discover") ||
+                          (announced && strcmp(announced, MCP_MODERN_VERSION) == 0);
+    *problem = "this revision of MCP is not supported";
+    if (!exchange->is_modern)
+        return announced && !vocabulary_has_handshake(announced) && !field_is(message, "method", "initialize")
+                   ? MCP_UNSUPPORTED_VERSION
+                   : 0;
+    if (!value_text(version) || !value_is_map(exchange_meta(exchange, MCP_META "clientCapabilities"))) {
+        *problem = "params._meta needs " MCP_META "protocolVersion and " MCP_META "clientCapabilities";
+        return MCP_BAD_PARAMETERS;
+    }
+    if (head && (!mirrors(head, "MCP-Protocol-Version", value_bytes(version)) ||
+                 !mirrors(head, "Mcp-Method", field_bytes(message, "method")) ||
+                 (field_is(message, "method", "tools/call") &&
+                  !mirrors(head, "Mcp-Name", field_bytes(exchange->parameters, "name"))))) {
+        *problem = "MCP-Protocol-Version, Mcp-Method and for a call Mcp-Name must be as in the body";
+        return MCP_HEADER_MISMATCH;
+    }
+    return strcmp(value_text(version), MCP_MODERN_VERSION) == 0 ? 0 : MCP_UNSUPPORTED_VERSION;
+}
+
+static void dispatch(struct exchange *exchange, const struct http_head *head)
+{
+    const char *problem;
+    int code = check_revision(exchange, head, &problem);
+    for (size_t i = 0; !code && i < COUNT_OF(methods); i++) {
+        if (field_is(&exchange->message.root, "method", methods[i].name) &&
+            methods[i].era != (exchange->is_modern ? ERA_HANDSHAKE : ERA_MODERN)) {
+            methods[i].serve(exchange);
+            return;
+        }
+    }
+    exchange_refuse(exchange, code ? code : MCP_NO_METHOD,
+                    code ? problem : "there is no such method; this server has only tools");
+}
+
+static int read_message(struct span json, struct document *message, struct error *error)
+{
+    AUTO_WRITER written = {0};
+    struct scan scan = {0};
+    if (json_to_writer(json, &written, error) < 0 ||
+        scan_continue(&scan, writer_finish(&written), (struct scan_limits){SIZE_MAX, MOST_VALUES}, error) !=
+            SCAN_COMPLETE)
+        return -1;
+    writer_decode(&written, message);
+    return 0;
+}
+
+void mcp_serve(struct gateway *gateway, const struct caller *caller, struct span json,
+               const struct http_head *head, struct mcp_outlet *outlet)
+{
+    struct exchange *exchange = exchange_new(gateway, caller, outlet);
+    const value_t *message = &exchange->message.root;
+    struct error error;
+    exchange->is_http = head != NULL;
+    /* The parser's own words could quote a secret. */
+    if (read_message(json, &exchange->message, &error) < 0) {
+        exchange_refuse(exchange, MCP_NOT_JSON,
+                        "the message is not JSON, repeats a key, or is too deep or too large");
+        return;
+    }
+    const value_t *id = field(message, "id");
+    exchange->parameters = field(message, "params");
+    bool is_response = !field(message, "method") && (field(message, "result") || field(message, "error"));
+    if (!field_is(message, "jsonrpc", "2.0") || !(is_response || field_text(message, "method")) ||
+        (id && !value_is_integer(id) && !value_is_bytes(id)))
+        exchange_refuse(
+            exchange, MCP_INVALID_REQUEST,
+            "a request is one object, with jsonrpc \"2.0\", a method, and a string or integer id");
+    else if (is_response || !id)
+        take_notice(exchange);
+    else
+        dispatch(exchange, head);
+}

@@ -1,0 +1,68 @@
+#include "mcp/tools.h"
+
+#include "gateway/inquiries.h"
+#include "rpc/json.h"
+
+// clang-format off
+#define ID "\"id\": {\"type\": \"string\", \"description\": \"The action's id.\"}"
+static const char own_tools[] = "["
+    "{\"name\": \"lunette_wait\", \"effect\": \"read\", \"description\": \"Wait for a call that is pending or running, "
+      "and get its result. Repeat this until the call has ended.\", \"input_schema\": {\"type\": \"object\", "
+      "\"required\": [\"id\"], \"properties\": {" ID ", \"seconds\": {\"type\": \"number\", \"minimum\": 0, "
+      "\"description\": \"How long to wait: 45 at most, and by default.\"}}}},"
+    "{\"name\": \"lunette_cancel\", \"effect\": \"propose\", \"description\": \"Stop a call that is running, or withdraw "
+      "one that is pending.\", \"input_schema\": {\"type\": \"object\", \"required\": [\"id\"], "
+      "\"properties\": {" ID "}}},"
+    "{\"name\": \"lunette_read_artifact\", \"effect\": \"read\", \"description\": \"Read a file that a call has left.\", "
+      "\"input_schema\": {\"type\": \"object\", \"required\": [\"id\", \"name\"], \"properties\": {" ID ", "
+      "\"name\": {\"type\": \"string\"}, \"offset\": {\"type\": \"integer\", \"minimum\": 0}, \"length\": "
+      "{\"type\": \"integer\", \"minimum\": 4, \"description\": \"In bytes: 65536 by default.\"}}}}]";
+// clang-format on
+
+void tools_put_caching(struct writer *result)
+{
+    put_int(result, "ttlMs", 0);
+    put_text(result, "cacheScope", "private");
+}
+
+static void write_tools(const value_t *capabilities, struct writer *result)
+{
+    for (size_t i = 0; i < value_count(capabilities); i++) {
+        const value_t *capability = value_at(capabilities, i);
+        write_map(result);
+        put_fields(result, capability, "name", "description", NULL);
+        put_value(result, "inputSchema", field(capability, "input_schema"));
+        put_map(result, "annotations");
+        put_bool(result, "readOnlyHint", field_is(capability, "effect", "read"));
+        put_bool(result, "destructiveHint", field_is(capability, "effect", "execute"));
+        write_end(result);
+        write_end(result);
+    }
+}
+
+static void on_capabilities(struct asker *asker, struct span listed)
+{
+    struct exchange *exchange = (struct exchange *)asker;
+    AUTO_DOCUMENT capabilities = {0};
+    AUTO_DOCUMENT own = {0};
+    AUTO_WRITER result = {0};
+    struct error error;
+    if (document_decode(&capabilities, listed, &error) < 0 ||
+        json_to_document(span_of(own_tools), &own, &error) < 0) {
+        exchange_refuse(exchange, MCP_INTERNAL, error.text);
+        return;
+    }
+    write_map(&result);
+    if (exchange->is_modern)
+        tools_put_caching(&result);
+    put_array(&result, "tools");
+    write_tools(&capabilities.root, &result);
+    write_tools(&own.root, &result);
+    exchange_answer(exchange, &result);
+}
+
+void tools_list(struct exchange *exchange)
+{
+    exchange->asker.answer = on_capabilities;
+    inquiries_capabilities(exchange->gateway, &exchange->caller, NULL, &exchange->asker);
+}

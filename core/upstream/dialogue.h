@@ -1,0 +1,37 @@
+/* What is said to an upstream MCP server for one job: a greeting, a look at the tool's definition, and the
+ * call if that is as it was pinned. It knows no transport, and trusts nothing that it hears. */
+#pragma once
+
+#include "rpc/writer.h"
+
+enum dialogue_step { DIALOGUE_GREETING, DIALOGUE_LISTING, DIALOGUE_CALLING, DIALOGUE_OVER };
+
+struct dialogue {
+    /* The job's `mcp`. With no `tool`, the result is the server's definitions. */
+    const value_t *order;
+    size_t result_limit;
+    enum dialogue_step step;
+    /* Empty until the greeting has been answered. */
+    char version[16];
+    bool is_modern;
+    int64_t last_id;
+    size_t pages;
+    /* Lines of JSON, for the transport to take and send. */
+    struct buffer unsent;
+    struct document definition;
+    struct writer definitions;
+    bool was_called;
+    /* Once it is over: `result`, or `code` and `message`. */
+    struct writer outcome;
+};
+
+/* `job` must outlast it. */
+struct dialogue *dialogue_new(const value_t *job);
+void dialogue_free(struct dialogue *dialogue);
+/* A transport may refuse a longer message unread. */
+size_t dialogue_longest_message(const struct dialogue *dialogue);
+void dialogue_hear(struct dialogue *dialogue, struct span json);
+/* Does nothing once it is over. */
+void dialogue_fail(struct dialogue *dialogue, const char *code, const char *format, ...) PRINTF_LIKE(3);
+/* Puts `was_called` and the outcome, if there is one, into an open map. */
+void dialogue_put_report(struct dialogue *dialogue, struct writer *report);

@@ -1,0 +1,77 @@
+#include "upstream/vocabulary.h"
+
+#include "base/memory.h"
+#include "base/reader.h"
+
+#include <openssl/evp.h>
+#include <string.h>
+
+#define ENCODED_START "=?base64?"
+#define ENCODED_END "?="
+
+static const char *const versions[] = {MCP_MODERN_VERSION, MCP_HANDSHAKE_VERSION, "2025-06-18", "2025-03-26"};
+
+bool vocabulary_has_handshake(const char *version)
+{
+    for (size_t i = 1; i < COUNT_OF(versions); i++) {
+        if (strcmp(version, versions[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
+void vocabulary_put_versions(struct writer *writer, const char *key)
+{
+    put_array(writer, key);
+    for (size_t i = 0; i < COUNT_OF(versions); i++)
+        write_text(writer, versions[i]);
+    write_end(writer);
+}
+
+void vocabulary_put_self(struct writer *writer, const char *key)
+{
+    put_map(writer, key);
+    put_text(writer, "name", "lunette");
+    put_text(writer, "version", LUNETTE_VERSION);
+    write_end(writer);
+}
+
+void vocabulary_begin(struct writer *message, const value_t *id)
+{
+    write_map(message);
+    put_text(message, "jsonrpc", "2.0");
+    put_value(message, "id", id);
+}
+
+void vocabulary_base64(struct span bytes, struct buffer *out)
+{
+    unsigned char *room = (unsigned char *)buffer_reserve(out, bytes.size / 3 * 4 + 4);
+    out->size += (size_t)EVP_EncodeBlock(room, (const unsigned char *)bytes.data, (int)bytes.size);
+}
+
+void vocabulary_write_header(struct span value, struct buffer *out)
+{
+    bool is_plain = span_trim(value).size == value.size && !span_has(value, ENCODED_START);
+    for (size_t i = 0; i < value.size; i++)
+        is_plain &= value.data[i] >= ' ' && value.data[i] <= '~';
+    buffer_add(out, is_plain ? value : span_of(ENCODED_START));
+    if (is_plain)
+        return;
+    vocabulary_base64(value, out);
+    buffer_add(out, span_of(ENCODED_END));
+}
+
+bool vocabulary_read_header(struct span header, struct buffer *value)
+{
+    if (!span_ends_with(header, ENCODED_END) || !reader_skip(&header, ENCODED_START)) {
+        buffer_add(value, header);
+        return true;
+    }
+    struct span encoded = reader_until(&header, "?");
+    int size = EVP_DecodeBlock((unsigned char *)buffer_reserve(value, encoded.size),
+                               (const unsigned char *)encoded.data, (int)encoded.size);
+    if (size < 3 || header.size != strlen(ENCODED_END))
+        return false;
+    value->size += (size_t)size - span_ends_with(encoded, "=") - span_ends_with(encoded, "==");
+    return true;
+}

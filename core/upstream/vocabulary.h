@@ -1,0 +1,20 @@
+/* What Lunette's MCP server and its MCP client both say. */
+#pragma once
+
+#include "rpc/writer.h"
+
+#define MCP_MODERN_VERSION "2026-07-28"
+#define MCP_HANDSHAKE_VERSION "2025-11-25"
+#define MCP_META "io.modelcontextprotocol/"
+
+bool vocabulary_has_handshake(const char *version);
+void vocabulary_put_versions(struct writer *writer, const char *key);
+/* Lunette's name and version. */
+void vocabulary_put_self(struct writer *writer, const char *key);
+/* Opens a JSON-RPC message. `id` is NULL for a notification. */
+void vocabulary_begin(struct writer *message, const value_t *id);
+
+void vocabulary_base64(struct span bytes, struct buffer *out);
+/* A header that mirrors the body holds anything but plain ASCII as =?base64?...?= */
+void vocabulary_write_header(struct span value, struct buffer *out);
+bool vocabulary_read_header(struct span header, struct buffer *value);

@@ -1,0 +1,62 @@
+-- Chosen tools of an upstream MCP server, as capabilities.
+
+---@class mcp.Options
+---@field server string
+---@field prefix? string
+---@field paths string[]
+---@field target? string
+---@field labels? string[]
+---@field limits? table
+
+---The server reads a path, and a rule only compares it, so it may have one spelling.
+---@param name string
+---@param value any
+local function check_paths(name, value)
+  for _, path in ipairs(type(value) == "table" and value or { value }) do
+    if type(path) ~= "string" or not path:find("^/") or path:find("//") or path:find("./$")
+      or (path .. "/"):find("/%.%.?/") then
+      refuse_input(("Argument %s must be an absolute path with no //, . or .. in it and no / at its end."):format(name))
+    end
+  end
+end
+
+---@param options mcp.Options
+---@param name string
+---@param effect string
+local function expose(options, name, effect)
+  local tool = pinned_tool(options.server, name)
+  local schema = tool and tool.inputSchema or { type = "object" }
+  capability ((options.prefix or options.server .. "_") .. name) {
+    effect = effect, description = tool and tool.description, input_schema = schema,
+    target = options.target and (schema.properties or {})[options.target] and options.target or nil,
+    labels = options.labels, limits = options.limits,
+    disabled = not tool and ("an administrator has yet to run `lunette pin` for %s"):format(options.server) or nil,
+    job = function(args)
+      for _, argument in ipairs(options.paths) do check_paths(argument, args[argument]) end
+      return { mcp = { server = options.server, tool = name, arguments = args } }
+    end,
+  }
+end
+
+---@param options mcp.Options|table<string, string[]>
+local function setup(options)
+  -- A server's own annotations are not trusted, so the policy says what each tool does.
+  for _, effect in ipairs { "read", "propose", "execute" } do
+    for _, name in ipairs(options[effect]) do expose(options, name, effect) end
+  end
+end
+
+local names = types.array { items = types.name(), default = {} }
+
+return {
+  api = 1,
+  options = {
+    server = types.name(), read = names, propose = names, execute = names, paths = names,
+    target = types.name { optional = true },
+    prefix = types.string { optional = true, pattern = "[A-Za-z0-9_]{0,32}" },
+    labels = types.array { items = types.name(), optional = true },
+    limits = types.object { optional = true, fields = { time = types.duration { optional = true },
+      memory = types.size { optional = true }, output = types.size { optional = true } } },
+  },
+  setup = setup,
+}
