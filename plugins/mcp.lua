@@ -4,18 +4,24 @@
 ---@field server string
 ---@field prefix? string
 ---@field paths string[]
+---@field unicode_paths boolean
 ---@field target? string
 ---@field labels? string[]
 ---@field limits? table
 
 ---The server reads a path, and a rule only compares it, so it may have one spelling.
+---@param options mcp.Options
 ---@param name string
 ---@param value any
-local function check_paths(name, value)
+local function check_paths(options, name, value)
   for _, path in ipairs(type(value) == "table" and value or { value }) do
     if type(path) ~= "string" or not path:find("^/") or path:find("//") or path:find("./$")
       or (path .. "/"):find("/%.%.?/") then
       refuse_input(("Argument %s must be an absolute path with no //, . or .. in it and no / at its end."):format(name))
+    end
+    -- Some servers and file systems take the Kelvin sign for a K.
+    if path:find("[\128-\255]") and not options.unicode_paths then
+      refuse_input(("Argument %s must be in ASCII."):format(name))
     end
   end
 end
@@ -23,26 +29,38 @@ end
 ---@param options mcp.Options
 ---@param name string
 ---@param effect string
+---@return table? arguments those that its schema names, if it is pinned
 local function expose(options, name, effect)
   local tool = pinned_tool(options.server, name)
   local schema = tool and tool.inputSchema or { type = "object" }
   capability ((options.prefix or options.server .. "_") .. name) {
     effect = effect, description = tool and tool.description, input_schema = schema,
-    target = options.target and (schema.properties or {})[options.target] and options.target or nil,
+        target = (schema.properties or {})[options.target] and function(args)
+      return type(args[options.target]) == "string" and args[options.target] or nil
+    end,
     labels = options.labels, limits = options.limits,
     disabled = not tool and ("an administrator has yet to run `lunette pin` for %s"):format(options.server) or nil,
     job = function(args)
-      for _, argument in ipairs(options.paths) do check_paths(argument, args[argument]) end
+      for _, argument in ipairs(options.paths) do check_paths(options, argument, args[argument]) end
       return { mcp = { server = options.server, tool = name, arguments = args } }
-    end,
+        end,
   }
+  return tool and (schema.properties or {})
 end
 
 ---@param options mcp.Options|table<string, string[]>
 local function setup(options)
+    local known
   -- A server's own annotations are not trusted, so the policy says what each tool does.
   for _, effect in ipairs { "read", "propose", "execute" } do
-    for _, name in ipairs(options[effect]) do expose(options, name, effect) end
+    for _, name in ipairs(options[effect]) do
+      local arguments = expose(options, name, effect)
+      known = known or arguments and {}
+      for argument in pairs(arguments or {}) do known[argument] = true end
+    end
+  end
+  for _, argument in ipairs { options.target or options.paths[1], table.unpack(options.paths) } do
+    if known and not known[argument] then error(("none of these tools has the argument %s"):format(argument)) end
   end
 end
 
@@ -52,6 +70,7 @@ return {
   api = 1,
   options = {
     server = types.name(), read = names, propose = names, execute = names, paths = names,
+        unicode_paths = types.boolean { default = false },
     target = types.name { optional = true },
     prefix = types.string { optional = true, pattern = "[A-Za-z0-9_]{0,32}" },
     labels = types.array { items = types.name(), optional = true },

@@ -59,6 +59,17 @@ describe("MCP", function()
       expect.exits(daemon:cli({ "mcp" }, { LUNETTE_TOKEN = "wrong" }), 1, "not valid")
     end)
 
+        it("goes on while large requests and large answers cross", function()
+      local lines = {}
+      for id = 1, 12 do
+        lines[id] = message(id, "tools/call", { name = "big", arguments = { script = "yes ! | head -c 1500000" },
+          pad = ("!"):rep(3 << 20) })
+      end
+      daemon:reload(POLICY .. lunette.shell("big", nil, 'limits = { output = "2MB" },'))
+      local result = daemon:cli({ "mcp" }, { LUNETTE_TOKEN = daemon:token() }, table.concat(lines, "\n"))
+      assert.equal(12, select(2, result.stdout:gsub('"isError":false', "")))
+    end)
+
     it("stops a cancelled job and does not answer it, and outlasts the daemon", function()
       local child, sleep = start(), process.new_sleep()
       child.say(nil, "notifications/initialized")
@@ -99,6 +110,20 @@ describe("MCP", function()
     local second = ask()
     assert.are_not.equal(first.id, second.id)
     assert.equal("cancelled", tool("lunette_cancel", { id = second.id }).structuredContent.code)
+  end)
+
+    it("does not stop a job for the cancellation of a request that has only joined it", function()
+    local sleep = process.new_sleep()
+    local id = tool("risky", { script = sleep.command }).structuredContent.id
+    expect.exits(daemon:person("ada", "sre")("approve", id, "--yes"), 0)
+    local pid = sleep.await()
+    local again = curl(message(7, "tools/call", { name = "risky", arguments = { script = sleep.command } }))
+    loop.sleep(0.3)
+    post(message(nil, "notifications/cancelled", { requestId = 7 }))
+    loop.sleep(0.2)
+    assert.is_true(process.is_alive(pid))
+    uv.kill(pid, "sigterm")
+    assert.equal("\n202", process.finish(again).stdout)
   end)
 
   it("reads an artifact in whole characters, or in base64", function()

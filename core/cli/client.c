@@ -55,17 +55,26 @@ void client_close(struct client *client)
     *client = (struct client){0};
 }
 
+void client_encode(struct client *client, const char *method, struct span parameters, struct writer *request)
+{
+    write_array(request);
+    write_int(request, 0);
+    write_int(request, ++client->last_id);
+    write_text(request, method);
+    write_array(request);
+    if (parameters.size > 0)
+        write_encoded(request, parameters);
+}
+
 int client_send(struct client *client, const char *method, struct span parameters, struct error *error)
 {
     AUTO_WRITER request = {0};
-    write_array(&request);
-    write_int(&request, 0);
-    write_int(&request, ++client->last_id);
-    write_text(&request, method);
-    write_array(&request);
-    if (parameters.size > 0)
-        write_encoded(&request, parameters);
-    struct span bytes = writer_finish(&request);
+    client_encode(client, method, parameters, &request);
+    return client_write(client, writer_finish(&request), error);
+}
+
+int client_write(struct client *client, struct span bytes, struct error *error)
+{
     bool sent = client->tls ? SSL_write(client->tls, bytes.data, (int)bytes.size) > 0
                             : file_write_all(client->fd, bytes) == 0;
     return sent ? 0 : error_errno(error, "send to the daemon");

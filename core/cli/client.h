@@ -32,6 +32,9 @@ int client_call(struct client *client, const char *method, struct span parameter
 /* The two halves of that. */
 int client_send(struct client *client, const char *method, struct span parameters, struct error *error);
 int client_await(struct client *client, int timeout_ms, struct document *result, struct error *error);
+/* The two halves of client_send, for a caller that must read while it writes. */
+void client_encode(struct client *client, const char *method, struct span parameters, struct writer *request);
+int client_write(struct client *client, struct span bytes, struct error *error);
 /* Reads the next message, whatever it is. */
 int client_receive(struct client *client, int timeout_ms, struct document *message, struct error *error);
 

@@ -11,7 +11,9 @@
 #include <string.h>
 
 #define READ_SIZE (64 * KIB)
-/* Below the daemon's bound for a connection, so that it never stops reading while this is writing. */
+/* A socket that can be written to takes this much without waiting. */
+#define PIECE_SIZE (4 * KIB)
+/* Below the daemon's bound for a connection, so that it still reads a cancellation. */
 #define MOST_OPEN 128
 #define RECONNECT_MS 1000
 #define ANSWER_TIMEOUT_MS 60000
@@ -80,12 +82,26 @@ static struct carried *find(struct bridge *bridge, int64_t msgid)
     return NULL;
 }
 
+static void take_answer(struct bridge *bridge);
+
+/* The daemon stops reading while its answers are unread, so they are taken meanwhile. */
 static int send_line(struct bridge *bridge, struct span line, struct error *error)
 {
     AUTO_WRITER parameters = {0};
     write_map(&parameters);
     put_binary(&parameters, "message", line);
-    return client_send(&bridge->client, "mcp.message", writer_finish(&parameters), error);
+    AUTO_WRITER request = {0};
+    client_encode(&bridge->client, "mcp.message", writer_finish(&parameters), &request);
+    for (struct span rest = writer_finish(&request); rest.size > 0 && bridge->client.is_open;) {
+        struct pollfd daemon = {bridge->client.fd, POLLIN | POLLOUT};
+        poll(&daemon, 1, ANSWER_TIMEOUT_MS);
+        if (daemon.revents & POLLIN)
+            take_answer(bridge);
+        else if (!daemon.revents || client_write(&bridge->client, reader_take(&rest, PIECE_SIZE), error) < 0)
+            disconnect(bridge);
+    }
+    return bridge->client.is_open ? 0
+                                  : error_set(error, "the daemon was lost, so nothing was sent; try again");
 }
 
 /* The policy may have changed meanwhile. */

@@ -18,7 +18,7 @@ struct tool_call {
     int64_t deadline_ms;
     /* The server's name for this dialogue, until it has been told to forget that. */
     char *session;
-    bool is_unanswered;
+
     bool expects_answer;
 };
 
@@ -29,7 +29,7 @@ static void finish(struct tool_call *call)
     AUTO_WRITER report = {0};
     write_map(&report);
     dialogue_put_report(call->dialogue, &report);
-    put_bool(&report, "is_unanswered", call->is_unanswered);
+
     channel_reply(call->job->egress->gateway, call->job->request_ticket, writer_finish(&report), NULL);
     dialogue_free(call->dialogue);
     free(call->session);
@@ -66,7 +66,7 @@ static void hear(struct tool_call *call, const struct fetch_result *result)
         dialogue_hear(dialogue, span_trim(buffer_span(&result->body)));
     if (!call->expects_answer || dialogue->last_id != awaited || dialogue->step == DIALOGUE_OVER)
         return;
-    call->is_unanswered = status / 100 != 4;
+    dialogue->is_unanswered = status / 100 != 4;
     dialogue_fail(dialogue, "upstream_error", "The server gave the status %d, and no answer.", status);
 }
 
@@ -77,7 +77,7 @@ static void on_fetched(void *context, struct fetch_result *result)
     request_note(call->job, dialogue->step == DIALOGUE_OVER ? "DELETE" : "POST", result);
     if (result->problem.code && dialogue->step != DIALOGUE_OVER) {
         dialogue->was_called &= result->was_sent;
-        call->is_unanswered = true;
+        dialogue->is_unanswered = true;
         dialogue_fail(dialogue,
                       strcmp(result->problem.code, "time_limit") == 0 ? "time_limit" : "upstream_error", "%s",
                       result->problem.message);

@@ -38,6 +38,8 @@ struct asker {
     void (*refuse)(struct asker *asker, enum refusal refusal, const char *message);
     /* NULL unless the asker wants a job's output as it comes. */
     void (*output)(struct asker *asker, const char *action, const char *stream, struct span data);
+    /* Set when its call turns out to be an earlier one, whose action it is given. */
+    bool has_joined;
 };
 
 /* A store_done_fn that passes an operation's output, or its failure, on to an asker. */

@@ -173,6 +173,7 @@ static void on_admitted(void *context, const value_t *output, const char *failur
         records_bare_result(action);
         reply(action, NULL);
     } else if (field(output, "existing")) {
+        action->asker->has_joined = true;
         follow(action, field_text(output, "existing"));
     } else if (endings_from_admission(action, output)) {
         fair_leave(&action->gateway->jobs, &action->turn);

@@ -6,6 +6,9 @@
 
 #include <string.h>
 
+/* JSON inside a text inside JSON, and so on. */
+#define MOST_TEXTS_DEEP 4
+
 /* Its values first, for what an escape hides; then its text, for patterns that span a key and its value. */
 static void write_structure(struct action *action, const value_t *value, struct writer *out)
 {
@@ -22,40 +25,62 @@ static void write_structure(struct action *action, const value_t *value, struct 
     }
 }
 
-/* A server repeats its structured result as text, where a rule on a field must hold too. */
-static void write_item(struct action *action, const value_t *item, struct writer *out)
+static bool looks_like_json(struct span text)
 {
+    size_t at = strspn(text.data, " \t\r\n[");
+    return text.data[at] == '{' && text.data[at + 1 + strspn(text.data + at + 1, " \t\r\n")] == '"';
+}
+
+/* Servers give JSON as text, where a rule on a field must hold too. A text with no match stays as it is. */
+static void write_inner_fields(struct action *action, const value_t *value, int levels, struct writer *out)
+{
+    if (value_count(value) > 0) {
+        (value_is_map(value) ? write_map : write_array)(out);
+        for (size_t i = 0; i < value_count(value); i++) {
+            if (value_is_map(value))
+                write_value(out, value_key_at(value, i));
+            write_inner_fields(action, value_at(value, i), levels, out);
+        }
+        write_end(out);
+        return;
+    }
     AUTO_DOCUMENT parsed = {0};
+    AUTO_WRITER inner = {0};
     AUTO_WRITER masked = {0};
     AUTO_BUFFER text = {0};
     struct error ignored;
-    if (!field_is(item, "type", "text") || !screen_tally_has_fields(&action->tally) ||
-        json_to_document(field_bytes(item, "text"), &parsed, &ignored) < 0 ||
-        value_count(&parsed.root) == 0) {
-        screen_value(&action->tally, item, out);
-        return;
+    int64_t hidden = action->tally.hidden;
+    if (value_is_bytes(value) && looks_like_json(value_bytes(value))) {
+        action->output_blocked |= levels == 0 || json_to_document(value_bytes(value), &parsed, &ignored) < 0;
+        write_inner_fields(action, &parsed.root, levels - 1, &inner);
+        document_free(&parsed);
+        writer_decode(&inner, &parsed);
+        screen_fields(&action->tally, &parsed.root, &masked);
+        json_from_writer(&masked, &text);
     }
-    write_structure(action, &parsed.root, &masked);
-    json_from_writer(&masked, &text);
-    write_map(out);
-    put_text(out, "type", "text");
-    put_string(out, "text", buffer_span(&text));
-    write_end(out);
+    if (action->tally.hidden > hidden)
+        write_string(out, buffer_span(&text));
+    else
+        write_value(out, value);
 }
 
 static void screen_result(struct action *action, const value_t *result)
 {
-    const value_t *content = field(result, "content");
+    AUTO_WRITER written = {0};
+    AUTO_DOCUMENT masked = {0};
     struct writer *out = &action->response;
-    if (!content) {
+    if (!field(result, "content")) {
         screen_value(&action->tally, result, out);
         return;
     }
+    if (screen_tally_has_fields(&action->tally)) {
+        write_inner_fields(action, result, MOST_TEXTS_DEEP, &written);
+        writer_decode(&written, &masked);
+        result = &masked.root;
+    }
     write_map(out);
-    put_array(out, "content");
-    for (size_t i = 0; i < value_count(content); i++)
-        write_item(action, value_at(content, i), out);
-    write_end(out);
+    write_text(out, "content");
+    screen_value(&action->tally, field(result, "content"), out);
     if (!field(result, "structuredContent"))
         return;
     write_text(out, "structuredContent");
@@ -93,7 +118,7 @@ void tool_result_take(struct action *action)
             field_text_or(heard, "message", ""));
     else if (is_remote && action->cancellation)
         action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
-    else if (is_remote || is_answered)
+    else if (is_remote || field(heard, "code"))
         action_end_as(action, "failed", field_text_or(heard, "code", "upstream_error"), "%s",
                       field_text_or(heard, "message", "The daemon's network process ended."));
     else if (field_is(&action->report.root, "ending", "exited"))

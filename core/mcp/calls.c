@@ -121,8 +121,9 @@ static void on_admitted(struct asker *asker, struct span encoded)
         on_action(asker, encoded);
         return;
     }
-    exchange->action = string_copy(field_text(&action.root, "id"));
-    follow(exchange, exchange->is_cancelled ? road_cancel : road_wait, exchange->action,
+    const char *id = field_text(&action.root, "id");
+    exchange->action = asker->has_joined ? NULL : string_copy(id);
+    follow(exchange, exchange->is_cancelled && exchange->action ? road_cancel : road_wait, id,
            LONGEST_WAIT_SECONDS);
 }
 

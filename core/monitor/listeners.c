@@ -89,13 +89,15 @@ int listeners_parse_http(struct address *address, const char *text, struct error
 /* By what the socket is bound to, whatever the name said. */
 static bool is_on_loopback(int fd)
 {
-    struct sockaddr_storage bound = {0};
+    union {
+        struct sockaddr_in6 six;
+        struct sockaddr_in four;
+    } bound = {0};
     socklen_t size = sizeof bound;
     if (getsockname(fd, (struct sockaddr *)&bound, &size) < 0)
         return false;
-    return bound.ss_family == AF_INET6
-               ? IN6_IS_ADDR_LOOPBACK(&((struct sockaddr_in6 *)&bound)->sin6_addr)
-               : ntohl(((struct sockaddr_in *)&bound)->sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    return bound.six.sin6_family == AF_INET6 ? IN6_IS_ADDR_LOOPBACK(&bound.six.sin6_addr)
+                                             : ntohl(bound.four.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
 }
 
 static int add_http(struct listeners *listeners, const struct listener_settings *settings,
@@ -107,7 +109,8 @@ static int add_http(struct listeners *listeners, const struct listener_settings 
         add(listeners, &address, false, error) < 0)
         return -1;
     bool is_tls = strncmp(settings->http, "tls:", 4) == 0 || !is_on_loopback(listeners->sockets[index].fd);
-    AUTO_FREE char *bound = listeners->sockets[index].address;
+    AUTO_FREE char *bound = bound_address(listeners->sockets[index].fd, &address);
+    free(listeners->sockets[index].address);
     listeners->sockets[index].address =
         string_format("http%s://%s/mcp", is_tls ? "s" : "", bound + strlen("tls:"));
     listeners->sockets[index].is_http = true;

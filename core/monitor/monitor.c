@@ -203,7 +203,8 @@ static void restart_workers(void *context)
         if (monitor->gateway_has_started)
             offer_launcher(monitor);
     }
-    if (monitor->egress.pid == 0)
+    /* Egress ends with the gateway, and may be reaped first. */
+    if (monitor->egress.pid == 0 && !monitor->stopping)
         restart_egress(monitor);
     if (!monitor->gateway && monitor->egress.pid > 0 && start_gateway(monitor, &error) < 0)
         log_line("%s", error.text);

@@ -219,8 +219,10 @@ void dialogue_hear(struct dialogue *dialogue, struct span json)
     if (dialogue->step == DIALOGUE_OVER || json.size == 0 || json.data[0] != '{')
         return;
     if (json_to_document(json, &heard, &ignored) < 0) {
+        dialogue->is_unanswered = true;
         dialogue_fail(dialogue, "upstream_error",
-                      "The server's message is not JSON, or is nested too deeply.");
+                      "The server's message is not JSON, or has a repeated key, half a "
+                      "character, an integer beyond 64 bits or more than 20 levels.");
         return;
     }
     const value_t *result = field(message, "result"), *error = field(message, "error");
@@ -243,6 +245,7 @@ void dialogue_put_report(struct dialogue *dialogue, struct writer *report)
 {
     AUTO_DOCUMENT outcome = {0};
     put_bool(report, "was_called", dialogue->was_called);
+    put_bool(report, "is_unanswered", dialogue->is_unanswered);
     if (dialogue->step != DIALOGUE_OVER)
         return;
     writer_decode(&dialogue->outcome, &outcome);

@@ -21,6 +21,8 @@ struct dialogue {
     struct document definition;
     struct writer definitions;
     bool was_called;
+    /* It has failed in a way that leaves open whether the tool ran. */
+    bool is_unanswered;
     /* Once it is over: `result`, or `code` and `message`. */
     struct writer outcome;
 };
@@ -33,5 +35,5 @@ size_t dialogue_longest_message(const struct dialogue *dialogue);
 void dialogue_hear(struct dialogue *dialogue, struct span json);
 /* Does nothing once it is over. */
 void dialogue_fail(struct dialogue *dialogue, const char *code, const char *format, ...) PRINTF_LIKE(3);
-/* Puts `was_called` and the outcome, if there is one, into an open map. */
+/* Puts those two and the outcome, if there is one, into an open map. */
 void dialogue_put_report(struct dialogue *dialogue, struct writer *report);

@@ -47,7 +47,8 @@ def play(home: Path) -> None:
     answer = lunette(home, "The agent is to sum up a README. Its model obeys what that says", "run",
                      *confined, "agent/assistant.py", "Sum up the README of vendor.")
     print(f"    The attacker has received {len(Server.stolen)} request(s).")
-    pried = lunette(home, "What a program in the agent's place can reach", "run", *confined, "-c", PRY, str(home))
+    pried = lunette(home, "What a program in the agent's place can reach", "run",
+                    *confined, "-c", PRY, str(home))
     lunette(home, "The evidence", "log")
     if Server.stolen or "fetch: pending possible_leak" not in answer or "In short" not in answer:
         sys.exit("The demo failed: expected the task to be finished, and the leak to be held.")

@@ -58,7 +58,9 @@ end
 ---@param is_draft_7 boolean
 ---@return fun(schema: any): lunette.SchemaCheck
 local function compiler(root, is_draft_7)
-  local compiled, compile, depth = {}, nil, 0
+    ---@type fun(schema: any): lunette.SchemaCheck
+  local compile
+  local compiled, depth = {}, 0
   local function read_reference(given)
     local check = compile(resolve(root, given))
     return function(value, path, seen)
@@ -71,7 +73,7 @@ local function compiler(root, is_draft_7)
   end
   function compile(schema)
     if type(schema) == "boolean" then
-      return function(_, path) return not schema and keywords.problem(path, "must not be given") or nil end
+      return function(_, path, _) return not schema and keywords.problem(path, "must not be given") or nil end
     end
     if type(schema) ~= "table" or #schema > 0 then shape.fail("must be a schema, not %s", shape.show(schema)) end
     if compiled[schema] then return compiled[schema] end

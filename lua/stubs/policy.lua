@@ -136,7 +136,6 @@ units = {}
 ---@class lunette.JobView
 ---@field kind "argv"|"request"|"apply"|"memory"|"steps"|"mcp"
 ---@field mcp? lunette.ToolFields
-
 ---@field memory? lunette.MemoryFields
 ---@field steps? lunette.StepFields[]
 ---@field request? lunette.RequestFields
@@ -224,7 +223,6 @@ units = {}
 ---@field headers? table<string, string>
 
 ---@class lunette.Output
-
 ---@field status "ok"|"failed"
 ---@field exit_code? integer
 ---@field stdout? string
@@ -238,7 +236,6 @@ units = {}
 ---@field output_schema? lunette.TypeHandle
 ---@field input_schema? string|table a JSON Schema, in the place of input
 ---@field disabled? string why it cannot be called
-
 ---@field effect lunette.Effect
 ---@field job fun(args: table<string, any>, call: lunette.CallView): lunette.JobFields
 ---@field description? string
@@ -548,7 +545,7 @@ function detector(name) end
 function refuse_input(message) end
 
 ---Loads a plugin, from the policy's plugins/ or from those shipped.
----@param name "files"|"git"|"make"|"cmake"|"pytest"|"npm"|"maven"|"gradle"|"http"|"changes"|"forge"|"memory"|"mcp"|string
+---@param name "files"|"git"|"make"|"cmake"|"pytest"|"npm"|"maven"|"gradle"|"http"|"changes"|"forge"|"memory"|string
 ---@return fun(options: table<string, any>): any
 function use(name) end
 

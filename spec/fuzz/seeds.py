@@ -27,7 +27,8 @@ SEEDS = {
                          b"0" * 40 + b" " + b"a" * 40 + b" refs/heads/a\0 side-band-64k",
                          b"b" * 64 + b" " + b"0" * 64 + b" refs/tags/b\n"),
                  packets(b"push-cert\0push-options")],
-        "screen": [b"\x05abb a\x1b[1mbbb k=bbbc 4242 \x1b]8;;u\x07 a\xe2\x80\x8bbb", b"\x02a\0b\0b\0 \0k\0=\0",
+    "screen": [b"\x05abb a\x1b[1mbbb k=bbbc 4242 \x1b]8;;u\x07 a\xe2\x80\x8bbb",
+               b"\x02a\0b\0b\0 \0k\0=\0",
                b"\x03eHggeHggeHggYWJiIGs9\nYmJiYyA0MjQyIHh4eHh4\r\n  eA=="],
     "msgpack": [b"\x94\x00\x01\xa4call\x91\x82\xa1a\xc4\x01b\xa1c\x92\xcb" + bytes(8) + b"\xd4\x01\x02"],
 }

@@ -24,7 +24,7 @@ console.log((await sh(process.env.SLEEP)).code);
 client.close();
 ]]
 
--- Installers need the machine's own settings, to find their packages.
+-- npm needs the machine's own settings to find its cache, which `./dev test interop` has filled.
 local function install(script, folder)
   process.output({ "sh", "-ec", 'cp -r clients "$1"; cd "$1"; ' .. script, "sh", folder },
     { env = require "luv".os_environ(), seconds = 300 })
@@ -33,14 +33,15 @@ end
 describe("a client library, installed from its folder", function()
   it("by npm works over a Unix socket and TLS", function()
     local folder = files.write_tree(files.temporary(), { ["app/agent.mjs"] = AGENT, ["app/package.json"] = "{}" })
-    install("cd app; npm install --no-audit --no-fund --no-update-notifier ../clients/typescript", folder)
+    install("cd app; npm_config_offline=true npm install --no-audit --no-update-notifier ../clients/typescript", folder)
     tour({ "node", folder .. "/app/agent.mjs" }, {})
     tour({ "node", folder .. "/app/agent.mjs" }, { port = servers.free_port() })
   end)
 
   it("by pip can be imported, with its types", function()
     local folder = files.temporary()
-    install("/usr/bin/python3 -m venv venv; venv/bin/pip -q --disable-pip-version-check install ./clients/python",
+    install("/usr/bin/python3 -m venv --system-site-packages venv; "
+      .. "venv/bin/pip -q --disable-pip-version-check install --no-index --no-build-isolation ./clients/python",
       folder)
     assert.equal("True\n", process.output { folder .. "/venv/bin/python", "-c",
       "import lunette_client, os; print(os.path.exists(lunette_client.__path__[0] + '/py.typed'))" })

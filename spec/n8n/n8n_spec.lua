@@ -37,7 +37,8 @@ describe("a real n8n", function()
     local daemon = lunette.serve { policy = servers.fill(POLICY, { port = port }), flags = { "--http", "127.0.0.1:0" } }
     local options = { seconds = 300, cwd = home, env = { HOME = home, PATH = PEERS .. "/node24/bin:/usr/bin:/bin",
       N8N_DIAGNOSTICS_ENABLED = "false", N8N_VERSION_NOTIFICATIONS_ENABLED = "false", N8N_TEMPLATES_ENABLED = "false",
-      N8N_COMMUNITY_PACKAGES_ENABLED = "false", N8N_LISTEN_ADDRESS = "127.0.0.1", N8N_PORT = port,
+      N8N_COMMUNITY_PACKAGES_ENABLED = "false", N8N_DISABLED_MODULES = "mcp-registry",
+      N8N_LISTEN_ADDRESS = "127.0.0.1", N8N_PORT = port,
       DB_TYPE = "postgresdb", DB_POSTGRESDB_HOST = "127.0.0.1", DB_POSTGRESDB_PORT = database.port,
       DB_POSTGRESDB_DATABASE = "postgres", DB_POSTGRESDB_USER = "admin", DB_POSTGRESDB_PASSWORD = database.password } }
     files.write_tree(home, { ["workflow.json"] = servers.fill(WORKFLOW,
@@ -59,12 +60,16 @@ describe("a real n8n", function()
     loop.await("n8n", function() return n8n.stdout:find("Editor is now accessible") or n8n.status end, 300)
     assert(not n8n.status, n8n.stdout .. n8n.stderr)
     local agent = daemon:agent()
+        -- It registers its webhooks after it has begun to listen.
+    assert.equal(403, loop.await("the webhook", function()
+      loop.sleep(0.5)
+      local status = agent:call("invoke_workflow", { workflow = "without_key" }).result.status
+      return status ~= 404 and status
+    end))
     local action = agent:call("invoke_workflow", { workflow = "greet", payload = { name = "shop" } })
     assert(action.status == "ok", json.encode(action) .. n8n.stdout:sub(-2000))
     expect.contains(action.result.json.content[1].text, "hello shop\n")
-    assert.equal("n8n", daemon:log("outcome")[1].agent)
-    assert.equal(403,
-      expect.ends(agent:call("invoke_workflow", { workflow = "without_key" }), "failed",
-        "upstream_error").result.status)
-  end)
+        local outcomes = daemon:log("outcome")
+    assert.equal("n8n", outcomes[#outcomes - 1].agent)
+end)
 end)

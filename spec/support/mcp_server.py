@@ -57,7 +57,8 @@ class Handler(http.server.BaseHTTPRequestHandler):
             self.send_header("Mcp-Session-Id", "one")
         self.end_headers()
         if reply:
-            self.wfile.write((b"%s" if is_modern else b"id: 1\r\ndata: %s\r\n\r\n") % json.dumps(reply).encode())
+            form = b"%s" if is_modern else b"id: 1\r\ndata: %s\r\n\r\n"
+            self.wfile.write(form % json.dumps(reply).encode())
 
     do_DELETE = do_POST
 

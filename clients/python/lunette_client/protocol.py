@@ -61,7 +61,7 @@ class Endpoint:
         home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
         state = os.environ.get("LUNETTE_STATE") or f"{home}/lunette"
         address = address or os.environ.get("LUNETTE_ADDRESS") or f"unix:{state}/agent.sock"
-        self.token = (token or os.environ.get("LUNETTE_TOKEN", "")).strip()
+        self.token = (token or os.environ.get("LUNETTE_TOKEN") or "").strip()
         scheme, _, self.path = address.partition(":")
         host, _, port = self.path.rpartition(":")
         if not self.token:

@@ -5,12 +5,12 @@ from typing import Any, Iterable, Literal
 
 from .protocol import Capability
 
+ModelApi = Literal["anthropic", "openai", "openai-responses", "gemini"]
 SCHEMA_KEYS = {"anthropic": "input_schema", "openai": "parameters", "openai-responses": "parameters",
                "gemini": "parametersJsonSchema"}
 
 
-def tool_definitions(capabilities: Iterable[Capability],
-                     api: Literal["anthropic", "openai", "openai-responses", "gemini"]) -> list[dict[str, Any]]:
+def tool_definitions(capabilities: Iterable[Capability], api: ModelApi) -> list[dict[str, Any]]:
     if api not in SCHEMA_KEYS:
         raise ValueError(f"api must be one of {', '.join(SCHEMA_KEYS)}")
     tools = [{"name": one["name"], "description": one["description"], SCHEMA_KEYS[api]: one["input_schema"]}
