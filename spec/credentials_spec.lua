@@ -173,9 +173,10 @@ asyncio.run(main())']]))
     end)
 
     it("is in no reply, log or state file, whatever the jobs have dumped", function()
+      -- As text, since a binary artifact with a match would be withheld unseen.
       local dump = [[{ env; cat /proc/[0-9]*/environ /proc/[0-9]*/cmdline /proc/self/mountinfo
         find /run /home /tmp /etc/[hpr]* -type f -exec cat {} +; curl -sv $api/bearer/ $api/basic/ $api/header/
-        } 2>&1 | tr '\0' '\n' | tee dump]]
+        } 2>&1 | tr '\0\364-\377' '\n' | iconv -c -f UTF-8 -t UTF-8 | tee dump]]
       local action = wire(dump .. "; rev dump >reversed")
       local texts = { agent:artifact(action, "dump"), agent:artifact(action, "reversed"):reverse(),
         agent:artifact(given(dump), "dump") }
