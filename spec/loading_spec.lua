@@ -110,6 +110,8 @@ describe("a reload", function()
   it("done 1,000 times under a stream of calls loses none, and each sees one revision throughout", function()
     local admin, words, requests = daemon:connect("admin.sock"), {}, {}
     words[daemon:log("policy")[1].revision] = "old\n"
+    -- Compiling the shipped detectors is most of a reload's time.
+    daemon:write_policy { ["plugins/detectors.lua"] = "return { api = 1, setup = function() end }" }
     for round = 1, 1000 do
       daemon:write_policy(echo("secret" .. round .. ".")
         .. ('redact "r%d" { find = "secret%d[.]" }'):format(round, round))
