@@ -23,11 +23,11 @@ describe("the Lua of a policy", function()
       ask assert capability credential deny detector error host ipairs
       math.abs math.ceil math.exp math.floor math.fmod math.huge
       math.log math.max math.maxinteger math.min math.mininteger math.modf math.pi math.sqrt math.tointeger math.type
-      math.ult notifier pairs print profile provider
+      math.ult mcp_server notifier pairs pinned_tool print profile provider
       quota redact refuse_input require select string.byte string.char string.find string.format string.gmatch
       string.gsub string.len string.lower string.match string.rep string.reverse string.sub string.upper table.concat
       table.insert table.move table.pack table.remove table.sort table.unpack tonumber tostring type types.action
-      types.array types.boolean types.change types.duration
+      types.array types.boolean types.change types.choice types.duration
       types.enum types.git_ref types.integer types.name types.number types.object types.path
       types.size types.string
       types.url units.bytes units.seconds url.escape url.path url.query use
