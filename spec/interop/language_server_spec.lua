@@ -14,7 +14,8 @@ describe("lua-language-server, in a folder that init wrote", function()
 
   it("accepts the examples of the manual", function()
     local blocks = {}
-    for block in files.read("docs/policy.md"):gmatch("```lua\n(.-)```") do blocks[#blocks + 1] = block end
+    local manual = files.read("docs/policy.md") .. files.read("docs/screening.md") .. files.read("docs/upstream.md")
+    for block in manual:gmatch("```lua\n(.-)```") do blocks[#blocks + 1] = block end
     assert.is_true(#blocks >= 6)
     expect.contains(check(table.concat(blocks)), "no problems found")
   end)
