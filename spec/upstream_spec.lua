@@ -21,6 +21,7 @@ for _, server in ipairs { "old", "new", "far", "farnew" } do
 end
 allow "all" { capability = "*" }
 deny "private" { when = function(call) return call.args.path == "/private" end }
+ask "people" { when = function(call) return call.args.path == "/asked" end, approvers = "sre" }
 redact "fields" { field = "ssn" }
 ]]
 local SERVERS = { "old", "new", "far", "farnew" }
@@ -85,6 +86,13 @@ for _, user in ipairs(lunette.users) do
       assert.equal('{"ssn":"[REDACTED:fields]"}', result.structuredContent.arguments.value)
       expect.lacks(result.content[1].text, "1234")
       expect.ends(agent:call("new_act", { ["do"] = "it", value = '{"ssn": 1, "ssn": 2}' }), "failed", "output_blocked")
+    end)
+
+    it("shows an approver which tool would be called", function()
+      local action = agent:call("new_act", { ["do"] = "it", path = "/asked" })
+      expect.contains(expect.exits(daemon:person("ada", "sre")("approve", action.id, "--yes"), 0).stdout,
+        '"server":"new"')
+      expect.ok(agent:wait(action))
     end)
 
     it("runs anew for each call, with its credential, and what it writes is a change", function()

@@ -126,6 +126,7 @@ static void print_job(const value_t *job)
     display_row("memory", field(job, "memory"));
     print_each("step", field(job, "steps"));
     display_row("request", field(job, "request"));
+    display_row("tool", field(job, "mcp"));
     if (field(job, "workspace")) {
         display_label("workspace");
         display_field(job, "workspace");
