@@ -118,7 +118,9 @@ describe("a quota", function()
       DROP TABLE sealing; DROP TABLE secrets; DROP TABLE leases; DROP TABLE users; DROP TABLE memberships;
       DROP TABLE approvals; DROP TABLE votes; DROP TABLE remembered; DROP TABLE notices; DROP TABLE approval_records;
       DROP TABLE stops; DROP TABLE sessions; DROP TABLE namespaces; DROP TABLE memories; DROP TABLE memory_words;
-      DROP TABLE workflows; DROP TABLE steps; DROP TABLE pseudonyms; PRAGMA user_version = 1]])
+      DROP TABLE workflows; DROP TABLE steps; DROP TABLE pseudonyms; DROP TABLE checkpoints; DROP TABLE marks;
+      DROP TABLE blocks; DROP TABLE postings; DROP TABLE tallies; DROP INDEX due_actions;
+      ALTER TABLE actions DROP deadline; ALTER TABLE actions DROP erasure; PRAGMA user_version = 1]])
     daemon:write_policy(BASE .. 'quota "q" { max = 1, per = "1h" }')
     agent = daemon:start():agent()
     assert.same(action, agent:request("action.wait", { id = action.id }))

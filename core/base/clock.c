@@ -30,3 +30,12 @@ int64_t clock_thread_us(void)
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
     return (int64_t)used.tv_sec * 1000000 + used.tv_nsec / 1000;
 }
+
+struct clock_text clock_format(int64_t milliseconds)
+{
+    struct clock_text shown = {"?"};
+    struct tm parts;
+    if (gmtime_r(&(time_t){milliseconds / SECOND_MS}, &parts))
+        strftime(shown.text, sizeof shown.text, "%Y-%m-%dT%H:%M:%SZ", &parts);
+    return shown;
+}

@@ -4,6 +4,7 @@
 #include "cli/admin.h"
 #include "cli/commands.h"
 #include "cli/display.h"
+#include "cli/quantities.h"
 #include "cli/review.h"
 #include "rpc/json.h"
 
@@ -108,28 +109,6 @@ static enum exit_status vote(const struct invocation *invocation, const char *de
     return EXIT_DONE;
 }
 
-/* Adds up parts such as 1h and 30m. Returns 0 for anything else. */
-static int64_t seconds_of(struct span text)
-{
-    static const struct {
-        const char *name;
-        uint64_t seconds;
-    } units[] = {{"s", 1}, {"m", 60}, {"min", 60}, {"h", 3600}, {"d", 86400}};
-    uint64_t total = 0;
-    while (text.size > 0) {
-        uint64_t number, factor = 0;
-        bool has_number =
-            span_to_number(span_trim(reader_until(&text, "smhd")), 10, &number) && number < INT32_MAX;
-        struct span unit = span_trim(reader_until(&text, "0123456789"));
-        for (size_t i = 0; i < COUNT_OF(units); i++)
-            factor = span_is(unit, units[i].name) ? units[i].seconds : factor;
-        if (!has_number || !factor)
-            return 0;
-        total += number * factor;
-    }
-    return (int64_t)total;
-}
-
 static bool is_confirmed(void)
 {
     char answer[16] = "";
@@ -144,10 +123,8 @@ static enum exit_status approve(const struct invocation *invocation)
     AUTO_WRITER parameters = {0};
     AUTO_DOCUMENT found = {0};
     struct error error = {NO_TOKEN};
-    int64_t seconds = option(invocation, "for") ? seconds_of(span_of(option(invocation, "for"))) : 0;
-    if (option(invocation, "for") && !seconds)
-        error_format(&error, "--for must be written like 90s, 30m or 1h");
-    if (!user_token() || (option(invocation, "for") && !seconds))
+    int64_t seconds = 0;
+    if (option_seconds(invocation, "for", &seconds, &error) < 0 || !user_token())
         return command_misused(invocation->command, &error);
     if (invocation->json)
         return vote(invocation, "approve", seconds);

@@ -5,7 +5,7 @@
 
 enum exit_status { EXIT_DONE, EXIT_FAILED, EXIT_USAGE, EXIT_DENIED, EXIT_PENDING, EXIT_UNKNOWN };
 
-#define MOST_OPTIONS 16
+#define MOST_OPTIONS 24
 #define MOST_WORDS 512
 
 struct option_spec {

@@ -1,13 +1,13 @@
 #include "cli/display.h"
 
+#include "base/clock.h"
 #include "base/utf8.h"
 #include "rpc/json.h"
 
+#include <stdarg.h>
 #include <stdio.h>
-#include <time.h>
 
 #define LABEL_WIDTH 12
-#define MOST_BLOCK_LINES 20
 #define MOST_LINE_SIZE 2000
 
 static void display_line(struct span text)
@@ -33,6 +33,17 @@ void display_field(const value_t *map, const char *key)
     display_value(field(map, key));
 }
 
+void display_fields(const value_t *map, ...)
+{
+    va_list keys;
+    va_start(keys, map);
+    for (const char *key; (key = va_arg(keys, const char *));) {
+        fputs(field(map, key) ? " " : "", stdout);
+        display_field(map, key);
+    }
+    va_end(keys);
+}
+
 void display_label(const char *label)
 {
     printf("%-*s", LABEL_WIDTH, label);
@@ -47,11 +58,11 @@ void display_row(const char *label, const value_t *value)
     putchar('\n');
 }
 
-void display_block(const char *label, struct span text)
+void display_block(const char *label, struct span text, size_t most)
 {
     for (size_t lines = 0; text.size > 0; lines++) {
         display_label(lines == 0 ? label : "");
-        if (lines == MOST_BLOCK_LINES) {
+        if (lines == most) {
             printf("... (%zu more bytes; --json has all)\n", text.size);
             return;
         }
@@ -66,9 +77,5 @@ void display_block(const char *label, struct span text)
 
 void display_time(int64_t milliseconds)
 {
-    char text[32] = "?";
-    struct tm parts;
-    if (gmtime_r(&(time_t){milliseconds / 1000}, &parts))
-        strftime(text, sizeof text, "%Y-%m-%dT%H:%M:%SZ", &parts);
-    fputs(text, stdout);
+    fputs(clock_format(milliseconds).text, stdout);
 }

@@ -120,12 +120,12 @@ static void print_explanation(const value_t *explanation)
     display_row("error", field(explanation, "policy_failure"));
     putchar('\n');
     print_reasons(field(explanation, "reasons"));
-    display_block("printed", field_bytes(explanation, "prints"));
+    display_block("printed", field_bytes(explanation, "prints"), 20);
     if (job)
         puts("\nThe job:");
     for (size_t i = 0; i < value_count(job); i++)
         display_row(value_bytes(value_key_at(job, i)).data, value_at(job, i));
-    display_block("screened", field_bytes(explanation, "screened"));
+    display_block("screened", field_bytes(explanation, "screened"), 20);
 }
 
 static enum exit_status explain(const struct invocation *invocation)

@@ -8,17 +8,18 @@
 #include <stdio.h>
 
 static const struct command *const commands[] = {
-    &command_init,        &command_check,        &command_test,          &command_explain,
-    &command_replay,      &command_redact,       &command_serve,         &command_reload,
-    &command_policy_list, &command_policy_show,  &command_policy_revert, &command_policy_inventory,
-    &command_agent_add,   &command_agent_list,   &command_agent_rotate,  &command_agent_revoke,
-    &command_user_add,    &command_user_list,    &command_user_rotate,   &command_user_revoke,
-    &command_secret_set,  &command_secret_list,  &command_secret_delete, &command_secret_rekey,
-    &command_lease_list,  &command_call,         &command_approvals,     &command_approve,
-    &command_reject,      &command_forget,       &command_rollback,      &command_stop,
-    &command_resume,      &command_session_list, &command_session_close, &command_run,
-    &command_log,         &command_show,         &command_audit_verify,  &command_doctor,
-    &command_mcp,         &command_pin,
+    &command_init,          &command_check,        &command_test,          &command_explain,
+    &command_replay,        &command_redact,       &command_serve,         &command_reload,
+    &command_policy_list,   &command_policy_show,  &command_policy_revert, &command_policy_inventory,
+    &command_agent_add,     &command_agent_list,   &command_agent_rotate,  &command_agent_revoke,
+    &command_user_add,      &command_user_list,    &command_user_rotate,   &command_user_revoke,
+    &command_secret_set,    &command_secret_list,  &command_secret_delete, &command_secret_rekey,
+    &command_lease_list,    &command_call,         &command_approvals,     &command_approve,
+    &command_reject,        &command_forget,       &command_rollback,      &command_stop,
+    &command_resume,        &command_session_list, &command_session_close, &command_run,
+    &command_log,           &command_show,         &command_audit_verify,  &command_audit_checkpoint,
+    &command_audit_receipt, &command_audit_export, &command_audit_prune,   &command_backup,
+    &command_restore,       &command_doctor,       &command_mcp,           &command_pin,
 };
 
 static bool starts_with_word(const char *name, const char *word)

@@ -38,9 +38,13 @@ static const char *colour_of(struct span line, bool is_in_hunk)
 }
 
 /* A file's own lines always start with a blank, a plus or a minus, so they cannot pass for the diff's. */
-static void print_diff(struct span diff)
+static void print_diff(struct span diff, size_t most)
 {
     for (bool is_in_hunk = false, is_binary = false; diff.size > 0; reader_take(&diff, 1)) {
+        if (most-- == 0) {
+            printf("... (%zu more bytes; --full shows all)\n", diff.size);
+            return;
+        }
         AUTO_BUFFER shown = {0};
         struct span line = reader_until(&diff, "\n"), start = line;
         bool starts_file = reader_skip(&start, "diff --git ");
@@ -82,7 +86,7 @@ static void print_each(const char *label, const value_t *list)
         display_row(label, value_at(list, i));
 }
 
-void review_print_change(const value_t *change)
+void review_print_change(const value_t *change, size_t most)
 {
     const value_t *files = field(change, "files");
     if (!change)
@@ -90,10 +94,10 @@ void review_print_change(const value_t *change)
     display_label("change");
     printf("%s, of %zu path(s) in %s\n", field_text_or(change, "id", ""), value_count(files),
            field_text_or(change, "workspace", ""));
-    for (size_t i = 0; i < value_count(files); i++)
+    for (size_t i = 0; i < value_count(files) && i < most; i++)
         print_file(value_at(files, i));
     print_each("left out", field(change, "skipped"));
-    print_diff(field_bytes(change, "diff"));
+    print_diff(field_bytes(change, "diff"), most);
     if (field_true(change, "truncated"))
         print_warning("the diff is cut");
 }
@@ -117,21 +121,29 @@ void review_print_asks(const value_t *asks)
     }
 }
 
-static void print_job(const value_t *job)
+void review_print_task(const value_t *job)
 {
     display_row("command", field(job, "argv"));
     display_row("in folder", field(job, "cwd"));
     display_row("variables", field(job, "env"));
-    display_block("stdin", field_bytes(job, "stdin"));
+    display_block("stdin", field_bytes(job, "stdin"), 20);
     display_row("memory", field(job, "memory"));
     print_each("step", field(job, "steps"));
     display_row("request", field(job, "request"));
     display_row("tool", field(job, "mcp"));
+    display_row("applies", field(job, "apply"));
+}
+
+void review_print_scope(const value_t *job)
+{
     if (field(job, "workspace")) {
         display_label("workspace");
         display_field(job, "workspace");
-        printf(" (%s)\n", field_text_or(job, "mode", "the change is written to it"));
+        printf(" (%s)\n",
+               field_text_or(job, "mode",
+                             field_true(job, "reversed") ? "rollback" : "the change is written to it"));
     }
+    display_row("base", field(job, "base"));
     display_row("mounts", field(job, "mounts"));
     print_each("destination", field(job, "egress"));
     print_each("credential", field(job, "credentials"));
@@ -161,10 +173,11 @@ void review_print(const value_t *waiting)
         putchar('\n');
     }
     display_row("arguments", field(waiting, "args"));
-    print_job(field(waiting, "job"));
+    review_print_task(field(waiting, "job"));
+    review_print_scope(field(waiting, "job"));
     if (field_true(waiting, "withheld"))
         print_warning(
             "parts of the call are redacted or withheld in this view; the job gets them as they were");
-    review_print_change(field(waiting, "change"));
+    review_print_change(field(waiting, "change"), SIZE_MAX);
     review_print_asks(field(waiting, "asks"));
 }

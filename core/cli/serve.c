@@ -1,6 +1,7 @@
 /* lunette serve */
 #include "base/memory.h"
 #include "cli/commands.h"
+#include "cli/quantities.h"
 #include "monitor/monitor.h"
 #include "monitor/state.h"
 
@@ -8,6 +9,8 @@
 
 #define LEAST_DEFAULT_JOBS 8
 #define DEFAULT_QUEUED 64
+#define DEFAULT_RETAIN_SECONDS ((int64_t)90 * 86400)
+#define DEFAULT_MAX_STORE ((int64_t)20 << 30)
 
 static int read_group(const char *name, int64_t *id, struct error *error)
 {
@@ -46,6 +49,13 @@ static int read_listening(const struct invocation *invocation, struct listener_s
     return read_group(option(invocation, "admin-group"), &listening->admin_group, error);
 }
 
+static int read_retention(const struct invocation *invocation, int64_t *seconds, struct error *error)
+{
+    bool is_forever = option(invocation, "retain") && strcmp(option(invocation, "retain"), "forever") == 0;
+    *seconds = is_forever ? 0 : DEFAULT_RETAIN_SECONDS;
+    return is_forever ? 0 : option_seconds(invocation, "retain", seconds, error);
+}
+
 /* Returns NULL unless the service manager has passed a master key. */
 static char *systemd_credential(void)
 {
@@ -65,6 +75,8 @@ static enum exit_status serve(const struct invocation *invocation)
         .network = {option(invocation, "proxy"), option(invocation, "ca"), option(invocation, "dns")},
         .max_jobs = twice_the_processors > LEAST_DEFAULT_JOBS ? twice_the_processors : LEAST_DEFAULT_JOBS,
         .max_queued = DEFAULT_QUEUED,
+        .signing_key = option(invocation, "signing-key"),
+        .max_store = DEFAULT_MAX_STORE,
         .strict = option(invocation, "strict") != NULL,
         .watches = option(invocation, "watch") != NULL,
     };
@@ -74,6 +86,8 @@ static enum exit_status serve(const struct invocation *invocation)
         options.network.proxy = proxy;
     if (network_options_check(&options.network, &error) < 0 ||
         read_listening(invocation, &options.listening, &error) < 0 ||
+        read_retention(invocation, &options.retain, &error) < 0 ||
+        option_bytes(invocation, "max-store", &options.max_store, &error) < 0 ||
         option_number(invocation, "max-jobs", 1, 1024, &options.max_jobs, &error) < 0 ||
         option_number(invocation, "max-queued", 0, 1024, &options.max_queued, &error) < 0)
         return command_misused(invocation->command, &error);
@@ -95,11 +109,15 @@ const struct command command_serve = {
     serve,
     {{"policy", "DIR", "the policy folder", .required = true},
      {"listen", "ADDRESS", "also listen on unix:PATH or tls:HOST:PORT", .repeats = true},
-     {"http", "HOST:PORT", "serve MCP at /mcp; with TLS unless HOST is loopback and has no tls: before it"},
+     {"http", "HOST:PORT",
+      "serve the console, and MCP at /mcp; with TLS unless HOST is loopback and has no tls: before it"},
      {"tls-cert", "FILE", "the certificate and its chain, in PEM (default: a self-signed one)"},
      {"tls-key", "FILE", "the certificate's key, in PEM"},
      {"master-key", "FILE",
       "the key that seals secrets (default: a systemd credential, or STATE/master.key)"},
+     {"signing-key", "FILE", "the Ed25519 key that signs checkpoints (default: STATE/signing.key)"},
+     {"retain", "TIME", "how long payloads are kept where policy does not say, or forever (default: 90d)"},
+     {"max-store", "SIZE", "deny calls once the store is this large (default: 20GiB)"},
      {"admin-group", "GROUP", "let this group administer the daemon"},
      {"max-jobs", "N", "how many jobs run at once (default: twice the processors, and at least 8)"},
      {"max-queued", "N", "how many more of one agent's jobs may wait (default: 64)"},

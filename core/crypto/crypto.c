@@ -1,6 +1,7 @@
 #include "crypto/crypto.h"
 
 #include "base/log.h"
+#include "base/reader.h"
 
 #include <openssl/core_names.h>
 #include <openssl/crypto.h>
@@ -130,6 +131,18 @@ bool digest_from(struct digest *digest, struct span bytes)
         return false;
     memcpy(digest->bytes, bytes.data, DIGEST_SIZE);
     return true;
+}
+
+bool digest_parse(struct digest *digest, struct span digits)
+{
+    for (size_t i = 0; i < DIGEST_SIZE; i++) {
+        uint64_t byte;
+        struct span pair;
+        if (!reader_exact(&digits, 2, &pair) || !span_to_number(pair, 16, &byte))
+            return false;
+        digest->bytes[i] = (unsigned char)byte;
+    }
+    return digits.size == 0;
 }
 
 struct span digest_span(const struct digest *digest)

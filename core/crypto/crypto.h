@@ -45,5 +45,7 @@ void crypto_random_hex(char *out, size_t digits);
 bool digest_equal(const struct digest *digest, struct span other);
 /* Returns false if `bytes` has the wrong size. */
 bool digest_from(struct digest *digest, struct span bytes);
+/* Reads 64 hexadecimal digits, and nothing else. */
+bool digest_parse(struct digest *digest, struct span digits);
 struct span digest_span(const struct digest *digest);
 struct digest_text digest_hex(const struct digest *digest);

@@ -72,6 +72,7 @@ int issuer_prepare(struct job *job, const struct lease *lease, const value_t *st
     order->head.method = string_copy(field_text_or(step, "method", "GET"));
     order->limit = MAX_REPLY_SIZE;
     order->timeout_ms = ISSUER_TIMEOUT_MS;
+    buffer_add(&order->body, field_bytes(&job->envelope.root, "attachment"));
     if (aim(job, lease, step, order, error) < 0 ||
         (field(step, "body") && lease_evaluate(lease, field(step, "body"), &order->body, error) < 0))
         return -1;

@@ -237,6 +237,9 @@ static void on_reply(void *context, struct fetch_result *result)
         finish(minting, error.text);
         return;
     }
+    /* A collector says here which records it has rejected. */
+    if (field(&minting->job->envelope.root, "attachment"))
+        buffer_add(&minting->detail, span_slice(buffer_span(&result->body), 0, 16 * KIB));
     if (!is_revocation(minting->job))
         issuer_take(lease, minting->step, buffer_span(&result->body));
     minting->step++;

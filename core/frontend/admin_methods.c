@@ -3,14 +3,16 @@
 
 #include "base/memory.h"
 #include "gateway/entrances.h"
+#include "gateway/oversight.h"
 #include "gateway/profile_run.h"
 #include "gateway/road.h"
 #include "gateway/sessions.h"
-#include "gateway/waiting.h"
+#include "gateway/signing.h"
+#include "store/filter.h"
 
 static char *actor_of(const struct request *request)
 {
-    return string_format("uid %u", request->connection->admin_uid);
+    return string_copy(request->connection->peer.name);
 }
 
 static void write_with_actor(const struct request *request, const value_t *parameters, struct writer *input)
@@ -62,36 +64,26 @@ static void change_token(struct request *request, const value_t *parameters)
     submit(request, parameters, on_token_changed, change);
 }
 
-struct halt {
-    struct request *request;
-    struct document parameters;
-};
-
-/* The store answers in order, so every action is either refused there or in the gateway's hands by now. */
-static void on_halted(void *context, const value_t *output, const char *failure)
+static void read_with_actor(const struct request *request, const value_t *parameters, struct document *given)
 {
-    struct halt *halt = context;
-    struct gateway *gateway = halt->request->connection->server->gateway;
-    const value_t *given = &halt->parameters.root;
-    const char *name = field_text_or(given, "name", "");
-    struct road_scope scope = {field_is(given, "kind", "agent") ? name : NULL,
-                               field_is(given, "kind", "session") ? name : NULL,
-                               field_is(given, "kind", "action") ? name : NULL};
-    /* Even if the stop could not be recorded, what runs is killed. */
-    road_cancel_some(gateway, scope, "An administrator stopped this action.");
-    sessions_heed(gateway, output);
-    waiting_look(gateway);
-    asker_relay(&halt->request->asker, output, failure);
-    document_free(&halt->parameters);
-    free(halt);
+    AUTO_WRITER written = {0};
+    write_with_actor(request, parameters, &written);
+    writer_decode(&written, given);
 }
 
 static void begin_halt(struct request *request, const value_t *parameters)
 {
-    struct halt *halt = memory_new(sizeof *halt);
-    halt->request = request;
-    document_copy(&halt->parameters, parameters);
-    submit(request, parameters, on_halted, halt);
+    AUTO_DOCUMENT given = {0};
+    read_with_actor(request, parameters, &given);
+    oversight_halt(request->connection->server->gateway, &given.root, &request->asker);
+}
+
+static void sign_and_ask_store(struct request *request, const value_t *parameters)
+{
+    AUTO_WRITER input = {0};
+    write_with_actor(request, parameters, &input);
+    signing_then_submit(request->connection->server->gateway, request->method->name, &input, asker_relay,
+                        &request->asker);
 }
 
 static void roll_back(struct request *request, const value_t *parameters)
@@ -121,10 +113,8 @@ static void close_session(struct request *request, const value_t *parameters)
 
 static void run_profile(struct request *request, const value_t *parameters)
 {
-    AUTO_WRITER written = {0};
     AUTO_DOCUMENT given = {0};
-    write_with_actor(request, parameters, &written);
-    writer_decode(&written, &given);
+    read_with_actor(request, parameters, &given);
     profile_run_start(request->connection->server->gateway, &given.root, &request->asker);
 }
 
@@ -191,7 +181,7 @@ const struct method admin_methods[] = {
     {"halt", .handle = begin_halt, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
     {"resume", .handle = ask_store, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
     {"rollback", .handle = roll_back, .parameters = {TEXT("id")}},
-        {"pin", .handle = list_upstream_tools, .parameters = {{"server", PARAMETER_TEXT, true, 128},
+    {"pin", .handle = list_upstream_tools, .parameters = {{"server", PARAMETER_TEXT, true, 128},
         {"environment", PARAMETER_TEXT, true, 64}}},
     {"session.list", .handle = ask_store, .reads_much = true, .parameters = {{"agent", PARAMETER_TEXT, false, 1024}}},
     {"session.close", .handle = close_session, .parameters = {TEXT("id")}},
@@ -205,7 +195,13 @@ const struct method admin_methods[] = {
     {"secret.list", .handle = ask_store, .reads_much = true, .parameters = {{"environment", PARAMETER_TEXT, false, 1024}}},
     {"lease.list", .handle = ask_store, .reads_much = true},
     {"rekey", .handle = rekey},
-    {"log", .handle = ask_store, .reads_much = true, .parameters = {{"after", PARAMETER_COUNT}, {"last", PARAMETER_COUNT}}},
+    {"log", .handle = ask_store, .reads_much = true, .parameters = {FILTER_PARAMETERS, {"after", PARAMETER_COUNT},
+        {"limit", PARAMETER_COUNT}, {"backwards", PARAMETER_FLAG}, {"exports", PARAMETER_FLAG}, {"payloads", PARAMETER_FLAG}}},
+    {"receipt", .handle = sign_and_ask_store, .reads_much = true, .parameters = {TEXT("id"), {"bare", PARAMETER_FLAG}}},
+    {"checkpoint.list", .handle = sign_and_ask_store, .reads_much = true, .parameters = {{"after", PARAMETER_COUNT}}},
+    {"prune", .handle = ask_store, .parameters = {{"id", PARAMETER_TEXT, false, 1024}, {"before", PARAMETER_COUNT},
+        {"after", PARAMETER_COUNT}, {"dry_run", PARAMETER_FLAG}}},
+    {"backup.note", .handle = ask_store, .parameters = {{"with_keys", PARAMETER_FLAG}}},
     {"show", .handle = ask_store, .reads_much = true, .parameters = {TEXT("id")}},
     {"reload", .handle = reload, .parameters = {{"expect", PARAMETER_TEXT, false, 64}}},
     {"policy.revert", .handle = revert, .parameters = {REVISION}},

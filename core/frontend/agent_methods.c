@@ -3,6 +3,7 @@
 
 #include "frontend/mcp_carrier.h"
 #include "gateway/inquiries.h"
+#include "gateway/logins.h"
 #include "gateway/road.h"
 #include "gateway/sessions.h"
 #include "mcp/exchange.h"
@@ -15,6 +16,7 @@ static void on_authenticated(void *context, const value_t *agent, const char *fa
 {
     struct request *request = context;
     if (!failure && value_count(agent) == 0) {
+        logins_note_failure(request->connection->server->gateway, "rpc", request->connection->peer.name);
         request_refuse(request, REFUSAL_UNAUTHENTICATED,
                        "the token is not valid; it may have been revoked or replaced");
         return;
@@ -89,7 +91,7 @@ const struct method agent_methods[] = {
                     {"on_behalf_of", PARAMETER_TEXT, false, 256}}},
     {"session.close", 1, .pass_on = sessions_close, .never_overdraws = true,
      .parameters = {{"session", PARAMETER_TEXT, true, 128}}},
-        {"mcp.message", 1, .handle = mcp_carrier_serve,
+    {"mcp.message", 1, .handle = mcp_carrier_serve,
      .parameters = {{"message", PARAMETER_BYTES, true, MCP_MAX_MESSAGE_SIZE}}},
     {0},
 };

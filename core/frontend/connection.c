@@ -184,11 +184,11 @@ static void on_hello_overdue(void *connection)
 }
 
 struct connection *connection_open(struct server *server, struct bufferevent *stream, enum role role,
-                                   uid_t admin_uid)
+                                   const struct peer *peer)
 {
     struct connection *connection = memory_new(sizeof *connection);
-    *connection = (struct connection){
-        .server = server, .stream = stream, .holders = 1, .role = role, .admin_uid = admin_uid};
+    *connection =
+        (struct connection){.server = server, .stream = stream, .holders = 1, .role = role, .peer = *peer};
     connection->resumption = timer_new(server->gateway->loop, process, connection);
     connection->hello_deadline = timer_new(server->gateway->loop, on_hello_overdue, connection);
     if (role == ROLE_STRANGER)

@@ -7,6 +7,12 @@
 
 enum role { ROLE_STRANGER, ROLE_AGENT, ROLE_ADMIN };
 
+struct peer {
+    /* Its address, or on a Unix socket "uid N". */
+    char name[64];
+    bool is_loopback;
+};
+
 /* It outlives its stream for as long as requests of it are open; their replies then go nowhere. */
 struct connection {
     TAILQ_ENTRY(connection) link;
@@ -19,7 +25,7 @@ struct connection {
     /* Its open requests are still answered, and no other is. */
     bool session_is_over;
     struct account *account;
-    uid_t admin_uid;
+    struct peer peer;
 
     bool speaks_http;
     /* The HTTP request in hand. */
@@ -39,7 +45,7 @@ struct connection {
 };
 
 struct connection *connection_open(struct server *server, struct bufferevent *stream, enum role role,
-                                   uid_t admin_uid);
+                                   const struct peer *peer);
 void connection_close(struct connection *connection);
 
 /* Over HTTP, each request does this anew. Fails if the agent has too many connections. */

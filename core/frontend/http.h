@@ -1,5 +1,5 @@
-/* MCP's Streamable HTTP, one request at a time on a connection. The token is checked before a body is read,
- * and the connection's bounds hold; libevent's own server can do neither. */
+/* HTTP, one request at a time on a connection. A token is checked before a large body is read, and the
+ * connection's bounds hold; libevent's own server can do neither. */
 #pragma once
 
 #include "frontend/connection.h"

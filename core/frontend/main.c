@@ -7,10 +7,13 @@
 #include "gateway/adoption.h"
 #include "gateway/delivery.h"
 #include "gateway/execution.h"
+#include "gateway/logins.h"
 #include "gateway/outbound.h"
 #include "gateway/revocation.h"
 #include "gateway/road.h"
 #include "gateway/sessions.h"
+#include "gateway/signing.h"
+#include "gateway/upkeep.h"
 #include "gateway/waiting.h"
 #include "gateway/workflow.h"
 #include "mcp/methods.h"
@@ -50,6 +53,7 @@ static void on_policy_in_force(void)
     server_accept(&process.server);
     waiting_look(&process.gateway);
     delivery_look(&process.gateway);
+    upkeep_begin(&process.gateway);
     sessions_expire_within(&process.gateway, 0);
 }
 
@@ -74,13 +78,26 @@ static void use_egress(void *gateway, struct message *request)
     revocation_watch(gateway);
 }
 
-static void on_stop_recorded(void *context, const value_t *output, const char *failure)
+static void note_refused_policy(void *gateway, struct message *request)
+{
+    AUTO_WRITER data = {0};
+    write_value(&data, request->body);
+    gateway_note(gateway, "policy_refused", &data, NULL, NULL);
+}
+
+static void on_last_signed(void *context, const char *failure)
 {
     (void)context;
+    (void)failure;
+    event_base_loopbreak(process.gateway.loop);
+}
+
+static void on_stop_recorded(void *gateway, const value_t *output, const char *failure)
+{
     (void)output;
     if (failure)
         log_line("cannot record the stop: %s", failure);
-    event_base_loopbreak(process.gateway.loop);
+    signing_catch_up(gateway, on_last_signed, NULL);
 }
 
 static void continue_stopping(void *context)
@@ -94,11 +111,10 @@ static void continue_stopping(void *context)
         timer_start(process.stop_timer, STOP_POLL_MS);
         return;
     }
-    AUTO_WRITER note = {0};
-    write_map(&note);
-    put_text(&note, "kind", "stop");
-    put_map(&note, "data");
-    store_submit(gateway->store, "note", &note, on_stop_recorded, NULL);
+    AUTO_WRITER data = {0};
+    write_map(&data);
+    logins_flush(gateway);
+    gateway_note(gateway, "stop", &data, on_stop_recorded, gateway);
 }
 
 static void stop(void *owner, struct message *request)
@@ -114,8 +130,12 @@ static void stop(void *owner, struct message *request)
     continue_stopping(gateway);
 }
 
-static const struct channel_request monitor_requests[] = {
-    {"policy", use_policy}, {"launcher", use_launcher}, {"egress", use_egress}, {"stop", stop}, {0}};
+static const struct channel_request monitor_requests[] = {{"policy", use_policy},
+                                                          {"policy_refused", note_refused_policy},
+                                                          {"launcher", use_launcher},
+                                                          {"egress", use_egress},
+                                                          {"stop", stop},
+                                                          {0}};
 
 /* Whatever was running is ended as unknown by the next gateway. */
 static void on_monitor_lost(void *owner, const char *reason)
@@ -151,6 +171,9 @@ static int start(struct gateway *gateway, struct message *settings, struct error
     fair_init(&gateway->memory_jobs, MEMORY_SLOTS, MEMORY_SLOTS_PER_AGENT);
     fair_set_paused(&gateway->memory_jobs, false);
     TAILQ_INIT(&gateway->actions);
+    STAILQ_INIT(&gateway->signings);
+    gateway->retain_ms = field_int(field(settings->body, "evidence"), "retain", 0) * SECOND_MS;
+    gateway->max_store = field_int(field(settings->body, "evidence"), "max_store", 0);
     digest_from(&gateway->broker_key.secret, field_bytes(settings->body, "broker_key"));
     if (server_init(&process.server, gateway, settings, error) < 0 || confine_gateway(folder, error) < 0 ||
         !(gateway->store = store_open(gateway->loop, folder, error)))
@@ -159,6 +182,7 @@ static int start(struct gateway *gateway, struct message *settings, struct error
     AUTO_WRITER input = {0};
     write_map(&input);
     put_value(&input, "data", field(settings->body, "evidence"));
+    put_int(&input, "max_store", gateway->max_store);
     store_submit(gateway->store, "begin", &input, on_begun, gateway);
     return 0;
 }

@@ -3,31 +3,14 @@
 #include "frontend/request.h"
 
 #include "frontend/server.h"
-#include "gateway/revision.h"
-#include "gateway/waiting.h"
-
-static void on_answered(void *context, const value_t *output, const char *failure)
-{
-    struct request *request = context;
-    if (field(output, "state"))
-        waiting_look(request->connection->server->gateway);
-    asker_relay(&request->asker, output, failure);
-}
+#include "gateway/oversight.h"
 
 static void ask_store(struct request *request, const value_t *parameters)
 {
-    AUTO_WRITER input = {0};
-    AUTO_TALLY tally;
-    write_map(&input);
-    put_fields(&input, parameters, "token", "id", "after", "decision", "for", NULL);
-    /* It reaches the agent. */
-    screen_tally_begin(&tally, request->connection->server->gateway->revision->screen);
-    write_text(&input, "reason");
-    field(parameters, "reason") ? (void)screen_value(&tally, field(parameters, "reason"), &input)
-                                : write_nil(&input);
-    request->connection->waits_for_request = true;
-    store_submit(request->connection->server->gateway->store, request->method->name, &input, on_answered,
-                 request);
+    struct connection *connection = request->connection;
+    connection->waits_for_request = true;
+    oversight_as_approver(connection->server->gateway, request->method->name, parameters,
+                          connection->peer.name, &request->asker);
 }
 
 // clang-format off

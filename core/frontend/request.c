@@ -8,9 +8,6 @@
 
 enum { RPC_REQUEST, RPC_RESPONSE, RPC_NOTIFICATION };
 
-#define MOST_ARGUMENT_DEPTH 16
-#define LONGEST_WAIT_SECONDS (30.0 * 86400)
-#define LARGEST_COUNT 0x1p53
 #define LARGE_REPLY_WEIGHT (2 * MIB)
 /* A message is copied as it travels, and grows when it is decoded. */
 #define WEIGHT_PER_BYTE 4
@@ -91,81 +88,12 @@ static void on_output(struct asker *asker, const char *action, const char *strea
     request_notify((struct request *)asker, "action.output", &output);
 }
 
-/* Some languages cannot tell an empty map from an empty array. */
-static bool is_map_or_empty(const value_t *value)
-{
-    return value_is_map(value) || (value_is_array(value) && value_count(value) == 0);
-}
-
-static int check_parameter(const struct parameter *parameter, const value_t *value, struct error *error)
-{
-    double number = value_number(value, -1);
-    struct span text = value_bytes(value);
-    switch (parameter->type) {
-    case PARAMETER_TEXT:
-        if (value_text(value) && text.size <= parameter->longest && utf8_valid(text) && text.size > 0)
-            return 0;
-        return error_set(error, "%s must be text of 1 to %zu bytes", parameter->name, parameter->longest);
-    case PARAMETER_BYTES:
-        if (value_is_bytes(value) && text.size <= parameter->longest)
-            return 0;
-        return error_set(error, "%s must be at most %zu bytes", parameter->name, parameter->longest);
-    case PARAMETER_ARGUMENTS:
-        if (is_map_or_empty(value) && value_depth(value) <= MOST_ARGUMENT_DEPTH)
-            return 0;
-        return error_set(error, "%s must be a map, at most %d levels deep", parameter->name,
-                         MOST_ARGUMENT_DEPTH);
-    case PARAMETER_LIST:
-        return value_is_array(value) || (value_is_map(value) && value_count(value) == 0)
-                   ? 0
-                   : error_set(error, "%s must be an array", parameter->name);
-    case PARAMETER_SECONDS:
-        if (number >= 0 && number <= LONGEST_WAIT_SECONDS)
-            return 0;
-        return error_set(error, "%s must be a number of seconds, from 0 to 30 days", parameter->name);
-    case PARAMETER_COUNT:
-        if (number >= 0 && number <= LARGEST_COUNT && number == (double)(int64_t)number)
-            return 0;
-        return error_set(error, "%s must be a whole number, 0 or more", parameter->name);
-    case PARAMETER_FLAG:
-        break;
-    }
-    return value->type == MSGPACK_OBJECT_BOOLEAN
-               ? 0
-               : error_set(error, "%s must be true or false", parameter->name);
-}
-
-static int refuse_unknown(const struct method *method, struct span key, struct error *error)
-{
-    AUTO_BUFFER known = {0};
-    for (const struct parameter *parameter = method->parameters; parameter->name; parameter++) {
-        if (span_equal(key, span_of(parameter->name)))
-            return 0;
-        buffer_format(&known, "%s%s", known.size ? ", " : "", parameter->name);
-    }
-    return error_set(error, "there is no parameter %.64s; %s takes %s", key.data, method->name,
-                     known.size ? buffer_text(&known) : "none");
-}
-
 static int check_parameters(const struct method *method, const value_t *list, struct error *error)
 {
     const value_t *map = value_at(list, 0);
-    if (!value_is_array(list) || value_count(list) > 1 || (map && !is_map_or_empty(map)))
+    if (!value_is_array(list) || value_count(list) > 1 || (map && !parameters_are_map(map)))
         return error_set(error, "params must be an array that holds one map, or nothing");
-    if (value_check(map, error) < 0)
-        return -1;
-    for (size_t i = 0; i < value_count(map); i++) {
-        if (refuse_unknown(method, value_bytes(value_key_at(map, i)), error) < 0)
-            return -1;
-    }
-    for (const struct parameter *parameter = method->parameters; parameter->name; parameter++) {
-        const value_t *value = field(map, parameter->name);
-        if (!value && parameter->required)
-            return error_set(error, "%s needs %s", method->name, parameter->name);
-        if (value && check_parameter(parameter, value, error) < 0)
-            return -1;
-    }
-    return 0;
+    return parameters_check(method->name, method->parameters, map, error);
 }
 
 static const struct method *find_among(const struct method *method, struct span name)

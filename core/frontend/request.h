@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/connection.h"
+#include "rpc/parameters.h"
 
 struct request {
     /* First, so that the gateway's callbacks can find the request. */
@@ -13,26 +14,6 @@ struct request {
     int64_t id;
     size_t weight;
 };
-
-enum parameter_type {
-    PARAMETER_TEXT,
-    PARAMETER_BYTES,
-    PARAMETER_ARGUMENTS,
-    PARAMETER_LIST,
-    PARAMETER_SECONDS,
-    PARAMETER_COUNT,
-    PARAMETER_FLAG
-};
-
-struct parameter {
-    const char *name;
-    enum parameter_type type;
-    bool required;
-    /* For text, in bytes. */
-    size_t longest;
-};
-
-#define MOST_PARAMETERS 8
 
 /* A table of methods ends with a zeroed row. */
 struct method {

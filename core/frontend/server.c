@@ -4,10 +4,12 @@
 #include "crypto/tls.h"
 #include "frontend/connection.h"
 #include "gateway/road.h"
+#include "protocol/ip_address.h"
 #include "rpc/loop.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent_ssl.h>
+#include <stdio.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 
@@ -25,15 +27,34 @@ struct listener {
     struct timer *retry;
 };
 
-static bool is_administrator(const struct server *server, int fd, struct ucred *peer)
+static struct ucred credentials_of(int fd)
 {
-    socklen_t size = sizeof *peer;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, peer, &size) < 0)
-        return false;
-    if (peer->uid == 0 || peer->uid == geteuid() || peer->gid == server->admin_group)
+    struct ucred peer = {0, (uid_t)-1, (gid_t)-1};
+    getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer});
+    return peer;
+}
+
+static struct peer peer_of(int fd, const union socket_address *from)
+{
+    struct peer peer = {0};
+    int port;
+    if (from->any.sa_family == AF_UNIX) {
+        snprintf(peer.name, sizeof peer.name, "uid %u", credentials_of(fd).uid);
+        return peer;
+    }
+    struct ip_address address = ip_from_socket(&from->any, &port);
+    snprintf(peer.name, sizeof peer.name, "%s", ip_format(&address).text);
+    peer.is_loopback = ip_is_loopback(&address);
+    return peer;
+}
+
+static bool is_administrator(const struct server *server, int fd)
+{
+    struct ucred peer = credentials_of(fd);
+    if (peer.uid == 0 || peer.uid == geteuid() || peer.gid == server->admin_group)
         return true;
     gid_t groups[MOST_GROUPS];
-    size = sizeof groups;
+    socklen_t size = sizeof groups;
     if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, groups, &size) < 0)
         return false;
     for (size_t i = 0; i < size / sizeof groups[0]; i++) {
@@ -80,13 +101,13 @@ static void on_pending(evutil_socket_t socket, short events, void *context)
     (void)events;
     struct listener *listener = context;
     struct server *server = listener->server;
-    AUTO_CLOSE int fd = accept4(socket, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    union socket_address from = {0};
+    AUTO_CLOSE int fd = accept4(socket, &from.any, &(socklen_t){sizeof from}, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd < 0 && errno != EAGAIN && errno != ECONNABORTED && errno != EINTR) {
         event_del(listener->readable);
         timer_start(listener->retry, ACCEPT_RETRY_MS);
     }
-    struct ucred peer = {0};
-    if (fd < 0 || (listener->is_admin && !is_administrator(server, fd, &peer)))
+    if (fd < 0 || (listener->is_admin && !is_administrator(server, fd)))
         return;
     /* An administrator gets in even when agents have taken every place. */
     bool has_room =
@@ -94,8 +115,8 @@ static void on_pending(evutil_socket_t socket, short events, void *context)
     struct bufferevent *stream = has_room ? open_stream(listener, fd) : NULL;
     if (!stream)
         return;
-    fd_take(&fd);
-    connection_open(server, stream, listener->is_admin ? ROLE_ADMIN : ROLE_STRANGER, peer.uid)->speaks_http =
+    struct peer peer = peer_of(fd_take(&fd), &from);
+    connection_open(server, stream, listener->is_admin ? ROLE_ADMIN : ROLE_STRANGER, &peer)->speaks_http =
         listener->is_http;
 }
 

@@ -33,6 +33,8 @@ struct action {
     struct document request;
     int64_t received_wall_ms;
     int64_t received_ms;
+    int64_t decided_ms;
+    int64_t admitted_ms;
     /* The caller's own request, until it becomes a waiter. */
     struct asker *asker;
     TAILQ_HEAD(, waiter) waiters;

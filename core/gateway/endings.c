@@ -1,5 +1,7 @@
 #include "gateway/endings.h"
 
+#include "base/clock.h"
+#include "base/log.h"
 #include "base/memory.h"
 
 #include <string.h>
@@ -166,4 +168,17 @@ void endings_from_screening(struct action *action)
     action->output_blocked = true;
     action_end_as(action, "failed", "output_blocked", "The output matches the rule %s, so it is withheld.",
                   action->tally.withheld_by);
+}
+
+void endings_from_store_failure(struct action *action, const char *failure)
+{
+    struct condition *condition = &action->gateway->condition;
+    if (clock_steady_ms() >= condition->unwritable_until_ms) {
+        log_line("cannot record a decision, so calls are denied: %s", failure);
+        condition->unwritable_until_ms = clock_steady_ms() + 5 * SECOND_MS;
+    }
+    condition->unrecorded++;
+    action_end_as(action, "denied", "evidence_unavailable", "%s, so nothing ran; try again later.",
+                  strstr(failure, STORE_FULL) ? "The evidence store is full"
+                                              : "The call could not be recorded");
 }

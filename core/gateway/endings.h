@@ -20,3 +20,5 @@ void endings_from_report(struct action *action);
 void endings_from_response(struct action *action);
 /* Withholds the output if a rule that does so has matched anywhere in it. */
 void endings_from_screening(struct action *action);
+/* For a decision that could not be recorded. */
+void endings_from_store_failure(struct action *action, const char *failure);

@@ -40,3 +40,13 @@ void gateway_egress_is_stuck(void *context)
     struct gateway *gateway = context;
     channel_call(gateway->monitor, "egress_stuck", span_of(""), NULL, NULL, NULL);
 }
+
+void gateway_note(struct gateway *gateway, const char *kind, struct writer *data, store_done_fn *done,
+                  void *context)
+{
+    AUTO_WRITER note = {0};
+    write_map(&note);
+    put_text(&note, "kind", kind);
+    put_encoded(&note, "data", writer_finish(data));
+    store_submit(gateway->store, "note", &note, done, context);
+}

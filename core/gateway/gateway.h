@@ -45,6 +45,22 @@ struct asker {
 /* A store_done_fn that passes an operation's output, or its failure, on to an asker. */
 void asker_relay(void *asker, const value_t *output, const char *failure);
 
+/* What upkeep last found. */
+struct condition {
+    int64_t head;
+    int64_t signed_records;
+    int64_t bytes;
+    bool is_full;
+    bool has_backlog;
+    bool cannot_keep_up;
+    bool is_signing;
+    bool cannot_sign;
+    int64_t next_signing_ms;
+    /* Calls that could not be recorded, and until when the latest counts against the daemon's health. */
+    int64_t unrecorded;
+    int64_t unwritable_until_ms;
+};
+
 struct gateway {
     struct event_base *loop;
     struct channel *monitor;
@@ -83,6 +99,15 @@ struct gateway {
     struct timer *delivery;
     size_t deliveries_under_way;
 
+    int64_t retain_ms;
+    int64_t max_store;
+    struct timer *upkeep;
+    struct condition condition;
+    STAILQ_HEAD(, signing) signings;
+    LIST_HEAD(, shipper) shippers;
+    struct timer *login_window;
+    int64_t failed_logins;
+
     struct known_standing *standings;
     struct timer *expiry;
     /* When that timer fires, on the steady clock; or 0. */
@@ -93,3 +118,6 @@ struct gateway {
 
 /* Has the monitor replace egress. It fits a timer whose context is the gateway. */
 void gateway_egress_is_stuck(void *gateway);
+/* Appends a record of this kind. `done` may be NULL. */
+void gateway_note(struct gateway *gateway, const char *kind, struct writer *data, store_done_fn *done,
+                  void *context);

@@ -105,7 +105,8 @@ static void put_decision(const struct action *action, struct screen_tally *tally
     put_fields(data, &action->shortfall.root, "used", NULL);
     put_text(data, "code", action->ending.code);
     put_text(data, "revision", action->revision);
-    put_fields(data, action->decision, "effect", "rules", NULL);
+    put_fields(data, action->decision, "effect", "rules", "retain", NULL);
+    put_int(data, "decide_ms", action->decided_ms - action->received_ms);
     if (!action->ending.status && !action->only_decides)
         records_put_walls(action, data);
 }
@@ -337,8 +338,10 @@ void records_outcome(struct action *action, struct writer *outcome)
     put_fields(outcome, &action->request.root, "capability", NULL);
     put_ending(action, outcome);
     put_fields(outcome, &action->report.root, "exit_code", NULL);
-    if (action->started_ms)
+    if (action->started_ms) {
+        put_int(outcome, "queued_ms", action->started_ms - action->admitted_ms);
         put_int(outcome, "duration_ms", clock_steady_ms() - action->started_ms);
+    }
     traffic_put_summary(action, outcome);
     write_text(outcome, "redactions");
     screen_tally_write(&action->tally, outcome);

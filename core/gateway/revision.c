@@ -60,6 +60,8 @@ struct revision *revision_new(struct gateway *gateway, struct message *offer, st
     document_copy(&revision->authorities, field(offer->body, "authorities"));
     revision->has_alerts = field_int(field(field(offer->body, "manifest"), "counts"), "alert", 0) > 0;
     document_copy(&revision->confidential, field(field(offer->body, "manifest"), "confidential"));
+    document_copy(&revision->collectors, field(field(offer->body, "manifest"), "collectors"));
+    document_copy(&revision->console, field(field(offer->body, "manifest"), "console"));
     revision->worker_pid = field_int(offer->body, "pid", 0);
     revision->worker =
         channel_new(gateway->loop, fd_list_take(&offer->fds, 0), NULL, on_worker_lost, revision);
@@ -79,6 +81,9 @@ void revision_release(struct revision *revision)
     screen_release(revision->screen);
     document_free(&revision->authorities);
     document_free(&revision->confidential);
+    document_free(&revision->collectors);
+    document_free(&revision->console);
+    document_free(&revision->inventory);
     free(revision->hash);
     free(revision);
 }

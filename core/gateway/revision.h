@@ -14,6 +14,12 @@ struct revision {
     struct document confidential;
     /* The certificates of the hosts' `ca` files, by path. */
     struct document authorities;
+    /* By name, the order for each collector. */
+    struct document collectors;
+    /* For `view` and `stop`, a map whose keys are the groups that may. */
+    struct document console;
+    /* Nil until the console has asked for it. */
+    struct document inventory;
     struct channel *worker;
     int64_t worker_pid;
     size_t open_questions;

@@ -115,6 +115,7 @@ void road_take_verdict(void *context, struct revision *revision, struct message 
 {
     struct action *action = context;
     action->stage = STAGE_ADMITTING;
+    action->decided_ms = clock_steady_ms();
     action->revision = string_copy(revision->hash);
     action_begin_screening(action, revision->screen);
     endings_from_verdict(action, verdict);
@@ -167,9 +168,7 @@ static void on_admitted(void *context, const value_t *output, const char *failur
     } else if (action->origin == ORIGIN_APPROVAL && (failure || field(output, "existing"))) {
         let_go(action);
     } else if (failure) {
-        log_line("cannot record a decision, so the call is denied: %s", failure);
-        action_end_as(action, "denied", "evidence_unavailable",
-                      "The call could not be recorded, so nothing ran; try again later.");
+        endings_from_store_failure(action, failure);
         records_bare_result(action);
         reply(action, NULL);
     } else if (field(output, "existing")) {
@@ -235,6 +234,7 @@ static void give_up_waiting(void *context)
 static void await_turn(struct action *action)
 {
     action->stage = STAGE_QUEUED;
+    action->admitted_ms = clock_steady_ms();
     if (action->asker)
         action_add_waiter(action, action->asker, remaining_wait_ms(action));
     else

@@ -12,30 +12,18 @@
 
 #define MAX_FILE_SIZE (16 * KIB)
 
-static bool parse_key(struct span digits, struct digest *key)
-{
-    for (size_t i = 0; i < DIGEST_SIZE; i++) {
-        uint64_t byte;
-        struct span pair;
-        if (!reader_exact(&digits, 2, &pair) || !span_to_number(pair, 16, &byte))
-            return false;
-        key->bytes[i] = (unsigned char)byte;
-    }
-    return digits.size == 0;
-}
-
 /* systemd lets a service read a credential through an access list, which shows as the group's bit. */
-static int check_mode(const char *path, struct error *error)
+int keyring_check_mode(const char *path, struct error *error)
 {
     const char *credentials = getenv("CREDENTIALS_DIRECTORY");
     struct stat status;
     if (stat(path, &status) < 0)
-        return error_errno(error, "read the master key %s", path);
+        return error_errno(error, "read the key %s", path);
     if (!S_ISREG(status.st_mode))
-        return error_set(error, "the master key %s is not a regular file", path);
+        return error_set(error, "the key %s is not a regular file", path);
     if (status.st_mode &
         (credentials && path_below(path, credentials) ? S_IRWXO | S_IWGRP : S_IRWXO | S_IRWXG))
-        return error_set(error, "others can use the master key; fix that with chmod 600 %s", path);
+        return error_set(error, "others can use the key; fix that with chmod 600 %s", path);
     return 0;
 }
 
@@ -43,7 +31,7 @@ static int read_keys(struct keyring *keyring, const char *path, struct error *er
 {
     AUTO_BUFFER content = {0};
     size_t before = keyring->count;
-    if (check_mode(path, error) < 0 || file_read(AT_FDCWD, path, MAX_FILE_SIZE, &content, error) < 0)
+    if (keyring_check_mode(path, error) < 0 || file_read(AT_FDCWD, path, MAX_FILE_SIZE, &content, error) < 0)
         return -1;
     struct span rest = buffer_span(&content);
     reader_skip(&rest, "\xEF\xBB\xBF");
@@ -51,7 +39,8 @@ static int read_keys(struct keyring *keyring, const char *path, struct error *er
     while (is_valid && rest.size > 0) {
         struct span line = reader_item(&rest, "\r\n");
         if (line.size > 0)
-            is_valid = keyring->count < KEYRING_MAX_KEYS && parse_key(line, &keyring->keys[keyring->count++]);
+            is_valid =
+                keyring->count < KEYRING_MAX_KEYS && digest_parse(&keyring->keys[keyring->count++], line);
     }
     explicit_bzero(content.data, content.size);
     if (!is_valid || keyring->count == before)

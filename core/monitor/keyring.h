@@ -27,3 +27,5 @@ int keyring_open(struct keyring *keyring, const char *state, const char *given_f
 int64_t keyring_rotate(struct keyring *keyring, struct database *database, const char *actor,
                        struct error *error);
 bool keyring_unseal(const struct keyring *keyring, const char *label, struct span sealed, struct buffer *out);
+/* Refuses a key file that others can use. */
+int keyring_check_mode(const char *path, struct error *error);

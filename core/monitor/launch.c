@@ -17,7 +17,7 @@ static void write_settings(const struct launch *launch, const struct launch_sett
     AUTO_FREE char *journals = string_format("%s/" STATE_JOURNALS, settings->state);
     AUTO_FREE char *agent_socket = string_format("%s/" STATE_AGENT_SOCKET, settings->state);
     const char *protected_paths[] = {settings->state, settings->policy_folder, settings->tls_key,
-                                     settings->master_key};
+                                     settings->master_key, settings->signing_key};
     write_map(body);
     put_text(body, "staging", staging);
     put_text(body, "journals", journals);

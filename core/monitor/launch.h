@@ -11,6 +11,7 @@ struct launch_settings {
     const char *policy_folder;
     const char *tls_key;
     const char *master_key;
+    const char *signing_key;
     /* The state folder's lock, which the launcher holds until its sandboxes are gone; or -1. */
     int lock;
 };

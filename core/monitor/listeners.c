@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "crypto/tls.h"
 #include "monitor/state.h"
+#include "protocol/ip_address.h"
 
 #include <limits.h>
 #include <netdb.h>
@@ -89,15 +90,12 @@ int listeners_parse_http(struct address *address, const char *text, struct error
 /* By what the socket is bound to, whatever the name said. */
 static bool is_on_loopback(int fd)
 {
-    union {
-        struct sockaddr_in6 six;
-        struct sockaddr_in four;
-    } bound = {0};
-    socklen_t size = sizeof bound;
-    if (getsockname(fd, (struct sockaddr *)&bound, &size) < 0)
+    union socket_address bound = {0};
+    int port;
+    if (getsockname(fd, &bound.any, &(socklen_t){sizeof bound}) < 0)
         return false;
-    return bound.six.sin6_family == AF_INET6 ? IN6_IS_ADDR_LOOPBACK(&bound.six.sin6_addr)
-                                             : ntohl(bound.four.sin_addr.s_addr) >> 24 == IN_LOOPBACKNET;
+    struct ip_address address = ip_from_socket(&bound.any, &port);
+    return ip_is_loopback(&address);
 }
 
 static int add_http(struct listeners *listeners, const struct listener_settings *settings,

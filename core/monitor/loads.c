@@ -125,6 +125,17 @@ static void adopt(struct loads *loads, struct load *load, struct writer *reply)
     put_text(reply, "warning", error.text);
 }
 
+static void record_refusal(const struct loads *loads, const struct load *load, const char *failure)
+{
+    AUTO_WRITER data = {0};
+    write_map(&data);
+    put_fields(&data, &load->bundle.root, "revision", NULL);
+    put_text(&data, "reason", failure);
+    put_fields(&data, &load->request.root, "actor", NULL);
+    if (loads->monitor->gateway_has_started)
+        channel_call(loads->monitor->gateway, "policy_refused", writer_finish(&data), NULL, NULL, NULL);
+}
+
 static void report_reload(struct loads *loads, struct load *load, const char *failure)
 {
     const value_t *problems = field(&load->answer.root, "problems");
@@ -137,6 +148,7 @@ static void report_reload(struct loads *loads, struct load *load, const char *fa
         log_problems(&load->bundle.root, problems);
         log_line("reload refused, and revision %.12s stays: %s", loads_revision(loads), failure);
         put_text(&reply, "refusal", failure);
+        record_refusal(loads, load, failure);
     } else {
         adopt(loads, load, &reply);
     }

@@ -111,10 +111,22 @@ static void on_rekey(void *owner, struct message *request)
     broker_rekey(&monitor->broker, request);
 }
 
+static void on_sign(void *owner, struct message *request)
+{
+    struct monitor *monitor = owner;
+    AUTO_WRITER checkpoint = {0};
+    struct error error;
+    if (notary_sign(&monitor->notary, request->body, &checkpoint, &error) < 0)
+        channel_fail(monitor->gateway, request->id, error.text);
+    else
+        channel_reply(monitor->gateway, request->id, writer_finish(&checkpoint), NULL);
+}
+
 static const struct channel_request gateway_requests[] = {{"started", on_started},
                                                           {"reload", on_reload},
                                                           {"lease", on_lease},
                                                           {"rekey", on_rekey},
+                                                          {"sign", on_sign},
                                                           {"policy_stuck", on_policy_stuck},
                                                           {"launcher_stuck", on_launcher_stuck},
                                                           {"egress_stuck", on_egress_stuck},
@@ -141,6 +153,8 @@ static int start_gateway(struct monitor *monitor, struct error *error)
     fd_list_add(&fds, fcntl(monitor->paths.lock, F_DUPFD_CLOEXEC, 0));
     put_map(&settings, "evidence");
     put_text(&settings, "version", LUNETTE_VERSION);
+    put_int(&settings, "retain", monitor->options.retain);
+    put_int(&settings, "max_store", monitor->options.max_store);
     put_value(&settings, "walls", &monitor->launch.walls.root);
     channel_call(monitor->gateway, "settings", writer_finish(&settings), &fds, NULL, NULL);
     return 0;
@@ -312,6 +326,7 @@ static int start(struct monitor *monitor, struct error *error)
     monitor->paths.policy_folder = absolute(monitor->options.policy_folder);
     monitor->paths.tls_key = absolute(listening->tls_key);
     monitor->paths.master_key = absolute(monitor->options.master_key);
+    monitor->paths.signing_key = absolute(monitor->options.signing_key);
     monitor->broker = (struct broker){.egress = &monitor->egress, .gateway = &monitor->gateway};
     if (egress_worker_init(&monitor->egress, monitor->loop, &monitor->options.network, error) < 0 ||
         loads_open(monitor, on_policy_in_force, error) < 0 || state_prepare(listening->state, error) < 0 ||
@@ -322,6 +337,7 @@ static int start(struct monitor *monitor, struct error *error)
         return error_errno(error, "resolve %s", listening->state);
     listening->state = monitor->paths.state;
     if (broker_open(&monitor->broker, monitor->paths.state, monitor->paths.master_key, error) < 0 ||
+        notary_open(&monitor->notary, monitor->paths.state, monitor->paths.signing_key, error) < 0 ||
         egress_worker_start(&monitor->egress, error) < 0 || start_launcher(monitor, error) < 0 ||
         listeners_open(&monitor->listeners, listening, error) < 0)
         return -1;

@@ -5,15 +5,20 @@
 #include "monitor/egress_worker.h"
 #include "monitor/launch.h"
 #include "monitor/listeners.h"
+#include "monitor/notary.h"
 #include "rpc/channel.h"
 
 struct monitor_options {
     const char *policy_folder;
     const char *master_key;
+    const char *signing_key;
     struct listener_settings listening;
     struct network_options network;
     int64_t max_jobs;
     int64_t max_queued;
+    /* In seconds, or 0 for ever; and in bytes. */
+    int64_t retain;
+    int64_t max_store;
     bool strict;
     bool watches;
 };
@@ -26,6 +31,7 @@ struct monitor {
     struct launch launch;
     struct egress_worker egress;
     struct broker broker;
+    struct notary notary;
     pid_t gateway_pid;
     struct channel *gateway;
     bool gateway_has_started;

@@ -4,8 +4,6 @@
 #include "base/memory.h"
 #include "monitor/bundle.h"
 
-#define PIN_FILE "reverted-policy"
-
 int pin_read(const char *state, struct document *bundle, struct error *error)
 {
     AUTO_FREE char *path = string_format("%s/" PIN_FILE, state);

@@ -4,6 +4,8 @@
 
 #include "rpc/value.h"
 
+#define PIN_FILE "reverted-policy"
+
 /* Leaves the document nil if nothing is pinned. */
 int pin_read(const char *state, struct document *bundle, struct error *error);
 /* A NULL bundle removes the pin. */

@@ -6,6 +6,9 @@
 #define STATE_STORE "store"
 #define STATE_STAGING "mnt"
 #define STATE_JOURNALS "journal"
+#define STATE_SIGNING_KEY "signing.key"
+#define STATE_PUBLIC_KEY "signing.pub"
+#define STATE_CHECKPOINT "checkpoint.json"
 #define STATE_AGENT_SOCKET "agent.sock"
 #define STATE_ADMIN_SOCKET "admin.sock"
 

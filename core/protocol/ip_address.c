@@ -141,3 +141,9 @@ enum ip_class ip_classify(const struct ip_address *address)
     }
     return IP_SPECIAL;
 }
+
+bool ip_is_loopback(const struct ip_address *address)
+{
+    return ip_is_v4(address) ? ip_to_v4(address) >> 24 == IN_LOOPBACKNET
+                             : IN6_IS_ADDR_LOOPBACK(&address->bits);
+}

@@ -34,6 +34,7 @@ bool ip_parse(struct span text, struct ip_address *address);
 struct ip_text ip_format(const struct ip_address *address);
 struct ip_address ip_from_v4(uint32_t number);
 bool ip_is_v4(const struct ip_address *address);
+bool ip_is_loopback(const struct ip_address *address);
 /* The last 32 bits. */
 uint32_t ip_to_v4(const struct ip_address *address);
 struct ip_address ip_from_socket(const struct sockaddr *socket_address, int *port);

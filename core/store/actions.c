@@ -7,6 +7,8 @@
 #include "store/approvals.h"
 #include "store/evidence.h"
 #include "store/quotas.h"
+#include "store/retention.h"
+#include "store/room.h"
 #include "store/sessions.h"
 #include "store/stops.h"
 #include "store/workflows.h"
@@ -71,12 +73,6 @@ static bool find_key(struct database *database, const value_t *input, struct wri
     return true;
 }
 
-static int64_t next_record_number(struct database *database)
-{
-    AUTO_QUERY last = query_begin(database, "SELECT max(seq) FROM evidence", "");
-    return query_next(&last) ? query_int(&last, 0) + 1 : 1;
-}
-
 static void claim_key(struct database *database, const value_t *input, int64_t number)
 {
     database_run(database, "INSERT INTO idempotency_keys VALUES (?, ?, ?, ?, ?)", "tbbii",
@@ -111,7 +107,7 @@ void actions_start(struct database *database, const value_t *input, int64_t numb
 
 void operation_admit(struct database *database, const value_t *input, struct writer *output)
 {
-    if ((field(input, "key") && find_key(database, input, output)) ||
+    if ((field(input, "key") && find_key(database, input, output)) || !room_require(database) ||
         sessions_refuse(database, input, output) ||
         (field_true(input, "heeds_stops") &&
          (stops_refuse(database, input, output) || workflows_refuse(database, input, output))) ||
@@ -123,7 +119,8 @@ void operation_admit(struct database *database, const value_t *input, struct wri
         return;
     }
     const value_t *result = field(input, "result");
-    struct stored_action action = {next_record_number(database), crypto_random_key()};
+    struct stored_action action = {evidence_head(database) + 1, crypto_random_key()};
+    int64_t retain_ms = (int64_t)(value_number(field(field(input, "data"), "retain"), 0) * SECOND_MS);
     AUTO_WRITER data = {0};
     begin_data(&data, input, writer_finish(&used));
     put_payload(database, &action, "request", field(input, "request"));
@@ -133,9 +130,11 @@ void operation_admit(struct database *database, const value_t *input, struct wri
         put_digest(database, &action, "result", &data);
     }
     evidence_append(database, "decision", writer_finish(&data));
-    database_run(database, "INSERT INTO actions SELECT ?, ?, ?, chain, epoch, nullif(?, 0), ? FROM node",
-                 "ittib", action.number, field_text(input, "id"), field_text(input, "session"),
-                 result ? action.number : 0, digest_span(&action.key));
+    database_run(
+        database,
+        "INSERT INTO actions SELECT ?, ?, ?, chain, epoch, nullif(?, 0), ?, nullif(?, 0), NULL FROM node",
+        "ittibi", action.number, field_text(input, "id"), field_text(input, "session"),
+        result ? action.number : 0, digest_span(&action.key), retain_ms ? retention_deadline(retain_ms) : 0);
     if (!result && field(input, "key"))
         claim_key(database, input, action.number);
     if (field(input, "pending"))
@@ -244,13 +243,14 @@ void actions_end_unrun(struct database *database, const char *id, const char *st
 }
 
 /* Ends the running action with this id, or with NULL any. Returns false when there is none. */
-static bool end_one_as_unknown(struct database *database, const char *id)
+static bool end_one_as_unknown(struct database *database, const char *id, bool even_waiting)
 {
-    AUTO_QUERY running = query_begin(
-        database,
-        "SELECT id FROM actions WHERE outcome IS NULL AND chain = ?1 AND (?2 IS NULL OR id = ?2) "
-        "AND number NOT IN (SELECT action FROM approvals UNION ALL SELECT action FROM workflows) LIMIT 1",
-        "tt", database->chain, id);
+    AUTO_QUERY running =
+        query_begin(database,
+                    "SELECT id FROM actions WHERE outcome IS NULL AND chain = ?1 AND (?2 IS NULL OR id = ?2) "
+                    "AND (?3 OR number NOT IN (SELECT action FROM approvals UNION ALL SELECT action FROM "
+                    "workflows)) LIMIT 1",
+                    "tti", database->chain, id, (int64_t)even_waiting);
     AUTO_FREE char *found = query_next(&running) ? string_copy(query_text(&running, 0)) : NULL;
     query_end(&running);
     if (found)
@@ -262,7 +262,7 @@ static bool end_one_as_unknown(struct database *database, const char *id)
 void operation_abandon(struct database *database, const value_t *input, struct writer *output)
 {
     (void)output;
-    end_one_as_unknown(database, field_text_or(input, "id", ""));
+    end_one_as_unknown(database, field_text_or(input, "id", ""), false);
 }
 
 static void append_data(struct database *database, const char *kind, const value_t *data)
@@ -275,10 +275,11 @@ static void append_data(struct database *database, const char *kind, const value
 void operation_begin(struct database *database, const value_t *input, struct writer *output)
 {
     int64_t recovered = 0;
+    database->bound = field_int(input, "max_store", 0);
     database_run(database, "UPDATE node SET epoch = epoch + 1", "");
     append_data(database, "start", field(input, "data"));
     database_run(database, "UPDATE notices SET next_try = 0 WHERE next_try IS NULL", "");
-    while (end_one_as_unknown(database, NULL))
+    while (end_one_as_unknown(database, NULL, false))
         recovered++;
     sessions_close_runs(database);
     /* The last daemon may have ended between an erasure and the scrub. */
@@ -295,5 +296,24 @@ void operation_begin(struct database *database, const value_t *input, struct wri
 void operation_note(struct database *database, const value_t *input, struct writer *output)
 {
     (void)output;
-    append_data(database, field_text(input, "kind"), field(input, "data"));
+    /* Strangers cause these, and must not use up the room that is kept for work under way. */
+    if (!field_is(input, "kind", "login_failed") || room_require(database))
+        append_data(database, field_text(input, "kind"), field(input, "data"));
+}
+
+void operation_backup_note(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    append_data(database, "backup", input);
+}
+
+/* What was waiting when the backup was made may have run since, so it must not run now. */
+void operation_restore(struct database *database, const value_t *input, struct writer *output)
+{
+    int64_t ended = 0;
+    append_data(database, "restore", input);
+    database_run(database, "DELETE FROM remembered", "");
+    for (; end_one_as_unknown(database, NULL, true); ended++)
+        continue;
+    put_int(output, "ended", ended);
 }

@@ -42,16 +42,17 @@ static void read_chain_name(struct database *database)
 int database_open(struct database *database, const char *folder, enum database_mode mode, struct error *error)
 {
     AUTO_FREE char *path = string_format("%s/lunette.db", folder);
-    int flags = mode == DATABASE_READ ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+    int flags = mode != DATABASE_WRITE ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
     *database = (struct database){0};
-    if (mode == DATABASE_READ && access(path, R_OK) < 0)
+    if (mode != DATABASE_WRITE && access(path, R_OK) < 0)
         return error_errno(error, "open the store %s", path);
     check(database, sqlite3_open_v2(path, &database->connection, flags | SQLITE_OPEN_NOMUTEX, NULL));
     if (!database->failed)
         sqlite3_busy_timeout(database->connection, BUSY_TIMEOUT_MS);
     if (!database->failed && mode == DATABASE_WRITE)
         check(database, sqlite3_exec(database->connection, writer_settings, NULL, NULL, NULL));
-    migrations_apply(database, mode == DATABASE_WRITE);
+    if (mode != DATABASE_COPY)
+        migrations_apply(database, mode == DATABASE_WRITE);
     read_chain_name(database);
     return database->failed ? error_set(error, "open the store %s: %.500s", path, database->error.text) : 0;
 }
@@ -62,6 +63,21 @@ void database_close(struct database *database)
         sqlite3_finalize(database->statements[i].prepared);
     sqlite3_close(database->connection);
     *database = (struct database){0};
+}
+
+int database_copy(struct database *database, const char *folder, struct error *error)
+{
+    AUTO_FREE char *path = string_format("%s/lunette.db", folder);
+    sqlite3 *copy = NULL;
+    sqlite3_backup *backup = sqlite3_open(path, &copy) == SQLITE_OK
+                                 ? sqlite3_backup_init(copy, "main", database->connection, "main")
+                                 : NULL;
+    int code = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
+    sqlite3_backup_finish(backup);
+    /* Without a log, the copy is one file, which can be read where nothing can be written. */
+    code = code == SQLITE_DONE ? sqlite3_exec(copy, "PRAGMA journal_mode = DELETE", NULL, NULL, NULL) : code;
+    sqlite3_close(copy);
+    return code == SQLITE_OK ? 0 : error_set(error, "copy the store to %s: %s", path, sqlite3_errstr(code));
 }
 
 void database_scrub(struct database *database)

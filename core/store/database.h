@@ -11,7 +11,8 @@
 
 #define DATABASE_MAX_STATEMENTS 384
 
-enum database_mode { DATABASE_READ, DATABASE_WRITE };
+/* A store that is only copied may have any format. */
+enum database_mode { DATABASE_READ, DATABASE_WRITE, DATABASE_COPY };
 
 struct database {
     sqlite3 *connection;
@@ -20,6 +21,10 @@ struct database {
     bool failed;
     /* Something has been deleted that must not stay in the write-ahead log. */
     bool has_erased;
+    /* The most bytes that it may use, or 0; and roughly how many can be written before that is measured
+     * again. */
+    int64_t bound;
+    int64_t room;
     struct error error;
     struct {
         const char *sql;
@@ -32,6 +37,9 @@ int database_open(struct database *database, const char *folder, enum database_m
                   struct error *error);
 void database_close(struct database *database);
 void database_fail(struct database *database, const char *format, ...) PRINTF_LIKE(2);
+
+/* Writes a consistent copy, while a daemon may go on writing. */
+int database_copy(struct database *database, const char *folder, struct error *error);
 
 /* Empties the log into the database, in which deleted content is overwritten. It gives way to a reader, and
  * then leaves `has_erased` set. */

@@ -2,6 +2,12 @@
 
 #include "base/clock.h"
 
+/* Generously, for the rows and indexes that go with it. */
+static void spend_room(struct database *database, struct span written)
+{
+    database->room -= 4 * (int64_t)written.size;
+}
+
 int64_t evidence_append(struct database *database, const char *kind, struct span data)
 {
     AUTO_WRITER record = {0};
@@ -20,7 +26,29 @@ int64_t evidence_append(struct database *database, const char *kind, struct span
     struct span bytes = writer_finish(&record);
     struct digest hash = crypto_hash(bytes);
     database_run(database, "INSERT INTO evidence VALUES (?, ?, ?)", "ibb", seq, digest_span(&hash), bytes);
+    spend_room(database, bytes);
     return seq;
+}
+
+int64_t evidence_head(struct database *database)
+{
+    AUTO_QUERY last = query_begin(database, "SELECT max(seq) FROM evidence", "");
+    return query_next(&last) ? query_int(&last, 0) : 0;
+}
+
+void evidence_fail_at(struct database *database, int64_t seq)
+{
+    database_fail(database, "record %lld is missing or damaged; run `lunette audit verify`", (long long)seq);
+}
+
+int64_t evidence_time(struct database *database, int64_t seq)
+{
+    AUTO_QUERY row = query_begin(database, "SELECT record FROM evidence WHERE seq = ?", "i", seq);
+    AUTO_DOCUMENT record = {0};
+    struct error ignored;
+    if (!query_next(&row) || document_decode(&record, query_bytes(&row, 0), &ignored) < 0)
+        evidence_fail_at(database, seq);
+    return field_int(&record.root, "time", 0);
 }
 
 static void put_hash(struct writer *writer, struct span bytes)
@@ -48,20 +76,18 @@ void evidence_write_record(struct database *database, int64_t seq, struct writer
     AUTO_DOCUMENT record = {0};
     struct error error;
     if (!query_next(&row) || document_decode(&record, query_bytes(&row, 1), &error) < 0) {
-        database_fail(database, "record %lld is missing or damaged; run `lunette audit verify`",
-                      (long long)seq);
+        evidence_fail_at(database, seq);
         return;
     }
     write_map(writer);
-    put_fields(writer, &record.root, "seq", "time", "kind", NULL);
-    put_all_fields(writer, field(&record.root, "data"));
-    put_hash(writer, query_bytes(&row, 0));
+    record_put(writer, &record.root, query_bytes(&row, 1));
     write_end(writer);
 }
 
 void payload_put(struct database *database, int64_t action, const char *name, int64_t part, struct span data)
 {
     database_run(database, "INSERT INTO payloads VALUES (?, ?, ?, ?)", "itib", action, name, part, data);
+    spend_room(database, data);
 }
 
 void payload_get(struct database *database, int64_t action, const char *name, struct document *document)

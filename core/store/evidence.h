@@ -2,13 +2,20 @@
 #pragma once
 
 #include "crypto/crypto.h"
+#include "evidence/record.h"
 #include "rpc/writer.h"
 #include "store/database.h"
 
-#define EVIDENCE_VERSION 1
+#define EVIDENCE_NO_ACTION "there is no action with this id; `lunette log` lists them"
 
 /* Appends a record whose `data` is an encoded map, and returns its number. */
 int64_t evidence_append(struct database *database, const char *kind, struct span data);
+
+/* The number of the last record, or 0. */
+int64_t evidence_head(struct database *database);
+int64_t evidence_time(struct database *database, int64_t seq);
+/* Fails the operation over a record that is missing or damaged. */
+void evidence_fail_at(struct database *database, int64_t seq);
 
 /* Puts the receipt for a record into the open map. */
 void evidence_put_receipt(struct database *database, int64_t seq, struct writer *writer);

@@ -4,17 +4,18 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "store/approvals.h"
+#include "store/checkpoints.h"
 #include "store/evidence.h"
+#include "store/history.h"
 #include "store/leases.h"
 #include "store/workflows.h"
-
-#define LOG_PAGE_RECORDS ((int64_t)500)
-#define LOG_PAGE_SIZE (4 * MIB)
 
 struct found_action {
     int64_t number;
     /* 0 while it runs. */
     int64_t outcome;
+    /* 0 while it has its payloads. */
+    int64_t erasure;
 };
 
 /* With a session, another session's action is not found. */
@@ -22,11 +23,12 @@ static bool find_action(struct database *database, const char *id, const char *s
                         struct found_action *action)
 {
     AUTO_QUERY row = query_begin(
-        database, "SELECT number, outcome FROM actions WHERE id = ?1 AND (?2 IS NULL OR session = ?2)", "tt",
+        database,
+        "SELECT number, outcome, erasure FROM actions WHERE id = ?1 AND (?2 IS NULL OR session = ?2)", "tt",
         id, session);
     if (!query_next(&row))
         return false;
-    *action = (struct found_action){query_int(&row, 0), query_int(&row, 1)};
+    *action = (struct found_action){query_int(&row, 0), query_int(&row, 1), query_int(&row, 2)};
     return true;
 }
 
@@ -45,13 +47,41 @@ static void put_waiting(struct database *database, const char *id, struct writer
     put_int(output, "expires", waiting.expires / SECOND_MS);
 }
 
+static void read_record(struct database *database, int64_t seq, struct document *record)
+{
+    AUTO_WRITER written = {0};
+    evidence_write_record(database, seq, &written);
+    if (!database->failed)
+        writer_decode(&written, record);
+}
+
+/* The chain keeps how it ended. */
+static void recall_erased(struct database *database, const struct found_action *action,
+                          struct document *result)
+{
+    AUTO_DOCUMENT last = {0};
+    AUTO_WRITER recalled = {0};
+    read_record(database, action->outcome, &last);
+    write_map(&recalled);
+    put_text(&recalled, "status", record_status(field_text_or(&last.root, "kind", ""), &last.root));
+    put_fields(&recalled, &last.root, "code", "exit_code",
+               field_is(&last.root, "method", "decide") ? "decision" : NULL, NULL);
+    put_text(&recalled, "message",
+             field(&last.root, "code") ? "The details of this action have been erased." : NULL);
+    put_bool(&recalled, "erased", true);
+    writer_decode(&recalled, result);
+}
+
 void operation_action(struct database *database, const value_t *input, struct writer *output)
 {
     struct found_action action;
     if (!find_action(database, field_text(input, "id"), field_text_or(input, "session", ""), &action))
         return;
     AUTO_DOCUMENT result = {0};
-    payload_get(database, action.number, "result", &result);
+    if (action.erasure)
+        recall_erased(database, &action, &result);
+    else
+        payload_get(database, action.number, "result", &result);
     /* A question asked with `decide` has a decision and no status, and is no action. */
     if (field(&result.root, "decision"))
         return;
@@ -65,7 +95,9 @@ void operation_action(struct database *database, const value_t *input, struct wr
 void operation_artifact(struct database *database, const value_t *input, struct writer *output)
 {
     struct found_action action;
-    if (!find_action(database, field_text(input, "id"), field_text_or(input, "session", ""), &action) ||
+    if (!find_action(database, field_text(input, "id"),
+                     field_true(input, "of_any_session") ? NULL : field_text_or(input, "session", ""),
+                     &action) ||
         !action.outcome)
         return;
     AUTO_FREE char *name = string_format("artifact/%s", field_text_or(input, "name", ""));
@@ -87,18 +119,6 @@ void operation_artifact(struct database *database, const value_t *input, struct 
     put_bool(output, "eof", offset + data.size >= size);
 }
 
-void operation_log(struct database *database, const value_t *input, struct writer *output)
-{
-    AUTO_QUERY page = query_begin(database,
-                                  "SELECT seq FROM evidence WHERE seq > max(?, (SELECT max(seq) FROM "
-                                  "evidence) - ?) ORDER BY seq LIMIT ?",
-                                  "iii", field_int(input, "after", 0), field_int(input, "last", INT64_MAX),
-                                  LOG_PAGE_RECORDS);
-    put_array(output, "records");
-    while (output->bytes.size < LOG_PAGE_SIZE && query_next(&page))
-        evidence_write_record(database, query_int(&page, 0), output);
-}
-
 static void put_stored_payload(struct database *database, int64_t action, const char *name,
                                struct writer *output)
 {
@@ -107,11 +127,67 @@ static void put_stored_payload(struct database *database, int64_t action, const 
     put_value(output, name, payload.zone ? &payload.root : NULL);
 }
 
+void history_put_payloads(struct database *database, const char *id, const value_t *digests,
+                          struct writer *output)
+{
+    static const char *const screened[] = {"request", "result", "network"};
+    struct found_action action;
+    if (!digests || !find_action(database, id, NULL, &action))
+        return;
+    for (size_t i = 0; i < COUNT_OF(screened); i++) {
+        if (field(digests, screened[i]))
+            put_stored_payload(database, action.number, screened[i], output);
+    }
+}
+
+bool history_write_summary(struct database *database, const char *id, struct writer *output)
+{
+    struct found_action action;
+    AUTO_DOCUMENT decision = {0};
+    AUTO_DOCUMENT last = {0};
+    AUTO_WRITER waiting = {0};
+    AUTO_DOCUMENT state = {0};
+    if (!find_action(database, id, NULL, &action))
+        return false;
+    read_record(database, action.number, &decision);
+    read_record(database, action.outcome ? action.outcome : action.number, &last);
+    write_map(&waiting);
+    if (!action.outcome)
+        put_waiting(database, id, &waiting);
+    writer_decode(&waiting, &state);
+    write_map(output);
+    put_fields(output, &decision.root, "action", "seq", "time", "method", "agent", "team", "environment",
+               "session", "on_behalf_of", "parent", "capability", "effect", "target", "decision",
+               "correlation_id", NULL);
+    put_text(output, "status",
+             action.outcome ? record_status(field_text_or(&last.root, "kind", ""), &last.root)
+                            : field_text_or(&state.root, "status", "running"));
+    put_fields(output, action.outcome ? &last.root : &state.root, "code", "duration_ms", NULL);
+    write_end(output);
+    return true;
+}
+
+static void put_proof(struct database *database, const struct found_action *action, struct writer *output)
+{
+    struct checkpoint checkpoint;
+    if (action->erasure) {
+        AUTO_DOCUMENT erasure = {0};
+        read_record(database, action->erasure, &erasure);
+        put_map(output, "erasure");
+        put_fields(output, &erasure.root, "seq", "time", "reason", "actor", NULL);
+        write_end(output);
+    }
+    if (checkpoints_find(database, action->outcome ? action->outcome : action->number, &checkpoint)) {
+        write_text(output, "checkpoint");
+        checkpoint_write(&checkpoint, output);
+    }
+}
+
 void operation_show(struct database *database, const value_t *input, struct writer *output)
 {
     struct found_action action;
     if (!find_action(database, field_text(input, "id"), NULL, &action)) {
-        database_fail(database, "there is no action with this id; `lunette log` lists them");
+        database_fail(database, EVIDENCE_NO_ACTION);
         return;
     }
     put_fields(output, input, "id", NULL);
@@ -124,6 +200,7 @@ void operation_show(struct database *database, const value_t *input, struct writ
     put_stored_payload(database, action.number, "request", output);
     put_stored_payload(database, action.number, "result", output);
     put_stored_payload(database, action.number, "network", output);
+    put_proof(database, &action, output);
     leases_put_of_action(database, action.number, output);
     workflows_put_steps(database, field_text(input, "id"), false, output);
     AUTO_QUERY approvals = query_begin(

@@ -83,6 +83,18 @@ static const char *const steps[] = {
     "  name TEXT NOT NULL, is_undo INTEGER NOT NULL, unrecorded BLOB, UNIQUE (workflow, position));",
     /* 6 */
     "CREATE TABLE pseudonyms (key BLOB NOT NULL);",
+    /* 7 */
+    /* `deadline` is set where the default retention does not apply, and `erasure` is that record's number. */
+    "ALTER TABLE actions ADD COLUMN deadline INTEGER;"
+    "ALTER TABLE actions ADD COLUMN erasure INTEGER;"
+    "CREATE INDEX due_actions ON actions (deadline) WHERE deadline IS NOT NULL;"
+    "CREATE TABLE checkpoints (last INTEGER PRIMARY KEY, checkpoint BLOB NOT NULL);"
+    "CREATE TABLE marks (name TEXT PRIMARY KEY, value INTEGER NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE blocks (block INTEGER PRIMARY KEY, earliest INTEGER NOT NULL, latest INTEGER NOT NULL);"
+    "CREATE TABLE postings (term INTEGER NOT NULL, block INTEGER NOT NULL, places BLOB NOT NULL,"
+    "  PRIMARY KEY (term, block)) WITHOUT ROWID;"
+    "CREATE TABLE tallies (length INTEGER NOT NULL, start INTEGER NOT NULL, name TEXT NOT NULL,"
+    "  amount INTEGER NOT NULL, PRIMARY KEY (length, start, name)) WITHOUT ROWID;",
 };
 
 static int64_t stored_version(struct database *database)

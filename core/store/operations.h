@@ -7,6 +7,12 @@
 
 /* Artifacts are stored in parts of this size. */
 #define STORE_PART_SIZE ((size_t)1024 * 1024)
+/* A failure for want of room holds this, also when it is SQLite's. */
+#define STORE_FULL " full"
+#define STORE_NO_PERSON "the user's token is not valid; it may have been revoked or replaced"
+
+/* In milliseconds, for the counts of durations. It ends with 0. */
+extern const int64_t store_duration_bounds[];
 
 typedef void operation_fn(struct database *database, const value_t *input, struct writer *output);
 
@@ -32,8 +38,8 @@ int transaction_run(struct database *database, const struct transaction_step *st
 int transaction_run_one(struct database *database, const char *name, struct writer *input,
                         struct document *result, struct error *error);
 
-/* {data}: starts a new epoch, ends as unknown whatever was running, and records the start. -> {recovered,
- * pseudonym_key} */
+/* {data, max_store}: starts a new epoch, ends as unknown whatever was running, and records the start. ->
+ * {recovered, pseudonym_key} */
 operation_fn operation_begin;
 /* {kind, data}: appends one record. */
 operation_fn operation_note;
@@ -56,10 +62,41 @@ operation_fn operation_action;
 /* {id, session, name, offset, length} -> {data, eof}, or nothing */
 operation_fn operation_artifact;
 
-/* {after?, last?} -> {records}: a page of the chain, from after a record or from the last so many */
+/* {a filter, after?, before?, backwards?, limit?, exports?, payloads?} -> {records, head, next?}: a page of
+ * the chain. `next` is the `after`, or backwards the `before`, of the following page. */
 operation_fn operation_log;
-/* {id} -> {decision, outcome?, request, result?, network?, leases, approvals, status?} */
+/* The same -> {actions, head, next?} */
+operation_fn operation_history;
+/* {id} -> {decision, outcome?, request, result?, network?, leases, approvals, status?, erasure?, checkpoint?}
+ */
 operation_fn operation_show;
+/* {id, bare?} -> its receipt */
+operation_fn operation_receipt;
+
+/* -> {head, draft?, follows}: the next checkpoint, to be signed, and the hash that the one before it has */
+operation_fn operation_checkpoint_draft;
+/* A signed one -> {last} */
+operation_fn operation_checkpoint_put;
+/* {after?} -> {checkpoints, signed, unsigned}: a page, or the latest */
+operation_fn operation_checkpoint_list;
+/* {id or before, after?, dry_run?, actor} -> {erased, bytes, in_use, next?} */
+operation_fn operation_prune;
+/* {retain_ms}: erases and indexes a little. -> {has_more} */
+operation_fn operation_upkeep;
+/* -> {head, signed, bytes, full?} */
+operation_fn operation_condition;
+/* Brings the counts up to date. */
+operation_fn operation_tally;
+/* {from?, step?} -> {periods = [{time, counts}], pending}; without a step, one period for all time */
+operation_fn operation_counts;
+/* {collector, limit} -> {items, chain, sent, records, checkpoints}: what is next, and the cursors after it */
+operation_fn operation_shipment_take;
+/* {collector, records, checkpoints} */
+operation_fn operation_shipment_settle;
+/* {actor, ...}: these two record their input. A restore also ends as unknown all that had not ended. ->
+ * {ended} */
+operation_fn operation_backup_note;
+operation_fn operation_restore;
 
 /* {data, bundle}: stores a revision, and records that it is in force. */
 operation_fn operation_put_policy;
@@ -118,6 +155,8 @@ operation_fn operation_user_rotate;
 operation_fn operation_user_revoke;
 /* -> {users} */
 operation_fn operation_user_list;
+/* {token or token_hash} -> {user, groups, latest} */
+operation_fn operation_person;
 /* Ends what has expired. -> {expired, next_expiry, approved = [{id, terms, call, asks}]} */
 operation_fn operation_approvals_sweep;
 /* {id, agent, session, digest, asks, quotas?, data} or {id, ending}: admits an approved action, once.
@@ -143,6 +182,8 @@ operation_fn operation_notice_settle;
 operation_fn operation_halt;
 /* {kind, name?, actor} -> {was_stopped, stops} */
 operation_fn operation_resume;
+/* -> {stops} */
+operation_fn operation_stop_list;
 /* {session, ids} -> by id, what rules may know of each of the session's ended actions */
 operation_fn operation_references;
 /* {id} -> {change}: its stored bytes */

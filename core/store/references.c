@@ -22,7 +22,7 @@ static void earlier_free(struct earlier *earlier)
     document_free(&earlier->outcome);
 }
 
-/* Finds an action that has ended. With a session, another session's is not found. */
+/* Finds an action that has ended and is not erased. With a session, another session's is not found. */
 static bool find_earlier(struct database *database, const char *id, const char *session,
                          struct earlier *earlier)
 {
@@ -30,7 +30,8 @@ static bool find_earlier(struct database *database, const char *id, const char *
         database,
         "SELECT number, decision.record, outcome.record FROM actions JOIN evidence decision ON decision.seq "
         "= number "
-        "JOIN evidence outcome ON outcome.seq = outcome WHERE id = ?1 AND (?2 IS NULL OR session = ?2)",
+        "JOIN evidence outcome ON outcome.seq = outcome WHERE id = ?1 AND erasure IS NULL AND (?2 IS NULL OR "
+        "session = ?2)",
         "tt", id, session);
     struct error ignored;
     if (!query_next(&row) || document_decode(&earlier->decision, query_bytes(&row, 1), &ignored) < 0 ||
@@ -97,8 +98,8 @@ void operation_applied(struct database *database, const value_t *input, struct w
     bool is_found = find_earlier(database, field_text(input, "id"), NULL, &earlier);
     const value_t *job = field(&earlier.request.root, "job"), *outcome = field(&earlier.outcome.root, "data");
     if (!is_found || !field_is(job, "kind", "apply") || field_true(job, "reversed"))
-        database_fail(database,
-                      "this is not the id of an action that applied a change; `lunette log` lists them");
+        database_fail(database, "this is not the id of an action that applied a change, or its payloads are "
+                                "erased; `lunette show` tells");
     else if (!field_is(outcome, "status", "ok") && !field_is(outcome, "status", "unknown"))
         database_fail(database, "that action changed nothing, so there is nothing to roll back");
     put_fields(output, &earlier.request.root, "job", "workspaces", "change", "change_digest", NULL);

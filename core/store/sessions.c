@@ -6,6 +6,7 @@
 #include "store/evidence.h"
 #include "store/memories.h"
 #include "store/names.h"
+#include "store/room.h"
 
 #include <string.h>
 
@@ -111,6 +112,7 @@ void operation_session_open(struct database *database, const value_t *input, str
         put_text(output, "refusal", problem);
         return;
     }
+    room_require(database);
     crypto_random_hex(id, ID_SIZE);
     bool is_run = field(input, "actor") != NULL;
     int64_t expires =

@@ -37,7 +37,7 @@ static void record(struct database *database, const char *kind, const value_t *i
 static void require_known(struct database *database, const char *kind, const char *name)
 {
     AUTO_QUERY known = query_begin(database,
-                                   "SELECT 1 WHERE CASE ?1 WHEN 'all' THEN 1 "
+                                   "SELECT 1 WHERE CASE ?1 WHEN 'all' THEN ?2 = '' "
                                    "WHEN 'agent' THEN EXISTS (SELECT 1 FROM agents WHERE name = ?2) "
                                    "WHEN 'session' THEN EXISTS (SELECT 1 FROM sessions WHERE id = ?2) "
                                    "WHEN 'action' THEN EXISTS (SELECT 1 FROM actions WHERE id = ?2) END",
@@ -97,5 +97,11 @@ void operation_resume(struct database *database, const value_t *input, struct wr
     put_bool(output, "was_stopped",
              database_run(database, "DELETE FROM stops WHERE kind = ? AND name = ?", "tt", kind, name) > 0);
     record(database, "resume", input);
+    put_stops(database, output);
+}
+
+void operation_stop_list(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)input;
     put_stops(database, output);
 }

@@ -87,7 +87,8 @@ static void report(struct task *task)
     if (!task->failure)
         writer_decode(&task->output, &output);
     writer_free(&task->output);
-    task->done(task->context, task->failure ? NULL : &output.root, task->failure);
+    if (task->done)
+        task->done(task->context, task->failure ? NULL : &output.root, task->failure);
     free(task->failure);
     free(task);
 }
@@ -157,4 +158,11 @@ void store_submit(struct store *store, const char *operation, struct writer *inp
     TAILQ_INSERT_TAIL(&store->submitted, task, link);
     pthread_mutex_unlock(&store->lock);
     pthread_cond_signal(&store->has_work);
+}
+
+void store_ask(struct store *store, const char *operation, store_done_fn *done, void *context)
+{
+    AUTO_WRITER nothing = {0};
+    write_map(&nothing);
+    store_submit(store, operation, &nothing, done, context);
 }

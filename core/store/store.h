@@ -19,3 +19,5 @@ void store_close(struct store *store);
 /* Takes the writer's bytes over. Each caller bounds how many operations it has open. */
 void store_submit(struct store *store, const char *operation, struct writer *input, store_done_fn *done,
                   void *context);
+/* For an operation that takes nothing. Here too, `done` may be NULL. */
+void store_ask(struct store *store, const char *operation, store_done_fn *done, void *context);

@@ -1,85 +1,230 @@
 #include "store/verify.h"
 
+#include "base/memory.h"
+#include "base/reader.h"
+#include "evidence/merkle.h"
+#include "store/checkpoints.h"
 #include "store/evidence.h"
 
-#include <strings.h>
+#include <string.h>
+
+struct verifier {
+    struct database *database;
+    struct verification *found;
+    struct error *error;
+    bool has_receipt;
+    /* The erasure that was read last. */
+    struct document erasure;
+    struct digest leaves[CHECKPOINT_MOST_RECORDS];
+};
+
+/* The erasure's own record is verified when its turn comes. */
+static int verify_erased(struct verifier *verifier, int64_t number, int64_t erasure)
+{
+    const value_t *record = &verifier->erasure.root;
+    if (field_int(record, "seq", 0) != erasure) {
+        AUTO_QUERY row =
+            query_begin(verifier->database, "SELECT record FROM evidence WHERE seq = ?", "i", erasure);
+        document_free(&verifier->erasure);
+        if (query_next(&row))
+            document_decode(&verifier->erasure, query_bytes(&row, 0), verifier->error);
+    }
+    const value_t *decisions = field(field(record, "data"), "decisions");
+    AUTO_QUERY left = query_begin(verifier->database, "SELECT 1 FROM payloads WHERE action = ?", "i", number);
+    if (query_next(&left))
+        return error_set(verifier->error, "a payload was added after its erasure");
+    for (size_t i = 0; field_is(record, "kind", "erasure") && i < value_count(decisions); i++) {
+        if (value_int(value_at(decisions, i), 0) == number)
+            return 0;
+    }
+    return error_set(verifier->error, "its payloads were removed, and no record of an erasure names it");
+}
+
+/* `named` is what this record vouches for. With `is_last`, the action may have no payload but those and its
+ * request. */
+static int verify_payloads(struct verifier *verifier, int64_t number, const struct digest *key,
+                           const value_t *named, bool is_last)
+{
+    AUTO_QUERY parts =
+        query_begin(verifier->database,
+                    "SELECT name, data FROM payloads WHERE action = ? ORDER BY name, part", "i", number);
+    size_t matched = 0;
+    for (bool has_part = query_next(&parts); has_part;) {
+        AUTO_FREE char *name = span_copy(query_bytes(&parts, 0));
+        struct crypto_mac *mac = field(named, name) ? crypto_mac_begin(key) : NULL;
+        do {
+            if (mac)
+                crypto_mac_add(mac, query_bytes(&parts, 1));
+        } while ((has_part = query_next(&parts)) && span_equal(query_bytes(&parts, 0), span_of(name)));
+        struct digest digest = mac ? crypto_mac_end(mac) : *key;
+        if (mac ? !field_is(named, name, digest_hex(&digest).text) : is_last && strcmp(name, "request") != 0)
+            return error_set(verifier->error, "its payload %.200s was %s", name, mac ? "altered" : "added");
+        matched += mac != NULL;
+    }
+    verifier->found->payloads += (int64_t)matched;
+    return matched == value_count(named) ? 0 : error_set(verifier->error, "a payload of it was removed");
+}
 
 /* The row of an action tells readers which records and payloads are its own, so it is checked as well. */
-static int verify_action(struct database *database, const value_t *record, struct verification *verification,
-                         struct error *error)
+static int verify_action(struct verifier *verifier, const value_t *record, int64_t seq)
 {
-    const value_t *data = field(record, "data"), *payloads = field(data, "payloads");
-    if (!payloads)
-        return 0;
-    AUTO_QUERY row =
-        query_begin(database, "SELECT number, outcome, payload_key, session FROM actions WHERE id = ?", "t",
-                    field_text(data, "action"));
-    struct digest key;
-    if (!query_next(&row) || !digest_from(&key, query_bytes(&row, 2)))
-        return error_set(error, "its action was removed");
+    const value_t *data = field(record, "data");
     bool is_decision = field_is(record, "kind", "decision");
-    if (query_int(&row, is_decision ? 0 : 1) != field_int(record, "seq", 0) ||
-        (is_decision && !field_is(data, "session", query_text(&row, 3))))
-        return error_set(error, "its action was altered");
-    for (size_t i = 0; i < value_count(payloads); i++) {
-        const char *name = value_bytes(value_key_at(payloads, i)).data;
-        struct digest digest = payload_digest(database, query_int(&row, 0), name, &key);
-        if (!span_equal(span_of(digest_hex(&digest).text), value_bytes(value_at(payloads, i))))
-            return error_set(error, "its payload %.200s was altered or removed", name);
-        verification->payloads++;
-    }
-    return 0;
+    AUTO_QUERY row = query_begin(verifier->database,
+                                 is_decision ? "SELECT number, outcome, payload_key, session, erasure FROM "
+                                               "actions WHERE id = ?1 AND number = ?2"
+                                             : "SELECT number, outcome, payload_key, session, erasure FROM "
+                                               "actions WHERE id = ?1 AND outcome = ?2",
+                                 "ti", field_text(data, "action"), seq);
+    struct digest key;
+    if (!query_next(&row) || (is_decision && !field_is(data, "session", query_text(&row, 3))))
+        return error_set(verifier->error, "its action was altered or removed");
+    if (!query_int(&row, 4) && digest_from(&key, query_bytes(&row, 2)))
+        return verify_payloads(verifier, query_int(&row, 0), &key, field(data, "payloads"),
+                               query_int(&row, 1) == seq);
+    verifier->found->erased += is_decision;
+    return verify_erased(verifier, query_int(&row, 0), query_int(&row, 4));
 }
 
-static int verify_record(struct database *database, const struct query *row,
-                         struct verification *verification, struct error *error)
+static int verify_approval(struct verifier *verifier, const value_t *record, int64_t seq)
 {
-    int64_t seq = verification->records + 1;
+    AUTO_QUERY link =
+        query_begin(verifier->database,
+                    "SELECT 1 FROM actions JOIN approval_records ON action = number WHERE id = ? AND seq = ?",
+                    "ti", field_text(field(record, "data"), "action"), seq);
+    return query_next(&link) ? 0 : error_set(verifier->error, "it was hidden from its action");
+}
+
+static int verify_record(struct verifier *verifier, const struct query *row)
+{
+    struct verification *found = verifier->found;
+    struct error *error = verifier->error;
+    int64_t seq = found->records + 1;
     struct digest hash = crypto_hash(query_bytes(row, 2));
-    AUTO_DOCUMENT record = {0};
+    AUTO_DOCUMENT document = {0};
+    const value_t *record = &document.root;
     if (query_int(row, 0) != seq)
         return error_set(error, "it was removed");
-    if (!digest_equal(&hash, query_bytes(row, 1)) || document_decode(&record, query_bytes(row, 2), error) < 0)
+    if (!digest_equal(&hash, query_bytes(row, 1)) ||
+        document_decode(&document, query_bytes(row, 2), error) < 0)
         return error_set(error, "it was altered");
-    if (field_int(&record.root, "v", 0) != EVIDENCE_VERSION)
+    if (field_int(record, "v", 0) != EVIDENCE_VERSION)
         return error_set(error, "it has a format that this version does not know");
-    if (field_int(&record.root, "seq", 0) != seq || !field_is(&record.root, "chain", database->chain))
+    if (field_int(record, "seq", 0) != seq || !field_is(record, "chain", verifier->database->chain))
         return error_set(error, "it belongs in another place");
-    if (!span_equal(field_bytes(&record.root, "prev"),
-                    seq == 1 ? span_of("") : digest_span(&verification->head)))
+    if (!span_equal(field_bytes(record, "prev"), seq == 1 ? span_of("") : digest_span(&found->head)))
         return error_set(error, "it does not follow the record before it; one of the two was rewritten");
-    if (verify_action(database, &record.root, verification, error) < 0)
+    if ((field(field(record, "data"), "payloads") && verify_action(verifier, record, seq) < 0) ||
+        ((field_is(record, "kind", "approval") || field_is(record, "kind", "admission")) &&
+         verify_approval(verifier, record, seq) < 0))
         return -1;
-    verification->head = hash;
-    verification->records = seq;
+    verifier->has_receipt = verifier->has_receipt || strcasecmp(found->receipt, digest_hex(&hash).text) == 0;
+    found->head = hash;
+    found->records = seq;
     return 0;
 }
 
-static int verify_records(struct database *database, struct verification *verification, struct error *error)
+static int verify_up_to(struct verifier *verifier, int64_t last)
 {
-    bool receipt_found = !verification->receipt;
-    AUTO_QUERY rows = query_begin(database, "SELECT seq, hash, record FROM evidence ORDER BY seq", "");
-    while (query_next(&rows)) {
-        if (verify_record(database, &rows, verification, error) < 0)
-            return error_wrap(error, "record %lld", (long long)verification->records + 1);
-        receipt_found =
-            receipt_found || strcasecmp(verification->receipt, digest_hex(&verification->head).text) == 0;
+    struct verification *found = verifier->found;
+    AUTO_QUERY rows =
+        query_begin(verifier->database, "SELECT seq, hash, record FROM evidence WHERE seq > ? ORDER BY seq",
+                    "i", found->records);
+    for (size_t count = 0; found->records < last; count++) {
+        if (!query_next(&rows))
+            return error_set(verifier->error, "it was removed, with all after it");
+        if (verify_record(verifier, &rows) < 0)
+            return -1;
+        verifier->leaves[count] = found->head;
     }
-    AUTO_QUERY beyond = query_begin(database, "SELECT 1 FROM actions WHERE number > ?1 OR outcome > ?1", "i",
-                                    verification->records);
-    if (query_next(&beyond))
-        return error_set(error, "record %lld: it was removed, with all after it",
-                         (long long)verification->records + 1);
-    return receipt_found
-               ? 0
-               : error_set(error, "no record has the receipt's hash: the chain was cut or rewritten");
+    return 0;
+}
+
+static int verify_signed(struct verifier *verifier, const struct checkpoint *checkpoint)
+{
+    struct verification *found = verifier->found;
+    if (checkpoint->first != found->records + 1)
+        return error_set(verifier->error, "its checkpoint was removed");
+    if (verify_up_to(verifier, checkpoint->last) < 0)
+        return -1;
+    struct digest root = merkle_root(verifier->leaves, (size_t)(checkpoint->last - checkpoint->first + 1));
+    found->records = checkpoint->first - 1;
+    if (checkpoint_check(checkpoint, &found->trusted, verifier->error) < 0)
+        return -1;
+    if (!digest_equal(&root, digest_span(&checkpoint->root)) ||
+        !digest_equal(&found->head, digest_span(&checkpoint->hash)))
+        return error_set(verifier->error, "it, or one up to record %lld, was rewritten after it was signed",
+                         (long long)checkpoint->last);
+    found->signed_records = found->records = checkpoint->last;
+    found->checkpoints++;
+    return 0;
+}
+
+/* Each run of records is read in a transaction of its own, since a long one would let a daemon's log grow. */
+static int verify_run(struct verifier *verifier, int64_t end)
+{
+    struct verification *found = verifier->found;
+    struct checkpoint checkpoint;
+    int64_t most = found->records + CHECKPOINT_MOST_RECORDS;
+    database_run(verifier->database, "BEGIN", "");
+    int result = found->signed_records == found->records &&
+                         checkpoints_find(verifier->database, found->records + 1, &checkpoint)
+                     ? verify_signed(verifier, &checkpoint)
+                     : verify_up_to(verifier, end < most ? end : most);
+    database_run(verifier->database, "COMMIT", "");
+    return verifier->database->failed ? -1 : result;
+}
+
+/* The last record that the store has, or says anywhere that it had. */
+static int64_t known_end(struct database *database)
+{
+    AUTO_QUERY row = query_begin(
+        database,
+        "SELECT max(coalesce((SELECT max(seq) FROM evidence), 0), coalesce((SELECT max(last) FROM "
+        "checkpoints), 0), coalesce((SELECT max(max(number), coalesce(max(outcome), 0), "
+        "coalesce(max(erasure), 0)) FROM actions), 0))",
+        "");
+    return query_next(&row) ? query_int(&row, 0) : 0;
 }
 
 int verify_chain(struct database *database, struct verification *verification, struct error *error)
 {
-    /* One transaction gives one view, while a daemon goes on writing. */
-    database_run(database, "BEGIN", "");
-    int result = verify_records(database, verification, error);
-    database_run(database, "COMMIT", "");
-    return database->failed ? error_set(error, "read the store: %.500s", database->error.text) : result;
+    AUTO_FREE struct verifier *verifier = memory_new(sizeof *verifier);
+    *verifier = (struct verifier){database, verification, error, .has_receipt = !verification->receipt};
+    int64_t end = known_end(database);
+    int result = 0;
+    while (result == 0 && verification->records < end) {
+        result = verify_run(verifier, end);
+        if (verification->progress)
+            verification->progress(verification->records, end);
+    }
+    document_free(&verifier->erasure);
+    if (database->failed)
+        return error_set(error, "read the store after record %lld: %.500s", (long long)verification->records,
+                         database->error.text);
+    if (result < 0)
+        return error_wrap(error, "record %lld", (long long)verification->records + 1);
+    return verifier->has_receipt
+               ? 0
+               : error_set(error, "no record has the receipt's hash: the chain was cut or rewritten");
+}
+
+int verify_against(struct database *database, const struct verification *verification,
+                   const struct checkpoint *earlier, struct error *error)
+{
+    AUTO_QUERY row = query_begin(database, "SELECT hash FROM evidence WHERE seq = ?", "i", earlier->last);
+    if (checkpoint_check(earlier, &verification->trusted, error) < 0)
+        return -1;
+    if (strcmp(earlier->chain, database->chain) != 0)
+        return error_set(error, "the checkpoint is of the chain %s, and this store holds %s", earlier->chain,
+                         database->chain);
+    if (!query_next(&row))
+        return error_set(error,
+                         "record %lld: it was removed, with all after it; the checkpoint reaches record %lld",
+                         (long long)verification->records + 1, (long long)earlier->last);
+    if (digest_equal(&earlier->hash, query_bytes(&row, 0)))
+        return 0;
+    int64_t suspect = verification->signed_records < earlier->last ? verification->signed_records + 1 : 1;
+    return error_set(error, "record %lld: it, or one up to record %lld, was rewritten after the checkpoint",
+                     (long long)suspect, (long long)earlier->last);
 }

@@ -1,4 +1,5 @@
-/* The operations by which people see what waits, and decide it. Each names its person by a `token`. */
+/* The operations by which people see what waits, and decide it. Each names its person by a `token`, or by its
+ * hash. */
 #include "store/operations.h"
 
 #include "base/clock.h"
@@ -15,13 +16,26 @@
 static char *find_person(struct database *database, const value_t *input)
 {
     struct digest hash = crypto_hash(field_bytes(input, "token"));
+    digest_from(&hash, field_bytes(input, "token_hash"));
     AUTO_QUERY user =
         query_begin(database, "SELECT name FROM users WHERE token_hash = ?", "b", digest_span(&hash));
     if (query_next(&user))
         return string_copy(query_text(&user, 0));
     if (field(input, "token") || !field(input, "actor"))
-        database_fail(database, "the user's token is not valid; it may have been revoked or replaced");
+        database_fail(database, STORE_NO_PERSON);
     return NULL;
+}
+
+void operation_person(struct database *database, const value_t *input, struct writer *output)
+{
+    AUTO_FREE char *user = find_person(database, input);
+    AUTO_QUERY groups =
+        query_begin(database, "SELECT name FROM memberships WHERE user = ? ORDER BY name", "t", user);
+    put_text(output, "user", user);
+    put_int(output, "latest", evidence_head(database));
+    put_array(output, "groups");
+    while (query_next(&groups))
+        write_text(output, query_text(&groups, 0));
 }
 
 static bool may_decide(struct database *database, const struct waiting *waiting, const char *user)

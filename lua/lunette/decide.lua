@@ -394,7 +394,7 @@ return function(call)
     workspaces = hearing.judged and hearing.workspaces, quotas = hearing.charges[1] and hearing.charges,
     hosts = hearing.hosts, leases = hearing.leases, deliveries = hearing.deliveries, over_quota = hearing.over_quota,
     terms = hearing.judged and terms_of(hearing.rules), targeted = hearing.targeted, judged = hearing.judged,
-    confidential = has_confidential_step(call.job),
+    confidential = has_confidential_step(call.job), retain = hearing.capability and hearing.capability.retain,
     shapes = call.job and (hearing.capability.output or hearing.capability.output_schema) and true,
     change_digest = call.change and call.change.digest,
   })

@@ -21,6 +21,8 @@ local STATEMENTS = require "lunette.statements"
 ---@field provider table<string, lunette.Provider>
 ---@field notifier table<string, lunette.Notifier>
 ---@field alert table<string, lunette.Alert>
+---@field console table<string, { view: string[]?, stop: string[]? }>
+---@field collector table<string, lunette.Collector>
 ---@field detector table<string, lunette.Detector>
 ---@field mcp_server table<string, lunette.McpServer>
 ---@field profile table<string, lunette.Profile>
@@ -38,7 +40,7 @@ local REFERRING_KEYS = { capability = "capability", step_of = "capability", noti
 ---@type lunette.Policy
 local policy = { workspace = {}, host = {}, credential = {}, provider = {}, capability = {}, allow = {}, deny = {},
   ask = {}, quota = {}, redact = {}, notifier = {}, alert = {}, profile = {}, detector = {},
-  mcp_server = mcp.servers }
+  mcp_server = mcp.servers, console = {}, collector = {} }
 declarations.policy = policy
 
 ---@type table<string, integer>

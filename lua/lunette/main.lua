@@ -1,4 +1,5 @@
 -- What the policy worker can be asked. Each function takes one plain value and returns one.
+local collectors = require "lunette.collectors"
 local decide = require "lunette.decide"
 local declarations = require "lunette.declarations"
 local fingerprint = require "lunette.fingerprint"
@@ -21,7 +22,7 @@ local main = {
   inventory = require "lunette.inventory",
   made_up_call = given.call,
   next_step = require "lunette.next_step",
-  notices = require "lunette.notices",
+  notices = require("lunette.notices").plan,
   shape = require "lunette.output",
   test_judge = tests.judge,
   test_list = tests.list,
@@ -46,6 +47,18 @@ local function authorities()
   return files
 end
 
+---For each right, the set of groups that have it.
+---@return table
+local function console_rights()
+  local rights = { view = host.map({}), stop = host.map({}) }
+  for _, declared in pairs(policy.console) do
+    for right, groups in pairs(rights) do
+      for _, group in ipairs(declared[right] or {}) do groups[group] = true end
+    end
+  end
+  return rights
+end
+
 ---What the gateway and the command line need to know of a revision.
 ---@return table
 local function manifest()
@@ -54,7 +67,7 @@ local function manifest()
   for kind, declared in pairs(policy) do counts[kind] = #ordered.keys(declared) end
   counts.detector = nil
   return { counts = counts, redact = redaction.manifest(policy), confidential = confidential,
-    authorities = authorities(),
+    authorities = authorities(), console = console_rights(), collectors = #problems.found == 0 and collectors() or nil,
     declarations = #problems.found == 0 and fingerprint.all(policy) or nil }
 end
 
@@ -71,8 +84,9 @@ end
 function main.load(bundle)
   loader.load(bundle)
   if #problems.found == 0 then rules.index() end
+  local described = manifest()
   ordered.sort(problems.found, comes_first)
-  return { problems = problems.found, manifest = manifest() }
+  return { problems = problems.found, manifest = described }
 end
 
 ---@param question { rule: string, text: string }

@@ -12,6 +12,8 @@ local shape = require "lunette.shape"
 ---@field secret_environment? string
 ---@field notify function
 
+local notices = {}
+
 ---An alert goes to the notifiers that it names, or to all.
 ---@param notifier lunette.Notifier
 ---@param notice table
@@ -26,14 +28,13 @@ local function concerns(notifier, notice)
   return false
 end
 
----@param notifier lunette.Notifier
----@param notice table
----@return table?
-local function plan(notifier, notice)
-  local made, used = recipe.make(function(_, lease)
-    notifier.notify(readonly.copy(notice), lease)
-    return { value = "" }
-  end, {}, {}), {}
+---What egress needs in order to make a recipe's requests for the daemon itself.
+---@param name string
+---@param made lunette.Recipe
+---@param environment string whose secrets it may use
+---@return table
+function notices.order(name, made, environment)
+  local used = {}
   for _, step in ipairs(made.steps) do
     if not step.is_secure and not resources.permits_cleartext(step.host) then
       shape.fail("%s needs https, or cleartext = true in its host declaration", step.host)
@@ -41,14 +42,24 @@ local function plan(notifier, notice)
     step.role = "server"
     resources.add_hosts(step.host, used)
   end
-  return made.steps[1] and { notifier = notifier.name, hosts = resources.routes(used),
-    environment = notifier.secret_environment or notice.environment,
-    leases = { { use = { name = notifier.name }, inject = { style = "job" }, recipe = made } } }
+  return { notifier = name, hosts = resources.routes(used), environment = environment,
+    leases = { { use = { name = name }, inject = { style = "job" }, recipe = made } } }
+end
+
+---@param notifier lunette.Notifier
+---@param notice table
+---@return table?
+local function plan(notifier, notice)
+  local made = recipe.make(function(_, lease)
+    notifier.notify(readonly.copy(notice), lease)
+    return { value = "" }
+  end, {}, {})
+  return made.steps[1] and notices.order(notifier.name, made, notifier.secret_environment or notice.environment)
 end
 
 ---@param notice table
 ---@return { planned: table[], problems: string[] }
-return function(notice)
+function notices.plan(notice)
   local answer = { planned = {}, problems = {} }
   for _, notifier in ordered.pairs(declarations.policy.notifier) do
     if concerns(notifier, notice) then
@@ -63,3 +74,5 @@ return function(notice)
   end
   return answer
 end
+
+return notices

@@ -8,6 +8,7 @@ local limits = require "lunette.limits"
 local mcp = require "lunette.mcp"
 local profiles = require "lunette.profiles"
 local redaction = require "lunette.redaction"
+local request = require "lunette.request"
 local shape = require "lunette.shape"
 local types = require "lunette.types"
 local units = require "lunette.units"
@@ -47,6 +48,7 @@ local units = require "lunette.units"
 ---@field labels? string[]
 ---@field job function
 ---@field confidential? boolean
+---@field retain? number
 ---@field output? function
 ---@field output_schema? lunette.Type
 
@@ -163,10 +165,23 @@ return {
     fields = { approvers = shape.one_or_list(shape.glob, 256), secret_environment = shape.name,
       notify = shape.callable },
   },
+  console = {
+    most = 256, read_name = shape.title,
+    fields = { view = shape.one_or_list(shape.name, 256), stop = shape.one_or_list(shape.name, 256) },
+  },
+  collector = {
+    most = 4, read_name = shape.name, required = { "url" },
+    fields = { url = request.url, secret = shape.name, secret_environment = shape.name, header = request.header_name },
+    check = function(body)
+      if not body.secret ~= not body.secret_environment then return "secret and secret_environment go together" end
+      return body.header and not body.secret and "header needs a secret" or nil
+    end,
+  },
   capability = {
     most = 2000, read_name = capability_name, required = { "effect", "job" },
     fields = { description = shape.text, effect = effect, input = types.read_fields, target = target,
       limits = limits.read, labels = labels, confidential = shape.boolean, job = shape.callable,
+      retain = units.between(units.seconds, "1s", "36500d"),
       output = shape.callable, output_schema = types.read, input_schema = json_schema.read, disabled = shape.text },
     check = function(body) return body.input and body.input_schema and "may have input or input_schema, not both"
       or nil end,

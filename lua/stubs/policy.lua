@@ -243,6 +243,7 @@ units = {}
 ---@field target? string|fun(args: table<string, any>, actions: table<string, lunette.ActionView>): string?
 ---@field limits? lunette.LimitFields
 ---@field confidential? boolean its arguments and its job are left out of the evidence
+---@field retain? string how long its payloads are kept, such as "30d"
 ---@field labels? string|string[]
 
 ---@class lunette.WorkspaceFields
@@ -478,6 +479,26 @@ function credential(name) end
 ---@param name string
 ---@return fun(fields: lunette.ProviderFields)
 function provider(name) end
+
+---@class (exact) lunette.ConsoleFields
+---@field view? string|string[] groups that may read the evidence and the policy
+---@field stop? string|string[] groups that may stop and resume work
+
+---Gives groups rights in the web console.
+---@param name string
+---@return fun(fields: lunette.ConsoleFields)
+function console(name) end
+
+---@class (exact) lunette.CollectorFields
+---@field url string of its OTLP/HTTP logs endpoint
+---@field secret? string sent as a bearer token
+---@field secret_environment? string
+---@field header? string sends the secret as this header's whole value instead
+
+---Ships all evidence to an OpenTelemetry collector.
+---@param name string
+---@return fun(fields: lunette.CollectorFields)
+function collector(name) end
 
 ---Tells people of a call that waits for them.
 ---@param name string

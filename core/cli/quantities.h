@@ -1,0 +1,14 @@
+/* Durations, sizes and times, as people write them in options. Each leaves its result alone if the option is
+ * absent. */
+#pragma once
+
+#include "cli/command.h"
+
+/* Such as 90s or 1h30m. */
+int option_seconds(const struct invocation *invocation, const char *name, int64_t *seconds,
+                   struct error *error);
+/* Such as 500MB or 2GiB. */
+int option_bytes(const struct invocation *invocation, const char *name, int64_t *bytes, struct error *error);
+/* A date, a time as in RFC 3339, or a duration, which means so long ago. Without a zone, it is UTC. */
+int option_time(const struct invocation *invocation, const char *name, int64_t *milliseconds,
+                struct error *error);

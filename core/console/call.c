@@ -1,0 +1,95 @@
+#include "console/call.h"
+
+#include "base/memory.h"
+#include "gateway/revision.h"
+#include "rpc/json.h"
+
+#include <string.h>
+
+static const char safeguards[] =
+    "Content-Security-Policy: default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+    "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+    "require-trusted-types-for 'script'\r\n"
+    "X-Content-Type-Options: nosniff\r\nReferrer-Policy: same-origin\r\n"
+    "Cross-Origin-Opener-Policy: same-origin\r\nCross-Origin-Resource-Policy: same-origin\r\n";
+
+void call_respond(struct call *call, int status, const char *type, struct span body)
+{
+    buffer_add(&call->headers, span_of(safeguards));
+    call->request->respond(call->request,
+                           &(struct console_response){status, type, buffer_text(&call->headers), body,
+                                                      call->person.zone != NULL});
+    document_free(&call->parameters);
+    document_free(&call->person);
+    document_free(&call->held);
+    buffer_free(&call->headers);
+    free(call);
+}
+
+void call_answer(struct call *call, int status, struct writer *json)
+{
+    AUTO_BUFFER text = {0};
+    json_from_writer(json, &text);
+    call_respond(call, status, "application/json", buffer_span(&text));
+}
+
+void call_refuse(struct call *call, int status, const char *reason)
+{
+    AUTO_WRITER refusal = {0};
+    write_map(&refusal);
+    put_text(&refusal, "error", reason);
+    call_answer(call, status, &refusal);
+}
+
+static void on_answer(struct asker *asker, struct span result)
+{
+    AUTO_WRITER answer = {0};
+    write_encoded(&answer, result);
+    call_answer((struct call *)asker, 200, &answer);
+}
+
+static void on_refusal(struct asker *asker, enum refusal refusal, const char *message)
+{
+    (void)refusal;
+    call_refuse((struct call *)asker, 409, message);
+}
+
+struct call *call_new(struct gateway *gateway, struct console_request *request)
+{
+    struct call *call = memory_new(sizeof *call);
+    *call = (struct call){{on_answer, on_refusal}, gateway, request};
+    return call;
+}
+
+static bool is_granted(const struct call *call, const char *right)
+{
+    const value_t *granted = field(&call->gateway->revision->console.root, right),
+                  *groups = field(&call->person.root, "groups");
+    for (size_t i = 0; i < value_count(groups); i++) {
+        if (field(granted, value_bytes(value_at(groups, i)).data))
+            return true;
+    }
+    return false;
+}
+
+static void on_person(void *context, const value_t *person, const char *failure)
+{
+    struct call *call = context;
+    if (failure && strcmp(failure, STORE_NO_PERSON) != 0) {
+        call_refuse(call, 503, failure);
+        return;
+    }
+    if (person)
+        document_copy(&call->person, person);
+    call->rights = (is_granted(call, "view") ? RIGHT_VIEW : 0) | (is_granted(call, "stop") ? RIGHT_STOP : 0);
+    call->identified(call);
+}
+
+void call_identify(struct call *call, void (*identified)(struct call *call))
+{
+    AUTO_WRITER input = {0};
+    call->identified = identified;
+    write_map(&input);
+    put_binary(&input, "token_hash", digest_span(&call->token_hash));
+    store_submit(call->gateway->store, "person", &input, on_person, call);
+}

@@ -1,0 +1,34 @@
+/* One request to the console, and its answer. Private to this folder. */
+#pragma once
+
+#include "console/console.h"
+
+enum right { RIGHT_VIEW = 1, RIGHT_STOP = 2 };
+
+struct call {
+    /* First, so that the gateway's callbacks can find the call. */
+    struct asker asker;
+    struct gateway *gateway;
+    struct console_request *request;
+    const struct console_method *method;
+    struct document parameters;
+    struct digest token_hash;
+    /* Once they are known: user, groups and latest; and what the policy lets them do. */
+    struct document person;
+    unsigned rights;
+    void (*identified)(struct call *call);
+    /* Where a call goes on once its token has proved to be a person's. */
+    void (*proven)(struct call *call);
+    /* A part of the answer, while the rest is fetched. */
+    struct document held;
+    struct buffer headers;
+};
+
+struct call *call_new(struct gateway *gateway, struct console_request *request);
+/* Finds the person who has `token_hash`, then calls `identified`, with `person` nil if there is none. */
+void call_identify(struct call *call, void (*identified)(struct call *call));
+
+/* Each of these frees the call. */
+void call_respond(struct call *call, int status, const char *type, struct span body);
+void call_answer(struct call *call, int status, struct writer *json);
+void call_refuse(struct call *call, int status, const char *reason);

@@ -1,0 +1,265 @@
+#include "console/methods.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "console/sign_in.h"
+#include "crypto/base64.h"
+#include "gateway/oversight.h"
+#include "gateway/revision.h"
+#include "gateway/signing.h"
+#include "gateway/upkeep.h"
+#include "store/filter.h"
+
+#include <string.h>
+
+#define PAGE 50
+#define MINUTE_MS (60 * SECOND_MS)
+
+static void begin_input(const struct call *call, struct writer *input)
+{
+    AUTO_FREE char *actor = string_format("user %s", field_text_or(&call->person.root, "user", ""));
+    write_map(input);
+    put_all_fields(input, &call->parameters.root);
+    put_text(input, "actor", actor);
+    put_binary(input, "token_hash", digest_span(&call->token_hash));
+}
+
+static void submit(struct call *call, struct writer *input, store_done_fn *done)
+{
+    store_submit(call->gateway->store, call->method->operation, input, done, call);
+}
+
+static void ask_store(struct call *call)
+{
+    AUTO_WRITER input = {0};
+    begin_input(call, &input);
+    submit(call, &input, asker_relay);
+}
+
+static void search(struct call *call)
+{
+    AUTO_WRITER input = {0};
+    begin_input(call, &input);
+    put_bool(&input, "backwards", true);
+    put_int(&input, "limit", PAGE);
+    submit(call, &input, asker_relay);
+}
+
+static void pulse(struct call *call)
+{
+    AUTO_WRITER answer = {0};
+    write_map(&answer);
+    put_all_fields(&answer, &call->person.root);
+    put_bool(&answer, "may_view", call->rights & RIGHT_VIEW);
+    put_bool(&answer, "may_stop", call->rights & RIGHT_STOP);
+    put_text(&answer, "revision", call->gateway->revision->hash);
+    upkeep_put_problems(call->gateway, &answer);
+    call_answer(call, 200, &answer);
+}
+
+static void read_input(const struct call *call, struct document *input)
+{
+    AUTO_WRITER written = {0};
+    begin_input(call, &written);
+    writer_decode(&written, input);
+}
+
+static void as_approver(struct call *call)
+{
+    AUTO_DOCUMENT input = {0};
+    read_input(call, &input);
+    if (field(&input.root, "decision") && !field_is(&input.root, "decision", "approve") &&
+        !field_is(&input.root, "decision", "reject"))
+        call_refuse(call, 400, "decision must be approve or reject");
+    else
+        oversight_as_approver(call->gateway, call->method->operation, &input.root, call->request->peer,
+                              &call->asker);
+}
+
+static void stop(struct call *call)
+{
+    AUTO_DOCUMENT input = {0};
+    read_input(call, &input);
+    oversight_halt(call->gateway, &input.root, &call->asker);
+}
+
+static void on_artifact(void *context, const value_t *part, const char *failure)
+{
+    AUTO_WRITER answer = {0};
+    AUTO_BUFFER encoded = {0};
+    if (!field(part, "eof")) {
+        call_refuse(context, 409, failure ? failure : "There is no such artifact; it may have been erased.");
+        return;
+    }
+    base64_encode(&encoded, field_bytes(part, "data"));
+    write_map(&answer);
+    put_text(&answer, "data", buffer_text(&encoded));
+    put_fields(&answer, part, "eof", NULL);
+    call_answer(context, 200, &answer);
+}
+
+static void read_artifact(struct call *call)
+{
+    AUTO_WRITER input = {0};
+    begin_input(call, &input);
+    put_bool(&input, "of_any_session", true);
+    put_int(&input, "length", STORE_PART_SIZE);
+    submit(call, &input, on_artifact);
+}
+
+static void make_receipt(struct call *call)
+{
+    AUTO_WRITER input = {0};
+    begin_input(call, &input);
+    signing_then_submit(call->gateway, "receipt", &input, asker_relay, call);
+}
+
+static void count(struct call *call)
+{
+    static const struct {
+        const char *name;
+        int64_t minutes;
+        int64_t count;
+    } ranges[] = {{"hour", 1, 60}, {"day", 60, 24}, {"week", 360, 28}, {"month", 1440, 30}};
+    AUTO_WRITER input = {0};
+    size_t range = 0;
+    while (range < COUNT_OF(ranges) && !field_is(&call->parameters.root, "range", ranges[range].name))
+        range++;
+    if (range == COUNT_OF(ranges)) {
+        call_refuse(call, 400, "range must be hour, day, week or month");
+        return;
+    }
+    int64_t step = ranges[range].minutes * MINUTE_MS;
+    write_map(&input);
+    put_int(&input, "from", (clock_wall_ms() / step - ranges[range].count + 1) * step);
+    put_int(&input, "step", step);
+    put_int(&input, "count", ranges[range].count);
+    store_ask(call->gateway->store, "tally", NULL, NULL);
+    submit(call, &input, asker_relay);
+}
+
+static void hold(void *context, const value_t *output, const char *failure)
+{
+    (void)failure;
+    struct call *call = context;
+    document_copy(&call->held, output);
+}
+
+static void answer_with_held(void *context, const value_t *output, const char *failure)
+{
+    struct call *call = context;
+    AUTO_WRITER answer = {0};
+    write_map(&answer);
+    put_all_fields(&answer, &call->held.root);
+    put_all_fields(&answer, output);
+    if (failure || !value_is_map(&call->held.root))
+        call_refuse(call, 503, failure ? failure : "The store cannot be read.");
+    else
+        call_answer(call, 200, &answer);
+}
+
+static void list_sessions(struct call *call)
+{
+    store_ask(call->gateway->store, "stop.list", hold, call);
+    store_ask(call->gateway->store, "session.list", answer_with_held, call);
+}
+
+static void on_usage(void *context, const value_t *usage, const char *failure)
+{
+    (void)failure;
+    struct call *call = context;
+    AUTO_WRITER policy = {0};
+    const value_t *inventory = &call->held.root;
+    write_map(&policy);
+    put_text(&policy, "revision", call->gateway->revision->hash);
+    put_array(&policy, "capabilities");
+    for (size_t i = 0; i < value_count(inventory); i++) {
+        write_map(&policy);
+        put_all_fields(&policy, value_at(inventory, i));
+        put_value(&policy, "last_used", field(usage, field_text_or(value_at(inventory, i), "name", "")));
+        write_end(&policy);
+    }
+    document_free(&call->held);
+    writer_decode(&policy, &call->held);
+    store_ask(call->gateway->store, "policy.list", answer_with_held, call);
+}
+
+static void describe_policy_of(struct call *call, const struct revision *revision)
+{
+    document_copy(&call->held, &revision->inventory.root);
+    store_ask(call->gateway->store, "policy.usage", on_usage, call);
+}
+
+static void on_inventory(void *call, struct revision *revision, struct message *reply)
+{
+    if (reply->kind == MESSAGE_FAILURE) {
+        call_refuse(call, 503, reply->name);
+        return;
+    }
+    document_free(&revision->inventory);
+    document_copy(&revision->inventory, reply->body);
+    describe_policy_of(call, revision);
+}
+
+/* Decisions wait while the worker takes stock, so it does that once for a revision. */
+static void describe_policy(struct call *call)
+{
+    if (call->gateway->revision->inventory.zone)
+        describe_policy_of(call, call->gateway->revision);
+    else
+        revision_ask_in_turn(call->gateway, "the console", "inventory", &(struct writer){0}, on_inventory,
+                             call);
+}
+
+/* The shipped plugins, whose paths alone are absolute, are left out. */
+static void on_bundle(void *call, const value_t *found, const char *failure)
+{
+    AUTO_DOCUMENT bundle = {0};
+    AUTO_WRITER answer = {0};
+    struct error error;
+    if (failure || document_decode(&bundle, field_bytes(found, "bundle"), &error) < 0) {
+        call_refuse(call, 409, failure ? failure : error.text);
+        return;
+    }
+    const value_t *files = field(&bundle.root, "files");
+    write_map(&answer);
+    put_map(&answer, "files");
+    for (size_t i = 0; i < value_count(files); i++) {
+        const char *path = value_bytes(value_key_at(files, i)).data;
+        put_value(&answer, path, path[0] == '/' ? NULL : value_at(files, i));
+    }
+    call_answer(call, 200, &answer);
+}
+
+static void show_revision(struct call *call)
+{
+    AUTO_WRITER input = {0};
+    begin_input(call, &input);
+    submit(call, &input, on_bundle);
+}
+
+// clang-format off
+#define ID {"id", PARAMETER_TEXT, true, 128}
+#define SCOPE {"kind", PARAMETER_TEXT, true, 16}, {"name", PARAMETER_TEXT, false, 128}
+
+const struct console_method console_methods[] = {
+    {"login", 0, sign_in_begin, NULL, {{"token", PARAMETER_TEXT, true, 1024}}},
+    {"logout", 0, sign_in_end},
+    {"pulse", 0, pulse},
+    {"approvals", 0, as_approver, "approvals.list", {{"after", PARAMETER_COUNT}}},
+    {"vote", 0, as_approver, "approval.vote", {ID, {"decision", PARAMETER_TEXT, true, 16},
+        {"reason", PARAMETER_TEXT, false, 1000}, {"for", PARAMETER_SECONDS}}},
+    {"history", RIGHT_VIEW, search, "history", {FILTER_PARAMETERS}},
+    {"log", RIGHT_VIEW, search, "log", {FILTER_PARAMETERS}},
+    {"action", RIGHT_VIEW, ask_store, "show", {ID}},
+    {"artifact", RIGHT_VIEW, read_artifact, "artifact", {ID, {"name", PARAMETER_TEXT, true, 8192}, {"offset", PARAMETER_COUNT}}},
+    {"receipt", RIGHT_VIEW, make_receipt, NULL, {ID}},
+    {"charts", RIGHT_VIEW, count, "counts", {{"range", PARAMETER_TEXT, true, 16}}},
+    {"policy", RIGHT_VIEW, describe_policy},
+    {"revision", RIGHT_VIEW, show_revision, "policy.get", {{"revision", PARAMETER_TEXT, true, 64}}},
+    {"sessions", RIGHT_VIEW | RIGHT_STOP, list_sessions},
+    {"stop", RIGHT_STOP, stop, NULL, {SCOPE}},
+    {"resume", RIGHT_STOP, ask_store, "resume", {SCOPE}},
+    {0},
+};
+// clang-format on

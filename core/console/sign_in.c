@@ -1,0 +1,174 @@
+#include "console/sign_in.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/reader.h"
+#include "gateway/logins.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define MOST_SIGN_INS 1024
+#define MOST_OF_ONE_PERSON 16
+#define LIFETIME_MS (SECOND_MS * 3600 * 12)
+#define MOST_PEERS 1024
+#define MOST_FAILURES 5
+#define FAILURE_WINDOW_MS (30 * SECOND_MS)
+
+/* Of the secrets, only a hash of both is kept. */
+static struct sign_in {
+    struct digest secrets;
+    struct digest token_hash;
+    int64_t ends_ms;
+} sign_ins[MOST_SIGN_INS];
+
+/* Peers that share a row share its count. */
+static struct suspect {
+    int failures;
+    int64_t forgiven_ms;
+} suspects[MOST_PEERS];
+
+static struct suspect *suspect_of(const struct call *call)
+{
+    struct digest hash = crypto_mac(&call->gateway->pseudonym_key, span_of(call->request->peer));
+    struct suspect *suspect = &suspects[(hash.bytes[0] << 8 | hash.bytes[1]) % MOST_PEERS];
+    if (clock_steady_ms() >= suspect->forgiven_ms)
+        *suspect = (struct suspect){0, clock_steady_ms() + FAILURE_WINDOW_MS};
+    return suspect;
+}
+
+static void on_tried(struct call *call)
+{
+    struct suspect *suspect = suspect_of(call);
+    if (call->person.zone) {
+        suspect->failures -= suspect->failures > 0;
+        call->proven(call);
+        return;
+    }
+    logins_note_failure(call->gateway, "console", call->request->peer);
+    call_refuse(call, 401, "This is not the token of a user; it may have been revoked or replaced.");
+}
+
+void sign_in_try_token(struct call *call, struct span token, void (*identified)(struct call *call))
+{
+    struct suspect *suspect = suspect_of(call);
+    if (suspect->failures >= MOST_FAILURES) {
+        logins_note_failure(call->gateway, "console", call->request->peer);
+        buffer_format(&call->headers, "Retry-After: %lld\r\n",
+                      (long long)((suspect->forgiven_ms - clock_steady_ms()) / SECOND_MS + 1));
+        call_refuse(call, 429,
+                    "There have been too many wrong tokens from this address; wait half a minute.");
+        return;
+    }
+    /* Counted before the answer, so that tries made at once cannot pass the limit. */
+    suspect->failures++;
+    call->token_hash = crypto_hash(span_trim(token));
+    call->proven = identified;
+    call_identify(call, on_tried);
+}
+
+/* Each daemon on a host has a cookie of its own. */
+static char *cookie_name(const struct console_request *request)
+{
+    struct digest host = crypto_hash(span_of(http_get(request->head, "Host")));
+    return string_format("%slunette-%.8s", request->is_secure ? "__Host-" : "", digest_hex(&host).text);
+}
+
+static void set_cookie(struct call *call, const char *value)
+{
+    AUTO_FREE char *name = cookie_name(call->request);
+    buffer_format(&call->headers, "Set-Cookie: %s=%s; Path=/; HttpOnly; SameSite=Strict; Max-Age=%lld%s\r\n",
+                  name, value, (long long)(*value ? LIFETIME_MS / SECOND_MS : 0),
+                  call->request->is_secure ? "; Secure" : "");
+}
+
+static struct sign_in *find(const struct console_request *request)
+{
+    AUTO_FREE char *name = cookie_name(request);
+    const char *cookies = http_get(request->head, "Cookie"), *key = http_get(request->head, "Lunette-Key");
+    for (struct span rest = span_of(cookies && key ? cookies : ""); rest.size > 0;) {
+        struct span value = reader_item(&rest, ";");
+        if (!span_equal(reader_item(&value, "="), span_of(name)))
+            continue;
+        struct digest secrets = crypto_mac_with(value, span_of(key));
+        for (size_t i = 0; i < MOST_SIGN_INS; i++) {
+            if (sign_ins[i].ends_ms > clock_steady_ms() &&
+                digest_equal(&secrets, digest_span(&sign_ins[i].secrets)))
+                return &sign_ins[i];
+        }
+        break;
+    }
+    return NULL;
+}
+
+bool sign_in_recognise(struct call *call)
+{
+    const struct sign_in *found = find(call->request);
+    if (found)
+        call->token_hash = found->token_hash;
+    return found != NULL;
+}
+
+/* The oldest of all; or the person's own oldest, so that nobody can push the others out. */
+static struct sign_in *place_for(const struct digest *token_hash)
+{
+    struct sign_in *oldest = sign_ins, *own = NULL;
+    size_t count = 0;
+    for (struct sign_in *each = sign_ins; each < sign_ins + MOST_SIGN_INS; each++) {
+        oldest = each->ends_ms < oldest->ends_ms ? each : oldest;
+        if (!digest_equal(token_hash, digest_span(&each->token_hash)))
+            continue;
+        own = !own || each->ends_ms < own->ends_ms ? each : own;
+        count++;
+    }
+    return own && count >= MOST_OF_ONE_PERSON ? own : oldest;
+}
+
+static void note(struct call *call, const char *kind, store_done_fn *done, void *context)
+{
+    AUTO_WRITER data = {0};
+    write_map(&data);
+    put_fields(&data, &call->person.root, "user", NULL);
+    put_text(&data, "peer", call->request->peer);
+    gateway_note(call->gateway, kind, &data, done, context);
+}
+
+static void on_recorded(void *context, const value_t *output, const char *failure)
+{
+    (void)output;
+    struct call *call = context;
+    char cookie[65], key[65];
+    AUTO_WRITER answer = {0};
+    if (failure) {
+        call_refuse(call, 503, "The sign-in could not be recorded; try again later.");
+        return;
+    }
+    crypto_random_hex(cookie, sizeof cookie - 1);
+    crypto_random_hex(key, sizeof key - 1);
+    *place_for(&call->token_hash) = (struct sign_in){crypto_mac_with(span_of(cookie), span_of(key)),
+                                                     call->token_hash, clock_steady_ms() + LIFETIME_MS};
+    set_cookie(call, cookie);
+    write_map(&answer);
+    put_text(&answer, "key", key);
+    call_answer(call, 200, &answer);
+}
+
+static void record_sign_in(struct call *call)
+{
+    note(call, "login", on_recorded, call);
+}
+
+void sign_in_begin(struct call *call)
+{
+    sign_in_try_token(call, field_bytes(&call->parameters.root, "token"), record_sign_in);
+}
+
+void sign_in_end(struct call *call)
+{
+    struct sign_in *found = find(call->request);
+    if (found)
+        *found = (struct sign_in){0};
+    note(call, "logout", NULL, NULL);
+    set_cookie(call, "");
+    call_respond(call, 200, "application/json", span_of("{}"));
+}

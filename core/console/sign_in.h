@@ -1,0 +1,15 @@
+/* Who is signed in. A sign-in lives in memory, and needs two secrets on each request: a cookie, which no
+ * script can read, and a key in a header, which no other site can send. A browser sends a host's cookies to
+ * all its ports, so the cookie alone must open nothing. */
+#pragma once
+
+#include "console/call.h"
+
+void sign_in_begin(struct call *call);
+void sign_in_end(struct call *call);
+/* Sets the call's `token_hash`, or returns false. */
+bool sign_in_recognise(struct call *call);
+
+/* Identifies the holder of a token, unless the peer has given too many wrong ones. It refuses the call if
+ * there is no such person. */
+void sign_in_try_token(struct call *call, struct span token, void (*identified)(struct call *call));

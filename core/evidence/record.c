@@ -1,0 +1,22 @@
+#include "evidence/record.h"
+
+#include "crypto/crypto.h"
+
+#include <string.h>
+
+void record_put(struct writer *writer, const value_t *record, struct span bytes)
+{
+    struct digest hash = crypto_hash(bytes);
+    put_fields(writer, record, "seq", "time", "kind", NULL);
+    put_all_fields(writer, field(record, "data"));
+    put_text(writer, "hash", digest_hex(&hash).text);
+}
+
+const char *record_status(const char *kind, const value_t *data)
+{
+    if (strcmp(kind, "decision") != 0 || field_is(data, "method", "decide"))
+        return field_text(data, "status");
+    return field_is(data, "decision", "deny")  ? "denied"
+           : field_is(data, "decision", "ask") ? "pending"
+                                               : NULL;
+}

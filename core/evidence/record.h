@@ -1,0 +1,11 @@
+/* A record as people and other programs read it. */
+#pragma once
+
+#include "rpc/writer.h"
+
+#define EVIDENCE_VERSION 1
+
+/* Puts the fields of a decoded record, those of its `data`, and the hash of its bytes into the open map. */
+void record_put(struct writer *writer, const value_t *record, struct span bytes);
+/* A decision that refuses or holds a call has no `status` of its own, and counts as denied or pending. */
+const char *record_status(const char *kind, const value_t *data);

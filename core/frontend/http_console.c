@@ -1,0 +1,82 @@
+/* The console's side of HTTP: which hosts and origins may reach it. */
+#include "frontend/http_visit.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/reader.h"
+#include "rpc/loop.h"
+
+#include <event2/bufferevent_ssl.h>
+#include <openssl/x509v3.h>
+
+#define STRANGER_PATIENCE_MS (5 * SECOND_MS)
+#define PERSON_PATIENCE_MS (120 * SECOND_MS)
+
+static bool is_certified(SSL *session, struct span authority)
+{
+    AUTO_FREE char *name = span_copy(reader_until(&authority, reader_skip(&authority, "[") ? "]" : ":"));
+    X509 *certificate = SSL_get_certificate(session);
+    return X509_check_ip_asc(certificate, name, 0) == 1 ||
+           X509_check_host(certificate, name, 0, 0, NULL) == 1;
+}
+
+static bool is_same_origin(const struct http_head *head, bool is_secure)
+{
+    const char *origin = http_get(head, "Origin");
+    struct span rest = span_of(origin ? origin : "");
+    return !origin ||
+           (reader_skip(&rest, is_secure ? "https://" : "http://") && span_is(rest, http_get(head, "Host")));
+}
+
+/* A page elsewhere can get its own name resolved to this host. Probes of health come by address, and learn
+ * little. */
+static void consider(struct http_visit *visit)
+{
+    SSL *session = bufferevent_openssl_get_ssl(visit->connection->stream);
+    const char *host = http_count(&visit->head, "Host") == 1 ? http_get(&visit->head, "Host") : NULL;
+    bool is_probe = session && span_is(span_of(visit->head.target), "/health");
+    if (!host ||
+        !(is_probe || (session ? is_certified(session, span_of(host)) : http_names_loopback(span_of(host)))))
+        http_refuse(visit, 421, "",
+                    session ? "Use a name that is in the daemon's certificate."
+                            : "Use localhost or 127.0.0.1 as the host.");
+    else if (!is_same_origin(&visit->head, session != NULL))
+        http_refuse(visit, 403, "", "A page of another origin may not use the console.");
+    else
+        http_admit(visit);
+}
+
+static void on_response(struct console_request *request, const struct console_response *response)
+{
+    struct http_visit *visit = (struct http_visit *)request;
+    struct connection *connection = visit->connection;
+    if (connection->stream && connection->role == ROLE_STRANGER)
+        timer_start(connection->hello_deadline,
+                    response->is_for_person ? PERSON_PATIENCE_MS : STRANGER_PATIENCE_MS);
+    connection->finishing |= !http_keeps_alive(&visit->head);
+    http_respond(visit, response->status, response->headers, response->type, response->body);
+    http_end(visit);
+}
+
+static void serve(struct http_visit *visit)
+{
+    struct connection *connection = visit->connection;
+    visit->to_console = (struct console_request){&visit->head,
+                                                 buffer_span(&visit->body),
+                                                 connection->peer.name,
+                                                 connection->peer.is_loopback,
+                                                 bufferevent_openssl_get_ssl(connection->stream) != NULL,
+                                                 on_response};
+    if (connection->role == ROLE_STRANGER)
+        timer_start(connection->hello_deadline, PERSON_PATIENCE_MS);
+    http_begin(visit, NULL);
+    console_serve(connection->server->gateway, &visit->to_console);
+}
+
+static void write_refusal(const char *reason, struct writer *body)
+{
+    write_map(body);
+    put_text(body, "error", reason);
+}
+
+const struct http_service http_console_service = {consider, serve, write_refusal, CONSOLE_MAX_BODY_SIZE};

@@ -1,0 +1,150 @@
+/* MCP's side of HTTP: an agent's token on each request, and replies as JSON or as events. */
+#include "frontend/http_visit.h"
+
+#include "base/reader.h"
+#include "crypto/crypto.h"
+#include "gateway/logins.h"
+#include "mcp/methods.h"
+
+#include <event2/bufferevent_ssl.h>
+#include <stdio.h>
+#include <string.h>
+
+#define CLIENT_ID_SIZE 32
+#define CHALLENGE "WWW-Authenticate: Bearer\r\n"
+
+static void write_refusal(const char *reason, struct writer *body)
+{
+    vocabulary_begin(body, &(value_t){0});
+    put_map(body, "error");
+    put_int(body, "code", MCP_INVALID_REQUEST);
+    put_text(body, "message", reason);
+}
+
+/* Only a handshake comes without these. The id tells clients apart; it is not stored, and grants nothing. */
+static void add_client_id(const struct http_visit *visit, struct buffer *headers)
+{
+    char fresh[CLIENT_ID_SIZE + 1];
+    if (http_get(&visit->head, "Mcp-Session-Id") || http_get(&visit->head, "MCP-Protocol-Version"))
+        return;
+    crypto_random_hex(fresh, CLIENT_ID_SIZE);
+    buffer_format(headers, "Mcp-Session-Id: %s\r\n", fresh);
+}
+
+static void send_event(struct http_visit *visit, struct span json, bool is_last)
+{
+    AUTO_BUFFER event = {0};
+    AUTO_BUFFER out = {0};
+    if (!visit->is_streaming) {
+        http_write_head(
+            visit, 200,
+            "Content-Type: text/event-stream\r\nX-Accel-Buffering: no\r\nTransfer-Encoding: chunked\r\n",
+            &out);
+        add_client_id(visit, &out);
+        buffer_add(&out, span_of("\r\n"));
+    }
+    visit->is_streaming = true;
+    buffer_add(&event, span_of(json.size > 0 ? "data: " : ":"));
+    buffer_add(&event, json);
+    buffer_add(&event, span_of("\n\n"));
+    http_body_write(HTTP_CHUNKED, buffer_span(&event), &out);
+    if (is_last)
+        http_body_write_end(HTTP_CHUNKED, span_of(""), &out);
+    connection_send(visit->connection, buffer_span(&out));
+}
+
+static void on_notification(struct mcp_outlet *outlet, struct span json)
+{
+    send_event((struct http_visit *)outlet, json, false);
+}
+
+static void on_finished(struct mcp_outlet *outlet, int status, struct span json)
+{
+    struct http_visit *visit = (struct http_visit *)outlet;
+    AUTO_BUFFER headers = {0};
+    visit->connection->finishing |= !http_keeps_alive(&visit->head);
+    if (status == 200 && !visit->is_streaming)
+        add_client_id(visit, &headers);
+    if (visit->is_streaming)
+        send_event(visit, json, true);
+    else
+        http_respond(visit, status, buffer_text(&headers), "application/json", json);
+    http_end(visit);
+}
+
+static void serve(struct http_visit *visit)
+{
+    struct connection *connection = visit->connection;
+    const char *client = http_get(&visit->head, "Mcp-Session-Id");
+    if (connection->session_is_over) {
+        http_refuse(visit, 401, CHALLENGE, "this session has been closed or has expired");
+        return;
+    }
+    if (account_is_overdrawn(connection->account)) {
+        http_refuse(visit, 429, "", "this agent has too many requests open; wait for some to end");
+        return;
+    }
+    visit->outlet = (struct mcp_outlet){connection, .notify = on_notification, .finish = on_finished};
+    snprintf(visit->outlet.client, sizeof visit->outlet.client, "http %s", client ? client : "");
+    connection->has_spoken_mcp = true;
+    http_begin(visit, connection->account);
+    if (strcmp(visit->head.method, "POST") == 0) {
+        mcp_serve(connection->server->gateway, &connection->caller, buffer_span(&visit->body), &visit->head,
+                  &visit->outlet);
+        return;
+    }
+    mcp_listen(connection->server->gateway, &connection->caller, &visit->outlet);
+    send_event(visit, span_of(""), false);
+}
+
+static void on_authenticated(void *context, const value_t *agent, const char *failure)
+{
+    struct http_visit *visit = context;
+    struct connection *connection = visit->connection;
+    struct caller caller = caller_of(agent);
+    if (failure) {
+        http_refuse(visit, 503, "", failure);
+    } else if (value_count(agent) == 0) {
+        logins_note_failure(connection->server->gateway, "mcp", connection->peer.name);
+        http_refuse(visit, 401, CHALLENGE, "the token is not valid; it may have been revoked or replaced");
+    } else if (connection_become_agent(connection, &caller) < 0) {
+        http_refuse(visit, 429, "", "this agent has too many connections; close some");
+    } else {
+        http_admit(visit);
+    }
+    connection_end_request(connection, NULL, 0);
+}
+
+/* A page elsewhere can get its name resolved to this host, but cannot show this server's certificate. */
+static bool is_own_origin(const struct http_visit *visit, struct span origin)
+{
+    const char *host = http_get(&visit->head, "Host");
+    bool is_secure = reader_skip(&origin, "https://");
+    if (is_secure && host && bufferevent_openssl_get_ssl(visit->connection->stream) && span_is(origin, host))
+        return true;
+    return (is_secure || reader_skip(&origin, "http://")) && http_names_loopback(origin);
+}
+
+static void consider(struct http_visit *visit)
+{
+    const struct http_head *head = &visit->head;
+    const char *origin = http_get(head, "Origin"), *authorization = http_get(head, "Authorization");
+    struct span token = span_of(authorization ? authorization : "");
+    AUTO_WRITER input = {0};
+    if (origin && !is_own_origin(visit, span_of(origin))) {
+        http_refuse(visit, 403, "", "a page of this origin may not call Lunette");
+    } else if (strcmp(head->method, "POST") != 0 && strcmp(head->method, "GET") != 0) {
+        http_refuse(visit, 405, "Allow: GET, POST\r\n", "/mcp takes POST and GET");
+    } else if (!reader_skip(&token, "Bearer ")) {
+        http_refuse(visit, 401, CHALLENGE, "send the agent's token as: Authorization: Bearer TOKEN");
+    } else {
+        write_map(&input);
+        put_string(&input, "token", span_trim(token));
+        visit->connection->waits_for_request = true;
+        connection_begin_request(visit->connection, NULL, 0);
+        store_submit(visit->connection->server->gateway->store, "authenticate", &input, on_authenticated,
+                     visit);
+    }
+}
+
+const struct http_service http_mcp_service = {consider, serve, write_refusal, MCP_MAX_MESSAGE_SIZE};

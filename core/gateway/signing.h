@@ -1,0 +1,12 @@
+/* Having the monitor sign the chain, one checkpoint at a time. */
+#pragma once
+
+#include "gateway/gateway.h"
+
+typedef void signing_done_fn(void *context, const char *failure);
+
+/* Calls `done`, never before this returns, once every record that is there now has been signed. */
+void signing_catch_up(struct gateway *gateway, signing_done_fn *done, void *context);
+/* The same, and then runs an operation of the store, even if signing has failed. Takes the input over. */
+void signing_then_submit(struct gateway *gateway, const char *operation, struct writer *input,
+                         store_done_fn *done, void *context);

@@ -1,0 +1,19 @@
+"""An OTLP/HTTP collector. It answers with the status in the file $STATUS, and prints what it takes."""
+import json
+import os
+import sys
+
+import mock_server
+
+
+class Handler(mock_server.Handler):
+    def do_POST(self):
+        request = json.loads(b"".join(self.pieces()))
+        with open(os.environ["STATUS"]) as file:
+            status = int(file.read() or 503)
+        if status == 200:
+            print(json.dumps({"request": request, "target": self.path, "headers": dict(self.headers)}), flush=True)
+        self.answer(b"{}", status)
+
+
+mock_server.listen(Handler, sys.argv[1:])
