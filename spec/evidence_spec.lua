@@ -59,7 +59,7 @@ describe("the evidence", function()
     ["an altered argument"] = { "UPDATE payloads SET data = x'80' WHERE action = 4 AND name = 'request'", "record 4" },
     ["an altered artifact"] = { "UPDATE payloads SET data = x'00' WHERE name = 'artifact/file'", "record 5" },
     ["a removed result"] = { "DELETE FROM payloads WHERE action = 4 AND name = 'result'", "record 5" },
-    ["a hidden outcome"] = { "UPDATE actions SET outcome = 4 WHERE number = 4", "record 5" },
+    ["a hidden outcome"] = { "UPDATE actions SET outcome = 4 WHERE number = 4", "record 4" },
     ["a cut tail"] = { "DELETE FROM evidence WHERE seq > 4", "record 5" },
   } do
     it("fails to verify after " .. tampering, function()
@@ -82,6 +82,8 @@ describe("the evidence", function()
   it("shows a tail that was cut with all its traces, given a receipt", function()
     daemon:stop()
     daemon:sql("DELETE FROM evidence WHERE seq > 3; DELETE FROM actions; DELETE FROM payloads")
+    daemon:sql("DELETE FROM checkpoints")
+    os.remove(daemon.state .. "/checkpoint.json")
     expect.exits(daemon:cli { "audit", "verify", "--receipt", action.receipt.hash }, 1, "cut or rewritten")
   end)
 end)

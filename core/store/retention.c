@@ -5,6 +5,7 @@
 #include "store/evidence.h"
 #include "store/marks.h"
 #include "store/operations.h"
+#include "store/room.h"
 
 #define RETAINED "retained"
 #define PAGE 256
@@ -17,6 +18,7 @@ struct erasure {
     size_t seen;
     size_t count;
     int64_t size;
+    int64_t largest;
     int64_t numbers[PAGE];
 };
 
@@ -50,9 +52,16 @@ static bool is_in_use(struct database *database, int64_t number)
     return query_next(&use);
 }
 
+/* Overwriting takes as much room in the log as it frees in the store. */
+static struct erasure erasure_of(struct database *database)
+{
+    int64_t affordable = room_for_log(database) / 4;
+    return (struct erasure){database, .largest = affordable < PAGE_SIZE ? affordable : PAGE_SIZE};
+}
+
 static bool has_room(const struct erasure *erasure)
 {
-    return erasure->seen < PAGE && erasure->size < PAGE_SIZE;
+    return erasure->seen < PAGE && erasure->size <= erasure->largest;
 }
 
 /* Returns false if the action is still in use. */
@@ -151,7 +160,7 @@ static void include_old(struct erasure *erasure, int64_t retain_ms)
 
 bool retention_sweep(struct database *database, int64_t retain_ms)
 {
-    struct erasure erasure = {database};
+    struct erasure erasure = erasure_of(database);
     include_overdue(&erasure);
     if (retain_ms > 0)
         include_old(&erasure, retain_ms);
@@ -186,7 +195,7 @@ static int64_t prune_page(struct erasure *erasure, const value_t *input, struct 
 
 void operation_prune(struct database *database, const value_t *input, struct writer *output)
 {
-    struct erasure erasure = {database};
+    struct erasure erasure = erasure_of(database);
     if (field(input, "id"))
         prune_one(&erasure, field_text(input, "id"));
     else

@@ -6,6 +6,8 @@
 
 /* In bytes. */
 int64_t room_used(struct database *database);
+/* What is free on the disk, where a transaction is written before it is anywhere else. */
+int64_t room_for_log(struct database *database);
 /* Measures anew. Returns why there is no room, or NULL. */
 const char *room_problem(struct database *database);
 /* Fails the operation if there is none. */

@@ -167,7 +167,7 @@ int main(int count, char **words)
         void (*run)(void);
     } benchmarks[] = {{"call", bench_call},     {"rules", bench_rules},   {"replay", bench_replay},
                       {"change", bench_change}, {"memory", bench_memory}, {"screen", bench_screen},
-                      {"egress", bench_egress}, {"mcp", bench_mcp}};
+                      {"egress", bench_egress}, {"mcp", bench_mcp},       {"evidence", bench_evidence}};
     bool found = false;
     bench_program = count > 1 ? words[1] : NULL;
     setvbuf(stdout, NULL, _IOLBF, 0);

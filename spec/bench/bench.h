@@ -55,3 +55,4 @@ void bench_egress(void);
 void bench_change(void);
 void bench_memory(void);
 void bench_screen(void);
+void bench_evidence(void);

@@ -57,8 +57,8 @@ function servers.python(name, tls, more)
   function server.seen()
     loop.sleep(0.03)
     local requests = {}
-    for line, after in child.stdout:gmatch("([^\n]+)\n()", read + 1) do
-      requests[#requests + 1], read = json.decode(line), after - 1
+    for after in child.stdout:gmatch("\n()", read + 1) do
+      requests[#requests + 1], read = json.decode(child.stdout:sub(read + 1, after - 2)), after - 1
     end
     return requests
   end

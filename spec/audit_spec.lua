@@ -1,0 +1,214 @@
+local expect = require "spec.support.expect"
+local files = require "spec.support.files"
+local json = require "dkjson"
+local loop = require "spec.support.loop"
+local lunette = require "spec.support.lunette"
+local process = require "spec.support.process"
+
+local POLICY = lunette.shell("sh") .. lunette.shell("risky") .. lunette.ALLOW_ALL
+  .. 'ask "risk" { capability = "risky", approvers = "sre" }\n'
+
+local function hex(bytes) return (bytes:gsub(".", function(byte) return ("%02x"):format(byte:byte()) end)) end
+local function unhex(text) return (text:gsub("..", function(pair) return string.char(tonumber(pair, 16)) end)) end
+
+local function saved(text)
+  local path = files.temporary() .. "/saved"
+  files.write(path, text)
+  return path
+end
+
+-- As someone who can write the store would: edits a record, and mends every hash and link after it.
+local function rewrite(daemon, from, old, new)
+  local was, is = "", ""
+  for seq = from, tonumber(daemon:sql("SELECT max(seq) FROM evidence")) do
+    local record, hash = daemon:sql("SELECT lower(hex(record)), lower(hex(hash)) FROM evidence WHERE seq = " .. seq)
+      :match("(%x+)|(%x+)")
+    record = seq == from and record:gsub(hex(old), hex(new)) or record:gsub(was, is)
+    was, is = hash, process.output({ "sha256sum" }, { stdin = unhex(record) }):sub(1, 64)
+    daemon:sql(("UPDATE evidence SET record = x'%s', hash = x'%s' WHERE seq = %d"):format(record, is, seq))
+  end
+end
+
+describe("checkpoints", function()
+  local daemon, first, second
+  local function verify(...) return daemon:cli { "audit", "verify", ... } end
+  local function forget_signatures()
+    daemon:sql("DELETE FROM checkpoints WHERE last > " .. json.decode(first).last)
+    files.write(daemon.state .. "/checkpoint.json", first)
+  end
+  before_each(function()
+    daemon = lunette.serve { policy = POLICY }
+    daemon:agent():call("sh", { script = "true" })
+    first = daemon:admin("audit", "checkpoint")
+    daemon:agent():call("sh", { script = "true" }, { correlation_id = "truth" })
+    second = daemon:admin("audit", "checkpoint")
+    daemon:stop()
+  end)
+
+  it("cover the whole chain once the daemon has stopped, and openssl verifies them as the manual says", function()
+    assert.same({ true, 8, 0 }, { daemon:json("audit", "verify").ok, daemon:json("audit", "verify").records,
+      daemon:json("audit", "verify").unsigned })
+    expect.exits(verify("--checkpoint", saved(daemon:admin("audit", "checkpoint", "--all"))), 0)
+    local one = json.decode(second)
+    assert.same({ 6, 7, daemon:log()[7].hash }, { one.first, one.last, one.hash })
+    process.output { "openssl", "pkeyutl", "-verify", "-pubin", "-inkey", daemon.state .. "/signing.pub", "-rawin",
+      "-sigfile", saved(unhex(one.signature)), "-in", saved(("lunette checkpoint 1\n%s\n%d\n%d\n%d\n%s\n%s\n"):format(
+        one.chain, one.first, one.last, one.time, one.hash, one.root)) }
+  end)
+
+  it("show a past that was rewritten with all its hashes", function()
+    rewrite(daemon, 6, "truth", "lying")
+    expect.exits(verify(), 1, "record 6: it, or one up to record 7, was rewritten")
+  end)
+
+  it("show a rewritten tail whose checkpoints are gone too, given an earlier one", function()
+    rewrite(daemon, 6, "truth", "lying")
+    forget_signatures()
+    expect.exits(verify(), 0)
+    expect.exits(verify("--checkpoint", saved(second)), 1, "record 6: it, or one up to record 7, was rewritten")
+  end)
+
+  it("show a cut tail by the monitor's copy, or given an earlier one", function()
+    daemon:sql([[DELETE FROM evidence WHERE seq > 5; DELETE FROM actions WHERE number > 5;
+      DELETE FROM payloads WHERE action > 5; DELETE FROM checkpoints WHERE last > 5]])
+    expect.exits(verify(), 1, "record 6: it was removed")
+    forget_signatures()
+    expect.exits(verify("--checkpoint", saved(first)), 0)
+    expect.exits(verify("--checkpoint", saved(second)), 1, "record 6: it was removed")
+  end)
+
+  it("are never signed anew over a rewritten store", function()
+    rewrite(daemon, 6, "truth", "lying")
+    daemon:sql("DELETE FROM checkpoints WHERE last > 5")
+    daemon:start()
+    loop.await("the refusal", function() return daemon.child.stderr:find("does not go on from the last checkpoint") end)
+    daemon:stop()
+    assert.equal("5", daemon:sql("SELECT max(last) FROM checkpoints"))
+    expect.exits(verify(), 1, "rewritten")
+  end)
+
+  it("go on after a crash that lost the last one from the store", function()
+    daemon:sql("DELETE FROM checkpoints WHERE last = 8")
+    daemon:start():stop()
+    assert.equal(0, daemon:json("audit", "verify").unsigned)
+  end)
+
+  it("are refused when one is missing, altered, or signed by another key", function()
+    local other = lunette.serve()
+    other:stop()
+    expect.exits(verify("--key", other.state .. "/signing.pub"), 1, "record 1: the checkpoint of records 1 to")
+    expect.exits(verify("--checkpoint", saved(other:admin("audit", "checkpoint"))), 1, "another key")
+    expect.exits(verify("--checkpoint", saved((second:gsub('"time":1', '"time":2')))), 1, "was altered")
+    expect.exits(verify("--checkpoint", saved("")), 1, "holds no checkpoint")
+    daemon:sql("DELETE FROM checkpoints WHERE last = 7")
+    expect.exits(verify(), 1, "record 6: its checkpoint was removed")
+  end)
+
+  it("stay valid when the admin brings a key of their own", function()
+    local key = daemon.home .. "/own.key"
+    process.output { "openssl", "genpkey", "-algorithm", "ed25519", "-out", key }
+    daemon.flags = { "--signing-key", key }
+    daemon:start():stop()
+    assert.not_equal(json.decode(second).key, json.decode((daemon:admin("audit", "checkpoint"))).key)
+    expect.exits(verify(), 0)
+    process.output { "chmod", "644", key }
+    expect.exits(process.finish(daemon:spawn()), 1, "chmod 600")
+  end)
+
+  it("do not hide a payload that was added, or taken away without a record", function()
+    daemon:sql("INSERT INTO payloads VALUES (6, 'network', 0, x'90')")
+    expect.exits(verify(), 1, "record 7: its payload network was added")
+    daemon:sql("DELETE FROM payloads WHERE action = 4; UPDATE actions SET payload_key = NULL, erasure = 8 WHERE number = 4")
+    expect.exits(verify(), 1, "record 4: its payloads were removed")
+  end)
+end)
+
+describe("a receipt", function()
+  local daemon, text, key, id
+  local function verify(receipt, public_key)
+    return lunette.run { "audit", "verify", saved(receipt), "--key", public_key or key, "--state", "/nonexistent" }
+  end
+  local function changed(change)
+    local receipt = json.decode(text)
+    change(receipt)
+    return verify(json.encode(receipt))
+  end
+  setup(function()
+    daemon = lunette.serve { policy = POLICY }
+    local reviewer, agent = daemon:person("reviewer", "sre"), daemon:agent()
+    id = agent:call("risky", { script = "echo proven" }).id
+    daemon:admin("audit", "checkpoint")
+    for _ = 1, 11 do agent:call("someone_elses_business") end
+    reviewer("approve", id)
+    agent:request("action.wait", { id = id })
+    text, key = daemon:admin("audit", "receipt", id), saved(files.read(daemon.state .. "/signing.pub"))
+    daemon:stop()
+  end)
+
+  it("proves its action with the public key alone, and tells nothing of others", function()
+    assert.matches("genuine.*echo proven.*bot.*reviewer approve.*| proven", expect.exits(verify(text), 0).stdout)
+    for _, entry in ipairs(json.decode(text).records) do
+      expect.contains(process.output({ "base64", "-d" }, { stdin = entry.record }), id)
+    end
+    assert.equal(text, daemon:admin("audit", "receipt", id))
+    expect.lacks(expect.exits(verify(daemon:admin("audit", "receipt", id, "--no-payloads")), 0).stdout, "proven")
+  end)
+
+  it("fails after any change", function()
+    local function reencoded(encoded, old, new)
+      return process.output({ "base64", "-w0" },
+        { stdin = process.output({ "base64", "-d" }, { stdin = encoded }):gsub(old, new) })
+    end
+    expect.exits(changed(function(it) it.records[2].record = reencoded(it.records[2].record, "reviewer", "intruder") end),
+      1, "it was altered")
+    expect.exits(changed(function(it) it.payloads.result = reencoded(it.payloads.result, "proven", "forged") end), 1,
+      "payload result was altered")
+    expect.exits(changed(function(it) it.records[2].checkpoint.root = it.records[1].checkpoint.root end), 1, "altered")
+    expect.exits(changed(function(it) table.remove(it.records[3].path) end), 1, "altered")
+    expect.exits(changed(function(it) it.action = ("0"):rep(24) end), 1, "another place")
+    expect.exits(changed(function(it) table.insert(it.records, 2, it.records[2]) end), 1, "another place")
+    expect.exits(changed(function(it) table.remove(it.records, 1) end), 1, "decision was removed")
+    local other = lunette.serve()
+    other:stop()
+    expect.exits(verify(text, other.state .. "/signing.pub"), 1, "another key")
+    expect.exits(verify(text, daemon.state .. "/signing.key"), 1, "no Ed25519 public key")
+  end)
+end)
+
+describe("a backup", function()
+  it("is made under load, and restores secrets, tokens and evidence, but runs nothing again", function()
+    local daemon, folder = lunette.serve { policy = POLICY }, files.temporary() .. "/backup"
+    local agent, reviewer = daemon:agent(), daemon:person("reviewer", "sre")
+    daemon:secret("token")
+    local done, waiting = agent:call("sh", { script = "date +%N" }, { key = "k" }), agent:call("risky", { script = "true" })
+    for _ = 1, 2000 do agent:send("decide", { capability = "missing" }) end
+    daemon:admin("backup", folder)
+    expect.exits(reviewer("approve", waiting.id), 0)
+    assert.equal(1, #daemon:log("backup"))
+    expect.exits(daemon:cli { "backup", folder }, 1, "new or empty")
+    daemon:stop()
+    expect.exits(daemon:cli { "restore", folder }, 1, "holds evidence already")
+    expect.exits(lunette.run { "audit", "verify", "--state", folder }, 0)
+
+    local restored = lunette.prepare { policy = POLICY }
+    expect.exits(restored:cli { "restore", folder }, 0, "1 action(s)")
+    restored.tokens = daemon.tokens
+    assert.same(done, restored:start():agent():call("sh", { script = "date +%N" }, { key = "k" }))
+    expect.ends(restored:agent():request("action.wait", { id = waiting.id }), "unknown", "interrupted")
+    expect.contains(restored:admin("secret", "list"), "token")
+    restored:stop()
+    assert.same({ 0, 1 }, { restored:json("audit", "verify", "--key", daemon.state .. "/signing.pub").unsigned,
+      #restored:log("restore") })
+  end)
+
+  it("can leave the keys out, and is not restored once it has been tampered with", function()
+    local daemon, folder, target = lunette.serve(), files.temporary(), lunette.prepare {}
+    daemon:agent():call("sh", { script = "true" })
+    daemon:stop()
+    daemon:admin("backup", folder, "--no-keys")
+    assert.same({ "signing.pub", "store" }, files.list(folder))
+    lunette.prepare { state = folder }:sql("UPDATE payloads SET data = x'80'")
+    expect.exits(target:cli { "restore", folder }, 1, "does not verify: record 4")
+    assert.is_false(files.exists(target.state .. "/store/lunette.db"))
+  end)
+end)

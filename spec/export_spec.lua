@@ -1,0 +1,136 @@
+local expect = require "spec.support.expect"
+local files = require "spec.support.files"
+local json = require "dkjson"
+local loop = require "spec.support.loop"
+local lunette = require "spec.support.lunette"
+local process = require "spec.support.process"
+local servers = require "spec.support.servers"
+local web = require "spec.support.web"
+
+local function decoded_lines(text)
+  local list = {}
+  for line in text:gmatch("[^\n]+") do list[#list + 1] = json.decode(line) end
+  return list
+end
+
+describe("audit export", function()
+  local daemon, action
+  local TEXTS = { "=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "007", "1e5", "＝1", 'a","=1', "a;=1", "a\r\n=1" }
+  setup(function()
+    daemon = lunette.serve()
+    action = daemon:agent():call("sh", { script = "echo out" }, { correlation_id = "run-1" })
+    for _, text in ipairs(TEXTS) do daemon:agent():call(text, {}, { correlation_id = text }) end
+  end)
+  teardown(function() daemon:stop() end)
+
+  it("writes JSON Lines from which each hash can be worked out again, with payloads only on request", function()
+    local records = decoded_lines(daemon:admin("audit", "export", "--correlation-id", "run-1"))
+    assert.same({ 2, "outcome", "payments", action.receipt.chain }, { #records, records[2].kind, records[2].team,
+      records[2].chain })
+    assert.equal(action.receipt.hash,
+      process.output({ "sh", "-c", "base64 -d | sha256sum" }, { stdin = records[2].record }):sub(1, 64))
+    assert.is_nil(records[1].request)
+    records = decoded_lines(daemon:admin("audit", "export", "--correlation-id", "run-1", "--payloads"))
+    assert.same({ "echo out", "out\n" }, { records[1].request.args.script, records[2].result.stdout })
+    expect.exits(daemon:cli { "audit", "export", "--format", "xml" }, 2, "jsonl, ocsf or csv")
+  end)
+
+  it("writes OCSF events with all that API Activity requires", function()
+    local events = decoded_lines(daemon:admin("audit", "export", "--format", "ocsf"))
+    assert.equal(#daemon:log(), #events)
+    for _, event in ipairs(events) do
+      assert.same({ 6, 6003, 600300 + event.activity_id }, { event.category_uid, event.class_uid, event.type_uid })
+      assert.truthy(event.time and event.severity_id and event.metadata.version and event.metadata.product.name
+        and event.actor.user.name and event.api.operation and event.src_endpoint.name)
+    end
+    assert.same({ "sh", action.id, "bot", 1, 1, "run-1" }, { events[4].api.operation, events[4].api.request.uid,
+      events[4].actor.user.name, events[4].disposition_id, events[4].status_id, events[4].metadata.correlation_uid })
+    assert.same({ 2, 2, "capability_not_enabled" }, { events[6].action_id, events[6].status_id, events[6].status_code })
+  end)
+
+  it("writes CSV in which an agent's text is never a formula or a number, whichever the separator", function()
+    local text = daemon:admin("audit", "export", "--format", "csv", "--status", "denied")
+    local function read(separator)
+      return json.decode((process.output({ "/usr/bin/python3", "-c", [[import csv, json, sys
+print(json.dumps(list(csv.reader(open(0, encoding="utf-8-sig", newline=""), delimiter=sys.argv[1]))))]], separator },
+        { stdin = text })))
+    end
+    local rows = read(",")
+    assert.same({ #TEXTS + 1, "capability", "'=1+1", "'007", 'a","=1' }, { #rows, rows[1][9], rows[2][9], rows[8][9],
+      rows[11][9] })
+    for _, separator in ipairs { ",", ";" } do
+      for _, row in ipairs(read(separator)) do
+        for _, cell in ipairs(row) do assert.is_nil(cell:find("^%s*[=+@-]"), cell) end
+      end
+    end
+  end)
+end)
+
+describe("a collector", function()
+  local daemon, collector, status, secret, bodies, last
+  local function receive()
+    for _, seen in ipairs(collector.seen()) do
+      last = seen
+      for _, entry in ipairs(seen.request.resourceLogs[1].scopeLogs[1].logRecords) do
+        local body = json.decode(entry.body.stringValue)
+        bodies[body.kind == "checkpoint" and "checkpoint " .. body.last or body.seq] = body
+      end
+    end
+  end
+  local function await_all()
+    local checkpoint = json.decode((daemon:admin("audit", "checkpoint")))
+    loop.await("the checkpoint", function() return receive() or bodies["checkpoint " .. checkpoint.last] end)
+    assert.same(checkpoint, bodies["checkpoint " .. checkpoint.last])
+    for _, record in ipairs(daemon:log()) do assert.equal(record.hash, bodies[record.seq].hash) end
+  end
+  before_each(function()
+    status, bodies = files.temporary() .. "/status", {}
+    files.write(status, "200")
+    collector = servers.python("collector", servers.tls, { STATUS = status })
+    daemon = lunette.prepare { flags = web.FLAGS, policy = lunette.SHELL_POLICY .. servers.hosts("api.test")
+      .. ('collector "siem" { url = "https://api.test:%d/v1/logs", secret = "otlp", secret_environment = "ops" }')
+      :format(collector.port) }
+    secret = daemon:secret("otlp", nil, "ops")
+    daemon:start()
+  end)
+  after_each(function() daemon:stop() end)
+
+  it("gets every record and checkpoint as OTLP, with its secret, and no payload", function()
+    daemon:agent():call("sh", { script = "echo unshipped" })
+    await_all()
+    assert.same({ "/v1/logs", "Bearer " .. secret, "application/json" },
+      { last.target, last.headers.authorization, last.headers["content-type"] })
+    local resource = last.request.resourceLogs[1]
+    assert.same({ key = "service.name", value = { stringValue = "lunette" } }, resource.resource.attributes[1])
+    assert.matches("^%d+000000$", resource.scopeLogs[1].logRecords[1].timeUnixNano)
+    expect.lacks(json.encode(bodies), "unshipped")
+  end)
+
+  it("loses nothing in an outage, even if the daemon crashes meanwhile, and is not sent the past again", function()
+    await_all()
+    local agent = daemon:agent()
+    loop.await("the cursor", function() return daemon:sql("SELECT value FROM marks WHERE name LIKE 'records %'") == "4" end)
+    receive()
+    files.write(status, "503")
+    bodies[1].is_first_copy = true
+    for _ = 1, 700 do agent:call("missing") end
+    loop.await("the warning", function() return web.request(daemon, "/health").body:find("collector") end)
+    assert.equal(200, web.request(daemon, "/health").status)
+    assert.is_true(tonumber(web.request(daemon, "/metrics").body:match("\nlunette_records_unshipped (%d+)")) > 0)
+    daemon:crash()
+    daemon:start()
+    loop.await("another failure", function() return daemon.child.stderr:find("siem gets no evidence.*503") end)
+    files.write(status, "200")
+    await_all()
+    assert.is_true(bodies[1].is_first_copy)
+  end)
+
+  it("is refused without TLS, or when a plugin declares it", function()
+    expect.exits(lunette.check('collector "c" { url = "http://api.test/v1/logs" }'), 1, "needs https")
+    expect.exits(lunette.check('collector "c" { url = "https://api.test/", secret = "s" }'), 1, "go together")
+    for _, kind in ipairs { "collector", "console" } do
+      expect.exits(lunette.check { ["policy.lua"] = 'use "p" {}',
+        ["plugins/p.lua"] = "return { api = 1, setup = function() " .. kind .. ' "c" {} end }' }, 1, "a plugin cannot")
+    end
+  end)
+end)
