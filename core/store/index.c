@@ -7,6 +7,7 @@
 #include <string.h>
 
 #define INDEXED "indexed blocks"
+#define WIDEST_WINDOW 128
 
 struct posting {
     int64_t term;
@@ -65,8 +66,7 @@ bool index_extend(struct database *database, int64_t head)
     return head >= start + 2 * INDEX_BLOCK_SIZE - 1;
 }
 
-/* Each of these two returns the nearest block that passes, or `beyond`. */
-
+/* Returns the nearest block that has records of the filter's time, or `beyond`. */
 static int64_t block_in_time(struct database *database, const value_t *filter, int64_t block, int step,
                              int64_t beyond)
 {
@@ -79,46 +79,70 @@ static int64_t block_in_time(struct database *database, const value_t *filter, i
     return query_next(&row) ? query_int(&row, 0) : beyond;
 }
 
-static int64_t block_with_term(struct database *database, int64_t term, int step, int64_t beyond,
-                               struct candidates *found)
+/* The places, in a run of blocks, at which every term so far occurs. */
+struct window {
+    int64_t first;
+    int64_t size;
+    uint64_t places[WIDEST_WINDOW][INDEX_BLOCK_SIZE / 64];
+};
+
+static void keep_listed(uint64_t *kept, const uint64_t *before, struct span places)
 {
-    AUTO_QUERY row = query_begin(
-        database,
-        step > 0 ? "SELECT block, places FROM postings WHERE term = ? AND block >= ? ORDER BY block"
-                 : "SELECT block, places FROM postings WHERE term = ? AND block <= ? ORDER BY block DESC",
-        "ii", term, found->block);
-    if (!query_next(&row))
-        return beyond;
-    bool both[INDEX_BLOCK_SIZE] = {false};
-    struct span places = query_bytes(&row, 1);
     for (size_t at = 0; at + 1 < places.size; at += 2) {
         size_t place = ((size_t)(unsigned char)places.data[at] << 8 | (unsigned char)places.data[at + 1]) %
                        INDEX_BLOCK_SIZE;
-        both[place] = found->places[place];
+        kept[place / 64] |= before[place / 64] & (uint64_t)1 << place % 64;
     }
-    memcpy(found->places, both, sizeof both);
-    return query_int(&row, 0);
 }
 
+static void narrow(struct database *database, int64_t term, struct window *window)
+{
+    uint64_t kept[WIDEST_WINDOW][INDEX_BLOCK_SIZE / 64] = {0};
+    AUTO_QUERY rows = query_begin(
+        database, "SELECT block, places FROM postings WHERE term = ? AND block >= ? AND block < ?", "iii",
+        term, window->first, window->first + window->size);
+    while (query_next(&rows)) {
+        size_t row = (size_t)(query_int(&rows, 0) - window->first) % WIDEST_WINDOW;
+        keep_listed(kept[row], window->places[row], query_bytes(&rows, 1));
+    }
+    memcpy(window->places, kept, sizeof kept);
+}
+
+/* Moves to the first block of the window that has a place, or else past the window. */
+static bool search_window(struct database *database, const struct terms *terms, int step, int64_t size,
+                          struct candidates *found)
+{
+    static const uint64_t none[INDEX_BLOCK_SIZE / 64];
+    struct window window = {step > 0 ? found->block : found->block - size + 1, size};
+    memset(window.places, 0xFF, sizeof window.places);
+    for (size_t i = 0; i < terms->count; i++)
+        narrow(database, terms->hashes[i], &window);
+    for (; size > 0; size--, found->block += step) {
+        memcpy(found->places, window.places[found->block - window.first], sizeof none);
+        if (memcmp(found->places, none, sizeof none) != 0)
+            return true;
+    }
+    return false;
+}
+
+/* The window widens while nothing is found, so that a common filter reads little and a rare one makes few
+ * queries. */
 void index_find(struct database *database, const value_t *filter, int step, int64_t *effort,
                 struct candidates *found)
 {
     int64_t indexed = mark_get(database, INDEXED), beyond = step > 0 ? indexed : -1;
     struct terms terms;
     facets_terms_of_filter(filter, &terms);
-    for (; *effort > 0; --*effort) {
-        memset(found->places, true, sizeof found->places);
+    for (int64_t size = 1; *effort > 0; size = size < WIDEST_WINDOW ? size * 2 : size) {
+        if (found->block < indexed)
+            found->block = block_in_time(database, filter, found->block, step, beyond);
+        memset(found->places, 0xFF, sizeof found->places);
         if (found->block >= indexed || found->block < 0)
             return;
-        int64_t next = found->block;
-        for (size_t i = 0; i < terms.count && next == found->block; i++)
-            next = block_with_term(database, terms.hashes[i], step, beyond, found);
-        if (next == found->block && !memchr(found->places, true, sizeof found->places))
-            next += step;
-        if (next == found->block &&
-            (next = block_in_time(database, filter, next, step, beyond)) == found->block)
+        int64_t left = (beyond - found->block) * step;
+        *effort -= 1 + size / 8;
+        if (search_window(database, &terms, step, size < left ? size : left, found))
             return;
-        found->block = next;
     }
-    memset(found->places, false, sizeof found->places);
+    memset(found->places, 0, sizeof found->places);
 }

@@ -9,7 +9,8 @@
 
 struct candidates {
     int64_t block;
-    bool places[INDEX_BLOCK_SIZE];
+    /* A bit for each record. */
+    uint64_t places[INDEX_BLOCK_SIZE / 64];
 };
 
 /* Indexes and tallies one more block, if one is complete. Returns whether another is. */

@@ -56,7 +56,7 @@ static void search_block(struct search *search)
     if (found.block != search->seq / INDEX_BLOCK_SIZE)
         search->seq = found.block * INDEX_BLOCK_SIZE + (search->step > 0 ? 0 : INDEX_BLOCK_SIZE - 1);
     for (; goes_on(search) && search->seq / INDEX_BLOCK_SIZE == found.block; search->seq += search->step) {
-        if (found.places[search->seq % INDEX_BLOCK_SIZE])
+        if (found.places[search->seq % INDEX_BLOCK_SIZE / 64] >> search->seq % 64 & 1)
             look_at(search);
     }
 }
