@@ -4,7 +4,7 @@ files["spec"] = { std = "+busted" }
 
 -- Policies run with the language's statements as globals.
 local statements = { "workspace", "host", "credential", "provider", "capability", "types", "allow", "deny", "ask", "quota",
-  "console", "collector",
+  "console", "collector", "isolate",
   "redact", "notifier", "refuse_input", "profile", "alert", "units", "detector", "url", "use", "test", "mcp_server",
   "pinned_tool" }
 for _, folder in ipairs { "examples", "plugins", "policies" } do files[folder] = { read_globals = statements } end

@@ -96,7 +96,18 @@ add_program(lunette-gateway libexec/lunette core/frontend/main.c frontend)
 add_program(lunette-policy libexec/lunette core/policy/main.c policy)
 add_program(lunette-launcher libexec/lunette sandbox/main.c sandbox)
 add_program(lunette-egress libexec/lunette core/egress/main.c egress)
+
+# The guests' init is static, so it takes the few files that it shares, and not their folders' libraries.
+file(GLOB guest_sources CONFIGURE_DEPENDS sandbox/guest/*.c)
+find_library(STATIC_MSGPACK NAMES libmsgpack-c.a libmsgpackc.a REQUIRED)
+add_executable(lunette-guest ${guest_sources} sandbox/command.c sandbox/job_limits.c core/confine/privileges.c
+    core/protocol/guest_frames.c core/rpc/scan.c core/rpc/value.c core/rpc/writer.c)
+target_link_libraries(lunette-guest PRIVATE base ${STATIC_MSGPACK})
+set_target_properties(lunette-guest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/libexec/lunette
+    LINK_OPTIONS "-static-pie;LINKER:-z,relro,-z,now,--strip-debug")
+
 install(TARGETS lunette DESTINATION bin)
-install(TARGETS lunette-gateway lunette-policy lunette-launcher lunette-egress DESTINATION libexec/lunette)
+install(TARGETS lunette-gateway lunette-policy lunette-launcher lunette-egress lunette-guest
+    DESTINATION libexec/lunette)
 
 add_subdirectory(spec)

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 static const struct {
@@ -72,4 +73,21 @@ pid_t command_start(const value_t *job, const struct fd_list *streams, struct er
     pid_t process = -1;
     errno = spawn(&process, argv, streams, field_true(job, "has_terminal"));
     return errno ? error_errno(error, "run %s", argv[0]) : process;
+}
+
+void command_end_all(void)
+{
+    /* A signal to all is atomic against fork, so one is enough. */
+    kill(-1, SIGKILL);
+    while (waitpid(-1, NULL, __WALL) > 0 || errno == EINTR)
+        continue;
+}
+
+int command_await(pid_t command)
+{
+    int status = 0;
+    while (wait(&status) != command)
+        continue;
+    command_end_all();
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }

@@ -58,6 +58,9 @@ static const char ordinary_calls[] =
     "recvmmsg recvmsg semctl semget semop semtimedop sendmmsg sendmsg sendto setsockopt shmat shmctl shmdt "
     "shmget shutdown";
 
+/* What runsc and virtiofsd need in order to confine themselves, and gVisor to intercept a guest's calls. */
+static const char jail_calls[] = "chroot clone mount pivot_root ptrace setns umount2 unshare syncfs";
+
 #define NAMESPACE_FLAGS                                                                                      \
     (CLONE_NEWNS | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS |               \
      CLONE_NEWCGROUP)
@@ -84,10 +87,11 @@ static int allow_conditional_calls(scmp_filter_ctx filter, struct error *error)
     return 0;
 }
 
-int filter_compile(struct buffer *program, struct error *error)
+int filter_compile(struct buffer *program, bool is_for_jail, struct error *error)
 {
     AUTO_FILTER filter = NULL;
-    if (syscalls_begin(&filter, ordinary_calls, error) < 0 || allow_conditional_calls(filter, error) < 0)
+    AUTO_FREE char *calls = string_format("%s %s", ordinary_calls, is_for_jail ? jail_calls : "");
+    if (syscalls_begin(&filter, calls, error) < 0 || allow_conditional_calls(filter, error) < 0)
         return -1;
     AUTO_CLOSE int file = memfd_create("filter", MFD_CLOEXEC);
     if (file < 0 || seccomp_export_bpf(filter, file) < 0)

@@ -18,6 +18,14 @@ struct host {
     const char *journals;
     const char *agent_socket;
     const char *policy_folder;
+    const char *images;
+    /* The static init of gVisor's guests, and the folder of a microVM's kernel and initramfs. */
+    const char *guest_program;
+    const char *vm_folder;
+    bool may_emulate;
+    /* How many microVMs wait, and how much memory each can give a job. */
+    int64_t vm_pool;
+    int64_t vm_memory;
     /* Paths that no job may see, the policy folder among them. */
     const value_t *protected_paths;
     /* True when the launcher is root and can give jobs a user id that nothing else uses. */
@@ -25,6 +33,7 @@ struct host {
     /* The job's user and group id as a keeper sees it. */
     uid_t job_id;
     struct cgroup_parents cgroups;
-    /* The compiled seccomp program. */
+    /* The compiled seccomp programs: of a job, and of a jail. */
     struct buffer filter;
+    struct buffer jail_filter;
 };

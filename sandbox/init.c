@@ -5,7 +5,9 @@
 #include "confine/landlock.h"
 #include "confine/privileges.h"
 #include "filter.h"
+#include "gvisor.h"
 #include "identity.h"
+#include "microvm.h"
 #include "network.h"
 #include "root.h"
 
@@ -17,6 +19,8 @@
 #include <sys/wait.h>
 
 #define MAX_OPEN_FILES 16384
+/* A file server holds one for each file that its guest knows of. */
+#define MAX_SERVED_FILES 524288
 #define FALLBACK_NICENESS 10
 
 static int lower_limit(int resource, rlim_t value, struct error *error)
@@ -28,8 +32,8 @@ static int lower_limit(int resource, rlim_t value, struct error *error)
     return setrlimit(resource, &limit) < 0 ? error_errno(error, "set a resource limit") : 0;
 }
 
-static int raise_walls(const struct host *host, const struct cgroup *cgroup, int keeper_socket,
-                       struct error *error)
+static int raise_walls(const struct host *host, const struct cgroup *cgroup, enum tier tier,
+                       int keeper_socket, struct error *error)
 {
     if (cgroup_join(cgroup, error) < 0)
         return -1;
@@ -37,15 +41,16 @@ static int raise_walls(const struct host *host, const struct cgroup *cgroup, int
     if (unshare(CLONE_NEWCGROUP | CLONE_NEWNET) < 0 || sethostname("sandbox", strlen("sandbox")) < 0 ||
         setdomainname("", 0) < 0)
         return error_errno(error, "create the network and cgroup namespaces");
-    if (network_set_up(error) < 0 || root_enter(error) < 0 || identity_become_job(error) < 0 ||
-        lower_limit(RLIMIT_CORE, 0, error) < 0 || lower_limit(RLIMIT_NOFILE, MAX_OPEN_FILES, error) < 0 ||
+    if (network_set_up(error) < 0 || root_enter(tier, error) < 0 || identity_become_job(error) < 0 ||
+        lower_limit(RLIMIT_CORE, 0, error) < 0 ||
+        lower_limit(RLIMIT_NOFILE, tier == TIER_NAMESPACE ? MAX_OPEN_FILES : MAX_SERVED_FILES, error) < 0 ||
         privileges_drop(error) < 0)
         return -1;
     /* Changing user clears the death signal, so it is set only now. An earlier death closed the socket. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || close_range(3, (unsigned)keeper_socket - 1, 0) < 0 ||
         close_range((unsigned)keeper_socket + 1, ~0U, 0) < 0)
         return error_errno(error, "let go of the keeper's descriptors");
-    return filter_load(buffer_span(&host->filter), error);
+    return filter_load(buffer_span(tier == TIER_NAMESPACE ? &host->filter : &host->jail_filter), error);
 }
 
 /* Rules hold for the mounts that exist when they are made, so this waits for the workspace. */
@@ -70,60 +75,67 @@ static int restrict_files(const value_t *job, struct error *error)
 }
 
 /* The kernel counts processes per user namespace, so this limit is the sandbox's own. */
-static int limit_without_cgroup(const value_t *job, struct error *error)
+static int limit_without_cgroup(struct job_limits limits, struct error *error)
 {
     (void)setpriority(PRIO_PROCESS, 0, FALLBACK_NICENESS);
-    return lower_limit(RLIMIT_NPROC, (rlim_t)job_limits_of(job).processes + 1, error);
+    return lower_limit(RLIMIT_NPROC, (rlim_t)limits.processes + 1, error);
 }
 
-static int await_command(pid_t command)
+struct init {
+    const struct host *host;
+    const struct cgroup *cgroup;
+    struct kind kind;
+    struct guest_link guest;
+};
+
+static int run_directly(const value_t *job, struct fd_list *streams, struct error *error)
 {
-    int status = 0;
-    while (wait(&status) != command)
-        continue;
-    /* A signal to all is atomic against fork, so one is enough. */
-    kill(-1, SIGKILL);
-    while (waitpid(-1, NULL, __WALL) > 0 || errno == EINTR)
-        continue;
-    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+    pid_t command = restrict_files(job, error) < 0 ? -1 : command_start(job, streams, error);
+    fd_list_close(streams);
+    return command < 0 ? -1 : command_await(command);
 }
 
-static int run_job(const struct cgroup *cgroup, struct wire *keeper, struct error *error)
+static int run_job(struct init *init, struct wire *keeper, struct error *error)
 {
     AUTO_MESSAGE run = {0};
-    if (wire_receive(keeper, &run, -1, error) < 0 || restrict_files(run.body, error) < 0 ||
-        (!cgroup->version && limit_without_cgroup(run.body, error) < 0))
+    AUTO_WRITER ending = {0};
+    if (wire_receive(keeper, &run, -1, error) < 0 ||
+        (!init->cgroup->version &&
+         limit_without_cgroup(tier_limits(&init->kind, job_limits_of(run.body)), error) < 0))
         return -1;
-    pid_t command = command_start(run.body, &run.fds, error);
-    if (command < 0)
-        return -1;
-    fd_list_close(&run.fds);
-    AUTO_WRITER exit_code = {0};
-    write_int(&exit_code, await_command(command));
-    return wire_send(keeper, "ended", writer_finish(&exit_code), NULL, error);
+    int exit_code = init->kind.tier == TIER_MICROVM ? microvm_run(&init->guest, run.body, &run.fds, error)
+                    : init->kind.tier == TIER_GVISOR
+                        ? gvisor_run(init->host, &init->kind, run.body, &run.fds, error)
+                        : run_directly(run.body, &run.fds, error);
+    write_int(&ending, exit_code);
+    return exit_code < 0 ? -1 : wire_send(keeper, "ended", writer_finish(&ending), NULL, error);
 }
 
-static int serve(const struct host *host, const struct cgroup *cgroup, struct wire *keeper,
-                 struct error *error)
+static int serve(struct init *init, struct wire *keeper, struct error *error)
 {
     AUTO_MESSAGE mapped = {0};
-    if (wire_receive(keeper, &mapped, -1, error) < 0 || raise_walls(host, cgroup, keeper->fd, error) < 0)
+    if (wire_receive(keeper, &mapped, -1, error) < 0 ||
+        raise_walls(init->host, init->cgroup, init->kind.tier, keeper->fd, error) < 0 ||
+        (init->kind.tier == TIER_GVISOR && gvisor_prepare(init->host, &init->kind, error) < 0) ||
+        (init->kind.tier == TIER_MICROVM && microvm_boot(init->host, &init->kind, &init->guest, error) < 0))
         return -1;
+    AUTO_WRITER platform = {0};
+    write_text(&platform, init->kind.platform);
     AUTO_FD_LIST views = {0};
     fd_list_add(&views, open("/proc", O_PATH | O_DIRECTORY | O_CLOEXEC));
     fd_list_add(&views, open("/proc/self/ns/net", O_RDONLY | O_CLOEXEC));
-    if (wire_send(keeper, "ready", span_of(""), &views, error) < 0)
+    if (wire_send(keeper, "ready", writer_finish(&platform), &views, error) < 0)
         return -1;
-    return run_job(cgroup, keeper, error);
+    return run_job(init, keeper, error);
 }
 
-void init_main(const struct host *host, const struct cgroup *cgroup, int keeper_socket)
+void init_main(const struct host *host, const struct cgroup *cgroup, struct kind kind, int keeper_socket)
 {
     struct wire keeper;
     struct error error;
     wire_open(&keeper, keeper_socket);
     prctl(PR_SET_NAME, "lunette-init");
-    if (serve(host, cgroup, &keeper, &error) == 0)
+    if (serve(&(struct init){host, cgroup, kind}, &keeper, &error) == 0)
         _exit(0);
     AUTO_WRITER reason = {0};
     write_text(&reason, error.text);

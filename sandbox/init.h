@@ -1,13 +1,14 @@
 /* The sandbox's first process. It raises the walls, runs one command and reaps; its death kills the rest.
  *
  * From its keeper it reads "mapped", then "run" with the job and its three streams. It answers "ready" with
- * the sandbox's /proc and network namespace, then "ended" once no other process is left; or at any point
- * "failed". */
+ * its platform, the sandbox's /proc and its network namespace, then "ended" once no other process is left; or
+ * at any point "failed". */
 #pragma once
 
-#include "host.h"
+#include "tier.h"
 
 /* A Landlock older than this forbids moving a file to another folder, which ordinary tools need. */
 #define JOB_LANDLOCK_VERSION 2
 
-_Noreturn void init_main(const struct host *host, const struct cgroup *cgroup, int keeper_socket);
+_Noreturn void init_main(const struct host *host, const struct cgroup *cgroup, struct kind kind,
+                         int keeper_socket);

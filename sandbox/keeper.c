@@ -10,8 +10,11 @@
 #include "console.h"
 #include "deliveries.h"
 #include "identity.h"
+#include "image.h"
 #include "init.h"
+#include "protocol/guest_frames.h"
 #include "root.h"
+#include "share.h"
 #include "supplies.h"
 #include "usage.h"
 #include "workspace.h"
@@ -19,6 +22,7 @@
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -26,6 +30,7 @@
 #include <sys/wait.h>
 
 #define PREPARE_TIMEOUT_MS 30000
+#define BOOT_TIMEOUT_MS 90000
 #define WATCH_INTERVAL_MS 25
 /* Work on files before and after the command. Together they stay within the gateway's patience. */
 #define MOUNTING_LIMIT_MS 60000
@@ -36,7 +41,11 @@
 struct keeper {
     const struct host *host;
     struct wire launcher;
+    struct kind kind;
     struct wire init;
+    /* Its job, once that has come. */
+    struct message run;
+    bool was_cancelled;
     pid_t init_pid;
     int init_pidfd;
     int proc;
@@ -47,6 +56,8 @@ struct keeper {
     struct wire console;
     struct cgroup cgroup;
     struct job_limits limits;
+    /* What a microVM has used to boot. */
+    int64_t earlier_cpu_ms;
     int64_t exit_code;
     struct mounted workspace;
     struct timespec started;
@@ -65,7 +76,8 @@ static int start_init(struct keeper *keeper, struct error *error)
     pid_t pid = (pid_t)syscall(SYS_clone, flags, 0, &keeper->init_pidfd, 0, 0);
     if (pid == 0) {
         close(sockets[0]);
-        init_main(keeper->host, &keeper->cgroup, fcntl(sockets[1], F_DUPFD_CLOEXEC, INIT_SOCKET));
+        init_main(keeper->host, &keeper->cgroup, keeper->kind,
+                  fcntl(sockets[1], F_DUPFD_CLOEXEC, INIT_SOCKET));
     }
     fd_close(&sockets[1]);
     wire_open(&keeper->init, sockets[0]);
@@ -79,12 +91,40 @@ static int start_init(struct keeper *keeper, struct error *error)
     return wire_send(&keeper->init, "mapped", span_of(""), NULL, error);
 }
 
+/* A cancellation may have arrived in the same read as the job. */
+static bool launcher_spoke(struct keeper *keeper)
+{
+    AUTO_MESSAGE message = {0};
+    struct error error;
+    return wire_fill(&keeper->launcher, &error) < 0 || wire_next(&keeper->launcher, &message, &error) != 0;
+}
+
+/* A microVM boots for long. Meanwhile its job may come, and then be cancelled; or the launcher may lose
+ * interest. */
+static int await_boot(struct keeper *keeper, struct error *error)
+{
+    struct pollfd sockets[] = {{keeper->init.fd, POLLIN, 0}, {keeper->launcher.fd, POLLIN, 0}};
+    while (poll(sockets, COUNT_OF(sockets), BOOT_TIMEOUT_MS) > 0 && !sockets[0].revents) {
+        if (wire_fill(&keeper->launcher, error) < 0 ||
+            (!keeper->run.name && wire_next(&keeper->launcher, &keeper->run, error) < 0))
+            return -1;
+        if (keeper->run.name && launcher_spoke(keeper)) {
+            keeper->was_cancelled = true;
+            return error_set(error, "the job was cancelled");
+        }
+    }
+    return sockets[0].revents ? 0 : error_set(error, "the guest did not boot");
+}
+
 static int prepare(struct keeper *keeper, struct error *error)
 {
     AUTO_MESSAGE answer = {0};
-    if (cgroup_create(&keeper->cgroup, &keeper->host->cgroups, getpid(), error) < 0 ||
-        identity_enter_keeper(keeper->host, error) < 0 || root_build(keeper->host, error) < 0 ||
-        start_init(keeper, error) < 0 || wire_receive(&keeper->init, &answer, PREPARE_TIMEOUT_MS, error) < 0)
+    if (tier_check(keeper->host, keeper->kind.tier, error) < 0 ||
+        cgroup_create(&keeper->cgroup, &keeper->host->cgroups, getpid(), error) < 0 ||
+        identity_enter_keeper(keeper->host, error) < 0 ||
+        root_build(keeper->host, &keeper->kind, error) < 0 || start_init(keeper, error) < 0 ||
+        (keeper->kind.tier == TIER_MICROVM && await_boot(keeper, error) < 0) ||
+        wire_receive(&keeper->init, &answer, PREPARE_TIMEOUT_MS, error) < 0)
         return -1;
     if (strcmp(answer.name, "ready") != 0)
         return error_set(error, "%s", value_bytes(answer.body).data);
@@ -92,7 +132,10 @@ static int prepare(struct keeper *keeper, struct error *error)
     keeper->network = fd_list_take(&answer.fds, 1);
     AUTO_FD_LIST init = {0};
     fd_list_add(&init, fd_take(&keeper->init_pidfd));
-    return wire_send(&keeper->launcher, "ready", span_of(""), &init, error);
+    AUTO_WRITER platform = {0};
+    write_value(&platform, answer.body);
+    snprintf(keeper->kind.platform, PLATFORM_SIZE, "%s", value_bytes(answer.body).data);
+    return wire_send(&keeper->launcher, "ready", writer_finish(&platform), &init, error);
 }
 
 /* The init of a pid namespace is reaped only after every other process in it is gone. */
@@ -140,15 +183,27 @@ static int prepare_workspace(struct keeper *keeper, const value_t *envelope, str
     return field_is(job, "mode", "read") ? workspace_freeze(error) : 0;
 }
 
+static int apply_limits(struct keeper *keeper, const value_t *job, struct error *error)
+{
+    keeper->limits = tier_limits(&keeper->kind, job_limits_of(job));
+    if (!keeper->cgroup.version && !keeper->limits.cpu_time_ms)
+        keeper->limits.cpu_time_ms = keeper->limits.time_ms * keeper->limits.millicores / 1000;
+    keeper->earlier_cpu_ms = keeper->kind.tier == TIER_MICROVM ? usage_cpu_ms(keeper->proc) : 0;
+    return cgroup_limit(&keeper->cgroup, &keeper->limits, error) < 0
+               ? -1
+               : root_limit_disk(keeper->limits.disk, error);
+}
+
 static int start_job(struct keeper *keeper, struct message *run, struct error *error)
 {
     const value_t *job = field(run->body, "job");
-    keeper->limits = job_limits_of(job);
-    if (!keeper->cgroup.version && !keeper->limits.cpu_time_ms)
-        keeper->limits.cpu_time_ms = keeper->limits.time_ms * keeper->limits.millicores / 1000;
+    const char *image = field_text(job, "image");
     AUTO_WRITER command = {0};
     write_map(&command);
     put_map(&command, "supplied_env");
+    if (image ? image_put_variables(keeper->host, image, &command, error) < 0
+              : keeper->kind.is_bare && share_system(keeper->host, ROOT, error) < 0)
+        return -1;
     /* First, since installing the supplies leaves the host's network namespace. */
     const value_t *console = field(run->body, "console");
     AUTO_FD_LIST streams = {0};
@@ -165,8 +220,8 @@ static int start_job(struct keeper *keeper, struct message *run, struct error *e
 
     write_end(&command);
     put_bool(&command, "has_terminal", field(console, "term") != NULL);
-    if (cgroup_limit(&keeper->cgroup, &keeper->limits, error) < 0 ||
-        root_limit_disk(keeper->limits.disk, error) < 0 || prepare_workspace(keeper, run->body, error) < 0)
+    if (apply_limits(keeper, job, error) < 0 || prepare_workspace(keeper, run->body, error) < 0 ||
+        (image && image_merge(keeper->host, image, error) < 0))
         return -1;
     put_fields(&command, job, "argv", "env", "cwd", "workspace", "mode", "limits", NULL);
     return wire_send(&keeper->init, "run", writer_finish(&command), &streams, error);
@@ -182,24 +237,20 @@ static const char *read_ending(struct keeper *keeper)
         return "sandbox_error";
     }
     keeper->exit_code = value_int(ending.body, -1);
-    return "exited";
+    return keeper->exit_code == GUEST_LACKED_MEMORY ? "memory_limit"
+           : keeper->exit_code == GUEST_WAS_LOST    ? "interrupted"
+                                                    : "exited";
 }
 
 static const char *broken_limit(const struct keeper *keeper)
 {
-    if (keeper->limits.cpu_time_ms && usage_cpu_ms(keeper->proc) > keeper->limits.cpu_time_ms)
+    if (keeper->limits.cpu_time_ms &&
+        usage_cpu_ms(keeper->proc) - keeper->earlier_cpu_ms > keeper->limits.cpu_time_ms)
         return "cpu_limit";
     bool out_of_memory = keeper->cgroup.version ? cgroup_ran_out_of_memory(&keeper->cgroup)
-                                                : usage_exceeds_memory(keeper->proc, keeper->limits.memory);
+                                                : usage_exceeds_memory(keeper->proc, keeper->limits.memory,
+                                                                       keeper->kind.tier != TIER_NAMESPACE);
     return out_of_memory ? "memory_limit" : NULL;
-}
-
-/* A cancellation may have arrived in the same read as the job. */
-static bool launcher_spoke(struct keeper *keeper)
-{
-    AUTO_MESSAGE message = {0};
-    struct error error;
-    return wire_fill(&keeper->launcher, &error) < 0 || wire_next(&keeper->launcher, &message, &error) != 0;
 }
 
 /* Returns how the job ended. */
@@ -247,6 +298,8 @@ static const char *run_command(struct keeper *keeper, struct message *run, struc
                                struct fd_list *files)
 {
     const value_t *job = field(run->body, "job");
+    if (keeper->was_cancelled || launcher_spoke(keeper))
+        return "cancelled";
     if (start_job(keeper, run, &keeper->error) < 0) {
         end_sandbox(keeper);
         return failure_of(keeper);
@@ -285,6 +338,7 @@ static void run_job(struct keeper *keeper, struct message *run)
                              ? run_apply(keeper, run->body)
                              : run_command(keeper, run, &report, &files);
     put_text(&report, "ending", ending);
+    put_text(&report, "platform", keeper->kind.platform[0] ? keeper->kind.platform : NULL);
     bool has_reason = strcmp(ending, "sandbox_error") == 0 || strcmp(ending, "change_conflict") == 0 ||
                       strcmp(ending, "change_refused") == 0;
     put_text(&report, "reason", has_reason ? keeper->error.text : NULL);
@@ -295,18 +349,19 @@ static void run_job(struct keeper *keeper, struct message *run)
 static void await_job(struct keeper *keeper)
 {
     struct pollfd sockets[] = {{keeper->init.fd, POLLIN, 0}, {keeper->launcher.fd, POLLIN, 0}};
-    AUTO_MESSAGE run = {0};
-    if (poll(sockets, COUNT_OF(sockets), -1) > 0 && !sockets[0].revents &&
-        wire_receive(&keeper->launcher, &run, -1, &keeper->error) == 0)
-        run_job(keeper, &run);
+    if (keeper->run.name || (poll(sockets, COUNT_OF(sockets), -1) > 0 && !sockets[0].revents &&
+                             wire_receive(&keeper->launcher, &keeper->run, -1, &keeper->error) == 0))
+        run_job(keeper, &keeper->run);
+    message_free(&keeper->run);
 }
 
-void keeper_main(const struct host *host, int launcher_socket)
+void keeper_main(const struct host *host, struct kind kind, int launcher_socket)
 {
-    struct keeper keeper = {.host = host, .init_pidfd = -1, .proc = -1, .network = -1, .console.fd = -1};
+    struct keeper keeper = {
+        .host = host, .kind = kind, .init_pidfd = -1, .proc = -1, .network = -1, .console.fd = -1};
     wire_open(&keeper.launcher, launcher_socket);
     prctl(PR_SET_NAME, "lunette-keeper");
-    if (prepare(&keeper, &keeper.error) == 0) {
+    if (prepare(&keeper, &keeper.error) == 0 || keeper.was_cancelled) {
         await_job(&keeper);
     } else {
         AUTO_WRITER reason = {0};

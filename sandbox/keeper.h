@@ -6,6 +6,6 @@
  * answers "ended" with a report and the artifacts. Any message in between cancels the job. */
 #pragma once
 
-#include "host.h"
+#include "tier.h"
 
-_Noreturn void keeper_main(const struct host *host, int launcher_socket);
+_Noreturn void keeper_main(const struct host *host, struct kind kind, int launcher_socket);

@@ -43,7 +43,8 @@ static void run(void *owner, struct message *request)
         channel_reply(launcher->gateway, request->id, writer_finish(&report), NULL);
         return;
     }
-    pool_run(launcher->pool, request->id, field_text_or(&envelope.root, "action", ""), body, &request->fds);
+    pool_run(launcher->pool, request->id, field_text_or(&envelope.root, "action", ""),
+             tier_kind_for(field(&envelope.root, "job")), body, &request->fds);
 }
 
 static void cancel(void *owner, struct message *request)
@@ -97,6 +98,12 @@ static int examine_host(struct launcher *launcher, struct error *error)
     host->agent_socket = field_text_or(settings, "agent_socket", "");
     host->policy_folder = field_text_or(settings, "policy_folder", "");
     host->protected_paths = field(settings, "protected_paths");
+    host->images = field_text_or(settings, "images", "");
+    host->guest_program = field_text_or(settings, "guest_program", "");
+    host->vm_folder = field_text_or(settings, "vm_folder", "");
+    host->may_emulate = field_true(settings, "may_emulate");
+    host->vm_pool = field_int(settings, "vm_pool", 0);
+    host->vm_memory = field_int(settings, "vm_memory", 0);
     struct span key = field_bytes(settings, "key");
     if (!digest_from(&launcher->key.secret, key))
         return error_set(error, "the launcher got no envelope key");
@@ -108,7 +115,8 @@ static int examine_host(struct launcher *launcher, struct error *error)
     pid_t recovery = apply_start_recovery(host);
     if (recovery > 0)
         waitpid(recovery, NULL, 0);
-    return filter_compile(&host->filter, error);
+    return filter_compile(&host->filter, false, error) < 0 ? -1
+                                                           : filter_compile(&host->jail_filter, true, error);
 }
 
 int main(void)

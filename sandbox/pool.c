@@ -2,6 +2,7 @@
 
 #include "apply.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/memory.h"
 #include "keeper.h"
 #include "rpc/loop.h"
@@ -9,6 +10,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -24,6 +26,7 @@ struct sandbox {
     struct pool *pool;
     pid_t keeper;
     struct channel *channel;
+    struct kind kind;
     /* Open once the sandbox is ready. */
     int init_pidfd;
     /* Set once it has a job. */
@@ -39,6 +42,10 @@ struct pool {
     struct timer *refill;
     int mount_table;
     bool probed;
+    /* What each tier was found to run on. */
+    char platforms[TIER_COUNT][PLATFORM_SIZE];
+    /* Whether microVMs are booted ahead. After one has failed, none is, until one has worked for a job. */
+    bool has_machines;
 };
 
 static void report_probe(struct pool *pool, const char *problem)
@@ -99,8 +106,11 @@ static void on_ready(void *owner, struct message *request)
 {
     struct sandbox *sandbox = owner;
     sandbox->init_pidfd = fd_list_take(&request->fds, 0);
+    snprintf(sandbox->pool->platforms[sandbox->kind.tier], PLATFORM_SIZE, "%s",
+             value_bytes(request->body).data);
+    sandbox->pool->has_machines |= sandbox->kind.tier == TIER_MICROVM;
     report_probe(sandbox->pool, NULL);
-    if (!sandbox->action)
+    if (!sandbox->action || sandbox->kind.tier == TIER_MICROVM)
         timer_ensure(sandbox->pool->refill, 0);
 }
 
@@ -109,8 +119,14 @@ static void on_unfit(void *owner, struct message *request)
     struct sandbox *sandbox = owner;
     const char *reason = value_bytes(request->body).data;
     report_probe(sandbox->pool, reason);
+    sandbox->pool->platforms[sandbox->kind.tier][0] = '\0';
+    sandbox->pool->has_machines &= sandbox->kind.tier != TIER_MICROVM;
     if (sandbox->action)
-        report_failure(sandbox->pool, sandbox->ticket, "sandbox_error", reason);
+        report_failure(sandbox->pool, sandbox->ticket,
+                       sandbox->kind.tier == TIER_NAMESPACE ? "sandbox_error" : "isolation_unavailable",
+                       reason);
+    else if (sandbox->kind.tier == TIER_MICROVM)
+        log_line("warning: no microVM can be started: %s", reason);
     discard(sandbox);
 }
 
@@ -127,24 +143,25 @@ static void on_ended(void *owner, struct message *request)
 static const struct channel_request keeper_requests[] = {
     {"ready", on_ready}, {"unfit", on_unfit}, {"ended", on_ended}, {0}};
 
-static _Noreturn void become_keeper(struct pool *pool, int socket)
+static _Noreturn void become_keeper(struct pool *pool, struct kind kind, int socket)
 {
     pool->events.forked(pool->events.owner);
     signal(SIGCHLD, SIG_DFL);
     if ((socket != KEEPER_SOCKET && dup3(socket, KEEPER_SOCKET, O_CLOEXEC) < 0) ||
         close_range(KEEPER_SOCKET + 1, ~0U, 0) < 0)
         _exit(1);
-    keeper_main(pool->host, KEEPER_SOCKET);
+    memcpy(kind.platform, pool->platforms[kind.tier], PLATFORM_SIZE);
+    keeper_main(pool->host, kind, KEEPER_SOCKET);
 }
 
-static struct sandbox *add_sandbox(struct pool *pool, struct error *error)
+static struct sandbox *add_sandbox(struct pool *pool, struct kind kind, struct error *error)
 {
     int sockets[2];
     pid_t keeper = -1;
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0) {
         keeper = fork();
         if (keeper == 0)
-            become_keeper(pool, sockets[1]);
+            become_keeper(pool, kind, sockets[1]);
         fd_close(&sockets[1]);
         if (keeper < 0)
             fd_close(&sockets[0]);
@@ -154,7 +171,7 @@ static struct sandbox *add_sandbox(struct pool *pool, struct error *error)
         return NULL;
     }
     struct sandbox *sandbox = memory_new(sizeof *sandbox);
-    *sandbox = (struct sandbox){.pool = pool, .keeper = keeper, .init_pidfd = -1};
+    *sandbox = (struct sandbox){.pool = pool, .keeper = keeper, .kind = kind, .init_pidfd = -1};
     sandbox->channel = channel_new(pool->loop, sockets[0], keeper_requests, on_keeper_lost, sandbox);
     TAILQ_INSERT_TAIL(&pool->sandboxes, sandbox, link);
     return sandbox;
@@ -166,42 +183,49 @@ static bool is_spare(const struct sandbox *sandbox)
 }
 
 /* Prepares one at a time: each that becomes ready asks for the next. */
-static void refill(void *context)
+static void refill_kind(struct pool *pool, struct kind kind, int64_t wanted)
 {
-    struct pool *pool = context;
-    size_t spares = 0;
     struct sandbox *sandbox;
-    TAILQ_FOREACH (sandbox, &pool->sandboxes, link) {
-        if (is_spare(sandbox) && sandbox->init_pidfd < 0)
-            return;
-        spares += is_spare(sandbox);
-    }
     struct error error;
-    if (spares < SPARE_SANDBOXES && !add_sandbox(pool, &error))
+    TAILQ_FOREACH (sandbox, &pool->sandboxes, link) {
+        bool counts = is_spare(sandbox) && tier_serves(&sandbox->kind, &kind);
+        if (counts && sandbox->init_pidfd < 0)
+            return;
+        wanted -= counts;
+    }
+    if (wanted > 0 && !add_sandbox(pool, kind, &error))
         report_probe(pool, error.text);
 }
 
+static void refill(void *context)
+{
+    struct pool *pool = context;
+    refill_kind(pool, (struct kind){TIER_NAMESPACE}, SPARE_SANDBOXES);
+    if (pool->probed && pool->has_machines)
+        refill_kind(pool, tier_pooled_machine(pool->host), pool->host->vm_pool);
+}
+
 /* A keeper sees the mounts that the host had when it was forked, and the host may have changed them. */
-static struct sandbox *take_spare(struct pool *pool)
+static struct sandbox *take_spare(struct pool *pool, const struct kind *kind)
 {
     struct pollfd changes = {.fd = pool->mount_table, .events = POLLPRI};
     bool outdated = poll(&changes, 1, 0) > 0;
     for (struct sandbox *sandbox = TAILQ_FIRST(&pool->sandboxes), *next; sandbox; sandbox = next) {
         next = TAILQ_NEXT(sandbox, link);
-        if (is_spare(sandbox) && !outdated)
+        if (is_spare(sandbox) && !outdated && tier_serves(&sandbox->kind, kind))
             return sandbox;
-        if (is_spare(sandbox))
+        if (is_spare(sandbox) && outdated)
             discard(sandbox);
     }
     return NULL;
 }
 
-void pool_run(struct pool *pool, int64_t ticket, const char *action, struct span envelope,
+void pool_run(struct pool *pool, int64_t ticket, const char *action, struct kind kind, struct span envelope,
               struct fd_list *pipes)
 {
     struct error error;
-    struct sandbox *sandbox = take_spare(pool);
-    if (!sandbox && !(sandbox = add_sandbox(pool, &error))) {
+    struct sandbox *sandbox = take_spare(pool, &kind);
+    if (!sandbox && !(sandbox = add_sandbox(pool, kind, &error))) {
         report_failure(pool, ticket, "sandbox_error", error.text);
         return;
     }
@@ -234,6 +258,7 @@ struct pool *pool_new(struct event_base *loop, const struct host *host, struct p
     struct pool *pool = memory_new(sizeof *pool);
     *pool = (struct pool){.loop = loop, .host = host, .events = events};
     TAILQ_INIT(&pool->sandboxes);
+    pool->has_machines = tier_check(host, TIER_MICROVM, &(struct error){""}) == 0;
     pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     event_add(loop_event(loop, SIGCHLD, EV_SIGNAL | EV_PERSIST, reap, NULL), NULL);
     pool->refill = timer_new(loop, refill, pool);

@@ -1,8 +1,8 @@
 /* The launcher's keepers: a few prepared ahead, and one for each running job. */
 #pragma once
 
-#include "host.h"
 #include "rpc/channel.h"
+#include "tier.h"
 
 struct pool;
 
@@ -19,7 +19,7 @@ struct pool_events {
 struct pool *pool_new(struct event_base *loop, const struct host *host, struct pool_events events);
 
 /* `ticket` names the job in the `ended` event, and `action` to pool_cancel. */
-void pool_run(struct pool *pool, int64_t ticket, const char *action, struct span envelope,
+void pool_run(struct pool *pool, int64_t ticket, const char *action, struct kind kind, struct span envelope,
               struct fd_list *pipes);
 void pool_cancel(struct pool *pool, const char *action);
 

@@ -3,48 +3,18 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "identity.h"
+#include "jail.h"
+#include "share.h"
 
-#include <glob.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#define READ_ONLY (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 #define STAGING_FLAGS (MS_NOSUID | MS_NODEV)
-#define EMPTY_FOLDER "empty"
-#define EMPTY_FILE "empty-file"
 
-/* Programs, libraries, and the parts of /etc that they need and that say nothing about the host. */
-static const char *const shared_paths[] = {"/usr",
-                                           "/bin",
-                                           "/sbin",
-                                           "/lib",
-                                           "/lib32",
-                                           "/lib64",
-                                           "/libx32",
-                                           "/etc/alternatives",
-                                           "/etc/ld.so.cache",
-                                           "/etc/ssl/certs",
-                                           "/etc/ssl/openssl.cnf",
-                                           "/etc/java*",
-                                           "/etc/python3*",
-                                           "/etc/maven",
-                                           "/etc/fonts",
-                                           "/etc/protocols",
-                                           "/etc/services",
-                                           "/etc/mime.types",
-                                           "/etc/os-release"};
-
-/* Parts of /usr where people keep things other than programs. */
-static const char *const private_paths[] = {"/usr/src", "/usr/local/etc", "/usr/local/src", "/usr/local/var"};
-
-static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
-                                      "/dev/random", "/dev/urandom", "/dev/tty"};
-
-static const char *const folders[] = {EMPTY_FOLDER,    ROOT "/etc", ROOT "/proc",
-                                      ROOT "/dev/pts", ROOT "/mnt", ROOT "/var"};
+static const char *const folders[] = {SHARE_EMPTY_FOLDER, ROOT "/etc", ROOT "/proc",
+                                      ROOT "/dev/pts",    ROOT "/mnt", ROOT "/var"};
 
 static const char *const writable_folders[] = {"/tmp", "/dev/shm", JOB_HOME, JOB_WORKSPACE};
 
@@ -59,7 +29,7 @@ static const struct {
     const char *path;
     const char *content;
 } generated_files[] = {
-    {EMPTY_FILE, ""},
+    {SHARE_EMPTY_FILE, ""},
     {ROOT "/etc/passwd", "agent:x:1000:1000::" JOB_HOME ":/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"},
     {ROOT "/etc/group", "agent:x:1000:\nnogroup:x:65534:\n"},
     {ROOT "/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
@@ -70,76 +40,6 @@ static const struct {
 
 /* These describe the host, or its other users. */
 static const char *const masked_proc_files[] = {"cmdline", "keys", "key-users", "timer_list"};
-
-static int bind_mount(const char *source, const char *target, uint64_t restrictions, struct error *error)
-{
-    struct mount_attr attributes = {.attr_set = restrictions};
-    if (mount(source, target, NULL, MS_BIND | MS_REC, NULL) < 0 ||
-        (restrictions && mount_setattr(AT_FDCWD, target, AT_RECURSIVE, &attributes, sizeof attributes) < 0))
-        return error_errno(error, "mount %s", source);
-    return 0;
-}
-
-static int share(const char *path, uint64_t restrictions, struct error *error)
-{
-    struct stat status;
-    if (lstat(path, &status) < 0)
-        return 0;
-    AUTO_FREE char *target = string_format(ROOT "%s", path);
-    AUTO_FREE char *parent = string_format("%.*s", (int)(strrchr(target, '/') - target), target);
-    if (folder_make(AT_FDCWD, S_ISDIR(status.st_mode) ? target : parent, 0755, error) < 0)
-        return -1;
-    if (S_ISLNK(status.st_mode)) {
-        char destination[PATH_MAX] = "";
-        if (readlink(path, destination, sizeof destination - 1) < 0 || symlink(destination, target) < 0)
-            return error_errno(error, "copy the link %s", path);
-        return 0;
-    }
-    if (!S_ISDIR(status.st_mode) && file_create(AT_FDCWD, target, 0644, span_of(""), error) < 0)
-        return -1;
-    return bind_mount(path, target, restrictions, error);
-}
-
-static int share_system(struct error *error)
-{
-    AUTO(globfree) glob_t found = {0};
-    for (size_t i = 0; i < COUNT_OF(shared_paths); i++)
-        glob(shared_paths[i], GLOB_NOSORT | (i ? GLOB_APPEND : 0), NULL, &found);
-    for (size_t i = 0; i < found.gl_pathc; i++) {
-        if (share(found.gl_pathv[i], READ_ONLY, error) < 0)
-            return -1;
-    }
-    for (size_t i = 0; i < COUNT_OF(devices); i++) {
-        if (share(devices[i], MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID, error) < 0)
-            return -1;
-    }
-    return 0;
-}
-
-/* Covers a host path, if one of the shared folders has brought it in. */
-static int mask(const char *path, struct error *error)
-{
-    AUTO_FREE char *real = realpath(path, NULL);
-    AUTO_FREE char *target = string_format(ROOT "%s", real ? real : "");
-    struct stat outside, inside;
-    if (!real || stat(real, &outside) < 0 || lstat(target, &inside) < 0 || inside.st_dev != outside.st_dev ||
-        inside.st_ino != outside.st_ino)
-        return 0;
-    return bind_mount(S_ISDIR(inside.st_mode) ? EMPTY_FOLDER : EMPTY_FILE, target, READ_ONLY, error);
-}
-
-static int mask_private_paths(const struct host *host, struct error *error)
-{
-    for (size_t i = 0; i < COUNT_OF(private_paths); i++) {
-        if (mask(private_paths[i], error) < 0)
-            return -1;
-    }
-    for (size_t i = 0; i < value_count(host->protected_paths); i++) {
-        if (mask(value_text(value_at(host->protected_paths, i)), error) < 0)
-            return -1;
-    }
-    return 0;
-}
 
 static int generate_files(struct error *error)
 {
@@ -168,7 +68,7 @@ static int add_writable_folders(const struct host *host, struct error *error)
             return -1;
         if (chown(source, host->job_id, host->job_id) < 0)
             return error_errno(error, "give %s to the job", writable_folders[i]);
-        if (bind_mount(source, target, 0, error) < 0)
+        if (share_mount(source, target, 0, error) < 0)
             return -1;
     }
     if (mount("devpts", ROOT "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0600,max=32") <
@@ -192,39 +92,49 @@ int root_limit_disk(int64_t bytes, struct error *error)
     return bytes == job_limits_prepared.disk ? 0 : mount_staging(".", MS_REMOUNT, bytes, error);
 }
 
-int root_build(const struct host *host, struct error *error)
+int root_build(const struct host *host, const struct kind *kind, struct error *error)
 {
     if (mount_staging(host->staging, 0, job_limits_prepared.disk, error) < 0)
         return -1;
     if (chdir(host->staging) < 0 || mkdir(ROOT, 0755) < 0 || mount(ROOT, ROOT, NULL, MS_BIND, NULL) < 0 ||
         mount(NULL, ROOT, NULL, MS_SHARED, NULL) < 0)
         return error_errno(error, "create the root");
-    if (generate_files(error) < 0 || share_system(error) < 0 || mask_private_paths(host, error) < 0)
+    if (generate_files(error) < 0 || share_devices(ROOT, error) < 0 ||
+        (!kind->is_bare && share_system(host, ROOT, error) < 0) || add_writable_folders(host, error) < 0)
         return -1;
-    return add_writable_folders(host, error);
+    return kind->tier == TIER_NAMESPACE ? 0 : jail_build(host, kind->tier, error);
 }
 
-static int mount_proc(struct error *error)
+static int mask_proc(struct error *error)
 {
-    if (mount("proc", ROOT "/proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0) {
-        error_format_errno(error, "mount /proc");
-        return identity_add_fix(error);
-    }
     for (size_t i = 0; i < COUNT_OF(masked_proc_files); i++) {
-        AUTO_FREE char *path = string_format(ROOT "/proc/%s", masked_proc_files[i]);
-        if (mount(ROOT "/dev/null", path, NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
-            return error_errno(error, "mask /proc/%s", masked_proc_files[i]);
+        AUTO_FREE char *path = string_format("proc/%s", masked_proc_files[i]);
+        if (mount("dev/null", path, NULL, MS_BIND, NULL) < 0 && errno != ENOENT)
+            return error_errno(error, "mask /%s", path);
     }
     return 0;
 }
 
-int root_enter(struct error *error)
+static int make_read_only(const char *path)
 {
+    struct mount_attr read_only = {.attr_set = SHARE_READ_ONLY};
+    return mount_setattr(AT_FDCWD, path, 0, &read_only, sizeof read_only);
+}
+
+int root_enter(enum tier tier, struct error *error)
+{
+    const char *root = tier == TIER_NAMESPACE ? ROOT : JAIL;
     /* Mounts inherited across a user namespace are locked, and only a copy of one can become the root. */
-    if (bind_mount(ROOT, ROOT, 0, error) < 0 || mount_proc(error) < 0)
+    if (mount(root, root, NULL, MS_BIND | MS_REC, NULL) < 0 || chdir(root) < 0)
+        return error_errno(error, "copy the root");
+    if (mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL) < 0) {
+        error_format_errno(error, "mount /proc");
+        return identity_add_fix(error);
+    }
+    /* runsc mounts a /proc of its own, which the kernel allows only where this one is whole. */
+    if (tier != TIER_GVISOR && mask_proc(error) < 0)
         return -1;
-    struct mount_attr read_only = {.attr_set = READ_ONLY};
-    if (chdir(ROOT) < 0 || mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof read_only) < 0 ||
+    if (make_read_only(".") < 0 || (tier != TIER_NAMESPACE && make_read_only("." JAIL_JOB) < 0) ||
         syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
         return error_errno(error, "enter the root");
     return 0;

@@ -5,13 +5,14 @@
  * mounts later appears inside, while nothing travels the other way. */
 #pragma once
 
-#include "host.h"
+#include "tier.h"
 
 /* The sandbox's root, relative to the keeper's current folder. */
 #define ROOT "root"
 
-int root_build(const struct host *host, struct error *error);
+int root_build(const struct host *host, const struct kind *kind, struct error *error);
 int root_limit_disk(int64_t bytes, struct error *error);
 
-/* Called by the init: adds /proc, and makes this the only filesystem that it can reach. */
-int root_enter(struct error *error);
+/* Called by the init: adds /proc, and makes this, or the jail around it, the only filesystem that it can
+ * reach. */
+int root_enter(enum tier tier, struct error *error);

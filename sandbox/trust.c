@@ -86,6 +86,16 @@ static int cover(const char *path, const char *with, struct error *error)
     return mount(with, path, NULL, MS_BIND, NULL) < 0 ? error_errno(error, "cover %s", path) : 0;
 }
 
+/* A root with no /usr is waiting for its image, whose own bundle then gives way to this one. */
+static int cover_bundle(struct span bundle, struct error *error)
+{
+    if (access(ROOT "/usr", F_OK) == 0)
+        return cover(ROOT SYSTEM_BUNDLE, ROOT BUNDLE, error);
+    return folder_make(AT_FDCWD, ROOT "/etc/ssl/certs", 0755, error) < 0
+               ? -1
+               : file_create(AT_FDCWD, ROOT SYSTEM_BUNDLE, 0644, bundle, error);
+}
+
 static int cover_key_stores(struct span pem, struct error *error)
 {
     AUTO(globfree) glob_t found = {0};
@@ -109,8 +119,7 @@ int trust_install(struct span authorities, struct writer *variables, struct erro
         return -1;
     if (file_create(AT_FDCWD, ROOT BUNDLE, 0644, buffer_span(&bundle), error) < 0 ||
         file_create(AT_FDCWD, ROOT ADDED, 0644, authorities, error) < 0 ||
-        cover(ROOT SYSTEM_BUNDLE, ROOT BUNDLE, error) < 0 ||
-        cover_key_stores(buffer_span(&bundle), error) < 0)
+        cover_bundle(buffer_span(&bundle), error) < 0 || cover_key_stores(buffer_span(&bundle), error) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(bundle_variables); i++)
         put_text(variables, bundle_variables[i], BUNDLE);

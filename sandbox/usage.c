@@ -61,9 +61,17 @@ static int64_t counted_twice(char *rollup)
     return bytes_after(rollup, "\nAnonymous:") - bytes_after(rollup, "\nPss_Anon:");
 }
 
-bool usage_exceeds_memory(int proc, int64_t limit)
+static int64_t own_share(char *rollup)
+{
+    return bytes_after(rollup, "\nPss_Anon:") + bytes_after(rollup, "\nPss_Shmem:") +
+           bytes_after(rollup, "\nSwapPss:");
+}
+
+bool usage_exceeds_memory(int proc, int64_t limit, bool has_guest)
 {
     /* Forked processes share pages. Finding out how many is slow, so it waits until it matters. */
     int64_t resident = sum_over_processes(proc, "status", resident_bytes);
+    if (has_guest)
+        return resident > limit && sum_over_processes(proc, "smaps_rollup", own_share) > limit;
     return resident > limit && resident - sum_over_processes(proc, "smaps_rollup", counted_twice) > limit;
 }

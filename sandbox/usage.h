@@ -7,4 +7,5 @@
 /* The processor time of living processes and of all that they have reaped. */
 int64_t usage_cpu_ms(int proc);
 
-bool usage_exceeds_memory(int proc, int64_t limit);
+/* With `has_guest`, several processes map the same memory. */
+bool usage_exceeds_memory(int proc, int64_t limit, bool has_guest);

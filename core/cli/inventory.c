@@ -18,8 +18,8 @@ static void print_list(const value_t *items)
 
 static void print_rule(const char *label, const value_t *rule)
 {
-    static const char *const keys[] = {"agent",  "team", "environment", "target",     "approvers",
-                                       "quorum", "max",  "per",         "concurrent", "by"};
+    static const char *const keys[] = {"agent", "team", "environment", "target", "approvers", "quorum",
+                                       "max",   "per",  "concurrent",  "by",     "isolation"};
     const char *separator = ": ";
     display_label(label);
     display_field(rule, "name");
@@ -45,7 +45,8 @@ static void print_capability(const value_t *capability)
     static const char *const rules[][3] = {{"allow", "allowed", "to nobody"},
                                            {"ask", "approval", "never needed"},
                                            {"deny", "denied"},
-                                           {"quota", "quota"}};
+                                           {"quota", "quota"},
+                                           {"isolate", "isolated"}};
     display_row(field_text_or(capability, "effect", ""), field(capability, "name"));
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         const value_t *items = field(capability, lists[i][0]);

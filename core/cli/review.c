@@ -143,6 +143,8 @@ void review_print_scope(const value_t *job)
                field_text_or(job, "mode",
                              field_true(job, "reversed") ? "rollback" : "the change is written to it"));
     }
+    display_row("isolation", field(job, "isolation"));
+    display_row("image", field(job, "image"));
     display_row("base", field(job, "base"));
     display_row("mounts", field(job, "mounts"));
     print_each("destination", field(job, "egress"));

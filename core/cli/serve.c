@@ -77,6 +77,7 @@ static enum exit_status serve(const struct invocation *invocation)
         .max_queued = DEFAULT_QUEUED,
         .signing_key = option(invocation, "signing-key"),
         .max_store = DEFAULT_MAX_STORE,
+        .machines = {option(invocation, "vm-emulation") != NULL, .pool = 1, .memory = (int64_t)1 << 30},
         .strict = option(invocation, "strict") != NULL,
         .watches = option(invocation, "watch") != NULL,
     };
@@ -88,6 +89,8 @@ static enum exit_status serve(const struct invocation *invocation)
         read_listening(invocation, &options.listening, &error) < 0 ||
         read_retention(invocation, &options.retain, &error) < 0 ||
         option_bytes(invocation, "max-store", &options.max_store, &error) < 0 ||
+        option_number(invocation, "vm-pool", 0, 64, &options.machines.pool, &error) < 0 ||
+        option_bytes(invocation, "vm-memory", &options.machines.memory, &error) < 0 ||
         option_number(invocation, "max-jobs", 1, 1024, &options.max_jobs, &error) < 0 ||
         option_number(invocation, "max-queued", 0, 1024, &options.max_queued, &error) < 0)
         return command_misused(invocation->command, &error);
@@ -121,6 +124,9 @@ const struct command command_serve = {
      {"admin-group", "GROUP", "let this group administer the daemon"},
      {"max-jobs", "N", "how many jobs run at once (default: twice the processors, and at least 8)"},
      {"max-queued", "N", "how many more of one agent's jobs may wait (default: 64)"},
+     {"vm-pool", "N", "how many booted microVMs wait, once a guest is prepared (default: 1)"},
+     {"vm-memory", "SIZE", "the most memory that those can give a job (default: 1GiB)"},
+     {"vm-emulation", NULL, "emulate microVMs in software where KVM does not work"},
      {"proxy", "URL", "reach public hosts through this HTTP proxy (default: $LUNETTE_PROXY)"},
      {"ca", "FILE", "trust these authorities for every host that jobs reach"},
      {"dns", "ADDRESS", "ask this name server, and not those in /etc/resolv.conf"},

@@ -75,7 +75,11 @@ void endings_from_withdrawal(struct action *action)
 static void end_for_reason(struct action *action, const value_t *report)
 {
     const char *reason = field_bytes(report, "reason").data;
-    if (field_is(report, "ending", "change_conflict"))
+    if (field_is(report, "ending", "isolation_unavailable"))
+        action_end_as(action, "denied", "isolation_unavailable",
+                      "The job needs %s isolation, which this host cannot give: %s.",
+                      field_text_or(action_job(action), "isolation", ""), reason);
+    else if (field_is(report, "ending", "change_conflict"))
         action_end_as(action, "failed", "change_conflict",
                       "The workspace has moved on, and was left alone (%s)%s.", reason,
                       action->origin == ORIGIN_ROLLBACK ? "" : "; make the change again");

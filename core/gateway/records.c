@@ -119,7 +119,9 @@ void records_put_walls(const struct action *action, struct writer *data)
     if (!action_runs_command(action))
         return;
     put_text(data, "limits_by", field_int(walls, "cgroup", 0) ? "cgroup" : "watchdog");
-    put_fields(data, walls, "landlock", NULL);
+    put_bool(data, "landlock",
+             field_true(walls, "landlock") && !field_is(action_job(action), "isolation", "gvisor"));
+    put_fields(data, action_job(action), "isolation", "image", NULL);
 }
 
 /* What the policy and the counters said, which a replay is held against. The daemon may have denied the
@@ -337,7 +339,7 @@ void records_outcome(struct action *action, struct writer *outcome)
     put_text(outcome, "agent", action->caller.agent);
     put_fields(outcome, &action->request.root, "capability", NULL);
     put_ending(action, outcome);
-    put_fields(outcome, &action->report.root, "exit_code", NULL);
+    put_fields(outcome, &action->report.root, "exit_code", "platform", NULL);
     if (action->started_ms) {
         put_int(outcome, "queued_ms", action->started_ms - action->admitted_ms);
         put_int(outcome, "duration_ms", clock_steady_ms() - action->started_ms);

@@ -93,7 +93,6 @@ static void check_capacity(struct action *action)
 {
     struct gateway *gateway = action->gateway;
     const char *problem = field_text(&gateway->walls.root, "problem");
-    const value_t *job = field(action->decision, "job");
     if (gateway->stopping || action->cancellation)
         action_end_as(action, "denied", "stopped", "%s",
                       action->cancellation ? action->cancellation : ENDING_DAEMON_STOPS);
@@ -102,10 +101,6 @@ static void check_capacity(struct action *action)
     else if (problem && action_needs_keeper(action))
         action_end_as(action, "denied", "isolation_unavailable", "This host cannot make a sandbox: %s.",
                       problem);
-    else if (field(job, "isolation") && !field_is(job, "isolation", "namespace"))
-        action_end_as(action, "denied", "isolation_unavailable",
-                      "The job needs %s isolation, which this daemon cannot give.",
-                      field_bytes(job, "isolation").data);
     else if (!has_room(action))
         action_end_as(action, "denied", "overloaded",
                       "Too many jobs are waiting; let some end, then call again.");

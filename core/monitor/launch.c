@@ -18,9 +18,20 @@ static void write_settings(const struct launch *launch, const struct launch_sett
     AUTO_FREE char *agent_socket = string_format("%s/" STATE_AGENT_SOCKET, settings->state);
     const char *protected_paths[] = {settings->state, settings->policy_folder, settings->tls_key,
                                      settings->master_key, settings->signing_key};
+    AUTO_FREE char *images =
+        string_format("%s/images", settings->library ? settings->library : settings->state);
+    AUTO_FREE char *vm_folder =
+        string_format("%s/microvm", settings->library ? settings->library : settings->state);
+    AUTO_FREE char *guest_program = spawn_path_of("guest");
     write_map(body);
     put_text(body, "staging", staging);
     put_text(body, "journals", journals);
+    put_text(body, "images", images);
+    put_text(body, "vm_folder", vm_folder);
+    put_text(body, "guest_program", guest_program);
+    put_bool(body, "may_emulate", settings->machines.may_emulate);
+    put_int(body, "vm_pool", settings->machines.pool);
+    put_int(body, "vm_memory", settings->machines.memory);
     put_text(body, "agent_socket", agent_socket);
     put_text(body, "policy_folder", settings->policy_folder);
     put_binary(body, "key", digest_span(&launch->key));

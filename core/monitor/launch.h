@@ -5,6 +5,12 @@
 #include "monitor/spawn.h"
 #include "rpc/wire.h"
 
+struct machine_options {
+    bool may_emulate;
+    int64_t pool;
+    int64_t memory;
+};
+
 struct launch_settings {
     /* Absolute paths. Only `state` is required. */
     const char *state;
@@ -12,6 +18,9 @@ struct launch_settings {
     const char *tls_key;
     const char *master_key;
     const char *signing_key;
+    /* The state folder that has the images and the guest kernel, if it is not `state`. */
+    const char *library;
+    struct machine_options machines;
     /* The state folder's lock, which the launcher holds until its sandboxes are gone; or -1. */
     int lock;
 };

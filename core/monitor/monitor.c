@@ -327,6 +327,7 @@ static int start(struct monitor *monitor, struct error *error)
     monitor->paths.tls_key = absolute(listening->tls_key);
     monitor->paths.master_key = absolute(monitor->options.master_key);
     monitor->paths.signing_key = absolute(monitor->options.signing_key);
+    monitor->paths.machines = monitor->options.machines;
     monitor->broker = (struct broker){.egress = &monitor->egress, .gateway = &monitor->gateway};
     if (egress_worker_init(&monitor->egress, monitor->loop, &monitor->options.network, error) < 0 ||
         loads_open(monitor, on_policy_in_force, error) < 0 || state_prepare(listening->state, error) < 0 ||

@@ -14,6 +14,7 @@ struct monitor_options {
     const char *signing_key;
     struct listener_settings listening;
     struct network_options network;
+    struct machine_options machines;
     int64_t max_jobs;
     int64_t max_queued;
     /* In seconds, or 0 for ever; and in bytes. */

@@ -19,6 +19,11 @@ static const char *program_folder(void)
     return folder;
 }
 
+char *spawn_path_of(const char *role)
+{
+    return string_format("%s/../libexec/lunette/lunette-%s", program_folder(), role);
+}
+
 static _Noreturn void become_worker(const char *path, char *name, int socket)
 {
     /* Only the monitor acts on these, even when a service manager sends them to every process. */
@@ -37,7 +42,7 @@ static _Noreturn void become_worker(const char *path, char *name, int socket)
 int spawn_worker(const char *role, struct worker *worker, struct error *error)
 {
     AUTO_FREE char *name = string_format("lunette-%s", role);
-    AUTO_FREE char *path = string_format("%s/../libexec/lunette/%s", program_folder(), name);
+    AUTO_FREE char *path = spawn_path_of(role);
     int sockets[2];
     if (access(path, X_OK) < 0 || socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
         return error_errno(error, "start %s", path);

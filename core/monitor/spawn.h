@@ -17,3 +17,5 @@ int spawn_worker(const char *role, struct worker *worker, struct error *error);
 
 /* Kills a worker's process group and reaps all of it that are this process's children. */
 void spawn_end_group(pid_t leader);
+/* The path of one of the programs in libexec, which the caller frees. */
+char *spawn_path_of(const char *role);

@@ -239,14 +239,35 @@ local function condition(rule, call)
 end
 
 ---Every condition runs, each on its own, so that no rule can sway or hide the error of another.
+---@param rule lunette.Rule
+---@param call lunette.Call
+---@return boolean
+local function holds(rule, call)
+  return not rule.when or host.isolated(problems.call, rule, condition, rule, call) == "holds"
+end
+
+---Before the other rules, which then judge the job as it will run.
+---@param hearing lunette.Hearing
+local function isolate(hearing)
+  local planned, left = hearing.call.job or {}, {}
+  local tier = planned.isolation
+  for _, rule in ipairs(hearing.rules) do
+    if rule.kind ~= "isolate" then
+      left[#left + 1] = rule
+    elseif tier and holds(rule, hearing.call) then
+      left[#left + 1] = rule
+      tier = job.STRENGTH[rule.isolation] > job.STRENGTH[tier] and rule.isolation or tier
+    end
+  end
+  hearing.rules, planned.isolation = left, tier
+end
+
 ---@param hearing lunette.Hearing
 ---@return lunette.Objection?
 local function judge(hearing)
   local matching = {}
   for _, rule in ipairs(hearing.rules) do
-    if not rule.when or host.isolated(problems.call, rule, condition, rule, hearing.call) == "holds" then
-      matching[#matching + 1] = rule
-    end
+    if rule.kind == "isolate" or holds(rule, hearing.call) then matching[#matching + 1] = rule end
   end
   hearing.rules, hearing.judged = matching, true
   local deny = rules.first(matching, "deny")
@@ -302,7 +323,7 @@ local function check_approval(hearing)
     message = ask.message or ("The rule %s needs a person to approve this call."):format(ask.name) }
 end
 
-local STAGES = { find_capability, check_arguments, check_target, plan, check_resources, judge, plan_leases,
+local STAGES = { find_capability, check_arguments, check_target, plan, check_resources, isolate, judge, plan_leases,
   check_quotas, check_approval }
 
 ---@param hearing lunette.Hearing

@@ -31,6 +31,7 @@ local STATEMENTS = require "lunette.statements"
 ---@field deny table<string, lunette.Rule>
 ---@field ask table<string, lunette.Rule>
 ---@field quota table<string, lunette.Rule>
+---@field isolate table<string, lunette.Rule>
 ---@field redact table<string, lunette.Redaction>
 
 local declarations = {}
@@ -40,7 +41,7 @@ local REFERRING_KEYS = { capability = "capability", step_of = "capability", noti
 ---@type lunette.Policy
 local policy = { workspace = {}, host = {}, credential = {}, provider = {}, capability = {}, allow = {}, deny = {},
   ask = {}, quota = {}, redact = {}, notifier = {}, alert = {}, profile = {}, detector = {},
-  mcp_server = mcp.servers, console = {}, collector = {} }
+  mcp_server = mcp.servers, console = {}, collector = {}, isolate = {} }
 declarations.policy = policy
 
 ---@type table<string, integer>
@@ -160,7 +161,7 @@ end
 ---@return lunette.Rule[]
 function declarations.rules()
   local rules = {}
-  for _, kind in ipairs { "allow", "deny", "ask", "quota" } do
+  for _, kind in ipairs { "allow", "deny", "ask", "quota", "isolate" } do
     for _, rule in ordered.pairs(policy[kind]) do rules[#rules + 1] = rule end
   end
   return rules

@@ -24,6 +24,7 @@ local function why_not(rule, call, verdict)
     if not verdict.target then return "it names targets, and the call has none" end
     return ('target is "%s", not %s'):format(verdict.target, listed(rule.target))
   end
+  if rule.kind == "isolate" and verdict.job and not verdict.job.isolation then return "the job runs no command" end
   return verdict.judged and "its when is false" or "the call was denied before this rule was judged"
 end
 

@@ -13,7 +13,7 @@ local function summary(rule)
   return { name = rule.name, agent = rule.agent, team = rule.team, environment = rule.environment,
     target = rule.target, step_of = rule.step_of, when = rule.when and true, approvers = rule.approvers,
       quorum = rule.quorum,
-    max = rule.max, per = rule.per, concurrent = rule.concurrent, by = rule.by }
+    max = rule.max, per = rule.per, concurrent = rule.concurrent, by = rule.by, isolation = rule.isolation }
 end
 
 ---@param capability lunette.Capability
@@ -38,7 +38,7 @@ end
 local function describe(capability)
   ---@type table<string, any>
   local entry = { name = capability.name, description = capability.description, effect = capability.effect,
-    at = problems.describe_place(capability), allow = {}, deny = {}, ask = {}, quota = {} }
+    at = problems.describe_place(capability), allow = {}, deny = {}, ask = {}, quota = {}, isolate = {} }
   local targets = {}
   for _, rule in ipairs(rules.for_capability(capability)) do
     table.insert(entry[rule.kind], summary(rule))

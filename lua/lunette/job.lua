@@ -30,9 +30,12 @@ local steps = require "lunette.steps"
 ---@field egress lunette.Destination[]
 ---@field credentials lunette.CredentialUse[]
 ---@field isolation? string
+---@field image? string
 ---@field limits lunette.Limits
 
 local job = {}
+
+job.STRENGTH = { namespace = 1, gvisor = 2, microvm = 3 }
 
 local WORKSPACE = "/workspace"
 -- The kernel's limit on one argument or variable.
@@ -121,6 +124,15 @@ local function stdin(value)
   return value
 end
 
+---@param value any
+---@return string
+local function image(value)
+  if not shape.text(value):find("^sha256:" .. ("[0-9a-f]"):rep(64) .. "$") then
+    shape.fail("must be a digest, as `lunette image import` prints it, not %s", shape.show(value))
+  end
+  return value
+end
+
 local read_command = shape.record {
   fields = {
     argv = shape.list(word, 4096),
@@ -135,6 +147,7 @@ local read_command = shape.record {
     egress = shape.list(egress.destination, 64),
     credentials = shape.list(egress.credential, 16),
     isolation = shape.one_of("namespace", "gvisor", "microvm"),
+    image = image,
   },
   required = { "argv" },
 }

@@ -42,6 +42,9 @@ function profiles.complete(profile)
     if fields[key] ~= nil then return nil, "takes no " .. key end
   end
   if fields.mode == "change" then return nil, "mode must be read or scratch; an agent proposes changes by calls" end
+  if (fields.isolation or "namespace") ~= "namespace" then
+    return nil, "isolation must be namespace; a guest cannot reach the agents' socket"
+  end
   local succeeded, result = pcall(job.normalise, profile.job { argv = {} }, profile)
   if succeeded then return result end
   return nil, (tostring(result):gsub("^the job: ", ""))

@@ -72,6 +72,7 @@ local units = require "lunette.units"
 ---@field concurrent? integer
 ---@field by? string
 ---@field amount? function
+---@field isolation? string
 
 ---@class lunette.Statement: lunette.Record
 ---@field most integer how many a policy may have
@@ -193,6 +194,7 @@ return {
     code = shape.name, message = shape.text }, { "approvers" }),
   quota = rule({ max = count, per = units.between(units.seconds, "1s", "366d"), concurrent = count,
     by = shape.one_of("agent", "session", "team", "target"), amount = shape.callable }, nil, check_quota),
+  isolate = rule({ isolation = shape.one_of("gvisor", "microvm") }, { "isolation" }),
   alert = alert,
     profile = profiles.statement,
   mcp_server = mcp.statement,

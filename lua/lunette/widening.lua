@@ -9,7 +9,7 @@ local ordered = require "lunette.ordered"
 ---@field hosts? table[]
 ---@field asks? table<string, { approvers: string[], quorum: integer, remember: number? }>
 
-local ISOLATION = { namespace = 1, gvisor = 2, microvm = 3 }
+local ISOLATION = require("lunette.job").STRENGTH
 
 ---@param use lunette.CredentialUse
 ---@return string
@@ -102,6 +102,7 @@ return function(plans)
   if (ISOLATION[after.job.isolation] or math.huge) < (ISOLATION[before.job.isolation] or 0) then
     ways[#ways + 1] = "weaker isolation"
   end
+  if after.job.image ~= before.job.image then ways[#ways + 1] = "another image" end
   if after.job.kind ~= before.job.kind then ways[#ways + 1] = "another kind of job" end
   return table.concat(ways, "; ")
 end

@@ -124,6 +124,7 @@ units = {}
 ---@field egress? (string|lunette.InspectedFields)[] "host:port", or requests by URL
 ---@field credentials? (string|lunette.UseFields)[]
 ---@field isolation? "namespace"|"gvisor"|"microvm"
+---@field image? string the digest of an imported root filesystem
 
 ---@class lunette.DestinationView
 ---@field host string
@@ -152,6 +153,7 @@ units = {}
 ---@field egress lunette.DestinationView[]
 ---@field credentials lunette.UseFields[]
 ---@field isolation "namespace"|"gvisor"|"microvm"
+---@field image? string
 ---@field limits table<string, number> by the names of lunette.LimitFields, in seconds and bytes
 
 ---@class lunette.FileView
@@ -385,6 +387,9 @@ units = {}
 ---@field code? string
 ---@field message? string one sentence that helps a model revise its plan
 
+---@class lunette.IsolateFields: lunette.MatchFields
+---@field isolation "gvisor"|"microvm"
+
 ---@class lunette.AskFields: lunette.DenyFields
 ---@field approvers string|string[] groups of people
 ---@field quorum? integer
@@ -519,6 +524,11 @@ function allow(name) end
 ---@param name string
 ---@return fun(fields: lunette.DenyFields)
 function deny(name) end
+
+---Runs the commands of matching calls on at least this tier.
+---@param name string
+---@return fun(fields: lunette.IsolateFields)
+function isolate(name) end
 
 ---Holds a call back for a person.
 ---@param name string

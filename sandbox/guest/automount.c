@@ -1,0 +1,85 @@
+/* Debian 12's gVisor refuses AT_NO_AUTOMOUNT, which its `ls` and `stat` pass. The flag means nothing in a
+ * guest, so a tracer takes it out. It is no wall: a job that kills the tracer only breaks those calls for
+ * itself. */
+#include "guest.h"
+
+#include "base/memory.h"
+
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <stddef.h>
+#include <sys/prctl.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/user.h>
+#include <sys/wait.h>
+
+#define FOLLOWED (PTRACE_O_TRACESECCOMP | PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE)
+
+static void take_flag_out(pid_t thread)
+{
+    struct user_regs_struct registers;
+    struct iovec place = {&registers, sizeof registers};
+    enum { GENERAL_REGISTERS = 1 };
+    if (ptrace(PTRACE_GETREGSET, thread, GENERAL_REGISTERS, &place) < 0)
+        return;
+#ifdef __x86_64__
+    *(registers.orig_rax == SYS_statx ? &registers.rdx : &registers.r10) &=
+        ~(unsigned long long)AT_NO_AUTOMOUNT;
+#else
+    registers.regs[registers.regs[8] == SYS_statx ? 2 : 3] &= ~(unsigned long long)AT_NO_AUTOMOUNT;
+#endif
+    ptrace(PTRACE_SETREGSET, thread, GENERAL_REGISTERS, &place);
+}
+
+static _Noreturn void trace(pid_t first, int attached)
+{
+    int status;
+    if (ptrace(PTRACE_SEIZE, first, 0, FOLLOWED) < 0 || write(attached, "", 1) < 0)
+        _exit(1);
+    for (pid_t thread; (thread = waitpid(-1, &status, __WALL)) > 0;) {
+        int event = status >> 16, number = WSTOPSIG(status);
+        if (!WIFSTOPPED(status))
+            continue;
+        if (event == PTRACE_EVENT_SECCOMP)
+            take_flag_out(thread);
+        bool is_group_stop = event == PTRACE_EVENT_STOP && number != SIGTRAP;
+        ptrace(is_group_stop ? PTRACE_LISTEN : PTRACE_CONT, thread, 0, (long)(event ? 0 : number));
+    }
+    _exit(0);
+}
+
+static int stop_at_flag(void)
+{
+    struct sock_filter program[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_statx, 0, 2),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[2])),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, AT_NO_AUTOMOUNT, 3, 4),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_newfstatat, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
+        BPF_JUMP(BPF_JMP | BPF_JSET | BPF_K, AT_NO_AUTOMOUNT, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    return prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){COUNT_OF(program), program});
+}
+
+int automount_tolerate(struct error *error)
+{
+    int attached[2];
+    pid_t self = getpid();
+    if (fstatat(AT_FDCWD, "/", &(struct stat){0}, AT_NO_AUTOMOUNT) == 0)
+        return 0;
+    if (pipe2(attached, O_CLOEXEC) < 0)
+        return error_errno(error, "create a pipe");
+    if (fork() == 0)
+        trace(self, attached[1]);
+    close(attached[1]);
+    bool is_traced = read(attached[0], &(char){0}, 1) == 1;
+    close(attached[0]);
+    return is_traced && stop_at_flag() == 0 ? 0 : error_errno(error, "adapt to this version of gVisor");
+}
