@@ -1,0 +1,109 @@
+// The shapes that the API sends and that the pages share. Only the type checker reads this file.
+
+/** @typedef {string | {base64: string}} Bytes */
+/** @typedef {Node | string | number | false | null | undefined} Leaf */
+/** @typedef {Leaf | unknown[]} Child an array holds more of these, which JSDoc cannot say */
+/** @typedef {"good" | "bad" | "warn" | "info" | "plain"} Tone */
+
+/**
+ * @typedef {object} Pulse
+ * @property {string} user
+ * @property {string[]} groups
+ * @property {boolean} may_view
+ * @property {boolean} may_stop
+ * @property {number} latest
+ * @property {string} revision
+ * @property {string[]} problems
+ */
+
+/** @typedef {{name: string, id?: string, query: URLSearchParams}} Route */
+
+/**
+ * @typedef {object} Page
+ * @property {HTMLElement} node
+ * @property {() => Promise<void>} refresh called at first, and whenever the evidence has grown
+ * @property {(route: Route) => void} [follow] takes another address of the same page, in the place of a new page
+ */
+
+/**
+ * A record of the evidence. docs/evidence.md lists the fields of each kind.
+ * @typedef {{seq: number, time: number, kind: string, hash: string} & Record<string, any>} Evidence
+ */
+
+/** @typedef {{kind: string, name: string, at?: string}} Rule */
+/** @typedef {{name: string, approvers: string[], quorum: number, approved_by: string[], remember?: number}} Ask */
+
+/**
+ * What a capability planned. docs/policy.md lists the keys.
+ * @typedef {Record<string, any>} Job
+ */
+
+/**
+ * @typedef {object} ChangedFile
+ * @property {Bytes} path
+ * @property {string} op
+ * @property {string} kind
+ * @property {string} [mode]
+ * @property {string} [old_kind]
+ * @property {string} [old_mode]
+ * @property {Bytes} [from]
+ * @property {boolean} [binary]
+ * @property {boolean} [screened]
+ * @property {boolean} [cut]
+ */
+
+/**
+ * @typedef {object} Change
+ * @property {string} id
+ * @property {string} workspace
+ * @property {ChangedFile[]} [files]
+ * @property {Bytes} [diff]
+ * @property {boolean} [truncated]
+ * @property {{path?: Bytes, name?: Bytes, reason: string}[]} [skipped]
+ */
+
+/**
+ * @typedef {object} Call
+ * @property {Record<string, unknown>} [args]
+ * @property {Bytes} [intent]
+ * @property {Job} [job]
+ * @property {Record<string, boolean>} [labels]
+ * @property {boolean} [withheld]
+ */
+
+/** @typedef {Call & {id: string, expires: number, message?: string, decision: Evidence, asks: Ask[],
+ *   change?: Change}} Waiting */
+
+/**
+ * @typedef {object} Action
+ * @property {string} id
+ * @property {Evidence} decision
+ * @property {Evidence} [outcome]
+ * @property {Call & Record<string, any>} [request]
+ * @property {Record<string, any>} [result]
+ * @property {Record<string, any>[]} [network]
+ * @property {Evidence[]} leases
+ * @property {Evidence[]} approvals
+ * @property {{id: string, name: string, status?: string, code?: string, undo?: boolean}[]} steps
+ * @property {string} [status] until it has ended
+ * @property {string} [message]
+ * @property {Evidence} [erasure]
+ * @property {{last: number, time: number}} [checkpoint]
+ */
+
+/**
+ * @typedef {object} Session
+ * @property {string} session
+ * @property {string} agent
+ * @property {number} created
+ * @property {number} [expires]
+ * @property {string} [parent]
+ * @property {string} [on_behalf_of]
+ * @property {string} [labels]
+ * @property {string} [capabilities]
+ */
+
+/** @typedef {{kind: string, name?: string, since?: number}} Stop */
+/** @typedef {{time: number, counts: Record<string, number>}} Period */
+
+export {};
