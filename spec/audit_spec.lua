@@ -104,6 +104,27 @@ describe("checkpoints", function()
     expect.exits(verify(), 1, "record 6: its checkpoint was removed")
   end)
 
+  for forgery, statement in pairs {
+    ["another action's approval"] = "INSERT INTO approval_records VALUES (4, 3)",
+    ["a lease"] = "INSERT INTO leases VALUES (3, 4, 0, 'x', 'none', NULL, NULL, NULL, 0, 0, NULL)",
+    ["an action"] = "INSERT INTO actions SELECT 3, 'x', session, chain, 1, 3, NULL, NULL, NULL FROM actions LIMIT 1",
+    ["a payload's name"] = "UPDATE payloads SET name = CAST(name AS BLOB) WHERE action = 4",
+  } do
+    it("do not hide a forgery of " .. forgery .. " in the store's tables", function()
+      daemon:sql(statement)
+      expect.exits(verify(), 1)
+    end)
+  end
+
+  it("do not hide an outcome that is lent to a call that never ran", function()
+    local waiting = daemon:start():agent():call("risky", { script = "true" }).receipt.seq
+    daemon:stop()
+    daemon:sql(("INSERT INTO payloads SELECT %d, name, 0, data FROM payloads WHERE name = 'result' LIMIT 1"):format(waiting))
+    expect.exits(verify(), 1, "result was added")
+    daemon:sql("UPDATE actions SET outcome = 7 WHERE number = " .. waiting)
+    expect.exits(verify(), 1, "claim an outcome")
+  end)
+
   it("stay valid when the admin brings a key of their own", function()
     local key = daemon.home .. "/own.key"
     process.output { "openssl", "genpkey", "-algorithm", "ed25519", "-out", key }
@@ -168,6 +189,8 @@ describe("a receipt", function()
     expect.exits(changed(function(it) it.action = ("0"):rep(24) end), 1, "another place")
     expect.exits(changed(function(it) table.insert(it.records, 2, it.records[2]) end), 1, "another place")
     expect.exits(changed(function(it) table.remove(it.records, 1) end), 1, "decision was removed")
+    assert.matches("none is in this receipt.*outcome is not in this receipt",
+      changed(function(it) it.records, it.payloads = { it.records[1] }, nil end).stdout)
     local other = lunette.serve()
     other:stop()
     expect.exits(verify(text, other.state .. "/signing.pub"), 1, "another key")

@@ -60,7 +60,7 @@ describe("the console's server", function()
     local token = token_of("auditor", "audit")
     assert.equal(401, web.post(daemon, "history", {}, { Authorization = "Bearer " .. daemon:token() }).status)
     assert.equal(401, web.request(daemon, "/metrics", { headers = { Authorization = "Bearer " .. daemon:token() } }).status)
-    for _ = 1, 4 do assert.equal(401, web.post(daemon, "login", { token = daemon:token() }).status) end
+    for _ = 1, 5 do assert.equal(401, web.post(daemon, "login", { token = daemon:token() }).status) end
     local throttled = web.post(daemon, "login", { token = token })
     assert.same({ 429 }, { throttled.status, throttled.cookie })
     expect.contains(throttled.head, "retry-after: ")

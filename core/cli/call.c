@@ -168,6 +168,8 @@ static void print_action(const value_t *action)
     for (size_t i = 0; i < value_count(refused); i++)
         command_note("refused (%s): %s", field_bytes(value_at(refused, i), "code").data,
                      field_bytes(value_at(refused, i), "message").data);
+    if (field_true(action, "erased"))
+        command_note("this call has been made before, and its output has been erased since");
     if (field(action, "result") && field_true(action, "truncated"))
         command_note("the response was cut at the capability's output limit");
     if (field(action, "step"))

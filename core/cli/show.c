@@ -65,6 +65,8 @@ static const char *status_of(const value_t *action, const value_t *last)
     const char *recorded = record_status(field_text_or(last, "kind", ""), last);
     if (field_is(last, "method", "decide"))
         return "not run";
+    if (field(action, "from_receipt") && !field(action, "outcome") && !field_is(last, "decision", "deny"))
+        return "its outcome is not in this receipt";
     return field_text_or(action, "status", recorded ? recorded : "running");
 }
 
@@ -92,12 +94,16 @@ static void print_outcome(const value_t *action, const value_t *last, bool is_fu
         display_row("step", value_at(field(action, "steps"), i));
 }
 
-static void print_approvals(const value_t *records, const value_t *decision)
+static void print_approvals(const value_t *action, const value_t *decision)
 {
+    const value_t *records = field(action, "approvals");
     puts("-- Who approved");
     if (value_count(records) == 0) {
         display_label("approval");
-        puts(field_is(decision, "decision", "ask") ? "none was given" : "none was needed");
+        puts(!field_is(decision, "decision", "ask") ? "none was needed"
+             : field(action, "from_receipt")        ? "none is in this receipt"
+             : field(action, "outcome")             ? "none was given"
+                                                    : "none yet");
     }
     for (size_t i = 0; i < value_count(records); i++) {
         const value_t *record = value_at(records, i);
@@ -151,8 +157,11 @@ static void print_leases(const value_t *leases)
 static void print_scope(const value_t *action, const value_t *decision)
 {
     const value_t *job = field(field(action, "request"), "job");
-    bool is_refused = field_is(decision, "decision", "deny") || field_is(decision, "method", "decide");
-    puts(is_refused ? "-- What scope it asked for, and did not get" : "-- What scope it got");
+    const value_t *approvals = field(action, "approvals");
+    bool is_admitted = field(decision, "envelope");
+    for (size_t i = 0; i < value_count(approvals); i++)
+        is_admitted |= field_is(value_at(approvals, i), "kind", "admission");
+    puts(is_admitted ? "-- What scope it got" : "-- What scope it asked for");
     review_print_scope(job);
     print_leases(field(action, "leases"));
     display_row("limits", field(job, "limits"));
@@ -184,7 +193,7 @@ void show_print(const value_t *action, bool is_full)
     print_what(decision, request);
     print_who(decision, request);
     print_why(decision, request);
-    print_approvals(field(action, "approvals"), decision);
+    print_approvals(action, decision);
     print_scope(action, decision);
     print_outcome(action, last, is_full);
     print_network(field(action, "network"));

@@ -30,7 +30,9 @@ static struct suspect {
 
 static struct suspect *suspect_of(const struct call *call)
 {
-    struct digest hash = crypto_mac(&call->gateway->pseudonym_key, span_of(call->request->peer));
+    /* A scraper with a stale token must not lock people out. */
+    AUTO_FREE char *name = string_format("%s %s", call->method ? "person" : "scraper", call->request->peer);
+    struct digest hash = crypto_mac(&call->gateway->pseudonym_key, span_of(name));
     struct suspect *suspect = &suspects[(hash.bytes[0] << 8 | hash.bytes[1]) % MOST_PEERS];
     if (clock_steady_ms() >= suspect->forgiven_ms)
         *suspect = (struct suspect){0, clock_steady_ms() + FAILURE_WINDOW_MS};

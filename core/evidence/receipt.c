@@ -99,6 +99,7 @@ int receipt_verify(const value_t *receipt, const struct public_keys *trusted, st
         return error_set(error, "the record of its decision was removed");
     write_map(shown);
     put_text(shown, "id", field_text(receipt, "action"));
+    put_bool(shown, "from_receipt", true);
     put_value(shown, "decision", &proven.decision.root);
     put_value(shown, "outcome", proven.outcome.zone ? &proven.outcome.root : NULL);
     put_encoded(shown, "approvals", writer_finish(&proven.approvals));

@@ -29,7 +29,11 @@ static void on_halted(void *context, const value_t *output, const char *failure)
         road_cancel_some(halt->gateway, scope, "An administrator stopped this action.");
     sessions_heed(halt->gateway, output);
     waiting_look(halt->gateway);
-    asker_relay(halt->asker, output, failure);
+    AUTO_FREE char *refusal =
+        failure && strstr(failure, STORE_FULL)
+            ? string_format("what ran was killed, but the stop is not in force: %s", failure)
+            : NULL;
+    asker_relay(halt->asker, output, refusal ? refusal : failure);
     document_free(&halt->request);
     free(halt);
 }

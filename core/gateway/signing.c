@@ -83,8 +83,8 @@ struct deferred {
 
 static void submit(void *context, const char *failure)
 {
-    (void)failure;
     struct deferred *deferred = context;
+    put_text(&deferred->input, "signing_failure", failure);
     store_submit(deferred->store, deferred->operation, &deferred->input, deferred->done, deferred->context);
     free(deferred);
 }

@@ -81,6 +81,7 @@ void operation_checkpoint_list(struct database *database, const value_t *input, 
 {
     int64_t reach = checkpoints_reach(database), after = field_int(input, "after", reach - 1);
     struct checkpoint checkpoint;
+    put_fields(output, input, "signing_failure", NULL);
     put_int(output, "signed", reach);
     put_int(output, "unsigned", evidence_head(database) - reach);
     put_array(output, "checkpoints");

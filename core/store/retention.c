@@ -91,6 +91,11 @@ static void carry_out(const struct erasure *erasure, const char *reason, const c
         write_int(&data, erasure->numbers[i]);
     int64_t seq = evidence_append(database, "erasure", writer_finish(&data));
     for (size_t i = 0; i < erasure->count; i++) {
+        /* The hash of a keyed request would confirm a guess at its arguments. The key stays taken. */
+        database_run(database, "DELETE FROM idempotency_keys WHERE action = ? AND key = request", "i",
+                     erasure->numbers[i]);
+        database_run(database, "UPDATE idempotency_keys SET request = x'' WHERE action = ?", "i",
+                     erasure->numbers[i]);
         database_run(database, "DELETE FROM payloads WHERE action = ?", "i", erasure->numbers[i]);
         database_run(database,
                      "UPDATE actions SET payload_key = NULL, deadline = NULL, erasure = ? WHERE number = ?",

@@ -13,6 +13,11 @@ struct verifier {
     struct verification *found;
     struct error *error;
     bool has_receipt;
+    /* How many records so far have each kind of row. */
+    int64_t decisions;
+    int64_t outcomes;
+    int64_t approvals;
+    int64_t leases;
     /* The erasure that was read last. */
     struct document erasure;
     struct digest leaves[CHECKPOINT_MOST_RECORDS];
@@ -40,14 +45,21 @@ static int verify_erased(struct verifier *verifier, int64_t number, int64_t eras
     return error_set(verifier->error, "its payloads were removed, and no record of an erasure names it");
 }
 
-/* `named` is what this record vouches for. With `is_last`, the action may have no payload but those and its
- * request. */
-static int verify_payloads(struct verifier *verifier, int64_t number, const struct digest *key,
-                           const value_t *named, bool is_last)
+/* A payload that a record does not name must be one that another record of its action can. */
+static bool may_be_unnamed(const char *name, int64_t number, int64_t seq, int64_t outcome)
 {
-    AUTO_QUERY parts =
-        query_begin(verifier->database,
-                    "SELECT name, data FROM payloads WHERE action = ? ORDER BY name, part", "i", number);
+    if (seq != number)
+        return strcmp(name, "request") == 0;
+    return outcome ? outcome != number : strncmp(name, "artifact/", strlen("artifact/")) == 0;
+}
+
+static int verify_payloads(struct verifier *verifier, int64_t number, const struct digest *key,
+                           const value_t *named, int64_t seq, int64_t outcome)
+{
+    AUTO_QUERY parts = query_begin(verifier->database,
+                                   "SELECT iif(typeof(name) = 'text', name, ''), data FROM payloads WHERE "
+                                   "action = ? ORDER BY name, part",
+                                   "i", number);
     size_t matched = 0;
     for (bool has_part = query_next(&parts); has_part;) {
         AUTO_FREE char *name = span_copy(query_bytes(&parts, 0));
@@ -57,7 +69,8 @@ static int verify_payloads(struct verifier *verifier, int64_t number, const stru
                 crypto_mac_add(mac, query_bytes(&parts, 1));
         } while ((has_part = query_next(&parts)) && span_equal(query_bytes(&parts, 0), span_of(name)));
         struct digest digest = mac ? crypto_mac_end(mac) : *key;
-        if (mac ? !field_is(named, name, digest_hex(&digest).text) : is_last && strcmp(name, "request") != 0)
+        if (mac ? !field_is(named, name, digest_hex(&digest).text)
+                : !may_be_unnamed(name, number, seq, outcome))
             return error_set(verifier->error, "its payload %.200s was %s", name, mac ? "altered" : "added");
         matched += mac != NULL;
     }
@@ -77,22 +90,52 @@ static int verify_action(struct verifier *verifier, const value_t *record, int64
                                                "actions WHERE id = ?1 AND outcome = ?2",
                                  "ti", field_text(data, "action"), seq);
     struct digest key;
-    if (!query_next(&row) || (is_decision && !field_is(data, "session", query_text(&row, 3))))
+    if (!query_next(&row) ||
+        (is_decision && (!field_is(data, "session", query_text(&row, 3)) ||
+                         (query_int(&row, 1) == seq) != !!field(field(data, "payloads"), "result"))))
         return error_set(verifier->error, "its action was altered or removed");
+    ++*(is_decision ? &verifier->decisions : &verifier->outcomes);
     if (!query_int(&row, 4) && digest_from(&key, query_bytes(&row, 2)))
-        return verify_payloads(verifier, query_int(&row, 0), &key, field(data, "payloads"),
-                               query_int(&row, 1) == seq);
+        return verify_payloads(verifier, query_int(&row, 0), &key, field(data, "payloads"), seq,
+                               query_int(&row, 1));
     verifier->found->erased += is_decision;
     return verify_erased(verifier, query_int(&row, 0), query_int(&row, 4));
 }
 
-static int verify_approval(struct verifier *verifier, const value_t *record, int64_t seq)
+static int verify_link(struct verifier *verifier, const value_t *record, int64_t seq)
 {
-    AUTO_QUERY link =
-        query_begin(verifier->database,
-                    "SELECT 1 FROM actions JOIN approval_records ON action = number WHERE id = ? AND seq = ?",
-                    "ti", field_text(field(record, "data"), "action"), seq);
+    bool is_lease = field_is(record, "kind", "lease");
+    if (!is_lease && !field_is(record, "kind", "approval") && !field_is(record, "kind", "admission") &&
+        !field_is(record, "kind", "approval_forgotten"))
+        return 0;
+    AUTO_QUERY link = query_begin(
+        verifier->database,
+        is_lease ? "SELECT 1 FROM actions JOIN leases ON action = number WHERE id = ? AND seq = ?"
+                 : "SELECT 1 FROM actions JOIN approval_records ON action = number WHERE id = ? AND seq = ?",
+        "ti", field_text(field(record, "data"), "action"), seq);
+    ++*(is_lease ? &verifier->leases : &verifier->approvals);
     return query_next(&link) ? 0 : error_set(verifier->error, "it was hidden from its action");
+}
+
+/* Each record has a row of its own, so any further row joins an action to a record that is not its own. */
+static int verify_row_counts(struct verifier *verifier)
+{
+    static const char *const kinds[] = {"an action", "an outcome", "an approval", "a lease"};
+    const int64_t expected[] = {verifier->decisions, verifier->outcomes, verifier->approvals,
+                                verifier->leases};
+    AUTO_QUERY counts = query_begin(verifier->database,
+                                    "SELECT sum(number <= ?1), sum(outcome <> number AND outcome <= ?1), "
+                                    "(SELECT count(*) FROM approval_records WHERE seq <= ?1), (SELECT "
+                                    "count(*) FROM leases WHERE seq <= ?1) FROM actions",
+                                    "i", verifier->found->records);
+    query_next(&counts);
+    for (int i = 0; !verifier->database->failed && i < (int)COUNT_OF(kinds); i++) {
+        if (query_int(&counts, i) != expected[i])
+            return error_set(verifier->error,
+                             "the chain is sound, but the store's tables claim %s that no record has",
+                             kinds[i]);
+    }
+    return 0;
 }
 
 static int verify_record(struct verifier *verifier, const struct query *row)
@@ -115,8 +158,7 @@ static int verify_record(struct verifier *verifier, const struct query *row)
     if (!span_equal(field_bytes(record, "prev"), seq == 1 ? span_of("") : digest_span(&found->head)))
         return error_set(error, "it does not follow the record before it; one of the two was rewritten");
     if ((field(field(record, "data"), "payloads") && verify_action(verifier, record, seq) < 0) ||
-        ((field_is(record, "kind", "approval") || field_is(record, "kind", "admission")) &&
-         verify_approval(verifier, record, seq) < 0))
+        verify_link(verifier, record, seq) < 0)
         return -1;
     verifier->has_receipt = verifier->has_receipt || strcasecmp(found->receipt, digest_hex(&hash).text) == 0;
     found->head = hash;
@@ -180,7 +222,8 @@ static int64_t known_end(struct database *database)
 {
     AUTO_QUERY row = query_begin(
         database,
-        "SELECT max(coalesce((SELECT max(seq) FROM evidence), 0), coalesce((SELECT max(last) FROM "
+        "SELECT max(coalesce((SELECT max(seq) FROM evidence), 0), coalesce((SELECT max(seq) FROM "
+        "approval_records), 0), coalesce((SELECT max(seq) FROM leases), 0), coalesce((SELECT max(last) FROM "
         "checkpoints), 0), coalesce((SELECT max(max(number), coalesce(max(outcome), 0), "
         "coalesce(max(erasure), 0)) FROM actions), 0))",
         "");
@@ -199,11 +242,14 @@ int verify_chain(struct database *database, struct verification *verification, s
             verification->progress(verification->records, end);
     }
     document_free(&verifier->erasure);
+    int counted = result < 0 ? 0 : verify_row_counts(verifier);
     if (database->failed)
         return error_set(error, "read the store after record %lld: %.500s", (long long)verification->records,
                          database->error.text);
     if (result < 0)
         return error_wrap(error, "record %lld", (long long)verification->records + 1);
+    if (counted < 0)
+        return -1;
     return verifier->has_receipt
                ? 0
                : error_set(error, "no record has the receipt's hash: the chain was cut or rewritten");
