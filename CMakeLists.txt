@@ -32,6 +32,7 @@ pkg_check_modules(EVENT_TLS REQUIRED IMPORTED_TARGET libevent_openssl)
 pkg_check_modules(EVENT_DNS REQUIRED IMPORTED_TARGET libevent_extra)
 pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.80)
 pkg_check_modules(EXPAT REQUIRED IMPORTED_TARGET expat)
+pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 pkg_check_modules(GIT REQUIRED IMPORTED_TARGET libgit2)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
@@ -69,6 +70,7 @@ add_folder(frontend core/frontend confine console mcp PkgConfig::EVENT_TLS)
 add_folder(egress core/egress confine envelope mask protocol upstream PkgConfig::ZLIB PkgConfig::CURL PkgConfig::EVENT_DNS)
 add_folder(monitor core/monitor envelope protocol store)
 add_folder(cli core/cli envelope monitor screen store upstream)
+add_folder(import core/import cryptography PkgConfig::ARCHIVE)
 add_folder(sandbox sandbox change confine envelope protocol PkgConfig::NETLINK)
 
 function(embed target name)
@@ -96,6 +98,7 @@ add_program(lunette-gateway libexec/lunette core/frontend/main.c frontend)
 add_program(lunette-policy libexec/lunette core/policy/main.c policy)
 add_program(lunette-launcher libexec/lunette sandbox/main.c sandbox)
 add_program(lunette-egress libexec/lunette core/egress/main.c egress)
+add_program(lunette-import libexec/lunette core/import/main.c import)
 
 # The guests' init is static, so it takes the few files that it shares, and not their folders' libraries.
 file(GLOB guest_sources CONFIGURE_DEPENDS sandbox/guest/*.c)
@@ -107,7 +110,7 @@ set_target_properties(lunette-guest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_
     LINK_OPTIONS "-static-pie;LINKER:-z,relro,-z,now,--strip-debug")
 
 install(TARGETS lunette DESTINATION bin)
-install(TARGETS lunette-gateway lunette-policy lunette-launcher lunette-egress lunette-guest
+install(TARGETS lunette-gateway lunette-policy lunette-launcher lunette-egress lunette-import lunette-guest
     DESTINATION libexec/lunette)
 
 add_subdirectory(spec)

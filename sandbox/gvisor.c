@@ -86,8 +86,9 @@ int gvisor_run(const struct host *host, const struct kind *kind, const value_t *
         return -1;
     fd_list_close(streams);
     command_await(runsc);
-    int exit_code = guest_link_read(&report, &ending, error) < 0 ? jail_explain("gVisor has failed", error)
-                                                                 : guest_frame_ending(&ending, error);
+    int exit_code = guest_link_read(&report, &ending, error) < 0   ? jail_explain("gVisor has failed", error)
+                    : guest_link_read(&report, &ending, error) < 0 ? GUEST_WAS_LOST
+                                                                   : guest_frame_ending(&ending, error);
     buffer_free(&report.input);
     return exit_code;
 }

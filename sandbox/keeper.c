@@ -247,9 +247,11 @@ static const char *broken_limit(const struct keeper *keeper)
     if (keeper->limits.cpu_time_ms &&
         usage_cpu_ms(keeper->proc) - keeper->earlier_cpu_ms > keeper->limits.cpu_time_ms)
         return "cpu_limit";
-    bool out_of_memory = keeper->cgroup.version ? cgroup_ran_out_of_memory(&keeper->cgroup)
-                                                : usage_exceeds_memory(keeper->proc, keeper->limits.memory,
-                                                                       keeper->kind.tier != TIER_NAMESPACE);
+    bool out_of_memory = keeper->cgroup.version
+                             ? cgroup_ran_out_of_memory(&keeper->cgroup)
+                             : (keeper->kind.tier == TIER_NAMESPACE
+                                    ? usage_exceeds_memory
+                                    : usage_of_guest_exceeds_memory)(keeper->proc, keeper->limits.memory);
     return out_of_memory ? "memory_limit" : NULL;
 }
 
@@ -367,6 +369,8 @@ void keeper_main(const struct host *host, struct kind kind, int launcher_socket)
         AUTO_WRITER reason = {0};
         write_text(&reason, keeper.error.text);
         wire_send(&keeper.launcher, "unfit", writer_finish(&reason), NULL, &keeper.error);
+        /* Closing with a job unread would reset the socket, and lose the reason. */
+        poll(&(struct pollfd){launcher_socket, POLLRDHUP}, 1, PREPARE_TIMEOUT_MS);
     }
     end_sandbox(&keeper);
     cgroup_remove(&host->cgroups, getpid());

@@ -7,5 +7,5 @@
 /* The processor time of living processes and of all that they have reaped. */
 int64_t usage_cpu_ms(int proc);
 
-/* With `has_guest`, several processes map the same memory. */
-bool usage_exceeds_memory(int proc, int64_t limit, bool has_guest);
+bool usage_exceeds_memory(int proc, int64_t limit);
+bool usage_of_guest_exceeds_memory(int proc, int64_t limit);

@@ -7,6 +7,8 @@ add_executable(bench ${bench_sources})
 target_link_libraries(bench PRIVATE cli)
 
 add_executable(probe support/probe.c)
+add_executable(show_environment support/show_environment.c)
+set_target_properties(show_environment PROPERTIES LINK_OPTIONS -static-pie)
 add_library(stall MODULE support/stall.c)
 
 # With libFuzzer each target is a program. Without, it is still compiled, so that it cannot fall behind.

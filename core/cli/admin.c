@@ -89,6 +89,14 @@ int admin_once(const struct invocation *invocation, enum admin_need need, const 
                : admin_call(&admin, method, parameters, result, error);
 }
 
+int admin_record(const struct invocation *invocation, const char *act, struct writer *details,
+                 struct error *error)
+{
+    AUTO_DOCUMENT result = {0};
+    put_text(details, "act", act);
+    return admin_once(invocation, ADMIN_WRITE, "act", details, &result, error);
+}
+
 enum exit_status admin_print(const struct invocation *invocation, enum admin_need need, const char *method,
                              struct writer *parameters, const char *list, void (*print)(const value_t *item))
 {

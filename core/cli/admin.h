@@ -34,6 +34,10 @@ int admin_call(struct admin *admin, const char *method, struct writer *parameter
 int admin_once(const struct invocation *invocation, enum admin_need need, const char *method,
                struct writer *parameters, struct document *result, struct error *error);
 
+/* Records what an administrator has done outside the store. `details` holds an open map. */
+int admin_record(const struct invocation *invocation, const char *act, struct writer *details,
+                 struct error *error);
+
 /* Opens the store for reading, whether or not a daemon runs. */
 int admin_read_store(const struct invocation *invocation, struct database *database, struct error *error);
 /* Adds the command's NAME to the parameters, calls once, and prints the token if one comes back. */

@@ -101,7 +101,7 @@ static enum exit_status report(const struct invocation *invocation, const char *
 static enum exit_status backup(const struct invocation *invocation)
 {
     AUTO_WRITER note = {0};
-    AUTO_DOCUMENT noted = {0};
+
     struct error error;
     bool with_keys = !option(invocation, "no-keys");
     AUTO_FREE char *state = state_choose(option(invocation, "state"), &error);
@@ -112,7 +112,7 @@ static enum exit_status backup(const struct invocation *invocation)
     write_map(&note);
     put_bool(&note, "with_keys", with_keys);
     if (admin_read_store(invocation, &current, &error) < 0 ||
-        admin_once(invocation, ADMIN_WRITE, "backup.note", &note, &noted, &error) < 0)
+        admin_record(invocation, "backup", &note, &error) < 0)
         command_note("the backup is complete, and is not in the evidence: %s", error.text);
     return report(invocation, invocation->arguments[0],
                   with_keys ? "backed up, with the keys, to" : "backed up to");

@@ -18,3 +18,6 @@ extern const struct command command_session_list, command_session_close, command
 extern const struct command command_audit_checkpoint, command_audit_receipt, command_audit_export,
     command_audit_prune;
 extern const struct command command_backup, command_restore;
+extern const struct command command_image_import, command_image_list, command_image_verify,
+    command_image_remove;
+extern const struct command command_microvm_prepare;

@@ -12,7 +12,7 @@
 #include <sys/prctl.h>
 #include <sys/utsname.h>
 
-#define TRIAL_TIMEOUT_MS 30000
+#define TRIAL_TIMEOUT_MS 120000
 
 enum grade { GRADE_OK, GRADE_WARNING, GRADE_FAILED };
 
@@ -44,7 +44,7 @@ static void check_kernel(struct findings *findings)
         "use Linux 5.15 or later");
 }
 
-static void write_trial(const char *workspace, struct writer *envelope)
+static void write_trial(const char *workspace, const char *tier, struct writer *envelope)
 {
     static const char job[] =
         "{\"argv\": [\"sh\", \"-c\", \"echo > trial\"], \"workspace\": \"trial\", \"mode\": \"scratch\","
@@ -52,31 +52,53 @@ static void write_trial(const char *workspace, struct writer *envelope)
     struct error ignored;
     write_map(envelope);
     write_text(envelope, "job");
-    json_to_writer(span_of(job), envelope, &ignored);
+    AUTO_DOCUMENT fields = {0};
+    json_to_document(span_of(job), &fields, &ignored);
+    write_map(envelope);
+    put_all_fields(envelope, &fields.root);
+    put_text(envelope, "isolation", tier);
+    write_end(envelope);
     put_map(envelope, "workspaces");
     put_map(envelope, "trial");
     put_text(envelope, "path", workspace);
 }
 
-static int run_trial(struct launch *launch, const char *workspace, struct error *error)
+struct trials {
+    struct wire launcher;
+    struct envelope_key key;
+    const char *workspace;
+};
+
+/* On success, `error` is left alone, and `report` has the job's. */
+static int run_trial(struct trials *trials, const char *tier, struct message *report, struct error *error)
 {
     AUTO_WRITER envelope = {0};
     AUTO_WRITER sealed = {0};
     AUTO_FD_LIST outputs = {0};
-    AUTO_MESSAGE report = {0};
-    AUTO(wire_close) struct wire wire;
-    write_trial(workspace, &envelope);
-    envelope_seal(&(struct envelope_key){launch->key}, writer_finish(&envelope),
-                  clock_steady_ms() + TRIAL_TIMEOUT_MS, &sealed);
+    write_trial(trials->workspace, tier, &envelope);
+    envelope_seal(&trials->key, writer_finish(&envelope), clock_steady_ms() + TRIAL_TIMEOUT_MS, &sealed);
     fd_list_add(&outputs, open("/dev/null", O_WRONLY | O_CLOEXEC));
     fd_list_add(&outputs, open("/dev/null", O_WRONLY | O_CLOEXEC));
-    wire_open(&wire, fd_take(&launch->gateway_socket));
-    if (wire_send(&wire, "run", writer_finish(&sealed), &outputs, error) < 0 ||
-        wire_receive(&wire, &report, TRIAL_TIMEOUT_MS, error) < 0)
+    if (wire_send(&trials->launcher, "run", writer_finish(&sealed), &outputs, error) < 0 ||
+        wire_receive(&trials->launcher, report, TRIAL_TIMEOUT_MS, error) < 0)
         return -1;
-    if (field_int(report.body, "exit_code", -1) != 0)
-        return error_set(error, "%s", field_text_or(report.body, "reason", "the trial job did not succeed"));
+    if (field_int(report->body, "exit_code", -1) != 0)
+        return error_set(error, "%s", field_text_or(report->body, "reason", "the trial job did not succeed"));
     return 0;
+}
+
+/* A missing tier is no failure: only the jobs that ask for it are denied. */
+static void check_tier(struct findings *findings, struct trials *trials, const char *tier)
+{
+    AUTO_MESSAGE report = {0};
+    struct error detail;
+    bool has_run = run_trial(trials, tier, &report, &detail) == 0;
+    bool is_emulated = field_is(report.body, "platform", "emulation");
+    if (has_run)
+        error_format(&detail, "a job ran on %s", field_text_or(report.body, "platform", ""));
+    add(findings, tier, has_run && !is_emulated ? GRADE_OK : GRADE_WARNING, detail.text,
+        is_emulated ? "give the daemon a working KVM, or allow slow emulation with `serve --vm-emulation`"
+                    : NULL);
 }
 
 static void check_walls(struct findings *findings, struct launch *launch, const char *workspace)
@@ -91,8 +113,12 @@ static void check_walls(struct findings *findings, struct launch *launch, const 
                                       : "namespaces and seccomp; jobs run as a user of their own",
         NULL);
     struct error error = {"a job wrote to a scratch copy of a folder"};
-    add(findings, "workspace", run_trial(launch, workspace, &error) == 0 ? GRADE_OK : GRADE_FAILED,
-        error.text, "load the overlay module: modprobe overlay");
+    struct trials trials = {.key = {launch->key}, .workspace = workspace};
+    AUTO_MESSAGE report = {0};
+    wire_open(&trials.launcher, fd_take(&launch->gateway_socket));
+    add(findings, "workspace",
+        run_trial(&trials, "namespace", &report, &error) == 0 ? GRADE_OK : GRADE_FAILED, error.text,
+        "load the overlay module: modprobe overlay");
     AUTO_FREE char *cgroup = field(walls, "cgroup_problem")
                                  ? string_format("limits fall back to rlimits and a watchdog: %s",
                                                  field_text(walls, "cgroup_problem"))
@@ -103,6 +129,9 @@ static void check_walls(struct findings *findings, struct launch *launch, const 
     bool landlock = field_true(walls, "landlock");
     add(findings, "landlock", landlock ? GRADE_OK : GRADE_WARNING,
         landlock ? "a second wall around files" : "jobs run without their second wall", LAUNCH_LANDLOCK_FIX);
+    check_tier(findings, &trials, "gvisor");
+    check_tier(findings, &trials, "microvm");
+    wire_close(&trials.launcher);
 }
 
 static void check_user(struct findings *findings)
@@ -115,7 +144,7 @@ static void check_user(struct findings *findings)
     add(findings, "agents", GRADE_OK, detail, NULL);
 }
 
-static int examine(struct findings *findings, struct error *error)
+static int examine(struct findings *findings, const char *library, struct error *error)
 {
     AUTO_FREE char *pattern =
         string_format("%s/lunette-doctor-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
@@ -128,7 +157,9 @@ static int examine(struct findings *findings, struct error *error)
     if (result == 0) {
         struct launch launch;
         prctl(PR_SET_CHILD_SUBREAPER, 1);
-        launch_start(&launch, &(struct launch_settings){.state = state, .lock = -1});
+        launch_start(&launch,
+                     &(struct launch_settings){
+                         .state = state, .library = library, .machines.may_emulate = true, .lock = -1});
         check_kernel(findings);
         check_walls(findings, &launch, folder);
         check_user(findings);
@@ -146,7 +177,9 @@ static enum exit_status doctor(const struct invocation *invocation)
     struct error error;
     write_map(&findings.checks);
     put_array(&findings.checks, "checks");
-    int result = examine(&findings, &error);
+    AUTO_FREE char *state = state_choose(option(invocation, "state"), &error);
+    AUTO_FREE char *library = state ? realpath(state, NULL) : NULL;
+    int result = examine(&findings, library, &error);
     AUTO_WRITER writer = findings.checks;
     if (result < 0)
         return command_failed(&error);

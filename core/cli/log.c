@@ -36,8 +36,8 @@ static void print_record(const value_t *record)
     display_time(field_int(record, "time", 0));
     printf(" %-8s", field_is(record, "method", "decide") ? "question" : field_text_or(record, "kind", ""));
     display_fields(record, "action", "agent", "user", "notifier", "alert", "capability", "credential",
-                   "secret", "target", "decision", "status", "code", "version", "way", "peer", "scope",
-                   "reason", NULL);
+                   "secret", "target", "decision", "status", "code", "version", "way", "peer", "image",
+                   "scope", "reason", NULL);
     if (field_is(record, "kind", "policy"))
         printf(" %.12s", field_text_or(record, "revision", ""));
     if (!field(record, "action"))

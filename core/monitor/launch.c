@@ -19,9 +19,9 @@ static void write_settings(const struct launch *launch, const struct launch_sett
     const char *protected_paths[] = {settings->state, settings->policy_folder, settings->tls_key,
                                      settings->master_key, settings->signing_key};
     AUTO_FREE char *images =
-        string_format("%s/images", settings->library ? settings->library : settings->state);
+        string_format("%s/" STATE_IMAGES, settings->library ? settings->library : settings->state);
     AUTO_FREE char *vm_folder =
-        string_format("%s/microvm", settings->library ? settings->library : settings->state);
+        string_format("%s/" STATE_MICROVM, settings->library ? settings->library : settings->state);
     AUTO_FREE char *guest_program = spawn_path_of("guest");
     write_map(body);
     put_text(body, "staging", staging);

@@ -6,6 +6,8 @@
 #define STATE_STORE "store"
 #define STATE_STAGING "mnt"
 #define STATE_JOURNALS "journal"
+#define STATE_IMAGES "images"
+#define STATE_MICROVM "microvm"
 #define STATE_SIGNING_KEY "signing.key"
 #define STATE_PUBLIC_KEY "signing.pub"
 #define STATE_CHECKPOINT "checkpoint.json"

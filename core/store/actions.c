@@ -60,13 +60,17 @@ static bool find_key(struct database *database, const value_t *input, struct wri
                      "DELETE FROM idempotency_keys WHERE agent = ? AND key = ? AND "
                      "(SELECT outcome FROM actions WHERE number = action) IS NOT NULL",
                      "tb", field_text(input, "agent"), field_bytes(input, "key"));
-    AUTO_QUERY claim = query_begin(database,
-                                   "SELECT id, request FROM idempotency_keys JOIN actions ON number = action "
-                                   "WHERE agent = ? AND key = ?",
-                                   "tb", field_text(input, "agent"), field_bytes(input, "key"));
+    AUTO_QUERY claim =
+        query_begin(database,
+                    "SELECT id, request, session FROM idempotency_keys JOIN actions ON number = action "
+                    "WHERE agent = ? AND key = ?",
+                    "tb", field_text(input, "agent"), field_bytes(input, "key"));
     if (!query_next(&claim))
         return false;
-    if (span_equal(query_bytes(&claim, 1), field_bytes(input, "fingerprint")))
+    /* Of an erased request, only the session is left to compare. */
+    if (query_bytes(&claim, 1).size == 0
+            ? field_is(input, "session", query_text(&claim, 2))
+            : span_equal(query_bytes(&claim, 1), field_bytes(input, "fingerprint")))
         put_text(output, "existing", query_text(&claim, 0));
     else
         put_bool(output, "conflict", true);
@@ -301,10 +305,13 @@ void operation_note(struct database *database, const value_t *input, struct writ
         append_data(database, field_text(input, "kind"), field(input, "data"));
 }
 
-void operation_backup_note(struct database *database, const value_t *input, struct writer *output)
+void operation_act(struct database *database, const value_t *input, struct writer *output)
 {
     (void)output;
-    append_data(database, "backup", input);
+    AUTO_WRITER data = {0};
+    write_map(&data);
+    put_fields(&data, input, "image", "name", "with_keys", "actor", NULL);
+    evidence_append(database, field_text(input, "act"), writer_finish(&data));
 }
 
 /* What was waiting when the backup was made may have run since, so it must not run now. */

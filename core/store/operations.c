@@ -31,7 +31,7 @@ static const struct operation operations[] = {
     {"counts", operation_counts, false},
     {"shipment.take", operation_shipment_take, false},
     {"shipment.settle", operation_shipment_settle, true},
-    {"backup.note", operation_backup_note, true},
+    {"act", operation_act, true},
     {"restore", operation_restore, true},
     {"person", operation_person, false},
     {"stop.list", operation_stop_list, false},

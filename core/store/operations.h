@@ -93,9 +93,9 @@ operation_fn operation_counts;
 operation_fn operation_shipment_take;
 /* {collector, records, checkpoints} */
 operation_fn operation_shipment_settle;
-/* {actor, ...}: these two record their input. A restore also ends as unknown all that had not ended. ->
- * {ended} */
-operation_fn operation_backup_note;
+/* {act, image?, name?, with_keys?, actor}: records what an administrator has done outside the store. */
+operation_fn operation_act;
+/* {records, actor}: records a restore, and ends as unknown all that had not ended. -> {ended} */
 operation_fn operation_restore;
 
 /* {data, bundle}: stores a revision, and records that it is in force. */

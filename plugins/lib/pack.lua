@@ -8,20 +8,31 @@ local pack = {}
 ---@field memory? string
 ---@field disk? string
 ---@field dependencies? string
+---@field isolation? "namespace"|"gvisor"|"microvm"
+---@field image? string
 
 ---@class pack.Capability
 ---@field description string
 ---@field input? table<string, lunette.TypeHandle>
 ---@field job fun(args: table): lunette.JobFields
 
+---For any plugin whose capabilities run commands.
+---@param options table<string, lunette.TypeHandle> its own
+---@return table<string, lunette.TypeHandle>
+function pack.sandbox_options(options)
+  options.prefix = types.string { default = "", pattern = "[A-Za-z0-9_]{0,32}" }
+  options.time = types.duration { optional = true }
+  options.memory, options.disk = types.size { optional = true }, types.size { optional = true }
+  options.isolation = types.enum { values = { "namespace", "gvisor", "microvm" }, optional = true }
+  options.image = types.string { optional = true, pattern = "sha256:[0-9a-f]{64}" }
+  return options
+end
+
 ---@param own? table<string, lunette.TypeHandle>
 ---@return table<string, lunette.TypeHandle>
 function pack.options(own)
-  local options = own or {}
-  options.prefix = types.string { default = "", pattern = "[A-Za-z0-9_]{0,32}" }
+  local options = pack.sandbox_options(own or {})
   options.workspaces = types.array { items = types.name(), min = 1, optional = true }
-  options.time = types.duration { optional = true }
-  options.memory, options.disk = types.size { optional = true }, types.size { optional = true }
   return options
 end
 
@@ -68,6 +79,7 @@ local function declare(options, name, fields, mode, defaults)
     job = function(args)
       local job = plan(args)
       job.workspace, job.mode, job.base = args.repo, mode, args.base
+      job.isolation, job.image = options.isolation, options.image
       return job
     end,
   }

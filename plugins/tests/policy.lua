@@ -14,6 +14,9 @@ use "pytest" { workspaces = shop, dependencies = "cache" }
 use "maven" { workspaces = shop, dependencies = "cache" }
 use "gradle" { workspaces = shop, dependencies = "cache" }
 
+use "code" { languages = { "python" }, isolation = "gvisor" }
+use "browser" { sites = { "https://docs.example.com/**" } }
+
 use "changes" { workspaces = shop }
 
 use "memory" { retain = { agent = "1d" } }

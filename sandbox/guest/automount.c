@@ -1,6 +1,5 @@
 /* Debian 12's gVisor refuses AT_NO_AUTOMOUNT, which its `ls` and `stat` pass. The flag means nothing in a
- * guest, so a tracer takes it out. It is no wall: a job that kills the tracer only breaks those calls for
- * itself. */
+ * guest, so a tracer takes it out. */
 #include "guest.h"
 
 #include "base/memory.h"
@@ -39,7 +38,8 @@ static void take_flag_out(pid_t thread)
 static _Noreturn void trace(pid_t first, int attached)
 {
     int status;
-    if (ptrace(PTRACE_SEIZE, first, 0, FOLLOWED) < 0 || write(attached, "", 1) < 0)
+    if (ptrace(PTRACE_SEIZE, first, 0, FOLLOWED) < 0 ||
+        setresuid(GUEST_OWN_ID, GUEST_OWN_ID, GUEST_OWN_ID) < 0 || write(attached, "", 1) < 0)
         _exit(1);
     for (pid_t thread; (thread = waitpid(-1, &status, __WALL)) > 0;) {
         int event = status >> 16, number = WSTOPSIG(status);

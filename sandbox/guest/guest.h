@@ -7,6 +7,7 @@
 
 /* In gVisor, a folder with this program, the `job`, and the `report` to write. */
 #define GUEST_FOLDER "/var/guest"
+#define GUEST_OWN_ID 65534
 /* Between a microVM and QEMU. It is set aside for documentation, so no destination lies in it. */
 #define GUEST_NETWORK "192.0.2"
 

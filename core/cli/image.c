@@ -1,0 +1,214 @@
+/* lunette image import, list, verify and remove */
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/reader.h"
+#include "base/walk.h"
+#include "cli/admin.h"
+#include "cli/commands.h"
+#include "cli/display.h"
+#include "cli/importing.h"
+#include "crypto/crypto.h"
+#include "monitor/state.h"
+#include "rpc/json.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define PREFIX "sha256:"
+
+static int hash_file(const struct walk_entry *entry, char *kind, struct digest *hash, struct error *error)
+{
+    static char block[64 * KIB];
+    AUTO_CLOSE int file = file_open_beneath(entry->folder, entry->name, O_RDONLY);
+    struct stat status;
+    if (file < 0 || fstat(file, &status) < 0)
+        return error_errno(error, "open %s", entry->path);
+    struct crypto_hasher *hasher = crypto_hash_begin();
+    ssize_t count;
+    while ((count = read(file, block, sizeof block)) > 0)
+        crypto_hash_add(hasher, (struct span){block, (size_t)count});
+    *hash = crypto_hash_end(hasher);
+    *kind = status.st_mode & 0111 ? 'x' : 'f';
+    return count < 0 ? error_errno(error, "read %s", entry->path) : 0;
+}
+
+/* docs/images.md gives the manifest's form. */
+static enum walk_step add_to_manifest(void *hasher, const struct walk_entry *entry, struct error *error)
+{
+    AUTO_BUFFER line = {0};
+    char kind = entry->type == DT_DIR ? 'd' : entry->type == DT_LNK ? 'l' : '?', target[PATH_MAX] = "";
+    struct digest hash;
+    if (entry->type == DT_REG && hash_file(entry, &kind, &hash, error) < 0)
+        return WALK_FAILED;
+    if (entry->type == DT_LNK && readlinkat(entry->folder, entry->name, target, sizeof target - 1) < 0)
+        return error_errno(error, "read %s", entry->path);
+    buffer_format(&line, "%c%s%c%s%c", kind, entry->path, 0,
+                  entry->type == DT_REG ? digest_hex(&hash).text : target, 0);
+    crypto_hash_add(hasher, buffer_span(&line));
+    return kind == 'd' ? WALK_ENTER : WALK_PASS;
+}
+
+static int refuse_blocked(void *context, const struct walk_entry *entry, struct error *error)
+{
+    (void)context;
+    return error_set(error, "%.300s is too deep, or cannot be read", entry->path);
+}
+
+static int digest_of(const char *folder, struct digest *digest, struct error *error)
+{
+    AUTO_FREE char *tree = string_format("%s/root", folder);
+    AUTO_FREE char *listed = string_format("%s/env", folder);
+    AUTO_CLOSE int root = open(tree, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_BUFFER variables = {0};
+    struct crypto_hasher *hasher = crypto_hash_begin();
+    int result = file_read(AT_FDCWD, listed, MIB, &variables, error) < 0
+                     ? -1
+                     : walk_tree(root, &(struct walk){add_to_manifest, refuse_blocked, hasher}, error);
+    crypto_hash_add(hasher, span_of("e"));
+    crypto_hash_add(hasher, buffer_span(&variables));
+    *digest = crypto_hash_end(hasher);
+    return result;
+}
+
+static enum exit_status report(const struct invocation *invocation, const char *digest, const char *text)
+{
+    AUTO_WRITER result = {0};
+    write_map(&result);
+    put_text(&result, "digest", digest);
+    invocation->json ? json_print_writer(&result) : (void)puts(text);
+    return EXIT_DONE;
+}
+
+static int record(const struct invocation *invocation, const char *act, const char *digest,
+                  struct error *error)
+{
+    AUTO_WRITER note = {0};
+    write_map(&note);
+    put_text(&note, "image", digest);
+    put_text(&note, "name", option(invocation, "name"));
+    return admin_record(invocation, act, &note, error);
+}
+
+/* An image that is there already stays, since jobs may be running on it. */
+static int keep(const struct invocation *invocation, const struct importing *importing, const char *hex,
+                struct error *error)
+{
+    AUTO_FREE char *place = string_format("%s/%s", importing->images, hex);
+    AUTO_FREE char *label = string_format("%s/name", place);
+    if (rename(importing->folder, place) < 0 && errno != ENOTEMPTY && errno != EEXIST)
+        return error_errno(error, "create %s", place);
+    return option(invocation, "name")
+               ? file_replace(AT_FDCWD, label, 0644, span_of(option(invocation, "name")), error)
+               : 0;
+}
+
+static enum exit_status import(const struct invocation *invocation)
+{
+    AUTO_IMPORTING importing;
+    struct digest hash;
+    struct error error;
+    if (importing_begin(&importing, invocation, &error) < 0)
+        return command_failed(&error);
+    AUTO_FREE char *source = realpath(invocation->arguments[0], NULL);
+    AUTO_FREE char *state = realpath(importing.state, NULL);
+    if (source && state && path_below(state, source))
+        return command_failed(&(struct error){"the state folder lies in that folder, and no job may see it"});
+    if (!importing_run(NULL, (const char *[]){"lunette-import", "image", importing.folder,
+                                              invocation->arguments[0], option(invocation, "ref"), NULL}))
+        return EXIT_FAILED;
+    if (digest_of(importing.folder, &hash, &error) < 0)
+        return command_failed(&error);
+    AUTO_FREE char *digest = string_format(PREFIX "%s", digest_hex(&hash).text);
+    if (record(invocation, "image_import", digest, &error) < 0 ||
+        keep(invocation, &importing, digest_hex(&hash).text, &error) < 0)
+        return command_failed(&error);
+    return report(invocation, digest, digest);
+}
+
+/* Returns the folder of the image that the command names. */
+static char *find(const struct invocation *invocation, struct digest *digest, struct error *error)
+{
+    AUTO_FREE char *state = state_choose(option(invocation, "state"), error);
+    struct span digits = span_of(invocation->arguments[0]);
+    char *folder = state && reader_skip(&digits, PREFIX) && digest_parse(digest, digits)
+                       ? string_format("%s/" STATE_IMAGES "/%s", state, digest_hex(digest).text)
+                       : NULL;
+    if (folder && access(folder, F_OK) == 0)
+        return folder;
+    free(folder);
+    error_format(error, "there is no image with this digest; `lunette image list` shows them");
+    return NULL;
+}
+
+static enum exit_status verify(const struct invocation *invocation)
+{
+    struct digest named, found;
+    struct error error;
+    AUTO_FREE char *folder = find(invocation, &named, &error);
+    if (!folder || digest_of(folder, &found, &error) < 0)
+        return command_failed(&error);
+    if (!digest_equal(&named, digest_span(&found)))
+        return command_failed(&(struct error){"the image was altered; remove it, and import it again"});
+    return report(invocation, invocation->arguments[0], "ok");
+}
+
+static enum exit_status remove_image(const struct invocation *invocation)
+{
+    AUTO_IMPORTING importing = {.lock = -1};
+    struct digest named;
+    struct error error;
+    AUTO_FREE char *folder = find(invocation, &named, &error);
+    if (!folder || importing_begin(&importing, invocation, &error) < 0 ||
+        record(invocation, "image_remove", invocation->arguments[0], &error) < 0 ||
+        (rename(folder, importing.folder) < 0 && error_errno(&error, "remove %s", folder)))
+        return command_failed(&error);
+    return report(invocation, invocation->arguments[0], "removed");
+}
+
+static enum exit_status list(const struct invocation *invocation)
+{
+    struct error error;
+    AUTO_FREE char *state = state_choose(option(invocation, "state"), &error);
+    AUTO_FREE char *images = string_format("%s/" STATE_IMAGES, state ? state : "");
+    AUTO_LISTING *listing = state ? opendir(images) : NULL;
+    AUTO_WRITER all = {0};
+    if (!state || (!listing && errno != ENOENT && error_errno(&error, "list %s", images)))
+        return command_failed(&error);
+    write_array(&all);
+    for (struct dirent *entry; listing && (entry = folder_next(listing));) {
+        AUTO_FREE char *digest = string_format(PREFIX "%s", entry->d_name);
+        AUTO_FREE char *label = string_format("%s/name", entry->d_name);
+        AUTO_BUFFER name = {0};
+        if (!digest_parse(&(struct digest){0}, span_of(entry->d_name)))
+            continue;
+        write_map(&all);
+        put_text(&all, "digest", digest);
+        put_text(&all, "name",
+                 file_read(dirfd(listing), label, 4 * KIB, &name, &error) == 0 ? buffer_text(&name) : NULL);
+        write_end(&all);
+    }
+    AUTO_DOCUMENT found = {0};
+    writer_decode(&all, &found);
+    for (size_t i = 0; !invocation->json && i < value_count(&found.root); i++) {
+        display_field(value_at(&found.root, i), "digest");
+        display_fields(value_at(&found.root, i), "name", NULL);
+        putchar('\n');
+    }
+    if (invocation->json)
+        json_print(&found.root);
+    return EXIT_DONE;
+}
+
+const struct command command_image_import = {
+    "image import",
+    "SOURCE",
+    "Add a root filesystem from a folder, a tar file or an OCI layout, and print its digest",
+    1,
+    1,
+    import,
+    {{"name", "NAME", "what `image list` calls it"}, {"ref", "NAME", "which of a layout's images"}}};
+const struct command command_image_list = {"image list", "", "List the imported images", 0, 0, list};
+const struct command command_image_verify = {
+    "image verify", "DIGEST", "Check that an image still has its digest", 1, 1, verify};
+const struct command command_image_remove = {"image remove", "DIGEST", "Delete an image", 1, 1, remove_image};

@@ -1,0 +1,203 @@
+#include "import/unpack.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/reader.h"
+#include "base/removal.h"
+
+#include <archive_entry.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#define MOST_BYTES ((int64_t)32 << 30)
+#define MOST_ENTRIES 2000000
+/* Of a folder's real path, since links let a short name reach any depth. */
+#define LONGEST_FOLDER 1024
+#define BLOCK_SIZE (64 * KIB)
+#define WHITEOUT ".wh."
+
+/* Over all that this process unpacks. */
+static int64_t bytes_so_far, entries_so_far;
+
+struct place {
+    int folder;
+    char *name;
+};
+
+static void place_free(struct place *place)
+{
+    fd_close(&place->folder);
+    free(place->name);
+}
+
+int unpack_open(int root, const char *path, int flags)
+{
+    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC),
+                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    long fd = -1;
+    /* The kernel gives up on a `..` if anything was renamed meanwhile. */
+    for (int tries = 0;
+         tries < 100 && (fd = syscall(SYS_openat2, root, path, &how, sizeof how)) < 0 && errno == EAGAIN;)
+        tries++;
+    return (int)fd;
+}
+
+static int make_folder(int parent, const char *name)
+{
+    AUTO_FREE char *link = string_format("/proc/self/fd/%d", parent);
+    char real[LONGEST_FOLDER];
+    if (readlink(link, real, sizeof real) < LONGEST_FOLDER)
+        return mkdirat(parent, name, 0755);
+    errno = ENAMETOOLONG;
+    return -1;
+}
+
+/* Opens the folder that holds the path's last name, and makes what is missing on the way. The root has no
+ * name. */
+static int find_place(int root, const char *path, struct place *place, struct error *error)
+{
+    AUTO_BUFFER walked = {0};
+    buffer_add(&walked, span_of("."));
+    *place = (struct place){unpack_open(root, ".", O_RDONLY)};
+    for (struct span rest = span_of(path ? path : ".."); rest.size > 0; reader_take(&rest, 1)) {
+        struct span name = reader_until(&rest, "/");
+        if (span_is(name, ".."))
+            return error_set(error, "its path cannot be read, or climbs with ..");
+        if (name.size == 0 || span_is(name, "."))
+            continue;
+        if (place->name) {
+            buffer_format(&walked, "/%s", place->name);
+            int inner = unpack_open(root, buffer_text(&walked), O_RDONLY | O_DIRECTORY);
+            if (inner < 0 && errno == ENOENT && make_folder(place->folder, place->name) == 0)
+                inner = unpack_open(root, buffer_text(&walked), O_RDONLY | O_DIRECTORY);
+            place_free(place);
+            *place = (struct place){inner};
+            if (inner < 0)
+                return error_errno(error, "make its folder");
+        }
+        place->name = span_copy(name);
+    }
+    return 0;
+}
+
+static int write_file(struct archive *reader, struct archive_entry *entry, const struct place *place,
+                      struct error *error)
+{
+    static char block[BLOCK_SIZE];
+    AUTO_CLOSE int file = openat(place->folder, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                 archive_entry_perm(entry) & 0111 ? 0755 : 0644);
+    la_ssize_t count = 0;
+    while (file >= 0 && (count = archive_read_data(reader, block, sizeof block)) > 0) {
+        if ((bytes_so_far += count) > MOST_BYTES)
+            return error_set(error, "there are more than 32 GiB to unpack");
+        if (file_write_all(file, (struct span){block, (size_t)count}) < 0)
+            return error_errno(error, "write it");
+    }
+    /* Python trusts its compiled files by the times of their sources. */
+    struct timespec time = {archive_entry_mtime(entry)};
+    if (file < 0 || futimens(file, (struct timespec[]){time, time}) < 0)
+        return error_errno(error, "create it");
+    return count < 0 ? error_set(error, "%s", archive_error_string(reader)) : 0;
+}
+
+static int write_hard_link(int root, const char *target, const struct place *place, struct error *error)
+{
+    AUTO(place_free) struct place original;
+    if (find_place(root, target, &original, error) < 0)
+        return -1;
+    if (linkat(original.folder, original.name ? original.name : ".", place->folder, place->name, 0) < 0)
+        return error_errno(error, "link it to %s", target);
+    return 0;
+}
+
+static int write_entry(struct archive *reader, struct archive_entry *entry, int root,
+                       const struct place *place, struct error *error)
+{
+    struct stat present;
+    mode_t type = archive_entry_filetype(entry);
+    if (type == AE_IFDIR && fstatat(place->folder, place->name, &present, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISDIR(present.st_mode))
+        return 0;
+    if (removal_of_tree(place->folder, place->name, error) < 0)
+        return -1;
+    if (archive_entry_hardlink(entry))
+        return write_hard_link(root, archive_entry_hardlink(entry), place, error);
+    if (type == AE_IFREG)
+        return write_file(reader, entry, place, error);
+    const char *target = archive_entry_symlink(entry);
+    if ((type == AE_IFDIR && make_folder(place->folder, place->name) < 0) ||
+        (type == AE_IFLNK && symlinkat(target ? target : "", place->folder, place->name) < 0))
+        return error_errno(error, "create it");
+    return 0;
+}
+
+static int apply_whiteout(int root, const char *path, struct error *error)
+{
+    const char *slash = strrchr(path, '/'), *hidden = (slash ? slash + 1 : path) + strlen(WHITEOUT);
+    AUTO_FREE char *parent = string_format("./%.*s", slash ? (int)(slash - path) : 0, path);
+    AUTO_CLOSE int folder = unpack_open(root, parent, O_RDONLY | O_DIRECTORY);
+    if (!*hidden || strcmp(hidden, ".") == 0 || strcmp(hidden, "..") == 0)
+        return error_set(error, "it hides no name");
+    if (folder < 0)
+        return 0;
+    return strcmp(hidden, WHITEOUT ".opq") == 0 ? removal_of_contents(folder, error)
+                                                : removal_of_tree(folder, hidden, error);
+}
+
+static int take_entry(struct archive *reader, struct archive_entry *entry, int root, enum unpack_mode mode,
+                      struct error *error)
+{
+    AUTO(place_free) struct place place = {-1};
+    const char *path = archive_entry_pathname(entry), *slash = path ? strrchr(path, '/') : NULL;
+    bool is_whiteout =
+        mode != UNPACK_ALL && path && strncmp(slash ? slash + 1 : path, WHITEOUT, strlen(WHITEOUT)) == 0;
+    if (mode == UNPACK_WHITEOUTS || is_whiteout)
+        return mode == UNPACK_WHITEOUTS && is_whiteout ? apply_whiteout(root, path, error) : 0;
+    if (++entries_so_far > MOST_ENTRIES)
+        return error_set(error, "there are more than %d entries to unpack", MOST_ENTRIES);
+    if (find_place(root, path, &place, error) < 0)
+        return -1;
+    return place.name ? write_entry(reader, entry, root, &place, error) : 0;
+}
+
+static int take_all(struct archive *reader, bool is_folder, int root, enum unpack_mode mode,
+                    struct error *error)
+{
+    struct archive_entry *entry;
+    int status;
+    while ((status = archive_read_next_header(reader, &entry)) == ARCHIVE_OK ||
+           (status == ARCHIVE_WARN && !is_folder)) {
+        const char *path = archive_entry_pathname(entry);
+        if (is_folder)
+            archive_read_disk_descend(reader);
+        if (take_entry(reader, entry, root, mode, error) < 0)
+            return error_wrap(error, "%.300s", path ? path : "an entry");
+    }
+    return status == ARCHIVE_EOF ? 0 : error_set(error, "%s", archive_error_string(reader));
+}
+
+int unpack_file(int file, int root, enum unpack_mode mode, struct error *error)
+{
+    AUTO_READER *reader = archive_read_new();
+    archive_read_support_filter_all(reader);
+    archive_read_support_format_tar(reader);
+    archive_read_support_format_ar(reader);
+    lseek(file, 0, SEEK_SET);
+    if (archive_read_open_fd(reader, file, BLOCK_SIZE) != ARCHIVE_OK)
+        return error_set(error, "it is not an archive: %s", archive_error_string(reader));
+    return take_all(reader, false, root, mode, error);
+}
+
+int unpack_folder(const char *path, int root, struct error *error)
+{
+    AUTO_READER *reader = archive_read_disk_new();
+    archive_read_disk_set_behavior(reader, ARCHIVE_READDISK_NO_XATTR | ARCHIVE_READDISK_NO_ACL |
+                                               ARCHIVE_READDISK_NO_FFLAGS |
+                                               ARCHIVE_READDISK_NO_TRAVERSE_MOUNTS);
+    if (chdir(path) < 0)
+        return error_errno(error, "enter it");
+    if (archive_read_disk_open(reader, ".") != ARCHIVE_OK)
+        return error_set(error, "%s", archive_error_string(reader));
+    return take_all(reader, true, root, UNPACK_ALL, error);
+}

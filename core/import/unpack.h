@@ -1,0 +1,28 @@
+/* Unpacking an archive that nobody vouches for. Every path resolves as if the target were the root, and what
+ * is made is readable by all, with no setuid bit and no special file. */
+#pragma once
+
+#include "base/buffer.h"
+
+#include <archive.h>
+
+enum unpack_mode {
+    UNPACK_ALL,
+    /* The two passes over a layer of an OCI image. */
+    UNPACK_WHITEOUTS,
+    UNPACK_LAYER,
+};
+
+/* From its start: a tar file with any compression, or an ar file. */
+int unpack_file(int file, int root, enum unpack_mode mode, struct error *error);
+int unpack_folder(const char *path, int root, struct error *error);
+
+/* Opens a path in such a tree. */
+int unpack_open(int root, const char *path, int flags);
+
+static inline void unpack_free_reader(struct archive **reader)
+{
+    archive_read_free(*reader);
+}
+
+#define AUTO_READER AUTO(unpack_free_reader) struct archive

@@ -1,0 +1,54 @@
+-- Running a snippet that an agent wrote, with no workspace and no network.
+local pack = require "lunette.pack"
+
+---@class code.Options: pack.Options
+---@field languages string[]
+
+local INTERPRETERS = { python = "python3", node = "node", shell = "sh" }
+local MOST_FILES = 16
+-- Each text is one of the command's arguments, which the kernel bounds.
+local LONGEST_TEXT = 100000
+
+-- Only the shell's own commands, so that an image needs nothing else. The snippet lies outside the folder of the files.
+local SCRIPT = [[
+interpreter=$1
+printf %s "$2" > /tmp/snippet
+shift 2
+while [ $# -gt 0 ]; do printf %s "$2" > "$1" || exit; shift 2; done
+exec "$interpreter" /tmp/snippet]]
+
+---@param options code.Options
+local function setup(options)
+  local languages = options.languages
+  local file = types.object { fields = { name = types.name(), content = types.string { max = LONGEST_TEXT } } }
+  capability (options.prefix .. "run_code") {
+    description = "Run a program in an empty folder, with no network. It returns what it prints, and the named outputs",
+    effect = "read", target = "language",
+    input = {
+      language = types.enum { values = languages, default = #languages == 1 and languages[1] or nil },
+      code = types.string { max = LONGEST_TEXT, description = "The program" },
+      inputs = types.array { items = file, max = MOST_FILES, optional = true, description = "Text files to start with" },
+      outputs = types.array { items = types.name(), max = MOST_FILES, optional = true,
+        description = "The names of the files to return as artifacts" },
+    },
+    limits = { time = options.time, memory = options.memory, disk = options.disk },
+    job = function(args)
+      local argv, named = { "sh", "-c", SCRIPT, "run_code", INTERPRETERS[args.language], args.code }, {}
+      for _, input in ipairs(args.inputs or {}) do
+        if named[input.name] then refuse_input(("Two inputs are named %s."):format(input.name)) end
+        named[input.name] = true
+        table.move({ input.name, input.content }, 1, 2, #argv + 1, argv)
+      end
+      return { argv = argv, artifacts = args.outputs, isolation = options.isolation, image = options.image }
+    end,
+  }
+end
+
+return {
+  api = 1,
+  options = pack.sandbox_options {
+    languages = types.array { items = types.enum { values = { "python", "node", "shell" } }, min = 1,
+      default = { "python", "node", "shell" } },
+  },
+  setup = setup,
+}
