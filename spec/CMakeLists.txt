@@ -5,6 +5,7 @@ target_link_libraries(unit PRIVATE cli gateway egress)
 file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.c)
 add_executable(bench ${bench_sources})
 target_link_libraries(bench PRIVATE cli)
+target_compile_definitions(bench PRIVATE LUNETTE_SOURCE="${CMAKE_SOURCE_DIR}" LUNETTE_BUILD="${CMAKE_BINARY_DIR}")
 
 add_executable(probe support/probe.c)
 add_executable(show_environment support/show_environment.c)

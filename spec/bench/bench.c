@@ -99,9 +99,10 @@ void daemon_start(struct daemon *daemon, const char *policy)
                                "bench", "--state", daemon->state, NULL},
               &token);
     daemon->token = string_copy(buffer_text(&token));
-    daemons[daemon_count++] = daemon->pid = start(
-        (const char *[]){bench_program, "serve", "--policy", daemon->policy, "--state", daemon->state, NULL},
-        -1);
+    daemons[daemon_count++] = daemon->pid =
+        start((const char *[]){bench_program, "serve", "--policy", daemon->policy, "--state", daemon->state,
+                               "--vm-emulation", NULL},
+              -1);
     for (int tries = 0; tries < 1000 && access(daemon->address + strlen("unix:"), F_OK) < 0; tries++)
         poll(NULL, 0, 10);
     poll(NULL, 0, 100);
@@ -146,16 +147,22 @@ double samples_percentile(struct samples *samples, size_t percent)
     return samples->values[(samples->count - 1) * percent / 100];
 }
 
+void samples_print(const char *name, struct samples *samples)
+{
+    printf("  %-38s p50 %7.2f ms   p99 %7.2f ms\n", name, samples_percentile(samples, 50),
+           samples_percentile(samples, 99));
+}
+
 void bench_judge(const char *name, double ratio, double at_most)
 {
-    printf("  %s: %.2fx (target: at most %.1fx, %s)\n", name, ratio, at_most,
+    printf("  %s: %.2fx (target: at most %gx, %s)\n", name, ratio, at_most,
            ratio <= at_most ? "met" : "MISSED");
     missed |= ratio > at_most;
 }
 
 void bench_judge_at_least(const char *name, double ratio, double at_least)
 {
-    printf("  %s: %.2fx (target: at least %.1fx, %s)\n", name, ratio, at_least,
+    printf("  %s: %.2fx (target: at least %gx, %s)\n", name, ratio, at_least,
            ratio >= at_least ? "met" : "MISSED");
     missed |= ratio < at_least;
 }
@@ -167,7 +174,8 @@ int main(int count, char **words)
         void (*run)(void);
     } benchmarks[] = {{"call", bench_call},     {"rules", bench_rules},   {"replay", bench_replay},
                       {"change", bench_change}, {"memory", bench_memory}, {"screen", bench_screen},
-                      {"egress", bench_egress}, {"mcp", bench_mcp},       {"evidence", bench_evidence}};
+                      {"egress", bench_egress}, {"mcp", bench_mcp},       {"evidence", bench_evidence},
+                      {"tiers", bench_tiers}};
     bool found = false;
     bench_program = count > 1 ? words[1] : NULL;
     setvbuf(stdout, NULL, _IOLBF, 0);

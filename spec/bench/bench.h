@@ -39,13 +39,14 @@ void daemon_stop(struct daemon *daemon);
 
 void samples_add(struct samples *samples, double value);
 double samples_percentile(struct samples *samples, size_t percent);
+void samples_print(const char *name, struct samples *samples);
 
 /* Prints a ratio beside its target, and remembers a miss for the exit status. */
 void bench_judge(const char *name, double ratio, double at_most);
 void bench_judge_at_least(const char *name, double ratio, double at_least);
 
-/* Calls the capability `true`, which must succeed. */
-void bench_call_true(struct client *client);
+/* Calls a capability that takes nothing, and must succeed. */
+void bench_call_named(struct client *client, const char *capability);
 
 void bench_call(void);
 void bench_mcp(void);
@@ -56,3 +57,4 @@ void bench_change(void);
 void bench_memory(void);
 void bench_screen(void);
 void bench_evidence(void);
+void bench_tiers(void);

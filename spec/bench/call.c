@@ -21,14 +21,14 @@ static const char *const bubblewrap[] = {
     "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp", "/bin/true", NULL};
 // clang-format on
 
-void bench_call_true(struct client *client)
+void bench_call_named(struct client *client, const char *capability)
 {
     AUTO_WRITER request = {0};
     AUTO_DOCUMENT action = {0};
     struct error error;
     write_map(&request);
-    put_text(&request, "capability", "true");
-    if (client_call(client, "call", writer_finish(&request), 30000, &action, &error) < 0)
+    put_text(&request, "capability", capability);
+    if (client_call(client, "call", writer_finish(&request), 900000, &action, &error) < 0)
         bench_fail("call", error.text);
     if (!field_is(&action.root, "status", "ok"))
         bench_fail("call", field_text_or(&action.root, "message", "it did not succeed"));
@@ -38,12 +38,6 @@ static double begin_sample(void)
 {
     poll(NULL, 0, PAUSE_MS);
     return bench_now_ms();
-}
-
-static void print_row(const char *name, struct samples *samples)
-{
-    printf("  %-38s p50 %6.2f ms   p99 %6.2f ms\n", name, samples_percentile(samples, 50),
-           samples_percentile(samples, 99));
 }
 
 void bench_call(void)
@@ -57,13 +51,13 @@ void bench_call(void)
         if (round == WARM_UP_ROUNDS)
             open.count = fresh.count = peer.count = 0;
         double began = begin_sample();
-        bench_call_true(&client);
+        bench_call_named(&client, "true");
         samples_add(&open, bench_now_ms() - began);
 
         AUTO_CLIENT newcomer = {0};
         began = begin_sample();
         daemon_connect(&daemon, &newcomer);
-        bench_call_true(&newcomer);
+        bench_call_named(&newcomer, "true");
         samples_add(&fresh, bench_now_ms() - began);
 
         began = begin_sample();
@@ -72,9 +66,9 @@ void bench_call(void)
     }
     daemon_stop(&daemon);
     printf("/bin/true, %d rounds in turn, %d ms apart\n", ROUNDS, PAUSE_MS);
-    print_row("bubblewrap", &peer);
-    print_row("lunette call, on an open connection", &open);
-    print_row("lunette connect, hello and call", &fresh);
+    samples_print("bubblewrap", &peer);
+    samples_print("lunette call, on an open connection", &open);
+    samples_print("lunette connect, hello and call", &fresh);
     bench_judge("call / bubblewrap", samples_percentile(&open, 50) / samples_percentile(&peer, 50), 1.0);
     bench_judge("connect and call / bubblewrap",
                 samples_percentile(&fresh, 50) / samples_percentile(&peer, 50), 1.0);

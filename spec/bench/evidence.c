@@ -122,7 +122,7 @@ static void prepare(struct history *history, int count)
     AUTO_DOCUMENT real = {0};
     daemon_start(&history->daemon, policy);
     daemon_connect(&history->daemon, &history->client);
-    bench_call_true(&history->client);
+    bench_call_named(&history->client, "true");
     run_json(history, (const char *[]){"log", "--last", "1", NULL}, &last);
     run_json(history, (const char *[]){"show", field_text(&last.root, "action"), NULL}, &real);
     fill(history, &real.root, count);
@@ -155,7 +155,7 @@ static void time_calls(struct history histories[2])
     for (int turn = 0; turn < 2 * ROUNDS * CALLS_PER_ROUND; turn++) {
         poll(NULL, 0, 25);
         double began = bench_now_ms();
-        bench_call_true(&histories[turn % 2].client);
+        bench_call_named(&histories[turn % 2].client, "true");
         samples_add(&samples[turn % 2], bench_now_ms() - began);
     }
     compare("a whole call", samples, 1.1);

@@ -66,7 +66,7 @@ void bench_mcp(void)
             mcp.count = rpc.count = 0;
         poll(NULL, 0, PAUSE_MS);
         double began = bench_now_ms();
-        bench_call_true(&client);
+        bench_call_named(&client, "true");
         samples_add(&rpc, bench_now_ms() - began);
         poll(NULL, 0, PAUSE_MS);
         began = bench_now_ms();
