@@ -44,8 +44,8 @@ struct pool {
     bool probed;
     /* What each tier was found to run on. */
     char platforms[TIER_COUNT][PLATFORM_SIZE];
-    /* Whether microVMs are booted ahead. After one has failed, none is, until one has worked for a job. */
-    bool has_machines;
+    /* Whether a stronger tier is prepared ahead. After a failure it is not, until it has worked for a job. */
+    bool is_pooled[TIER_COUNT];
 };
 
 static void report_probe(struct pool *pool, const char *problem)
@@ -108,7 +108,7 @@ static void on_ready(void *owner, struct message *request)
     sandbox->init_pidfd = fd_list_take(&request->fds, 0);
     snprintf(sandbox->pool->platforms[sandbox->kind.tier], PLATFORM_SIZE, "%s",
              value_bytes(request->body).data);
-    sandbox->pool->has_machines |= sandbox->kind.tier == TIER_MICROVM;
+    sandbox->pool->is_pooled[sandbox->kind.tier] = true;
     report_probe(sandbox->pool, NULL);
     if (!sandbox->action || sandbox->kind.tier == TIER_MICROVM)
         timer_ensure(sandbox->pool->refill, 0);
@@ -120,7 +120,7 @@ static void on_unfit(void *owner, struct message *request)
     const char *reason = value_bytes(request->body).data;
     report_probe(sandbox->pool, reason);
     sandbox->pool->platforms[sandbox->kind.tier][0] = '\0';
-    sandbox->pool->has_machines &= sandbox->kind.tier != TIER_MICROVM;
+    sandbox->pool->is_pooled[sandbox->kind.tier] = false;
     if (sandbox->action)
         report_failure(sandbox->pool, sandbox->ticket,
                        sandbox->kind.tier == TIER_NAMESPACE ? "sandbox_error" : "isolation_unavailable",
@@ -201,7 +201,9 @@ static void refill(void *context)
 {
     struct pool *pool = context;
     refill_kind(pool, (struct kind){TIER_NAMESPACE}, SPARE_SANDBOXES);
-    if (pool->probed && pool->has_machines)
+    if (pool->is_pooled[TIER_GVISOR])
+        refill_kind(pool, (struct kind){TIER_GVISOR, true}, 1);
+    if (pool->probed && pool->is_pooled[TIER_MICROVM])
         refill_kind(pool, tier_pooled_machine(pool->host), pool->host->vm_pool);
 }
 
@@ -258,7 +260,7 @@ struct pool *pool_new(struct event_base *loop, const struct host *host, struct p
     struct pool *pool = memory_new(sizeof *pool);
     *pool = (struct pool){.loop = loop, .host = host, .events = events};
     TAILQ_INIT(&pool->sandboxes);
-    pool->has_machines = tier_check(host, TIER_MICROVM, &(struct error){""}) == 0;
+    pool->is_pooled[TIER_MICROVM] = tier_check(host, TIER_MICROVM, &(struct error){""}) == 0;
     pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     event_add(loop_event(loop, SIGCHLD, EV_SIGNAL | EV_PERSIST, reap, NULL), NULL);
     pool->refill = timer_new(loop, refill, pool);
