@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 
+#include <netinet/in.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -57,6 +58,27 @@ static pid_t start(const char *const *argv, int output)
     return pid;
 }
 
+int bench_free_port(void)
+{
+    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
+    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM, 0);
+    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
+        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0)
+        bench_fail("find a port", strerror(errno));
+    return ntohs(address.sin_port);
+}
+
+int bench_connect(int port)
+{
+    struct sockaddr_in address = {AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}};
+    for (int tries = 0; tries < 600; tries++, poll(NULL, 0, 50)) {
+        AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
+            return fd_take(&fd);
+    }
+    bench_fail("a peer", "it does not listen");
+}
+
 void bench_start_peer(const char *const *argv)
 {
     if (peer_count == COUNT_OF(peers))
@@ -101,7 +123,7 @@ void daemon_start(struct daemon *daemon, const char *policy)
     daemon->token = string_copy(buffer_text(&token));
     daemons[daemon_count++] = daemon->pid =
         start((const char *[]){bench_program, "serve", "--policy", daemon->policy, "--state", daemon->state,
-                               "--vm-emulation", NULL},
+                               "--vm-emulation", "--dns", "127.0.0.1:9", NULL},
               -1);
     for (int tries = 0; tries < 1000 && access(daemon->address + strlen("unix:"), F_OK) < 0; tries++)
         poll(NULL, 0, 10);
@@ -172,10 +194,19 @@ int main(int count, char **words)
     static const struct {
         const char *name;
         void (*run)(void);
-    } benchmarks[] = {{"call", bench_call},     {"rules", bench_rules},   {"replay", bench_replay},
-                      {"change", bench_change}, {"memory", bench_memory}, {"screen", bench_screen},
-                      {"egress", bench_egress}, {"mcp", bench_mcp},       {"evidence", bench_evidence},
-                      {"tiers", bench_tiers}};
+    } benchmarks[] = {{"call", bench_call},
+                      {"rules", bench_rules},
+                      {"replay", bench_replay},
+                      {"change", bench_change},
+                      {"memory", bench_memory},
+                      {"screen", bench_screen},
+                      {"egress", bench_egress},
+                      {"mcp", bench_mcp},
+                      {"evidence", bench_evidence},
+                      {"tiers", bench_tiers},
+                      {"sustained", bench_sustained},
+                      {"opa", bench_opa},
+                      {"idle", bench_idle}};
     bool found = false;
     bench_program = count > 1 ? words[1] : NULL;
     setvbuf(stdout, NULL, _IOLBF, 0);

@@ -31,6 +31,9 @@ long bench_run(const char *const *argv, struct buffer *output);
 /* Starts a server that runs until it is stopped, or the benchmark fails. */
 void bench_start_peer(const char *const *argv);
 void bench_stop_peers(void);
+int bench_free_port(void);
+/* To a peer on loopback, as soon as it listens. */
+int bench_connect(int port);
 
 /* The state folder lies beside the program, on a real disk, where /tmp may not. */
 void daemon_start(struct daemon *daemon, const char *policy);
@@ -48,6 +51,13 @@ void bench_judge_at_least(const char *name, double ratio, double at_least);
 /* Calls a capability that takes nothing, and must succeed. */
 void bench_call_named(struct client *client, const char *capability);
 
+/* Of many requests, the time of one in so many is kept. */
+#define BENCH_SAMPLED 50
+
+/* Has the capability `test` decided, 32 in flight. Returns the milliseconds for each. `samples` may be NULL.
+ */
+double bench_decide(struct client *client, int count, struct samples *samples);
+
 void bench_call(void);
 void bench_mcp(void);
 void bench_rules(void);
@@ -58,3 +68,6 @@ void bench_memory(void);
 void bench_screen(void);
 void bench_evidence(void);
 void bench_tiers(void);
+void bench_sustained(void);
+void bench_opa(void);
+void bench_idle(void);

@@ -42,21 +42,24 @@ static void write_request(struct writer *request)
     put_text(request, "repo", "shop");
 }
 
-/* Returns the milliseconds that each took. */
-static double decide_many(struct client *client, int count)
+double bench_decide(struct client *client, int count, struct samples *samples)
 {
     AUTO_WRITER request = {0};
     struct error error;
     write_request(&request);
-    double began = bench_now_ms();
+    double began = bench_now_ms(), sent_at[IN_FLIGHT] = {0};
     for (int sent = 0, answered = 0; answered < count; answered++) {
-        for (; sent < count && sent - answered < IN_FLIGHT; sent++)
+        for (; sent < count && sent - answered < IN_FLIGHT; sent++) {
+            sent_at[sent % IN_FLIGHT] = bench_now_ms();
             file_write_all(client->fd, writer_finish(&request));
+        }
         AUTO_DOCUMENT reply = {0};
         if (client_receive(client, 30000, &reply, &error) < 0)
             bench_fail("decide", error.text);
         if (!field_is(value_at(&reply.root, 3), "decision", "allow"))
             bench_fail("decide", "the answer is not allow");
+        if (samples && answered % BENCH_SAMPLED == 0)
+            samples_add(samples, bench_now_ms() - sent_at[answered % IN_FLIGHT]);
     }
     return (bench_now_ms() - began) / count;
 }
@@ -101,7 +104,7 @@ void bench_rules(void)
     for (size_t i = 0; i < 2; i++)
         start(&daemons[i], &clients[i], sizes[i]);
     for (size_t turn = 0; turn < (size_t)2 * ROUNDS; turn++)
-        samples_add(&samples[turn % 2], decide_many(&clients[turn % 2], DECISIONS_PER_ROUND));
+        samples_add(&samples[turn % 2], bench_decide(&clients[turn % 2], DECISIONS_PER_ROUND, NULL));
     printf("a decision among unrelated rules, %d rounds of %d in turn\n", ROUNDS, DECISIONS_PER_ROUND);
     for (size_t i = 0; i < 2; i++) {
         alone[i] = replay(&daemons[i], ROUNDS * DECISIONS_PER_ROUND, &memory);
@@ -121,7 +124,7 @@ void bench_replay(void)
     AUTO_CLIENT client = {0};
     long small_kib, large_kib;
     start(&daemon, &client, 10);
-    double live = decide_many(&client, RECORDED_DECISIONS);
+    double live = bench_decide(&client, RECORDED_DECISIONS, NULL);
     replay(&daemon, RECORDED_DECISIONS / 100, &small_kib);
     double replayed = replay(&daemon, RECORDED_DECISIONS, &large_kib);
     daemon_stop(&daemon);

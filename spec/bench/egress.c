@@ -52,27 +52,6 @@ static const char holder_form[] =
     "for link in links + links:\n"
     "    link.request(\"GET\", \"/small\"); assert len(link.getresponse().read()) == 100000'";
 
-static int free_port(void)
-{
-    struct sockaddr_in address = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
-    AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM, 0);
-    if (bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ||
-        getsockname(fd, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0)
-        bench_fail("find a port", strerror(errno));
-    return ntohs(address.sin_port);
-}
-
-static void await_port(int port)
-{
-    struct sockaddr_in address = {AF_INET, htons((uint16_t)port), {htonl(INADDR_LOOPBACK)}};
-    for (int tries = 0; tries < 600; tries++, poll(NULL, 0, 50)) {
-        AUTO_CLOSE int fd = socket(AF_INET, SOCK_STREAM, 0);
-        if (connect(fd, (struct sockaddr *)&address, sizeof address) == 0)
-            return;
-    }
-    bench_fail("a peer", "it does not listen");
-}
-
 static void write_file(const struct setting *setting, const char *name, struct span content, size_t size)
 {
     struct error error = {"cannot size it"};
@@ -87,7 +66,7 @@ static void start_peer(const struct setting *setting, int port, const char *comm
     AUTO_FREE char *script =
         string_format("set -- \"${1%%/bin/lunette}/peers\" \"$2\"; cd \"$2\" && exec %s >/dev/null", command);
     bench_start_peer((const char *[]){"sh", "-c", script, "sh", bench_program, setting->folder, NULL});
-    await_port(port);
+    close(bench_connect(port));
 }
 
 static void set_up(struct setting *setting)
@@ -95,8 +74,8 @@ static void set_up(struct setting *setting)
     AUTO_BUFFER certificate = {0};
     AUTO_BUFFER key = {0};
     struct error error = {"cannot make a folder"};
-    *setting = (struct setting){string_format("%s-bench-XXXXXX", bench_program), free_port(), free_port(),
-                                free_port()};
+    *setting = (struct setting){string_format("%s-bench-XXXXXX", bench_program), bench_free_port(),
+                                bench_free_port(), bench_free_port()};
     if (!mkdtemp(setting->folder) ||
         tls_make_certificate((const char *[]){"localhost", NULL}, &certificate, &key, &error) < 0)
         bench_fail("set up", error.text);
