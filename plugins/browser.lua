@@ -69,11 +69,13 @@ local function setup(options)
       url = types.url(),
       width = types.integer { min = 320, max = 3840, default = 1280 },
       height = types.integer { min = 320, max = 8000, default = 1024 },
-      pause = types.number { min = 0, max = 10, default = 0.3, description = "Seconds for scripts, once it has loaded" },
+      pause = types.number { min = 0, max = 10, default = 0.3,
+        description = "Seconds for scripts, once it has loaded" },
     },
     limits = { time = options.time or "90s", memory = options.memory or "2GiB", disk = options.disk },
     job = function(args)
-      return { argv = { "python3", "-", args.url, args.width, args.height, args.pause }, stdin = DRIVER, egress = egress,
+      return { argv = { "python3", "-", args.url, args.width, args.height, args.pause }, stdin = DRIVER,
+        egress = egress,
         artifacts = "page.png", isolation = options.isolation, image = options.image }
     end,
   }

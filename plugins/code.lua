@@ -27,7 +27,8 @@ local function setup(options)
     input = {
       language = types.enum { values = languages, default = #languages == 1 and languages[1] or nil },
       code = types.string { max = LONGEST_TEXT, description = "The program" },
-      inputs = types.array { items = file, max = MOST_FILES, optional = true, description = "Text files to start with" },
+      inputs = types.array { items = file, max = MOST_FILES, optional = true,
+        description = "Text files to start with" },
       outputs = types.array { items = types.name(), max = MOST_FILES, optional = true,
         description = "The names of the files to return as artifacts" },
     },

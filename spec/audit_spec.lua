@@ -119,7 +119,8 @@ describe("checkpoints", function()
   it("do not hide an outcome that is lent to a call that never ran", function()
     local waiting = daemon:start():agent():call("risky", { script = "true" }).receipt.seq
     daemon:stop()
-    daemon:sql(("INSERT INTO payloads SELECT %d, name, 0, data FROM payloads WHERE name = 'result' LIMIT 1"):format(waiting))
+    daemon:sql(("INSERT INTO payloads SELECT %d, name, 0, data FROM payloads WHERE name = 'result' LIMIT 1"):format(
+      waiting))
     expect.exits(verify(), 1, "result was added")
     daemon:sql("UPDATE actions SET outcome = 7 WHERE number = " .. waiting)
     expect.exits(verify(), 1, "claim an outcome")
@@ -139,7 +140,8 @@ describe("checkpoints", function()
   it("do not hide a payload that was added, or taken away without a record", function()
     daemon:sql("INSERT INTO payloads VALUES (6, 'network', 0, x'90')")
     expect.exits(verify(), 1, "record 7: its payload network was added")
-    daemon:sql("DELETE FROM payloads WHERE action = 4; UPDATE actions SET payload_key = NULL, erasure = 8 WHERE number = 4")
+    daemon:sql("DELETE FROM payloads WHERE action = 4; "
+      .. "UPDATE actions SET payload_key = NULL, erasure = 8 WHERE number = 4")
     expect.exits(verify(), 1, "record 4: its payloads were removed")
   end)
 end)
@@ -180,7 +182,8 @@ describe("a receipt", function()
       return process.output({ "base64", "-w0" },
         { stdin = process.output({ "base64", "-d" }, { stdin = encoded }):gsub(old, new) })
     end
-    expect.exits(changed(function(it) it.records[2].record = reencoded(it.records[2].record, "reviewer", "intruder") end),
+    expect.exits(changed(function(it) it.records[2].record = reencoded(it.records[2].record, "reviewer",
+      "intruder") end),
       1, "it was altered")
     expect.exits(changed(function(it) it.payloads.result = reencoded(it.payloads.result, "proven", "forged") end), 1,
       "payload result was altered")
@@ -203,7 +206,8 @@ describe("a backup", function()
     local daemon, folder = lunette.serve { policy = POLICY }, files.temporary() .. "/backup"
     local agent, reviewer = daemon:agent(), daemon:person("reviewer", "sre")
     daemon:secret("token")
-    local done, waiting = agent:call("sh", { script = "date +%N" }, { key = "k" }), agent:call("risky", { script = "true" })
+    local done, waiting = agent:call("sh", { script = "date +%N" }, { key = "k" }),
+      agent:call("risky", { script = "true" })
     for _ = 1, 2000 do agent:send("decide", { capability = "missing" }) end
     daemon:admin("backup", folder)
     expect.exits(reviewer("approve", waiting.id), 0)

@@ -47,7 +47,8 @@ describe("the console's server", function()
     local failed, waiting = agent:call("sh", { script = "false" }), agent:call("risky", { script = "true" })
     local function found(filter)
       local list = {}
-      for index, action in ipairs(auditor("history", filter).json.actions) do list[index] = action.action .. action.status end
+      for index, action in ipairs(auditor("history", filter).json.actions) do list[index] = action.action
+        .. action.status end
       return list
     end
     assert.same({ waiting.id .. "pending", failed.id .. "failed" }, found { search = "bot" })
@@ -59,7 +60,8 @@ describe("the console's server", function()
   it("opens nothing for an agent's token, and slows down guessing", function()
     local token = token_of("auditor", "audit")
     assert.equal(401, web.post(daemon, "history", {}, { Authorization = "Bearer " .. daemon:token() }).status)
-    assert.equal(401, web.request(daemon, "/metrics", { headers = { Authorization = "Bearer " .. daemon:token() } }).status)
+    assert.equal(401, web.request(daemon, "/metrics",
+      { headers = { Authorization = "Bearer " .. daemon:token() } }).status)
     for _ = 1, 5 do assert.equal(401, web.post(daemon, "login", { token = daemon:token() }).status) end
     local throttled = web.post(daemon, "login", { token = token })
     assert.same({ 429 }, { throttled.status, throttled.cookie })
@@ -100,7 +102,8 @@ describe("the console's server", function()
       { token = token_of("auditor", "audit") }).head)
     local page = web.request(daemon, "/")
     assert.equal(200, page.status)
-    assert.matches("content%-security%-policy: default%-src 'none'; script%-src 'self';.*frame%-ancestors 'none'", page.head)
+    assert.matches("content%-security%-policy: default%-src 'none'; script%-src 'self';.*frame%-ancestors 'none'",
+      page.head)
     assert.equal(404, web.request(daemon, "/../lock", { curl = { "--path-as-is" } }).status)
   end)
 
@@ -129,8 +132,10 @@ assert len(list(p.text_string_to_metric_families(sys.stdin.read()))) > 10]] }, {
     daemon:stop()
     daemon.flags = { "--http", "tls:127.0.0.1:0" }
     local trusting, token = { "--cacert", daemon:start().state .. "/tls-certificate.pem" }, token_of("auditor", "audit")
-    local function status(path, headers) return web.request(daemon, path, { curl = trusting, headers = headers }).status end
-    assert.matches("set%-cookie: __host%-[^\r]*; secure", web.post(daemon, "login", { token = token }, {}, trusting).head)
+    local function status(path, headers) return web.request(daemon, path,
+      { curl = trusting, headers = headers }).status end
+    assert.matches("set%-cookie: __host%-[^\r]*; secure",
+      web.post(daemon, "login", { token = token }, {}, trusting).head)
     assert.same({ 200, 421 }, { status("/", { Host = "localhost" }), status("/", { Host = "evil.test" }) })
     assert.same({ 401, 403, 200 }, { status("/metrics"),
       status("/metrics", { Authorization = "Bearer " .. token_of("reviewer", "sre") }),

@@ -109,7 +109,9 @@ describe("a collector", function()
   it("loses nothing in an outage, even if the daemon crashes meanwhile, and is not sent the past again", function()
     await_all()
     local agent = daemon:agent()
-    loop.await("the cursor", function() return daemon:sql("SELECT value FROM marks WHERE name LIKE 'records %'") == "4" end)
+    loop.await("the cursor", function()
+      return daemon:sql("SELECT value FROM marks WHERE name LIKE 'records %'") == "4"
+    end)
     receive()
     files.write(status, "503")
     bodies[1].is_first_copy = true

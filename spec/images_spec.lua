@@ -6,7 +6,8 @@ local process = require "spec.support.process"
 
 local function archive(kind, described)
   local path = files.temporary() .. "/" .. kind
-  process.output({ "/usr/bin/python3", "-B", "spec/support/archives.py", kind, path }, { stdin = json.encode(described) })
+  process.output({ "/usr/bin/python3", "-B", "spec/support/archives.py", kind, path },
+    { stdin = json.encode(described) })
   return path
 end
 
@@ -15,7 +16,8 @@ describe("importing an image", function()
   local function import(...) return daemon:admin("image", "import", ...):match("^(sha256:%x+)\n$") end
   local function root_of(digest) return daemon.state .. "/images/" .. digest:sub(8) .. "/root" end
   local function listing(digest)
-    return process.output({ "sh", "-c", "echo $(find . -mindepth 1 -printf '%P:%y%m\n' | sort)" }, { cwd = root_of(digest) })
+    return process.output({ "sh", "-c", "echo $(find . -mindepth 1 -printf '%P:%y%m\n' | sort)" },
+      { cwd = root_of(digest) })
   end
   before_each(function() daemon = lunette.prepare {} end)
 
@@ -23,7 +25,8 @@ describe("importing an image", function()
     local digest = import(files.write_tree(files.temporary(), { ["é/a"] = "one" }), "--name", "tools")
     assert.equal(digest, import(archive("tar", { { "file", "./é/a", "one" } })))
     local content = process.output({ "sha256sum" }, { stdin = "one" }):sub(1, 64)
-    assert.equal(digest:sub(8), process.output({ "sha256sum" }, { stdin = "dé\0\0fé/a\0" .. content .. "\0e" }):sub(1, 64))
+    assert.equal(digest:sub(8),
+      process.output({ "sha256sum" }, { stdin = "dé\0\0fé/a\0" .. content .. "\0e" }):sub(1, 64))
     assert.same({ { digest = digest, name = "tools" } }, daemon:json("image", "list"))
     daemon:admin("image", "verify", digest)
     files.write(root_of(digest) .. "/é/a", "two")
@@ -35,11 +38,14 @@ describe("importing an image", function()
 
   it("keeps no setuid bit or device, and writes nothing outside, through any link", function()
     local outside = files.write_tree(files.temporary(), { victim = "safe" })
-    local digest = import(archive("tar", { { "file", "setuid", "" }, { "device", "disk", "" }, { "link", "up", "../../.." },
+    local digest = import(archive("tar",
+      { { "file", "setuid", "" }, { "device", "disk", "" }, { "link", "up", "../../.." },
       { "file", "up/a", "x" }, { "link", "v", outside .. "/victim" }, { "file", "v", "x" }, { "hard", "/b", "up/a" } }))
     assert.equal("a:f644 b:f644 setuid:f755 up:l777 v:f644\n", listing(digest))
-    for _, entries in ipairs { { { "file", "../escape", "" } }, { { "link", "o", outside }, { "file", "o/victim", "x" } },
-      { { "hard", "stolen", outside .. "/victim" } }, { { "link", "o", outside }, { "hard", "stolen", "o/victim" } } } do
+    for _, entries in ipairs { { { "file", "../escape", "" } },
+      { { "link", "o", outside }, { "file", "o/victim", "x" } },
+      { { "hard", "stolen", outside .. "/victim" } },
+        { { "link", "o", outside }, { "hard", "stolen", "o/victim" } } } do
       expect.exits(daemon:cli { "image", "import", archive("tar", entries) }, 1)
     end
     assert.same({ "safe", { "victim" }, { digest:sub(8) } }, { files.read(outside .. "/victim"), files.list(outside),
@@ -52,15 +58,18 @@ describe("importing an image", function()
       env = { "PATH=/opt/bin" }, layers = {
         { { "file", "d/old", "" }, { "file", "gone/a", "" }, { "folder", "usr/bin", "" }, { "link", "bin", "/usr/bin" },
           { "link", "o", outside } },
-        { { "file", "d/+new", "" }, { "file", "d/.wh..wh..opq", "" }, { "file", ".wh.gone", "" }, { "file", "bin/sh", "" },
+        { { "file", "d/+new", "" }, { "file", "d/.wh..wh..opq", "" }, { "file", ".wh.gone", "" },
+          { "file", "bin/sh", "" },
           { "file", "o/.wh.victim", "" }, { "file", ".wh.o", "" } } } } })
     expect.exits(daemon:cli { "image", "import", layout }, 1, "several images")
     local digest = import(layout, "--ref", "wanted")
     assert.equal("bin:l777 d/+new:f644 d:d755 usr/bin/sh:f644 usr/bin:d755 usr:d755\n", listing(digest))
-    assert.same({ "PATH=/opt/bin\0", "safe" }, { files.read(root_of(digest) .. "/../env"), files.read(outside .. "/victim") })
+    assert.same({ "PATH=/opt/bin\0", "safe" },
+      { files.read(root_of(digest) .. "/../env"), files.read(outside .. "/victim") })
     process.output { "tar", "-C", layout, "-cf", layout .. ".tar", "." }
     assert.equal(digest, import(layout .. ".tar", "--ref", "wanted"))
-    process.output { "sh", "-c", [[for blob in "$1"/blobs/*/*; do gzip -tq "$blob" && echo >> "$blob"; done; :]], "sh", layout }
+    process.output { "sh", "-c", [[for blob in "$1"/blobs/*/*; do gzip -tq "$blob" && echo >> "$blob"; done; :]], "sh",
+      layout }
     expect.exits(daemon:cli { "image", "import", layout, "--ref", "wanted" }, 1, "stated digest")
   end)
 
@@ -68,20 +77,24 @@ describe("importing an image", function()
     expect.exits(daemon:cli { "image", "import", daemon.home .. "/missing" }, 1, "No such file")
     expect.exits(daemon:cli { "image", "import", daemon.policy_folder .. "/policy.lua" }, 1, "not an archive")
     expect.exits(daemon:cli { "image", "import", daemon.home }, 1, "the state folder lies in")
-    expect.exits(daemon:cli { "microvm", "prepare", "--deb", archive("tar", { { "file", "a", "" } }) }, 1, "no data.tar")
+    expect.exits(daemon:cli { "microvm", "prepare", "--deb", archive("tar", { { "file", "a", "" } }) }, 1,
+      "no data.tar")
     assert.is_false(files.exists(daemon.state .. "/microvm"))
   end)
 
   it("lets a job have its variables, and fails a job whose image is missing", function()
-    local digest = import(archive("oci", { only = { layers = { { { "file", "a", "" } } }, env = { "PATH=/mnt/bin", "A=1", "B=1" } } }))
+    local digest = import(archive("oci",
+      { only = { layers = { { { "file", "a", "" } } }, env = { "PATH=/mnt/bin", "A=1", "B=1" } } }))
     files.write(daemon.home .. "/bin/sh", files.read(lunette.build .. "/spec/show_environment"))
     process.output { "chmod", "755", daemon.home .. "/bin/sh" }
     daemon:write_policy('workspace "bin" { path = "../bin" }\n' .. lunette.ALLOW_ALL
       .. lunette.shell("sh", ('image = %q, mounts = { "bin" }, env = { B = 2 }'):format(digest)))
     local agent = daemon:start():agent()
-    assert.equal("PATH=/mnt/bin\nHOME=/home/agent\nLANG=C.UTF-8\nA=1\nB=2\n", expect.ok(agent:call("sh", { script = "" })))
+    assert.equal("PATH=/mnt/bin\nHOME=/home/agent\nLANG=C.UTF-8\nA=1\nB=2\n",
+      expect.ok(agent:call("sh", { script = "" })))
     daemon:admin("image", "remove", digest)
-    expect.contains(expect.ends(agent:call("sh", { script = "" }), "failed", "sandbox_error").message, "is not on this host")
+    expect.contains(expect.ends(agent:call("sh", { script = "" }), "failed", "sandbox_error").message,
+      "is not on this host")
     daemon:stop()
   end)
 end)

@@ -24,7 +24,8 @@ describe("an isolate rule", function()
     assert.same({ "4.4.0\n", "isolate" }, { expect.ok(raised), daemon:show(raised.id).decision.rules[2].kind })
     assert.equal("4.4.0\n", expect.ok(agent:call("sh", script)))
     expect.ok(agent:call("memory_list"))
-    expect.contains(expect.ends(agent:call("strong", script), "denied", "isolation_unavailable").message, "microvm prepare")
+    expect.contains(expect.ends(agent:call("strong", script), "denied", "isolation_unavailable").message,
+      "microvm prepare")
     daemon:write_policy((POLICY:gsub('isolate "untrusted"[^\n]*\n[^\n]*', "")))
     expect.contains(daemon:cli({ "replay", daemon.policy_folder }).stdout, "weaker isolation")
     daemon:stop()
@@ -56,7 +57,8 @@ end)
 
 describe("a microVM", function()
   it("can be cancelled while it boots, and then never runs", function()
-    local daemon = tiers.prepare("microvm", { policy = lunette.SHELL_POLICY, flags = { "--vm-emulation", "--vm-pool", "0" } })
+    local daemon = tiers.prepare("microvm",
+      { policy = lunette.SHELL_POLICY, flags = { "--vm-emulation", "--vm-pool", "0" } })
     local agent = daemon:start():agent()
     local function guests() return process.descendants(daemon.child.pid, "qemu-system-x86_64") end
     local action = agent:call("sh", { script = "echo ran; sleep 300" }, { wait = 0 })
@@ -87,14 +89,16 @@ for _, tier in ipairs { "namespace", "gvisor" } do
           .. '<iframe src="/private.html"></iframe><img src="https://other.test:%d/pixel">'):format(other.port) }))
       daemon = lunette.serve { policy = servers.hosts("api.test", "other.test") .. lunette.ALLOW_ALL .. servers.fill([[
         use "code" { isolation = "$tier" }
-        use "browser" { sites = { "https://api.test:$port/docs/**" }, isolation = "$tier" }]], { tier = tier, port = site.port }) }
+        use "browser" { sites = { "https://api.test:$port/docs/**" }, isolation = "$tier" }]],
+          { tier = tier, port = site.port }) }
       agent = daemon:agent()
     end)
     lazy_teardown(function() daemon:stop() end)
 
     for language, code in pairs {
       python = "open('out', 'w').write(open('in').read().upper()); open('extra', 'w'); print('done')",
-      node = "const fs = require('fs'); fs.writeFileSync('out', fs.readFileSync('in', 'utf8').toUpperCase()); console.log('done')",
+      node = "const fs = require('fs'); fs.writeFileSync('out', fs.readFileSync('in', 'utf8').toUpperCase());"
+        .. "console.log('done')",
       shell = "tr a-z A-Z < in > out; touch extra; echo done",
     } do
       it("run " .. language .. " with its inputs, and return its outputs alone", function()
@@ -106,7 +110,8 @@ for _, tier in ipairs { "namespace", "gvisor" } do
     end
 
     it("return a page's text and picture, reach nothing else, and label the session", function()
-      local action = agent:call("browse", { url = ("https://api.test:%d/docs/index.html"):format(site.port), width = 640 })
+      local action = agent:call("browse",
+        { url = ("https://api.test:%d/docs/index.html"):format(site.port), width = 640 })
       assert.matches("Héading%s+from a script", expect.ok(action))
       local picture = agent:request("artifact.read", { id = action.id, name = "page.png" }).data
       assert.same({ "\x89PNG", 640 }, { picture:sub(1, 4), (string.unpack(">I4", picture, 17)) })
@@ -115,7 +120,8 @@ for _, tier in ipairs { "namespace", "gvisor" } do
       assert.equal("untrusted", daemon:json("session", "list")[1].labels)
       if tier == "gvisor" then return end
       expect.contains(agent:call("browse", { url = "https://other.test/" }).stderr, "could not be loaded")
-      expect.contains(agent:call("browse", { url = ("https://api.test:%d/docs/none"):format(site.port) }).stderr, "status 404")
+      expect.contains(agent:call("browse", { url = ("https://api.test:%d/docs/none"):format(site.port) }).stderr,
+        "status 404")
     end)
   end)
 end

@@ -26,14 +26,16 @@ credential "held" { secret = "held", inject = { env = "HELD" } }
     env = { GREETING = "hello" }, stdin = ("a\0b"):rep(100000)]])
   .. lunette.shell("online", [[credentials = { "held" }, egress = { "echo.test:$echo",
     { url = "https://api.test:$api/**", credential = "wire" } }]])
-  .. lunette.shell("imaged", 'image = "$image", workspace = "shop", mounts = { { workspace = "shop", at = "/opt/shop" } }')
+  .. lunette.shell("imaged",
+    'image = "$image", workspace = "shop", mounts = { { workspace = "shop", at = "/opt/shop" } }')
   .. limited("time", 'time = "3s"') .. limited("memory", 'memory = "64MiB"') .. limited("cpu", 'cpu = "1s"')
   .. limited("small", 'disk = "1MiB", processes = 5') .. servers.hosts("api.test", "echo.test")
   .. lunette.NO_CREDENTIAL_DETECTORS .. lunette.ALLOW_ALL
 
 -- The host's dash with its libraries, and a link that would lead a careless mount out to the host.
 local function make_image(outside)
-  local root = files.write_tree(files.temporary(), { ["etc/motd"] = "from the image\n", ["etc/passwd"] = "image:x:0:0\n" })
+  local root = files.write_tree(files.temporary(),
+    { ["etc/motd"] = "from the image\n", ["etc/passwd"] = "image:x:0:0\n" })
   process.output { "sh", "-ec", [[cd "$1"; ln -s "$2" opt; mkdir bin; cp /bin/dash bin/sh
     cp --parents -L $(ldd /bin/dash | grep -o '/[^ ]*') .]], "sh", root, outside }
   return root
@@ -47,7 +49,8 @@ local function shared_specs(tier, user)
 
   lazy_setup(function()
     api, echo, outside = servers.mock(servers.tls), servers.echo("hello\n"), files.temporary()
-    daemon = tiers.prepare(tier, { user = user, policy = "", files = { ["shop/.env"] = "hidden", ["shop/src/a"] = "old\n",
+    daemon = tiers.prepare(tier,
+      { user = user, policy = "", files = { ["shop/.env"] = "hidden", ["shop/src/a"] = "old\n",
       ["shop/stale"] = "x" } })
     image = daemon:admin("image", "import", make_image(outside)):match("%S+")
     daemon:write_policy(servers.fill(POLICY, { api = api.port, echo = echo.port, image = image }) .. tiers.rule(tier))
@@ -56,10 +59,13 @@ local function shared_specs(tier, user)
   end)
   lazy_teardown(function() daemon:stop() end)
 
-  it("runs on its own kernel as an unprivileged user, with nothing of the host's, and says so in the evidence", function()
+  it("runs on its own kernel as an unprivileged user, with nothing of the host's, and says so in the evidence",
+    function()
     local action = run([[uname -r; id -un; hostname; grep CapEff /proc/self/status; echo $(ls /proc/$$/fd)
-      echo $(env | grep -v -e ^_= -e ^SHLVL= | sort); ls -d /root /etc/shadow ]] .. daemon.home .. [[ /job /run/* /var/guest/*
-      for path in /new /etc/new /usr/bin/new /etc/passwd /proc/sys/kernel/hostname; do echo > $path && echo wrote $path; done
+      echo $(env | grep -v -e ^_= -e ^SHLVL= | sort); ls -d /root /etc/shadow ]] .. daemon.home
+        .. [[ /job /run/* /var/guest/*
+      for path in /new /etc/new /usr/bin/new /etc/passwd /proc/sys/kernel/hostname
+      do echo > $path && echo wrote $path; done
       echo > /tmp/a && echo > ~/a && echo > /dev/shm/a && kill -9 1; echo done > /dev/stdout]])
     local kernel, rest = expect.ok(action):match("^(%S+)\n(.*)")
     expect.contains(kernel, KERNELS[tier])
@@ -99,7 +105,8 @@ local function shared_specs(tier, user)
     local other = servers.echo()
     local action = run(servers.fill([[echo "$HELD"; curl -sS https://api.test:$api/ | grep -c authorization
       bash -c 'head -1 < /dev/tcp/echo.test/$echo'; getent hosts other.test
-      for to in echo.test 127.0.0.1 192.0.2.2; do timeout 2 bash -c "echo > /dev/tcp/$to/$other" && echo reached; done; :]],
+      for to in echo.test 127.0.0.1 192.0.2.2
+      do timeout 2 bash -c "echo > /dev/tcp/$to/$other" && echo reached; done; :]],
       { api = api.port, echo = echo.port, other = other.port }), "online")
     assert.matches("^%[REDACTED[^\n]*\n1\nhello\n$", expect.ok(action), action.stderr)
     expect.lacks(action.stdout, held)
@@ -108,7 +115,8 @@ local function shared_specs(tier, user)
   end)
 
   it("runs on an image, whose links lead nowhere on the host", function()
-    local action = run([[read a < /etc/motd; read b < /etc/passwd; read c < /opt/shop/src/a; echo $a ${b%%:*} $c /usr/bin/*
+    local action = run([[read a < /etc/motd; read b < /etc/passwd; read c < /opt/shop/src/a
+      echo $a ${b%%:*} $c /usr/bin/*
       echo > /etc/motd; echo > /bin/new; :]], "imaged")
     assert.equal("from the image agent old /usr/bin/*\n", expect.ok(action))
     assert.equal(2, select(2, action.stderr:gsub("cannot create", "")))
@@ -150,13 +158,16 @@ local function shared_specs(tier, user)
   end)
 
   it("runs a compiler, git, and Python with threads and local sockets", function()
-    assert.equal("42\n42\n42\n", output([[printf 'int puts(const char *); int main(){puts("42");}' > a.c; make -s a && ./a
-      git init -q . && git add a.c && git -c user.name=a -c user.email=a@example.com commit -qm 42 && git log --format=%s
+    assert.equal("42\n42\n42\n",
+      output([[printf 'int puts(const char *); int main(){puts("42");}' > a.c; make -s a && ./a
+      git init -q . && git add a.c && git -c user.name=a -c user.email=a@example.com commit -qm 42 &&
+        git log --format=%s
       python3 -S -c '
 import os, socket, threading
 server = socket.create_server(("localhost", 0))
 socket.create_connection(server.getsockname()[:2])
-local = socket.socket(socket.AF_UNIX); local.bind("/tmp/s"); local.listen(); socket.socket(socket.AF_UNIX).connect("/tmp/s")
+local = socket.socket(socket.AF_UNIX); local.bind("/tmp/s"); local.listen()
+socket.socket(socket.AF_UNIX).connect("/tmp/s")
 os.openpty()
 threading.Thread(target=print, args=(42,)).start()']]))
   end)
@@ -167,13 +178,15 @@ threading.Thread(target=print, args=(42,)).start()']]))
     local first = output("cat /proc/sys/kernel/random/boot_id")
     local waiting = loop.await("a spare", function() return #guests() == 1 and guests()[1] end)
     local status = files.read("/proc/" .. waiting .. "/status")
-    for _, line in ipairs { "CapPrm:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2" } do expect.contains(status, line) end
+    for _, line in ipairs { "CapPrm:\t0000000000000000", "NoNewPrivs:\t1", "Seccomp:\t2" } do expect.contains(status,
+      line) end
     assert.not_equal(first, output("cat /proc/sys/kernel/random/boot_id"))
     assert.is_false(process.is_alive(waiting))
   end)
 
   it("ends as unknown when its machine dies", function()
-    local before, request = #agent.notifications, agent:start("sh", { script = "echo began; sleep 300" }, { stream = true })
+    local before, request = #agent.notifications,
+      agent:start("sh", { script = "echo began; sleep 300" }, { stream = true })
     agent:await("output", function() return #agent.notifications > before end)
     uv.kill(math.min(table.unpack(guests())), "sigkill")
     expect.ends(agent:reply(request), "unknown", "interrupted")
@@ -182,6 +195,7 @@ end
 
 for _, tier in ipairs(tiers) do
   for _, user in ipairs(lunette.users) do
-    describe(("a job on the tier %s, of a daemon run by %s,"):format(tier, user), function() shared_specs(tier, user) end)
+    describe(("a job on the tier %s, of a daemon run by %s,"):format(tier, user),
+      function() shared_specs(tier, user) end)
   end
 end

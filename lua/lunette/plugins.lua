@@ -18,7 +18,8 @@ local was_used = {}
 local REFERRING_OPTIONS = { credential = "credential", api_credential = "credential", workspace = "workspace" }
 
 ---Whatever grants, or names something to reach, is for the policy's own files.
-plugins.reserved = { "allow", "workspace", "host", "credential", "profile", "mcp_server", "use", "console", "collector" }
+plugins.reserved = { "allow", "workspace", "host", "credential", "profile", "mcp_server", "use", "console",
+  "collector" }
 
 local read_plugin = shape.record {
   fields = { api = shape.integer(1, 1 << 30), options = types.read_fields, setup = shape.callable },

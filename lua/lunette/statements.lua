@@ -174,7 +174,9 @@ return {
     most = 4, read_name = shape.name, required = { "url" },
     fields = { url = request.url, secret = shape.name, secret_environment = shape.name, header = request.header_name },
     check = function(body)
-      if not body.secret ~= not body.secret_environment then return "secret and secret_environment go together" end
+      if (body.secret == nil) ~= (body.secret_environment == nil) then
+        return "secret and secret_environment go together"
+      end
       return body.header and not body.secret and "header needs a secret" or nil
     end,
   },

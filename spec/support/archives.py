@@ -47,6 +47,7 @@ else:
     os.chdir(sys.argv[2])
     images = [blob(image(**fields), annotations={"org.opencontainers.image.ref.name": name})
               for name, fields in described.items()]
-    for name, content in (("index.json", {"manifests": images}), ("oci-layout", {"imageLayoutVersion": "1.0.0"})):
+    heads = {"index.json": {"manifests": images}, "oci-layout": {"imageLayoutVersion": "1.0.0"}}
+    for name, content in heads.items():
         with open(name, "w") as target:
             json.dump(content, target)

@@ -38,7 +38,8 @@ function Browser.start()
   local self = setmetatable({ sent = 0, replies = {}, origins = {}, complaints = {}, input = uv.new_pipe() }, Browser)
   local output, home, unread = uv.new_pipe(), files.temporary(), {}
   local args = process.joined(FLAGS, { "--user-data-dir=" .. home, process.is_root and "--no-sandbox" or nil })
-  self.handle, self.pid = assert(uv.spawn("chromium", { args = args, env = { "HOME=" .. home, "PATH=" .. os.getenv("PATH") },
+  self.handle, self.pid = assert(uv.spawn("chromium",
+    { args = args, env = { "HOME=" .. home, "PATH=" .. os.getenv("PATH") },
     stdio = { nil, nil, nil, self.input, output } }, function() self.has_ended = true end))
   process.running[self] = true
   output:read_start(function(_, data)
@@ -65,7 +66,8 @@ function Browser:stop()
 end
 
 function Browser:emulate(width, height, scheme)
-  self:send("Emulation.setDeviceMetricsOverride", { width = width, height = height, deviceScaleFactor = 1, mobile = false })
+  self:send("Emulation.setDeviceMetricsOverride",
+    { width = width, height = height, deviceScaleFactor = 1, mobile = false })
   self:send("Emulation.setEmulatedMedia", { features = { { name = "prefers-color-scheme", value = scheme } } })
 end
 
@@ -80,7 +82,8 @@ end
 function Browser:text() return self:value("document.body.innerText") or "" end
 
 function Browser:await_text(part)
-  assert(loop.within(20, function() return self:text():find(part, 1, true) end), ("no %q in: %s"):format(part, self:text()))
+  assert(loop.within(20, function() return self:text():find(part, 1, true) end),
+    ("no %q in: %s"):format(part, self:text()))
   return self:text()
 end
 
@@ -102,7 +105,8 @@ end
 
 function Browser:press(key)
   local text = key == "Enter" and "\r" or #key == 1 and key or nil
-  self:send("Input.dispatchKeyEvent", { type = "keyDown", key = key, text = text, windowsVirtualKeyCode = KEY_CODES[key] })
+  self:send("Input.dispatchKeyEvent",
+    { type = "keyDown", key = key, text = text, windowsVirtualKeyCode = KEY_CODES[key] })
   self:send("Input.dispatchKeyEvent", { type = "keyUp", key = key, windowsVirtualKeyCode = KEY_CODES[key] })
 end
 

@@ -12,7 +12,8 @@ class Handler(mock_server.Handler):
         with open(os.environ["STATUS"]) as file:
             status = int(file.read() or 503)
         if status == 200:
-            print(json.dumps({"request": request, "target": self.path, "headers": dict(self.headers)}), flush=True)
+            seen = {"request": request, "target": self.path, "headers": dict(self.headers)}
+            print(json.dumps(seen), flush=True)
         self.answer(b"{}", status)
 
 

@@ -10,7 +10,8 @@ local prepared
 local function guest()
   prepared = prepared or files.temporary() .. "/state"
   if not files.exists(prepared) then
-    process.output { lunette.program, "microvm", "prepare", "--deb", lunette.build .. "/peers/kernel.deb", "--state", prepared }
+    process.output { lunette.program, "microvm", "prepare", "--deb", lunette.build .. "/peers/kernel.deb", "--state",
+      prepared }
   end
   return prepared .. "/microvm"
 end
