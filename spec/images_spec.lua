@@ -1,8 +1,10 @@
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local json = require "dkjson"
+local loop = require "spec.support.loop"
 local lunette = require "spec.support.lunette"
 local process = require "spec.support.process"
+local uv = require "luv"
 
 local function archive(kind, described)
   local path = files.temporary() .. "/" .. kind
@@ -71,6 +73,51 @@ describe("importing an image", function()
     process.output { "sh", "-c", [[for blob in "$1"/blobs/*/*; do gzip -tq "$blob" && echo >> "$blob"; done; :]], "sh",
       layout }
     expect.exits(daemon:cli { "image", "import", layout, "--ref", "wanted" }, 1, "stated digest")
+  end)
+
+  it("spares a link's target when a layer puts an opaque folder in the link's place", function()
+    local digest = import(archive("oci", { only = { env = {}, layers = {
+      { { "file", "real/kept", "" }, { "link", "d", "real" } },
+      { { "folder", "d", "" }, { "file", "d/.wh..wh..opq", "" } } } } }))
+    assert.equal("d:d755 real/kept:f644 real:d755\n", listing(digest))
+  end)
+
+  it("keeps names byte for byte, and a file that tar was given twice", function()
+    local name, packed = "e\u{301}", files.temporary() .. "/a.tar"
+    local folder = files.write_tree(files.temporary(), { [name] = "one" })
+    process.output({ "tar", "-C", folder, "--format=pax", "-cf", packed, name, name }, { env = { LC_ALL = "C.UTF-8" } })
+    assert.equal(import(folder), import(packed))
+  end)
+
+  it("refuses a file that claims too much room before it writes any", function()
+    local folder = files.temporary()
+    process.output({ "sh", "-ec", "truncate -s 33G huge; tar -Scf huge.tar huge" }, { cwd = folder })
+    expect.exits(daemon:cli { "image", "import", folder .. "/huge.tar" }, 1, "more than 32 GiB")
+  end)
+
+  it("leaves nothing when it is interrupted", function()
+    local pipe, images = files.temporary() .. "/pipe", daemon.state .. "/images"
+    process.output { "mkfifo", pipe }
+    local child = daemon:start_cli { "image", "import", pipe }
+    loop.await("the import", function() return files.exists(images .. "/incoming/scratch") end)
+    uv.kill(child.pid, "sigterm")
+    expect.exits(process.finish(child), 1, "was killed")
+    assert.same({}, files.list(images))
+  end)
+
+  it("notices a setuid bit that was set later, and records the name of what is removed", function()
+    local digest = import(archive("tar", { { "file", "setuid", "" } }), "--name", "tools")
+    process.output { "chmod", "u+s", root_of(digest) .. "/setuid" }
+    expect.exits(daemon:cli { "image", "verify", digest }, 1, "altered")
+    daemon:admin("image", "remove", digest)
+    assert.equal("tools", daemon:log("image_remove")[1].name)
+  end)
+
+  it("refuses an empty tree, a malformed variable and a long name", function()
+    local layout = archive("oci", { only = { env = { "A=1", 2 }, layers = { { { "file", "a", "" } } } } })
+    expect.exits(daemon:cli { "image", "import", files.temporary() }, 1, "holds no files")
+    expect.exits(daemon:cli { "image", "import", layout }, 1, "entry 2 of its Env")
+    expect.exits(daemon:cli { "image", "import", layout, "--name", ("a"):rep(129) }, 2, "128 bytes")
   end)
 
   it("names what is wrong with its source", function()

@@ -2,6 +2,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/reader.h"
+#include "base/utf8.h"
 #include "base/walk.h"
 #include "cli/admin.h"
 #include "cli/commands.h"
@@ -16,8 +17,9 @@
 #include <sys/stat.h>
 
 #define PREFIX "sha256:"
+#define MAX_NAME_SIZE 128
 
-static int hash_file(const struct walk_entry *entry, char *kind, struct digest *hash, struct error *error)
+static int hash_file(const struct walk_entry *entry, int *kind, struct digest *hash, struct error *error)
 {
     static char block[64 * KIB];
     AUTO_CLOSE int file = file_open_beneath(entry->folder, entry->name, O_RDONLY);
@@ -33,17 +35,26 @@ static int hash_file(const struct walk_entry *entry, char *kind, struct digest *
     return count < 0 ? error_errno(error, "read %s", entry->path) : 0;
 }
 
+/* No import sets these, so one that has them has been altered. */
+static bool has_unsafe_mode(const struct walk_entry *entry)
+{
+    struct stat status;
+    return fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
+           (!S_ISLNK(status.st_mode) && status.st_mode & (S_ISUID | S_ISGID | S_IWGRP | S_IWOTH));
+}
+
 /* docs/images.md gives the manifest's form. */
 static enum walk_step add_to_manifest(void *hasher, const struct walk_entry *entry, struct error *error)
 {
     AUTO_BUFFER line = {0};
-    char kind = entry->type == DT_DIR ? 'd' : entry->type == DT_LNK ? 'l' : '?', target[PATH_MAX] = "";
+    int kind = entry->type == DT_DIR ? 'd' : entry->type == DT_LNK ? 'l' : '?';
+    char target[PATH_MAX] = "";
     struct digest hash;
     if (entry->type == DT_REG && hash_file(entry, &kind, &hash, error) < 0)
         return WALK_FAILED;
     if (entry->type == DT_LNK && readlinkat(entry->folder, entry->name, target, sizeof target - 1) < 0)
         return error_errno(error, "read %s", entry->path);
-    buffer_format(&line, "%c%s%c%s%c", kind, entry->path, 0,
+    buffer_format(&line, "%c%s%c%s%c", has_unsafe_mode(entry) ? '?' : kind, entry->path, 0,
                   entry->type == DT_REG ? digest_hex(&hash).text : target, 0);
     crypto_hash_add(hasher, buffer_span(&line));
     return kind == 'd' ? WALK_ENTER : WALK_PASS;
@@ -80,13 +91,13 @@ static enum exit_status report(const struct invocation *invocation, const char *
     return EXIT_DONE;
 }
 
-static int record(const struct invocation *invocation, const char *act, const char *digest,
+static int record(const struct invocation *invocation, const char *act, const char *digest, const char *name,
                   struct error *error)
 {
     AUTO_WRITER note = {0};
     write_map(&note);
     put_text(&note, "image", digest);
-    put_text(&note, "name", option(invocation, "name"));
+    put_text(&note, "name", name);
     return admin_record(invocation, act, &note, error);
 }
 
@@ -105,9 +116,12 @@ static int keep(const struct invocation *invocation, const struct importing *imp
 
 static enum exit_status import(const struct invocation *invocation)
 {
-    AUTO_IMPORTING importing;
+    const char *name = option(invocation, "name");
+    AUTO_IMPORTING importing = {.lock = -1};
     struct digest hash;
     struct error error;
+    if (name && (strlen(name) > MAX_NAME_SIZE || !utf8_valid(span_of(name))))
+        return command_misused(invocation->command, &(struct error){"--name takes up to 128 bytes of UTF-8"});
     if (importing_begin(&importing, invocation, &error) < 0)
         return command_failed(&error);
     AUTO_FREE char *source = realpath(invocation->arguments[0], NULL);
@@ -120,7 +134,7 @@ static enum exit_status import(const struct invocation *invocation)
     if (digest_of(importing.folder, &hash, &error) < 0)
         return command_failed(&error);
     AUTO_FREE char *digest = string_format(PREFIX "%s", digest_hex(&hash).text);
-    if (record(invocation, "image_import", digest, &error) < 0 ||
+    if (record(invocation, "image_import", digest, name, &error) < 0 ||
         keep(invocation, &importing, digest_hex(&hash).text, &error) < 0)
         return command_failed(&error);
     return report(invocation, digest, digest);
@@ -153,14 +167,24 @@ static enum exit_status verify(const struct invocation *invocation)
     return report(invocation, invocation->arguments[0], "ok");
 }
 
+/* Returns NULL if the image has none. */
+static const char *read_name(int parent, const char *folder, struct buffer *name)
+{
+    AUTO_FREE char *path = string_format("%s/name", folder);
+    struct error ignored;
+    return file_read(parent, path, MAX_NAME_SIZE, name, &ignored) == 0 ? buffer_text(name) : NULL;
+}
+
 static enum exit_status remove_image(const struct invocation *invocation)
 {
     AUTO_IMPORTING importing = {.lock = -1};
+    AUTO_BUFFER name = {0};
     struct digest named;
     struct error error;
     AUTO_FREE char *folder = find(invocation, &named, &error);
     if (!folder || importing_begin(&importing, invocation, &error) < 0 ||
-        record(invocation, "image_remove", invocation->arguments[0], &error) < 0 ||
+        record(invocation, "image_remove", invocation->arguments[0], read_name(AT_FDCWD, folder, &name),
+               &error) < 0 ||
         (rename(folder, importing.folder) < 0 && error_errno(&error, "remove %s", folder)))
         return command_failed(&error);
     return report(invocation, invocation->arguments[0], "removed");
@@ -178,14 +202,12 @@ static enum exit_status list(const struct invocation *invocation)
     write_array(&all);
     for (struct dirent *entry; listing && (entry = folder_next(listing));) {
         AUTO_FREE char *digest = string_format(PREFIX "%s", entry->d_name);
-        AUTO_FREE char *label = string_format("%s/name", entry->d_name);
         AUTO_BUFFER name = {0};
         if (!digest_parse(&(struct digest){0}, span_of(entry->d_name)))
             continue;
         write_map(&all);
         put_text(&all, "digest", digest);
-        put_text(&all, "name",
-                 file_read(dirfd(listing), label, 4 * KIB, &name, &error) == 0 ? buffer_text(&name) : NULL);
+        put_text(&all, "name", read_name(dirfd(listing), entry->d_name, &name));
         write_end(&all);
     }
     AUTO_DOCUMENT found = {0};

@@ -65,7 +65,7 @@ static int read_named(int tree, const char *pattern, bool decompresses, struct b
     if (file < 0)
         return -1;
     if (decompresses)
-        archive_read_support_filter_all(reader);
+        unpack_support_compression(reader);
     archive_read_support_format_raw(reader);
     bool is_open = archive_read_open_fd(reader, file, 64 * KIB) == ARCHIVE_OK &&
                    archive_read_next_header(reader, &(struct archive_entry *){NULL}) == ARCHIVE_OK;

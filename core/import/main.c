@@ -13,7 +13,6 @@
 #include "import/oci.h"
 #include "import/unpack.h"
 
-#include <locale.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -53,6 +52,9 @@ static int import_image(const char *path, const char *reference, int scratch, in
         (faccessat(scratch, "manifest.json", F_OK, 0) == 0 && faccessat(scratch, "etc", F_OK, 0) < 0))
         return error_set(error, "it is not an OCI layout; `docker save` writes one from version 25 on, and "
                                 "`docker export` a plain tree");
+    AUTO_LISTING *listing = folder_list(scratch);
+    if (!listing || !folder_next(listing))
+        return error_set(error, "it holds no files");
     if (renameat(folder, SCRATCH, folder, "root") < 0)
         return error_errno(error, "name the tree");
     return file_create(folder, "env", 0644, span_of(""), error);
@@ -75,8 +77,7 @@ int main(int count, char **words)
 {
     struct error error = {"this program is run by `lunette image import` and `lunette microvm prepare`"};
     AUTO_BUFFER shown = {0};
-    /* libarchive turns names into the locale's encoding. */
-    setlocale(LC_CTYPE, "C.UTF-8");
+    /* The locale stays "C". In one with UTF-8, libarchive would recompose the accents in names. */
     umask(022);
     if (count >= 4 && run(words, &error) == 0)
         return 0;

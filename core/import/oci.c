@@ -12,6 +12,7 @@
 
 #define MAX_JSON_SIZE (4 * MIB)
 #define MOST_NESTED_INDEXES 4
+#define MOST_LAYERS 256
 #define REFERENCE "org.opencontainers.image.ref.name"
 #ifdef __aarch64__
 #define ARCHITECTURE "arm64"
@@ -111,6 +112,17 @@ static int find_manifest(int layout, const char *reference, struct document *man
     return error_set(error, "its indexes are nested too deeply");
 }
 
+static int add_variables(const value_t *listed, struct buffer *variables, struct error *error)
+{
+    for (size_t i = 0; i < value_count(listed); i++) {
+        const char *variable = value_text(value_at(listed, i));
+        if (!variable || *variable == '=' || !strchr(variable, '='))
+            return error_set(error, "entry %zu of its Env is not NAME=VALUE", i + 1);
+        buffer_append(variables, variable, strlen(variable) + 1);
+    }
+    return 0;
+}
+
 int oci_unpack(int layout, const char *reference, int root, struct buffer *variables, struct error *error)
 {
     AUTO_DOCUMENT manifest = {0};
@@ -120,11 +132,11 @@ int oci_unpack(int layout, const char *reference, int root, struct buffer *varia
         return -1;
     if (!is_for_this_machine(&configuration.root))
         return error_set(error, "it is not for linux/" ARCHITECTURE);
-    const value_t *layers = field(&manifest.root, "layers"),
-                  *listed = field(field(&configuration.root, "config"), "Env");
-    for (size_t i = 0; i < value_count(listed); i++)
-        buffer_append(variables, value_bytes(value_at(listed, i)).data,
-                      strlen(value_bytes(value_at(listed, i)).data) + 1);
+    const value_t *layers = field(&manifest.root, "layers");
+    if (value_count(layers) == 0 || value_count(layers) > MOST_LAYERS)
+        return error_set(error, "an image needs 1 to %d layers", MOST_LAYERS);
+    if (add_variables(field(field(&configuration.root, "config"), "Env"), variables, error) < 0)
+        return -1;
     /* A whiteout hides only what lower layers made, wherever in its own it stands. */
     for (size_t i = 0; i < value_count(layers); i++) {
         AUTO_CLOSE int layer = open_blob(layout, value_at(layers, i), error);

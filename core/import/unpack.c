@@ -6,6 +6,7 @@
 #include "base/removal.h"
 
 #include <archive_entry.h>
+#include <libgen.h>
 #include <linux/openat2.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -17,8 +18,11 @@
 #define BLOCK_SIZE (64 * KIB)
 #define WHITEOUT ".wh."
 
-/* Over all that this process unpacks. */
-static int64_t bytes_so_far, entries_so_far;
+/* Over all that this process unpacks, and over all that it searches for whiteouts. */
+static struct tally {
+    int64_t bytes;
+    int64_t entries;
+} unpacked, searched;
 
 struct place {
     int folder;
@@ -29,6 +33,16 @@ static void place_free(struct place *place)
 {
     fd_close(&place->folder);
     free(place->name);
+}
+
+static int charge(struct tally *tally, int64_t entries, int64_t bytes, struct error *error)
+{
+    if ((tally->entries += entries) > MOST_ENTRIES)
+        return error_set(error, "there are more than %d entries to unpack", MOST_ENTRIES);
+    if (bytes < 0 || bytes > MOST_BYTES - tally->bytes)
+        return error_set(error, "there are more than 32 GiB to unpack");
+    tally->bytes += bytes;
+    return 0;
 }
 
 int unpack_open(int root, const char *path, int flags)
@@ -88,9 +102,10 @@ static int write_file(struct archive *reader, struct archive_entry *entry, const
     AUTO_CLOSE int file = openat(place->folder, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                  archive_entry_perm(entry) & 0111 ? 0755 : 0644);
     la_ssize_t count = 0;
+    int64_t room = archive_entry_size(entry);
     while (file >= 0 && (count = archive_read_data(reader, block, sizeof block)) > 0) {
-        if ((bytes_so_far += count) > MOST_BYTES)
-            return error_set(error, "there are more than 32 GiB to unpack");
+        if ((room -= count) < 0)
+            return error_set(error, "it is larger than its stated size");
         if (file_write_all(file, (struct span){block, (size_t)count}) < 0)
             return error_errno(error, "write it");
     }
@@ -101,12 +116,24 @@ static int write_file(struct archive *reader, struct archive_entry *entry, const
     return count < 0 ? error_set(error, "%s", archive_error_string(reader)) : 0;
 }
 
+/* It counts with the file's size, since the digest reads each name anew. tar links a file that it was given
+ * twice to itself. */
 static int write_hard_link(int root, const char *target, const struct place *place, struct error *error)
 {
     AUTO(place_free) struct place original;
     if (find_place(root, target, &original, error) < 0)
         return -1;
-    if (linkat(original.folder, original.name ? original.name : ".", place->folder, place->name, 0) < 0)
+    const char *name = original.name ? original.name : ".";
+    struct stat file, present;
+    if (fstatat(original.folder, name, &file, AT_SYMLINK_NOFOLLOW) < 0)
+        return error_errno(error, "link it to %s", target);
+    if (fstatat(place->folder, place->name, &present, AT_SYMLINK_NOFOLLOW) == 0 &&
+        present.st_ino == file.st_ino)
+        return 0;
+    if (charge(&unpacked, 0, file.st_size, error) < 0 ||
+        removal_of_tree(place->folder, place->name, error) < 0)
+        return -1;
+    if (linkat(original.folder, name, place->folder, place->name, 0) < 0)
         return error_errno(error, "link it to %s", target);
     return 0;
 }
@@ -119,10 +146,10 @@ static int write_entry(struct archive *reader, struct archive_entry *entry, int 
     if (type == AE_IFDIR && fstatat(place->folder, place->name, &present, AT_SYMLINK_NOFOLLOW) == 0 &&
         S_ISDIR(present.st_mode))
         return 0;
-    if (removal_of_tree(place->folder, place->name, error) < 0)
-        return -1;
     if (archive_entry_hardlink(entry))
         return write_hard_link(root, archive_entry_hardlink(entry), place, error);
+    if (removal_of_tree(place->folder, place->name, error) < 0)
+        return -1;
     if (type == AE_IFREG)
         return write_file(reader, entry, place, error);
     const char *target = archive_entry_symlink(entry);
@@ -145,6 +172,19 @@ static int apply_whiteout(int root, const char *path, struct error *error)
                                                 : removal_of_tree(folder, hidden, error);
 }
 
+/* Where a layer puts a folder in the place of a link, its whiteouts are not meant for the link's target. */
+static int remove_replaced_link(int root, const char *path, struct error *error)
+{
+    AUTO_FREE char *for_parent = string_copy(path);
+    AUTO_FREE char *for_name = string_copy(path);
+    const char *name = basename(for_name);
+    AUTO_CLOSE int parent = unpack_open(root, dirname(for_parent), O_RDONLY | O_DIRECTORY);
+    struct stat present;
+    bool is_link =
+        parent >= 0 && fstatat(parent, name, &present, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(present.st_mode);
+    return is_link ? removal_of_tree(parent, name, error) : 0;
+}
+
 static int take_entry(struct archive *reader, struct archive_entry *entry, int root, enum unpack_mode mode,
                       struct error *error)
 {
@@ -152,10 +192,12 @@ static int take_entry(struct archive *reader, struct archive_entry *entry, int r
     const char *path = archive_entry_pathname(entry), *slash = path ? strrchr(path, '/') : NULL;
     bool is_whiteout =
         mode != UNPACK_ALL && path && strncmp(slash ? slash + 1 : path, WHITEOUT, strlen(WHITEOUT)) == 0;
+    if (charge(mode == UNPACK_WHITEOUTS ? &searched : &unpacked, 1, archive_entry_size(entry), error) < 0)
+        return -1;
+    if (mode == UNPACK_WHITEOUTS && path && !is_whiteout && archive_entry_filetype(entry) == AE_IFDIR)
+        return remove_replaced_link(root, path, error);
     if (mode == UNPACK_WHITEOUTS || is_whiteout)
         return mode == UNPACK_WHITEOUTS && is_whiteout ? apply_whiteout(root, path, error) : 0;
-    if (++entries_so_far > MOST_ENTRIES)
-        return error_set(error, "there are more than %d entries to unpack", MOST_ENTRIES);
     if (find_place(root, path, &place, error) < 0)
         return -1;
     return place.name ? write_entry(reader, entry, root, &place, error) : 0;
@@ -177,10 +219,19 @@ static int take_all(struct archive *reader, bool is_folder, int root, enum unpac
     return status == ARCHIVE_EOF ? 0 : error_set(error, "%s", archive_error_string(reader));
 }
 
+void unpack_support_compression(struct archive *reader)
+{
+    static const int filters[] = {ARCHIVE_FILTER_GZIP, ARCHIVE_FILTER_BZIP2,   ARCHIVE_FILTER_XZ,
+                                  ARCHIVE_FILTER_LZMA, ARCHIVE_FILTER_LZIP,    ARCHIVE_FILTER_ZSTD,
+                                  ARCHIVE_FILTER_LZ4,  ARCHIVE_FILTER_COMPRESS};
+    for (size_t i = 0; i < COUNT_OF(filters); i++)
+        archive_read_support_filter_by_code(reader, filters[i]);
+}
+
 int unpack_file(int file, int root, enum unpack_mode mode, struct error *error)
 {
     AUTO_READER *reader = archive_read_new();
-    archive_read_support_filter_all(reader);
+    unpack_support_compression(reader);
     archive_read_support_format_tar(reader);
     archive_read_support_format_ar(reader);
     lseek(file, 0, SEEK_SET);

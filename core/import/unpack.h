@@ -13,6 +13,9 @@ enum unpack_mode {
     UNPACK_LAYER,
 };
 
+/* What libarchive decodes itself. For the rest, the input would choose a program to run. */
+void unpack_support_compression(struct archive *reader);
+
 /* From its start: a tar file with any compression, or an ar file. */
 int unpack_file(int file, int root, enum unpack_mode mode, struct error *error);
 int unpack_folder(const char *path, int root, struct error *error);
