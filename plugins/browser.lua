@@ -15,7 +15,8 @@ program = "/usr/lib/chromium/chromium"  # Debian's wrapper needs the host's /etc
 os.posix_spawnp(program if os.path.exists(program) else "chromium",
     """chromium --headless --no-sandbox --no-zygote --disable-gpu --disable-quic --no-first-run
     --disable-background-networking --disable-component-update --disable-sync --disable-breakpad --hide-scrollbars
-    --ignore-certificate-errors --remote-debugging-pipe --user-data-dir=/tmp/profile""".split(), os.environ,
+    --disable-features=NetworkTimeServiceQuerying,UseDnsHttpsSvcb --component-updater=url-source=about:blank
+    --ignore-certificate-errors --remote-debugging-pipe --user-data-dir=/tmp/profile about:blank""".split(), os.environ,
     file_actions=[(os.POSIX_SPAWN_DUP2, ends[0], 3), (os.POSIX_SPAWN_DUP2, ends[1], 4),
         (os.POSIX_SPAWN_OPEN, 2, "/tmp/log", os.O_WRONLY | os.O_CREAT, 0o600), (os.POSIX_SPAWN_DUP2, 2, 1)])
 for end in ends + [its_in, its_out]:

@@ -7,15 +7,16 @@ local pack = require "lunette.pack"
 local INTERPRETERS = { python = "python3", node = "node", shell = "sh" }
 local MOST_FILES = 16
 -- Each text is one of the command's arguments, which the kernel bounds.
-local LONGEST_TEXT = 100000
+local LONGEST_TEXT, MOST_BYTES = 100000, 128 * 1024 - 1
 
--- Only the shell's own commands, so that an image needs nothing else. The snippet lies outside the folder of the files.
+-- Only the shell's own commands, so that an image needs nothing else. The snippet lies beside the inputs, so that it
+-- can import them, under a name that none can have.
 local SCRIPT = [[
 interpreter=$1
-printf %s "$2" > /tmp/snippet
+printf %s "$2" > .snippet
 shift 2
 while [ $# -gt 0 ]; do printf %s "$2" > "$1" || exit; shift 2; done
-exec "$interpreter" /tmp/snippet]]
+exec "$interpreter" ./.snippet]]
 
 ---@param options code.Options
 local function setup(options)
@@ -39,6 +40,9 @@ local function setup(options)
         if named[input.name] then refuse_input(("Two inputs are named %s."):format(input.name)) end
         named[input.name] = true
         table.move({ input.name, input.content }, 1, 2, #argv + 1, argv)
+      end
+      for _, text in ipairs(argv) do
+        if #text > MOST_BYTES then refuse_input("The code and each input must be smaller than 128 KiB.") end
       end
       return { argv = argv, artifacts = args.outputs, isolation = options.isolation, image = options.image }
     end,
