@@ -43,14 +43,17 @@ function scope(action) {
   const job = action.request?.job;
   const question = "What scope it got";
   if (!statusOf(action) || statusOf(action) === "denied") return [question, "None"];
-  if (action.decision.decision === "ask" && !admissionOf(action)) return [question, action.outcome ? "None" : "None yet"];
+  const isUnapproved = action.decision.decision === "ask" && !admissionOf(action);
+  if (isUnapproved) return [question, action.outcome ? "None" : "None yet"];
   if (!job?.egress) return [question, action.erasure ? "Erased" : "Not recorded"];
   if (job.kind === "steps") return [question, "That of each step"];
   const hosts = job.egress.map((/** @type {{host: string}} */ grant) => grant.host);
   const credentials = action.leases.map((lease) => `credential ${lease.credential}`);
   const places = [job.workspace && `${job.workspace} (${workspaceUse(job)})`, ...hosts].filter(Boolean);
+  const refused = action.outcome?.network?.denied;
   return [question, places.length > 0 ? listed(places) : "No workspace",
-    listed([hosts.length === 0 && "no network", ...(credentials.length ? credentials : ["no credentials"])])];
+    listed([hosts.length === 0 && "no network", ...(credentials.length ? credentials : ["no credentials"]),
+      refused && `${plural(refused, "attempt")} refused`])];
 }
 
 /** @param {Action} action @returns {Answer} */

@@ -91,7 +91,7 @@ export function jobFacts(job = {}) {
 /** @param {Record<string, number>} limits @returns {Child} */
 export function limitsView(limits) {
   /** @type {Record<string, (value: number) => string>} */
-  const units = { time: (seconds) => duration(seconds * SECOND), memory: size, disk: size, output: size, traffic: size };
+  const units = { time: (value) => duration(value * SECOND), memory: size, disk: size, output: size, traffic: size };
   return chips(Object.entries(limits).map(([name, value]) => `${name} ${(units[name] ?? String)(value)}`));
 }
 

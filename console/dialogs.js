@@ -7,7 +7,6 @@ import { button } from "./widgets.js";
 /** @param {Child} title @param {Child} consequence @param {string} verb @returns {Promise<boolean>} */
 export function confirm(title, consequence, verb) {
   const cancel = button("Cancel", () => dialog.close());
-  /** @type {HTMLDialogElement} */
   const dialog = html("dialog", { "aria-labelledby": "question" },
     html("h2", { id: "question" }, title),
     html("p", "", consequence),
@@ -27,7 +26,6 @@ export async function attempt(act) {
   try {
     await act();
   } catch (error) {
-    /** @type {HTMLElement} */
     const toast = html("div", { class: "toast notice bad", role: "alert" }, messageOf(error),
       button("Dismiss", () => toast.remove(), "small"));
     document.body.append(toast);

@@ -1,13 +1,13 @@
 // Building and updating nodes. A string always becomes a text node, so nothing here can parse markup.
 /** @import { Child } from "./types.js" */
 
-/** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>} Attributes */
+/** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => void)>} Attributes */
 
 const FOCUSABLE = "a[href], button, input, select, summary";
 
 /** @param {Child} child @returns {(Node | string)[]} */
 export function nodesOf(child) {
-  if (Array.isArray(child)) return /** @type {Child[]} */ (child).flatMap(nodesOf);
+  if (Array.isArray(child)) return child.flatMap(nodesOf);
   if (child === undefined || child === null || child === false || child === "") return [];
   return [child instanceof Node ? child : String(child)];
 }

@@ -12,6 +12,9 @@ const TONES = {
   agent_revoke: "warn", policy: "info", resume: "good",
 };
 
+/** @param {string} name */
+const spaced = (name) => name.replaceAll("_", " ");
+
 /** @param {string} name @param {any} value */
 function valueView(name, value) {
   if (name === "action") return actionLink(value);
@@ -25,8 +28,8 @@ function eventRow({ seq, time, kind, hash, actor, ...details }) {
   const told = Object.entries(details).filter(([, value]) => value !== false);
   return tableRow(
     moment(time),
-    badge(kind.replaceAll("_", " "), TONES[kind]),
-    row(told.map(([name, value]) => html("span", "pair", muted(`${name.replaceAll("_", " ")} `), valueView(name, value)))),
+    badge(spaced(kind), TONES[kind]),
+    row(told.map(([name, value]) => html("span", "pair", muted(spaced(name), " "), valueView(name, value)))),
     actor && text(actor),
     html("span", { class: "muted", title: hash }, seq));
 }

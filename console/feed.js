@@ -16,7 +16,7 @@ export class Feed {
   /** @type {number | undefined} */
   #next;
   #filters = {};
-  #footer = html("div", "feed-end");
+  #remark = html("div");
   #older = button("Load older", () => attempt(() => this.#loadOlder()));
 
   /**
@@ -26,7 +26,7 @@ export class Feed {
   constructor(method, look, columns, draw) {
     this.method = method;
     this.rows = new LiveRows(look, columns, (record) => record.seq, draw);
-    this.node = html("div", "card flush", this.rows.node, this.#footer);
+    this.node = html("div", "card flush", this.rows.node, html("div", "feed-end", this.#remark, this.#older));
   }
 
   /** Starts over; the next refresh loads what matches. @param {object} filters */
@@ -35,7 +35,8 @@ export class Feed {
     this.#records = [];
     this.#next = undefined;
     this.rows.show([]);
-    setChildren(this.#footer, html("p", "muted", "Loading…"));
+    this.#older.hidden = true;
+    setChildren(this.#remark, html("p", "muted", "Loading…"));
   }
 
   async refresh() {
@@ -78,8 +79,8 @@ export class Feed {
 
   #drawFooter() {
     const hasMore = this.#next !== undefined;
-    if (hasMore && this.#older.isConnected && this.#records.length > 0 && !this.#footer.querySelector(".empty")) return;
     const advice = hasMore ? "Nothing recent matches; older records may." : "A search matches whole words and values.";
-    setChildren(this.#footer, this.#records.length === 0 && empty("Nothing found", advice), hasMore && this.#older);
+    setChildren(this.#remark, this.#records.length === 0 && empty("Nothing found", advice));
+    this.#older.hidden = !hasMore;
   }
 }

@@ -91,7 +91,8 @@ class Inbox {
   #drawList() {
     const entries = [...this.#entries.values()];
     const count = this.#undecided().length;
-    patch(this.#list, entries.slice(0, this.#listed).map((entry) => entryView(entry, entry.waiting.id === this.openId)));
+    const listed = entries.slice(0, this.#listed);
+    patch(this.#list, listed.map((entry) => entryView(entry, entry.waiting.id === this.openId)));
     this.#more.hidden = entries.length <= this.#listed;
     this.#more.textContent = `List more of the other ${entries.length - this.#listed}`;
     this.#summary.textContent = `${count ? plural(count, "call") : "Nothing"} waiting for your decision`;

@@ -7,7 +7,8 @@ import { badge, chips, facts, lines, link, muted, row, wordBadge } from "./widge
 
 /** @typedef {Record<string, any>} Capability an entry of `lunette policy inventory --json` */
 
-const TERMS = ["agent", "team", "environment", "target", "approvers", "quorum", "max", "per", "concurrent", "by"];
+const TERMS = ["agent", "team", "environment", "target", "approvers", "quorum", "max", "per", "concurrent", "by",
+  "isolation"];
 
 /** @param {Record<string, any>} rule */
 function ruleLine(rule) {
@@ -33,6 +34,7 @@ function detailsView(capability) {
     ["Approval", rulesView(ask, "never needed")],
     ["Denied", rulesView(deny)],
     ["Quotas", rulesView(quota)],
+    ["Isolated", rulesView(capability.isolate ?? [])],
     ["Declared at", at && code(at)],
     ["Calls", link(address("history", { capability: name }), "Find them in the history")],
   ]);

@@ -12,7 +12,7 @@ const RANGES = new Map([["hour", "Hour"], ["day", "Day"], ["week", "Week"], ["mo
 const BOUNDS_MS = [1, 2, 5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10000, 30000, 60000, 300000];
 const BUCKETS = [...BOUNDS_MS, "more"].map((bound) => `duration ${bound}`);
 const BUCKET_LABELS = [...BOUNDS_MS.map((bound) => `≤ ${duration(bound)}`), `> ${duration(Math.max(...BOUNDS_MS))}`];
-const MOST_RANKED = 8;
+const MOST_RANKED = 6;
 
 /** The daemon's counts, with the empty periods put back. */
 class Counts {
@@ -98,7 +98,8 @@ function charts(counts, range) {
 /** @param {Route} route @returns {Page} */
 export function overviewPage({ query }) {
   const range = [...RANGES.keys()].find((name) => name === query.get("range")) ?? "day";
-  const choice = tabs([...RANGES].map(([name, label]) => [address("overview", { range: name }), label, name === range]));
+  const choice = tabs([...RANGES].map(([name, label]) =>
+    [address("overview", { range: name }), label, name === range]));
   const [top, grid] = [html("div"), html("div", "charts")];
   return {
     node: html("div", "", heading("Overview", `What agents did in the last ${range}`, choice), top, grid),

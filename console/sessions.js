@@ -18,7 +18,6 @@ class Sessions {
   #stops = [];
   #rows = new LiveRows("sessions", ["Agent", "Session", "Labels", "Opened", "State", ""],
     (/** @type {Session} */ { session }) => session, (session) => this.#row(session));
-  /** @type {HTMLInputElement} */
   #filter = html("input", { type: "search", "aria-label": "Filter", placeholder: "Filter by agent, session or label",
     oninput: () => this.#rows.show(this.#matching()) });
   #tally = html("p", "muted feed-end");
@@ -40,9 +39,11 @@ class Sessions {
     this.#sessions = new Map(sessions.map((session) => [session.session, session]));
     this.#stops = stops;
     this.#rows.offer(this.#matching());
-    patch(this.#inForce, stops.length > 0 ? [card("Stops in force", lines(stops, (stop) => this.#stopLine(stop)))] : []);
+    const inForce = card("Stops in force", lines(stops, (stop) => this.#stopLine(stop)));
+    patch(this.#inForce, stops.length > 0 ? [inForce] : []);
   };
 
+  /** @returns {Session[]} */
   #matching() {
     const wanted = this.#filter.value.trim().toLowerCase();
     const found = [...this.#sessions.values()].filter(({ agent, session, labels, on_behalf_of }) =>

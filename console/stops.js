@@ -30,7 +30,8 @@ function throwSwitch(method, { kind, name }, then) {
 /** @param {string} label @param {Stop} stop @param {() => Promise<void>} then */
 export function stopButton(label, stop, then, look = "") {
   return button(label, async () => {
-    if (await confirm(["Stop ", subjectOf(stop), "?"], CONSEQUENCES[stop.kind], "Stop")) throwSwitch("stop", stop, then);
+    const question = ["Stop ", subjectOf(stop), "?"];
+    if (await confirm(question, CONSEQUENCES[stop.kind], "Stop")) throwSwitch("stop", stop, then);
   }, `danger ${look}`);
 }
 

@@ -2,7 +2,7 @@
 
 /** @typedef {string | {base64: string}} Bytes */
 /** @typedef {Node | string | number | false | null | undefined} Leaf */
-/** @typedef {Leaf | unknown[]} Child an array holds more of these, which JSDoc cannot say */
+/** @typedef {Leaf | {[index: number]: Child, length: number}} Child a leaf, or lists of them to any depth */
 /** @typedef {"good" | "bad" | "warn" | "info" | "plain"} Tone */
 
 /**

@@ -44,7 +44,7 @@ export const link = (href, ...children) => html("a", { href }, children);
 /** @param {string} id */
 export const actionLink = (id) => link(actionAddress(id), html("code", "", short(id)));
 
-/** @param {Child} label @param {() => unknown} onclick */
+/** @param {Child} label @param {() => void} onclick */
 export const button = (label, onclick, look = "") =>
   html("button", { type: "button", class: `button ${look}`, onclick }, label);
 
@@ -93,6 +93,6 @@ export function select(name, label, options) {
 
 /** @param {[href: string, label: string, isCurrent: boolean][]} choices */
 export function tabs(choices) {
-  const draw = choices.map(([href, label, isCurrent]) => html("a", { href, "aria-current": isCurrent && "true" }, label));
-  return html("div", "tabs", draw);
+  return html("div", "tabs", choices.map(([href, label, isCurrent]) =>
+    html("a", { href, "aria-current": isCurrent && "true" }, label)));
 }
