@@ -120,12 +120,23 @@ describe("importing an image", function()
     expect.exits(daemon:cli { "image", "import", layout, "--name", ("a"):rep(129) }, 2, "128 bytes")
   end)
 
+  it("keeps the holes of a sparse file", function()
+    local folder = files.temporary()
+    process.output({ "sh", "-c", "mkdir tree && truncate -s 1M tree/hole && tar -C tree -Scf sparse.tar ." },
+      { cwd = folder })
+    local digest = import(folder .. "/sparse.tar")
+    assert.equal(1 << 20, #files.read(root_of(digest) .. "/hole"))
+    assert.equal(digest, import(folder .. "/tree"))
+  end)
+
   it("names what is wrong with its source", function()
     expect.exits(daemon:cli { "image", "import", daemon.home .. "/missing" }, 1, "No such file")
     expect.exits(daemon:cli { "image", "import", daemon.policy_folder .. "/policy.lua" }, 1, "not an archive")
     expect.exits(daemon:cli { "image", "import", daemon.home }, 1, "the state folder lies in")
     expect.exits(daemon:cli { "microvm", "prepare", "--deb", archive("tar", { { "file", "a", "" } }) }, 1,
-      "no data.tar")
+      "not an archive")
+    expect.exits(daemon:cli { "image", "import", daemon.state .. "/store" }, 1, "lies in the state folder")
+    expect.exits(daemon:cli { "image", "import", lunette.build .. "/peers/kernel.deb" }, 1, "not an archive")
     assert.is_false(files.exists(daemon.state .. "/microvm"))
   end)
 

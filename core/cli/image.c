@@ -128,6 +128,8 @@ static enum exit_status import(const struct invocation *invocation)
     AUTO_FREE char *state = realpath(importing.state, NULL);
     if (source && state && path_below(state, source))
         return command_failed(&(struct error){"the state folder lies in that folder, and no job may see it"});
+    if (source && state && path_below(source, state))
+        return command_failed(&(struct error){"that lies in the state folder, which no job may see"});
     if (!importing_run(NULL, (const char *[]){"lunette-import", "image", importing.folder,
                                               invocation->arguments[0], option(invocation, "ref"), NULL}))
         return EXIT_FAILED;
@@ -168,11 +170,11 @@ static enum exit_status verify(const struct invocation *invocation)
 }
 
 /* Returns NULL if the image has none. */
-static const char *read_name(int parent, const char *folder, struct buffer *name)
+static const char *read_name(const char *folder, struct buffer *name)
 {
     AUTO_FREE char *path = string_format("%s/name", folder);
     struct error ignored;
-    return file_read(parent, path, MAX_NAME_SIZE, name, &ignored) == 0 ? buffer_text(name) : NULL;
+    return file_read(AT_FDCWD, path, MAX_NAME_SIZE, name, &ignored) == 0 ? buffer_text(name) : NULL;
 }
 
 static enum exit_status remove_image(const struct invocation *invocation)
@@ -183,8 +185,7 @@ static enum exit_status remove_image(const struct invocation *invocation)
     struct error error;
     AUTO_FREE char *folder = find(invocation, &named, &error);
     if (!folder || importing_begin(&importing, invocation, &error) < 0 ||
-        record(invocation, "image_remove", invocation->arguments[0], read_name(AT_FDCWD, folder, &name),
-               &error) < 0 ||
+        record(invocation, "image_remove", invocation->arguments[0], read_name(folder, &name), &error) < 0 ||
         (rename(folder, importing.folder) < 0 && error_errno(&error, "remove %s", folder)))
         return command_failed(&error);
     return report(invocation, invocation->arguments[0], "removed");
@@ -195,21 +196,25 @@ static enum exit_status list(const struct invocation *invocation)
     struct error error;
     AUTO_FREE char *state = state_choose(option(invocation, "state"), &error);
     AUTO_FREE char *images = string_format("%s/" STATE_IMAGES, state ? state : "");
-    AUTO_LISTING *listing = state ? opendir(images) : NULL;
+    struct dirent **entries = NULL;
+    int count = state ? scandir(images, &entries, NULL, alphasort) : -1;
     AUTO_WRITER all = {0};
-    if (!state || (!listing && errno != ENOENT && error_errno(&error, "list %s", images)))
+    if (!state || (count < 0 && errno != ENOENT && error_errno(&error, "list %s", images)))
         return command_failed(&error);
     write_array(&all);
-    for (struct dirent *entry; listing && (entry = folder_next(listing));) {
+    for (int i = 0; i < count; i++) {
+        AUTO_FREE struct dirent *entry = entries[i];
+        AUTO_FREE char *folder = string_format("%s/%s", images, entry->d_name);
         AUTO_FREE char *digest = string_format(PREFIX "%s", entry->d_name);
         AUTO_BUFFER name = {0};
         if (!digest_parse(&(struct digest){0}, span_of(entry->d_name)))
             continue;
         write_map(&all);
         put_text(&all, "digest", digest);
-        put_text(&all, "name", read_name(dirfd(listing), entry->d_name, &name));
+        put_text(&all, "name", read_name(folder, &name));
         write_end(&all);
     }
+    free(entries);
     AUTO_DOCUMENT found = {0};
     writer_decode(&all, &found);
     for (size_t i = 0; !invocation->json && i < value_count(&found.root); i++) {

@@ -50,7 +50,7 @@ static enum exit_status prepare(const struct invocation *invocation)
     if (admin_record(invocation, "microvm_prepare", &note, &error) < 0 ||
         put_in_place(&importing, guest, &error) < 0)
         return command_failed(&error);
-    puts(invocation->json ? "{}" : "prepared; `lunette doctor` tries it out");
+    puts(invocation->json ? "{\"prepared\":true}" : "prepared; `lunette doctor` tries it out");
     return EXIT_DONE;
 }
 

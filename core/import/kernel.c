@@ -164,7 +164,7 @@ int kernel_prepare(const char *package, const char *init, int scratch, int folde
     if (outer < 0)
         return error_errno(error, "open it");
     AUTO_CLOSE int data =
-        unpack_file(outer, scratch, UNPACK_ALL, error) < 0 ? -1 : open_named(scratch, "data.tar*", error);
+        unpack_file(outer, scratch, UNPACK_PACKAGE, error) < 0 ? -1 : open_named(scratch, "data.tar*", error);
     if (data < 0 || unpack_file(data, scratch, UNPACK_ALL, error) < 0 ||
         read_named(scratch, "vmlinuz*", false, &kernel, error) < 0)
         return -1;

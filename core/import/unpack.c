@@ -88,7 +88,8 @@ static int find_place(int root, const char *path, struct place *place, struct er
             place_free(place);
             *place = (struct place){inner};
             if (inner < 0)
-                return error_errno(error, "make its folder");
+                return errno == EEXIST ? error_set(error, "its path goes through a link that leads nowhere")
+                                       : error_errno(error, "make its folder");
         }
         place->name = span_copy(name);
     }
@@ -111,7 +112,9 @@ static int write_file(struct archive *reader, struct archive_entry *entry, const
     }
     /* Python trusts its compiled files by the times of their sources. */
     struct timespec time = {archive_entry_mtime(entry)};
-    if (file < 0 || futimens(file, (struct timespec[]){time, time}) < 0)
+    /* A hole at the end of a sparse file gives no bytes. */
+    if (file < 0 || ftruncate(file, archive_entry_size(entry)) < 0 ||
+        futimens(file, (struct timespec[]){time, time}) < 0)
         return error_errno(error, "create it");
     return count < 0 ? error_set(error, "%s", archive_error_string(reader)) : 0;
 }
@@ -190,8 +193,8 @@ static int take_entry(struct archive *reader, struct archive_entry *entry, int r
 {
     AUTO(place_free) struct place place = {-1};
     const char *path = archive_entry_pathname(entry), *slash = path ? strrchr(path, '/') : NULL;
-    bool is_whiteout =
-        mode != UNPACK_ALL && path && strncmp(slash ? slash + 1 : path, WHITEOUT, strlen(WHITEOUT)) == 0;
+    bool is_whiteout = (mode == UNPACK_WHITEOUTS || mode == UNPACK_LAYER) && path &&
+                       strncmp(slash ? slash + 1 : path, WHITEOUT, strlen(WHITEOUT)) == 0;
     if (charge(mode == UNPACK_WHITEOUTS ? &searched : &unpacked, 1, archive_entry_size(entry), error) < 0)
         return -1;
     if (mode == UNPACK_WHITEOUTS && path && !is_whiteout && archive_entry_filetype(entry) == AE_IFDIR)
@@ -232,8 +235,7 @@ int unpack_file(int file, int root, enum unpack_mode mode, struct error *error)
 {
     AUTO_READER *reader = archive_read_new();
     unpack_support_compression(reader);
-    archive_read_support_format_tar(reader);
-    archive_read_support_format_ar(reader);
+    (mode == UNPACK_PACKAGE ? archive_read_support_format_ar : archive_read_support_format_tar)(reader);
     lseek(file, 0, SEEK_SET);
     if (archive_read_open_fd(reader, file, BLOCK_SIZE) != ARCHIVE_OK)
         return error_set(error, "it is not an archive: %s", archive_error_string(reader));

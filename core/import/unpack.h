@@ -11,12 +11,14 @@ enum unpack_mode {
     /* The two passes over a layer of an OCI image. */
     UNPACK_WHITEOUTS,
     UNPACK_LAYER,
+    /* The members of a Debian package, which is an ar file. */
+    UNPACK_PACKAGE,
 };
 
 /* What libarchive decodes itself. For the rest, the input would choose a program to run. */
 void unpack_support_compression(struct archive *reader);
 
-/* From its start: a tar file with any compression, or an ar file. */
+/* From its start. A tar file may be compressed. */
 int unpack_file(int file, int root, enum unpack_mode mode, struct error *error);
 int unpack_folder(const char *path, int root, struct error *error);
 
