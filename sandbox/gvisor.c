@@ -13,7 +13,8 @@
 #define BIND(source, target)                                                                                 \
     ",{\"type\":\"bind\",\"source\":\"" source "\",\"destination\":\"" target "\",\"options\":[\"rbind\"]}"
 #define GUEST_CAPABILITIES                                                                                   \
-    "[\"CAP_SYS_ADMIN\",\"CAP_SYS_PTRACE\",\"CAP_DAC_OVERRIDE\",\"CAP_SETUID\",\"CAP_SETGID\",\"CAP_"        \
+    "[\"CAP_CHOWN\",\"CAP_SYS_ADMIN\",\"CAP_SYS_PTRACE\",\"CAP_DAC_OVERRIDE\",\"CAP_SETUID\",\"CAP_"         \
+    "SETGID\",\"CAP_"                                                                                        \
     "SETFCAP\",\"CAP_SYS_RESOURCE\"]"
 
 /* It names no network namespace, so gVisor uses the jail's. The root is read-only on the host's side. runsc

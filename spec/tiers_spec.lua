@@ -64,7 +64,7 @@ local function shared_specs(tier, user)
     local action = run([[uname -r; id -un; hostname; grep CapEff /proc/self/status; echo $(ls /proc/$$/fd)
       echo $(env | grep -v -e ^_= -e ^SHLVL= | sort); ls -d /root /etc/shadow ]] .. daemon.home
         .. [[ /job /run/* /var/guest/*
-      for path in /new /etc/new /usr/bin/new /etc/passwd /proc/sys/kernel/hostname
+      for path in /new /dev/new /etc/new /usr/bin/new /etc/passwd /proc/sys/kernel/hostname
       do echo > $path && echo wrote $path; done
       echo > /tmp/a && echo > ~/a && echo > /dev/shm/a && kill -9 1; echo done > /dev/stdout]])
     local kernel, rest = expect.ok(action):match("^(%S+)\n(.*)")

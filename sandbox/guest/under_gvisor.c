@@ -6,6 +6,7 @@
 
 #include <signal.h>
 #include <sys/mount.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 
 /* Mounted over the guest's own folder, which it hides, and then hidden itself. */
@@ -39,6 +40,9 @@ int guest_under_gvisor(struct error *error)
     int report = open(GUEST_FOLDER "/report", O_WRONLY | O_APPEND | O_CLOEXEC), status = 0;
     if (report < 0 || automount_tolerate(error) < 0)
         return report < 0 ? error_errno(error, "open the report") : -1;
+    /* It is gVisor's own memory, which `disk` does not bound. */
+    if (chmod("/dev", 0755) < 0 || chown("/dev", GUEST_OWN_ID, GUEST_OWN_ID) < 0)
+        return error_errno(error, "close /dev to the job");
     guest_link_write(report, GUEST_READY, span_of(GUEST_PROTOCOL));
     pid_t runner = fork();
     if (runner == 0) {
