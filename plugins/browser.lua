@@ -63,8 +63,8 @@ local function setup(options)
   local egress = {}
   for index, site in ipairs(options.sites) do egress[index] = { url = site, methods = { "GET", "HEAD" } } end
   capability (options.prefix .. "browse") {
-    description = "Load a web page in a browser. It returns the page's text, and a screenshot as page.png. It can reach "
-      .. table.concat(options.sites, ", "),
+    description = "Load a web page in a browser. It returns the page's text, and a screenshot as page.png."
+      .. " It can reach " .. table.concat(options.sites, ", "),
     effect = "read", target = "url", labels = { "untrusted" },
     input = {
       url = types.url(),

@@ -6,16 +6,19 @@ local pack = require "lunette.pack"
 
 local INTERPRETERS = { python = "python3", node = "node", shell = "sh" }
 local MOST_FILES = 16
--- Each text is one of the command's arguments, which the kernel bounds.
-local LONGEST_TEXT, MOST_BYTES = 100000, 128 * 1024 - 1
+-- Each text travels in a variable, which the kernel bounds.
+local LONGEST_TEXT, MOST_BYTES = 100000, 127 * 1024
 
 -- Only the shell's own commands, so that an image needs nothing else. The snippet lies beside the inputs, so that it
 -- can import them, under a name that none can have.
 local SCRIPT = [[
-interpreter=$1
-printf %s "$2" > .snippet
-shift 2
-while [ $# -gt 0 ]; do printf %s "$2" > "$1" || exit; shift 2; done
+interpreter=$1 number=0
+shift
+for name; do
+  number=$((number + 1))
+  eval 'printf %s "$TEXT_'$number'"' > "$name" || exit
+  unset TEXT_$number
+done
 exec "$interpreter" ./.snippet]]
 
 ---@param options code.Options
@@ -35,16 +38,13 @@ local function setup(options)
     },
     limits = { time = options.time, memory = options.memory, disk = options.disk },
     job = function(args)
-      local argv, named = { "sh", "-c", SCRIPT, "run_code", INTERPRETERS[args.language], args.code }, {}
-      for _, input in ipairs(args.inputs or {}) do
+      local argv, named, env = { "sh", "-c", SCRIPT, "run_code", INTERPRETERS[args.language] }, {}, {}
+      for number, input in ipairs { { name = ".snippet", content = args.code }, table.unpack(args.inputs or {}) } do
         if named[input.name] then refuse_input(("Two inputs are named %s."):format(input.name)) end
-        named[input.name] = true
-        table.move({ input.name, input.content }, 1, 2, #argv + 1, argv)
+        if #input.content > MOST_BYTES then refuse_input("The code and each input may have 127 KiB.") end
+        named[input.name], argv[#argv + 1], env["TEXT_" .. number] = true, input.name, input.content
       end
-      for _, text in ipairs(argv) do
-        if #text > MOST_BYTES then refuse_input("The code and each input must be smaller than 128 KiB.") end
-      end
-      return { argv = argv, artifacts = args.outputs, isolation = options.isolation, image = options.image }
+      return { argv = argv, env = env, artifacts = args.outputs, isolation = options.isolation, image = options.image }
     end,
   }
 end

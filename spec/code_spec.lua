@@ -14,6 +14,10 @@ describe("the code plugin", function()
     assert.equal("1\n", expect.ok(run("node", "require('./helper.js')", "helper.js", "console.log(1)")))
   end)
 
+  it("gives `check` nothing to warn of", function()
+    assert.equal("", expect.exits(lunette.check('use "code" {}\n' .. lunette.ALLOW_ALL), 0).stderr)
+  end)
+
   it("tells the agent of a text that has few enough characters and too many bytes", function()
     expect.ends(run("shell", "true", "wide", ("é"):rep(70000)), "denied", "invalid_input")
   end)
