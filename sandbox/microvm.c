@@ -24,13 +24,13 @@
 
 static int start_file_server(const struct host *host, int nothing, int log, struct error *error)
 {
-    static const char *const argv[] = {"virtiofsd",
-                                       "--fd=3",
-                                       "--rlimit-nofile=0",
-                                       "-o",
-                                       "source=" JAIL_JOB
-                                       ",sandbox=chroot,cache=always,announce_submounts,log_level=warn",
-                                       NULL};
+    static const char *const argv[] = {
+        "virtiofsd",
+        "--fd=3",
+        "--rlimit-nofile=0",
+        "-o",
+        ("source=" JAIL_JOB ",sandbox=chroot,cache=always,announce_submounts,log_level=warn"),
+        NULL};
     unlink(FILES_SOCKET);
     AUTO_CLOSE int listener = address_listen(&(struct address){.path = FILES_SOCKET}, error);
     if (listener < 0 || fcntl(listener, F_SETFL, 0) < 0)
@@ -44,7 +44,7 @@ static int start_file_server(const struct host *host, int nothing, int log, stru
 /* QEMU gets a job's own filter, and reaches the job's files only through the file server. */
 static int confine_machine(const struct host *host, struct error *error)
 {
-    static const char *const readable[] = {"/usr", "/bin", "/lib", "/lib64", "/etc", "/proc", JAIL_GUEST};
+    static const char *const readable[] = {"/usr", "/bin", "/lib", "/lib64", "/etc", "/proc", (JAIL_GUEST)};
     struct landlock ruleset;
     if (landlock_begin(&ruleset, 1, error) < 0 ||
         landlock_allow(&ruleset, "/dev", LANDLOCK_USE_DEVICES, error) < 0)
@@ -93,11 +93,11 @@ static pid_t start_machine(const struct host *host, const struct kind *kind, str
         "-sandbox", "on,obsolete=deny,elevateprivileges=deny,spawn=deny,resourcecontrol=deny",
         "-machine", "microvm,memory-backend=memory", "-object", memory, "-m", size, "-smp", processors,
         "-accel", has_kvm ? "kvm" : "tcg,tb-size=128", "-cpu", has_kvm ? "host" : "Nehalem-v1,+aes,+pclmulqdq,+rdrand",
-        "-kernel", JAIL_GUEST "/kernel", "-initrd", JAIL_GUEST "/initramfs", "-append", options,
+        "-kernel", (JAIL_GUEST "/kernel"), "-initrd", (JAIL_GUEST "/initramfs"), "-append", options,
         "-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
         "-global", "virtio-mmio.force-legacy=false",
         "-chardev", "socket,id=port,fd=3", "-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=port",
-        "-chardev", "socket,id=files,path=" FILES_SOCKET, "-device", "vhost-user-fs-device,chardev=files,tag=job",
+        "-chardev", ("socket,id=files,path=" FILES_SOCKET), "-device", "vhost-user-fs-device,chardev=files,tag=job",
         "-netdev", "user,id=net,ipv6=off,net=" GUEST_NETWORK ".0/24", "-device", "virtio-net-device,netdev=net", NULL};
     // clang-format on
     return jail_start(host, &program, error);

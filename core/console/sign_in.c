@@ -57,7 +57,7 @@ void sign_in_try_token(struct call *call, struct span token, void (*identified)(
     if (suspect->failures >= MOST_FAILURES) {
         logins_note_failure(call->gateway, "console", call->request->peer);
         buffer_format(&call->headers, "Retry-After: %lld\r\n",
-                      (long long)((suspect->forgiven_ms - clock_steady_ms()) / SECOND_MS + 1));
+                      (long long)(suspect->forgiven_ms - clock_steady_ms()) / SECOND_MS + 1);
         call_refuse(call, 429,
                     "There have been too many wrong tokens from this address; wait half a minute.");
         return;

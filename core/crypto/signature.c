@@ -54,7 +54,7 @@ struct signature signature_make(const struct digest *secret, struct span text)
 {
     AUTO_KEY *key = key_of(secret, true);
     AUTO(free_context) EVP_MD_CTX *context = EVP_MD_CTX_new();
-    struct signature signature;
+    struct signature signature = {0};
     crypto_require(context && EVP_DigestSignInit(context, NULL, NULL, NULL, key) == 1 &&
                    EVP_DigestSign(context, (unsigned char *)&signature, &(size_t){sizeof signature},
                                   (const unsigned char *)text.data, text.size) == 1);

@@ -80,7 +80,7 @@ void operation_checkpoint_put(struct database *database, const value_t *input, s
 void operation_checkpoint_list(struct database *database, const value_t *input, struct writer *output)
 {
     int64_t reach = checkpoints_reach(database), after = field_int(input, "after", reach - 1);
-    struct checkpoint checkpoint;
+    struct checkpoint checkpoint = {0};
     put_fields(output, input, "signing_failure", NULL);
     put_int(output, "signed", reach);
     put_int(output, "unsigned", evidence_head(database) - reach);

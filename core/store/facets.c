@@ -47,7 +47,8 @@ void facets_free(struct facets *facets)
 static const value_t *decision_of(struct facets *facets)
 {
     struct error ignored;
-    if (!facets->decision.zone && strcmp(facets->kind, "decision") != 0 && field(facets->data, "action")) {
+    if (!facets->decision.zone && !field_is(&facets->record.root, "kind", "decision") &&
+        field(facets->data, "action")) {
         AUTO_QUERY row = query_begin(facets->database,
                                      "SELECT record FROM actions JOIN evidence ON seq = number WHERE id = ?",
                                      "t", field_text(facets->data, "action"));

@@ -44,7 +44,7 @@ static void start_opa(const char *folder, int port)
     }
     if (file_create(AT_FDCWD, path, 0644, buffer_span(&rules), &error) < 0)
         bench_fail("opa", error.text);
-    bench_start_peer((const char *[]){LUNETTE_BUILD "/peers/opa/bin/opa", "run", "--server",
+    bench_start_peer((const char *[]){(LUNETTE_BUILD "/peers/opa/bin/opa"), "run", "--server",
                                       "--skip-version-check", "--log-level=error", "--addr", address, path,
                                       NULL});
 }
@@ -57,8 +57,10 @@ static double ask_opa(struct pollfd *connections, struct samples *samples)
         sizeof question - 1, question);
     double began = bench_now_ms(), sent_at[IN_FLIGHT];
     char reply[1024];
-    for (int i = 0; i < IN_FLIGHT; sent_at[i++] = bench_now_ms())
+    for (int i = 0; i < IN_FLIGHT; i++) {
+        sent_at[i] = bench_now_ms();
         file_write_all(connections[i].fd, span_of(request));
+    }
     for (int sent = IN_FLIGHT, answered = 0;
          answered < DECISIONS_PER_ROUND && poll(connections, IN_FLIGHT, -1) > 0;) {
         for (int i = 0; i < IN_FLIGHT; i++) {
