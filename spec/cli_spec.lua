@@ -137,6 +137,19 @@ describe("the command line", function()
   end)
 
   for _, user in ipairs(lunette.users) do
+    it("drills the host as " .. user .. ", with no daemon but its own, and leaves nothing", function()
+      local as_user, folder = process.is_root and user ~= "root" and lunette.as_nobody or {}, files.temporary()
+      process.output { "chmod", "777", folder }
+      local checks = json.decode(process.output(process.joined(as_user,
+        { lunette.program, "doctor", "--drill", "--json" }),
+        { env = { TMPDIR = folder, LUNETTE_STATE = folder .. "/own", LUNETTE_ADDRESS = "unix:" .. folder
+          .. "/no" } })).checks
+      for index, name in ipairs { "egress", "credential", "input", "failure", "approval", "evidence" } do
+        assert.same({ name, "ok" }, { checks[#checks - 6 + index].name, checks[#checks - 6 + index].status })
+      end
+      assert.same({}, files.list(folder))
+    end)
+
     it("plays the demo as " .. user, function()
       local source = files.temporary()
       process.output { "cp", "-r", "core", "examples", source }

@@ -2,37 +2,18 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/removal.h"
 #include "cli/commands.h"
+#include "cli/drill.h"
 #include "envelope/envelope.h"
 #include "monitor/launch.h"
 #include "monitor/state.h"
 #include "rpc/json.h"
 
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/utsname.h>
 
 #define TRIAL_TIMEOUT_MS 120000
-
-enum grade { GRADE_OK, GRADE_WARNING, GRADE_FAILED };
-
-struct findings {
-    struct writer checks;
-    enum grade worst;
-};
-
-static void add(struct findings *findings, const char *name, enum grade grade, const char *detail,
-                const char *fix)
-{
-    static const char *const grades[] = {"ok", "warning", "failed"};
-    write_map(&findings->checks);
-    put_text(&findings->checks, "name", name);
-    put_text(&findings->checks, "status", grades[grade]);
-    put_text(&findings->checks, "detail", detail);
-    put_text(&findings->checks, "fix", grade == GRADE_OK ? NULL : fix);
-    write_end(&findings->checks);
-    findings->worst = grade > findings->worst ? grade : findings->worst;
-}
 
 static void check_kernel(struct findings *findings)
 {
@@ -40,8 +21,8 @@ static void check_kernel(struct findings *findings)
     char *rest = NULL;
     uname(&system);
     long major = strtol(system.release, &rest, 10), minor = strtol(rest + (*rest == '.'), NULL, 10);
-    add(findings, "kernel", major * 1000 + minor >= 5015 ? GRADE_OK : GRADE_WARNING, system.release,
-        "use Linux 5.15 or later");
+    findings_add(findings, "kernel", major * 1000 + minor >= 5015 ? GRADE_OK : GRADE_WARNING, system.release,
+                 "use Linux 5.15 or later");
 }
 
 static void write_trial(const char *workspace, const char *tier, struct writer *envelope)
@@ -96,39 +77,41 @@ static void check_tier(struct findings *findings, struct trials *trials, const c
     bool is_emulated = field_is(report.body, "platform", "emulation");
     if (has_run)
         error_format(&detail, "a job ran on %s", field_text_or(report.body, "platform", ""));
-    add(findings, tier, has_run && !is_emulated ? GRADE_OK : GRADE_WARNING, detail.text,
-        is_emulated ? "give the daemon a working KVM, or allow slow emulation with `serve --vm-emulation`"
-                    : NULL);
+    findings_add(findings, tier, has_run && !is_emulated ? GRADE_OK : GRADE_WARNING, detail.text,
+                 is_emulated
+                     ? "give the daemon a working KVM, or allow slow emulation with `serve --vm-emulation`"
+                     : NULL);
 }
 
 static void check_walls(struct findings *findings, struct launch *launch, const char *workspace)
 {
     const value_t *walls = &launch->walls.root;
     if (field(walls, "problem")) {
-        add(findings, "sandbox", GRADE_FAILED, field_text(walls, "problem"), NULL);
+        findings_add(findings, "sandbox", GRADE_FAILED, field_text(walls, "problem"), NULL);
         return;
     }
-    add(findings, "sandbox", GRADE_OK,
-        field_true(walls, "rootless") ? "namespaces and seccomp, without privilege"
-                                      : "namespaces and seccomp; jobs run as a user of their own",
-        NULL);
+    findings_add(findings, "sandbox", GRADE_OK,
+                 field_true(walls, "rootless") ? "namespaces and seccomp, without privilege"
+                                               : "namespaces and seccomp; jobs run as a user of their own",
+                 NULL);
     struct error error = {"a job wrote to a scratch copy of a folder"};
     struct trials trials = {.key = {launch->key}, .workspace = workspace};
     AUTO_MESSAGE report = {0};
     wire_open(&trials.launcher, fd_take(&launch->gateway_socket));
-    add(findings, "workspace",
-        run_trial(&trials, "namespace", &report, &error) == 0 ? GRADE_OK : GRADE_FAILED, error.text,
-        "load the overlay module: modprobe overlay");
+    findings_add(findings, "workspace",
+                 run_trial(&trials, "namespace", &report, &error) == 0 ? GRADE_OK : GRADE_FAILED, error.text,
+                 "load the overlay module: modprobe overlay");
     AUTO_FREE char *cgroup = field(walls, "cgroup_problem")
                                  ? string_format("limits fall back to rlimits and a watchdog: %s",
                                                  field_text(walls, "cgroup_problem"))
                                  : string_format("version %lld limits memory, processes and CPU",
                                                  (long long)field_int(walls, "cgroup", 0));
-    add(findings, "cgroup", field(walls, "cgroup_problem") ? GRADE_WARNING : GRADE_OK, cgroup,
-        LAUNCH_CGROUP_FIX);
+    findings_add(findings, "cgroup", field(walls, "cgroup_problem") ? GRADE_WARNING : GRADE_OK, cgroup,
+                 LAUNCH_CGROUP_FIX);
     bool landlock = field_true(walls, "landlock");
-    add(findings, "landlock", landlock ? GRADE_OK : GRADE_WARNING,
-        landlock ? "a second wall around files" : "jobs run without their second wall", LAUNCH_LANDLOCK_FIX);
+    findings_add(findings, "landlock", landlock ? GRADE_OK : GRADE_WARNING,
+                 landlock ? "a second wall around files" : "jobs run without their second wall",
+                 LAUNCH_LANDLOCK_FIX);
     check_tier(findings, &trials, "gvisor");
     check_tier(findings, &trials, "microvm");
     wire_close(&trials.launcher);
@@ -141,10 +124,10 @@ static void check_user(struct findings *findings)
                                            "edit the policy, and read the store and the master key. Start "
                                            "agents with `lunette run`, as another user, or on another host",
                                            geteuid());
-    add(findings, "agents", GRADE_OK, detail, NULL);
+    findings_add(findings, "agents", GRADE_OK, detail, NULL);
 }
 
-static int examine(struct findings *findings, const char *library, struct error *error)
+static int examine(struct findings *findings, const char *library, bool drills, struct error *error)
 {
     AUTO_FREE char *pattern =
         string_format("%s/lunette-doctor-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
@@ -165,40 +148,30 @@ static int examine(struct findings *findings, const char *library, struct error 
         check_user(findings);
         launch_end(&launch);
     }
-    rmdir(staging);
-    rmdir(state);
-    rmdir(folder);
+    if (result == 0 && drills)
+        drill_run(findings, folder);
+    removal_of_tree(AT_FDCWD, folder, &(struct error){0});
     return result;
 }
 
 static enum exit_status doctor(const struct invocation *invocation)
 {
-    struct findings findings = {0};
+    struct findings findings;
     struct error error;
-    write_map(&findings.checks);
-    put_array(&findings.checks, "checks");
+    findings_begin(&findings);
     AUTO_FREE char *state = state_choose(option(invocation, "state"), &error);
     AUTO_FREE char *library = state ? realpath(state, NULL) : NULL;
-    int result = examine(&findings, library, &error);
-    AUTO_WRITER writer = findings.checks;
-    if (result < 0)
-        return command_failed(&error);
-    AUTO_DOCUMENT report = {0};
-    write_end(&writer);
-    put_bool(&writer, "ok", findings.worst != GRADE_FAILED);
-    writer_decode(&writer, &report);
-    const value_t *checks = field(&report.root, "checks");
-    for (size_t i = 0; !invocation->json && i < value_count(checks); i++) {
-        const value_t *check = value_at(checks, i);
-        printf("%-8s %-10s %s\n", field_text(check, "status"), field_text(check, "name"),
-               field_text(check, "detail"));
-        if (field(check, "fix"))
-            printf("%-19s to fix it, %s\n", "", field_text(check, "fix"));
-    }
-    if (invocation->json)
-        json_print(&report.root);
-    return findings.worst == GRADE_FAILED ? EXIT_FAILED : EXIT_DONE;
+    if (examine(&findings, library, option(invocation, "drill") != NULL, &error) < 0)
+        findings_add(&findings, "trial", GRADE_FAILED, error.text,
+                     "set TMPDIR to a folder that you can write");
+    return findings_report(&findings, invocation->json);
 }
 
 const struct command command_doctor = {
-    "doctor", "", "Report what this host can enforce, and the fix for what it cannot", 0, 0, doctor};
+    "doctor",
+    "",
+    "Report what this host can enforce, and the fix for what it cannot",
+    0,
+    0,
+    doctor,
+    {{"drill", NULL, "also make five things go wrong, with a temporary daemon and a mock server"}}};
