@@ -11,8 +11,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE LUNETTE_VERSION="${PROJECT_VERSION}" $<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
-    -Wno-missing-field-initializers -fstack-protector-strong -fstack-clash-protection)
-add_link_options(-pie LINKER:-z,relro,-z,now LINKER:--as-needed)
+    -Wno-missing-field-initializers -Wformat-security -fstack-protector-strong -fstack-clash-protection
+    $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-fcf-protection>)
+add_link_options(-pie LINKER:-z,relro,-z,now,-z,noexecstack LINKER:--as-needed)
 if(LUNETTE_SANITIZE)
     add_compile_options(-fsanitize=undefined -fsanitize-undefined-trap-on-error)
 endif()
@@ -109,8 +110,5 @@ target_link_libraries(lunette-guest PRIVATE base ${STATIC_MSGPACK})
 set_target_properties(lunette-guest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/libexec/lunette
     LINK_OPTIONS "-static-pie;LINKER:-z,relro,-z,now,--strip-debug")
 
-install(TARGETS lunette DESTINATION bin)
-install(TARGETS lunette-gateway lunette-policy lunette-launcher lunette-egress lunette-import lunette-guest
-    DESTINATION libexec/lunette)
-
+add_subdirectory(packaging)
 add_subdirectory(spec)

@@ -7,7 +7,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-static const struct option_spec common_options[] = {
+const struct option_spec common_options[] = {
     {"state", "DIR", "the state folder (default: $LUNETTE_STATE, or lunette in $XDG_STATE_HOME)"},
     {"json", NULL, "write the result as JSON"},
     {"help", NULL, "show this help"},

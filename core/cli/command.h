@@ -17,6 +17,9 @@ struct option_spec {
     bool repeats;
 };
 
+/* Those that every command takes. One with no name ends it. */
+extern const struct option_spec common_options[];
+
 struct invocation;
 
 struct command {

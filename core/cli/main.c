@@ -7,36 +7,6 @@
 #include <signal.h>
 #include <stdio.h>
 
-static const struct command *const commands[] = {
-    &command_init,          &command_check,
-    &command_test,          &command_explain,
-    &command_replay,        &command_redact,
-    &command_serve,         &command_reload,
-    &command_policy_list,   &command_policy_show,
-    &command_policy_revert, &command_policy_inventory,
-    &command_agent_add,     &command_agent_list,
-    &command_agent_rotate,  &command_agent_revoke,
-    &command_user_add,      &command_user_list,
-    &command_user_rotate,   &command_user_revoke,
-    &command_secret_set,    &command_secret_list,
-    &command_secret_delete, &command_secret_rekey,
-    &command_lease_list,    &command_call,
-    &command_approvals,     &command_approve,
-    &command_reject,        &command_forget,
-    &command_rollback,      &command_stop,
-    &command_resume,        &command_session_list,
-    &command_session_close, &command_run,
-    &command_log,           &command_show,
-    &command_audit_verify,  &command_audit_checkpoint,
-    &command_audit_receipt, &command_audit_export,
-    &command_audit_prune,   &command_backup,
-    &command_restore,       &command_image_import,
-    &command_image_list,    &command_image_verify,
-    &command_image_remove,  &command_microvm_prepare,
-    &command_doctor,        &command_mcp,
-    &command_pin,
-};
-
 static bool starts_with_word(const char *name, const char *word)
 {
     return strncmp(name, word, strlen(word)) == 0 &&
@@ -47,9 +17,9 @@ static bool starts_with_word(const char *name, const char *word)
 static void list_commands(FILE *out, const char *group)
 {
     fputs("usage: lunette COMMAND [ARGUMENT...] [--state DIR] [--json] [--help]\n\n", out);
-    for (size_t i = 0; i < COUNT_OF(commands); i++) {
-        if (!group || starts_with_word(commands[i]->name, group))
-            fprintf(out, "  %-17s %s\n", commands[i]->name, commands[i]->summary);
+    for (size_t i = 0; all_commands[i]; i++) {
+        if (!group || starts_with_word(all_commands[i]->name, group))
+            fprintf(out, "  %-17s %s\n", all_commands[i]->name, all_commands[i]->summary);
     }
 }
 
@@ -73,12 +43,12 @@ static enum exit_status run(const struct command *command, char **words)
 static enum exit_status dispatch(char **words)
 {
     const char *group = NULL;
-    for (size_t i = 0; words[0] && i < COUNT_OF(commands); i++) {
-        if (!starts_with_word(commands[i]->name, words[0]))
+    for (size_t i = 0; words[0] && all_commands[i]; i++) {
+        if (!starts_with_word(all_commands[i]->name, words[0]))
             continue;
-        const char *second = strchr(commands[i]->name, ' ');
+        const char *second = strchr(all_commands[i]->name, ' ');
         if (!second || (words[1] && strcmp(second + 1, words[1]) == 0))
-            return run(commands[i], words + (second ? 2 : 1));
+            return run(all_commands[i], words + (second ? 2 : 1));
         group = words[0];
     }
     const char *unknown = words[group ? 1 : 0];
