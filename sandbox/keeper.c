@@ -219,6 +219,7 @@ static int start_job(struct keeper *keeper, struct message *run, struct error *e
         return -1;
 
     write_end(&command);
+    put_bool(&command, "is_online", value_count(field(job, "egress")) > 0);
     put_bool(&command, "has_terminal", field(console, "term") != NULL);
     if (apply_limits(keeper, job, error) < 0 || prepare_workspace(keeper, run->body, error) < 0 ||
         (image && image_merge(keeper->host, image, error) < 0))

@@ -101,6 +101,12 @@ local function shared_specs(tier, user)
       files.exists(daemon.home .. "/shop/stale"), uv.fs_stat(daemon.home .. "/shop/src/b").mode & tonumber("777", 8) })
   end)
 
+  it("waits in a read of a socket until something comes", function()
+    local action = run(servers.fill([[bash -c 'exec 3<>/dev/tcp/echo.test/$echo; (sleep 1; echo late >&3) &
+      head -2 <&3']], { echo = echo.port }), "online")
+    assert.equal("hello\nlate\n", expect.ok(action), action.stderr)
+  end)
+
   it("reaches what is granted and nothing else, with credentials on the wire and in the job", function()
     local other = servers.echo()
     local action = run(servers.fill([[echo "$HELD"; curl -sS https://api.test:$api/ | grep -c authorization

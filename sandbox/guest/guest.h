@@ -16,7 +16,7 @@ int guest_under_gvisor(struct error *error);
 int guest_in_machine(struct error *error);
 
 /* For this process and all that it starts. */
-int automount_tolerate(struct error *error);
+int old_gvisor_mend(bool is_online, struct error *error);
 
 /* Mounts what a bare kernel needs, loads its drivers, raises its network, and returns the port to the host.
  */
