@@ -162,6 +162,7 @@ static int note_seen(unsigned rule, unsigned long long from, unsigned long long 
     (void)flags;
     struct finder *finder = context;
     finder->progress[rule].seen = (size_t)to;
+    finder->has_seen = true;
     return 0;
 }
 
@@ -175,10 +176,11 @@ int finder_search(struct finder *finder, struct span window, size_t window_start
         return 0;
     if (!screen->database && screen_compile(screen, &culprit, error) < 0)
         return -1;
+    finder->has_seen = false;
     if (hs_scan(screen->database, window.data, (unsigned)window.size, 0, screen->scratch, note_seen,
                 finder) != HS_SUCCESS)
         return error_set(error, "the pattern matcher failed");
-    for (size_t i = 0; i <= screen->count; i++) {
+    for (size_t i = 0; (finder->has_seen || !search.is_last) && i <= screen->count; i++) {
         struct progress *rule = &finder->progress[i];
         size_t reach = i == screen->count ? ENCODED_REACH : screen->rules[i].reach, seen = rule->seen;
         rule->seen = 0;

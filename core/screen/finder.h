@@ -26,6 +26,8 @@ struct finder {
     struct screen_tally *tally;
     /* It looks into what base64 held, and does not decode again. */
     bool is_inner;
+    /* Whether Vectorscan saw any pattern in the last window. */
+    bool has_seen;
     /* Of struct match, in no order. */
     struct buffer matches;
     /* One for each rule, and one for base64. */
