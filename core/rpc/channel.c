@@ -122,6 +122,8 @@ static void on_ready(evutil_socket_t fd, short events, void *context)
         channel->broken = true;
         event_del(channel->readable);
         event_del(channel->writable);
+        /* The other process may be alive and unaware. This ends it, and the monitor starts another. */
+        fd_close(&channel->wire.fd);
         if (!channel->freed && channel->lost)
             channel->lost(channel->owner, error.text);
     }
