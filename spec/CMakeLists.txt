@@ -11,6 +11,7 @@ add_executable(probe support/probe.c)
 add_executable(show_environment support/show_environment.c)
 set_target_properties(show_environment PROPERTIES LINK_OPTIONS -static-pie)
 add_library(stall MODULE support/stall.c)
+add_library(fault MODULE support/fault.c)
 
 # With libFuzzer each target is a program. Without, it is still compiled, so that it cannot fall behind.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)

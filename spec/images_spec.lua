@@ -70,8 +70,8 @@ describe("importing an image", function()
       { files.read(root_of(digest) .. "/../env"), files.read(outside .. "/victim") })
     process.output { "tar", "-C", layout, "-cf", layout .. ".tar", "." }
     assert.equal(digest, import(layout .. ".tar", "--ref", "wanted"))
-    process.output { "sh", "-c", [[for blob in "$1"/blobs/*/*; do gzip -tq "$blob" && echo >> "$blob"; done; :]], "sh",
-      layout }
+    process.output { "sh", "-c", [[for blob in "$1"/blobs/*/*; do gzip -tq "$blob" &&
+      printf TIME | dd of="$blob" bs=1 seek=4 conv=notrunc; done; :]], "sh", layout }
     expect.exits(daemon:cli { "image", "import", layout, "--ref", "wanted" }, 1, "stated digest")
   end)
 
