@@ -70,22 +70,42 @@ static int list_has_controllers(int folder, const char *file, struct error *erro
     return 0;
 }
 
-/* Version 2 gives controllers only to the children of a cgroup that has no process of its own. So the
- * monitor and the launcher step down into a leaf, provided that the cgroup is theirs alone. */
-static int step_into_leaf(int folder, struct error *error)
+/* The monitor, or one of its workers. What has just ended counts too. */
+static bool belongs_to_daemon(const char *pid, pid_t monitor)
+{
+    AUTO_FREE char *path = string_format("/proc/%s/status", pid);
+    AUTO_FREE char *parent = string_format("\nPPid:\t%d\n", monitor);
+    AUTO_BUFFER status = {0};
+    struct error ignored;
+    long number = strtol(pid, NULL, 10);
+    if (file_read(AT_FDCWD, path, 64 * KIB, &status, &ignored) < 0)
+        return number > 0 && kill((pid_t)number, 0) < 0 && errno == ESRCH;
+    return number == monitor || strstr(buffer_text(&status), parent);
+}
+
+static int visit_members(int folder, bool moves, struct error *error)
 {
     AUTO_BUFFER members = {0};
     if (file_read(folder, "cgroup.procs", MIB, &members, error) < 0)
         return -1;
-    AUTO_FREE char *monitor = string_format("%d", getppid());
-    AUTO_FREE char *launcher = string_format("%d", getpid());
     for (char *rest = (char *)buffer_text(&members), *pid; (pid = strsep(&rest, "\n")) && *pid;) {
-        if (strcmp(pid, monitor) != 0 && strcmp(pid, launcher) != 0)
+        if (!belongs_to_daemon(pid, getppid()))
             return error_set(error, "other programs share it");
+        if (moves && file_control(folder, DAEMON_LEAF "/cgroup.procs", pid, error) < 0 && errno != ESRCH)
+            return -1;
     }
-    if (folder_make(folder, DAEMON_LEAF, 0755, error) < 0 ||
+    return 0;
+}
+
+/* Version 2 gives controllers only to the children of a cgroup that has no process of its own. So the
+ * daemon steps down into a leaf, provided that the cgroup is its alone. The monitor goes first, since it may
+ * be starting a worker. */
+static int step_into_leaf(int folder, struct error *error)
+{
+    AUTO_FREE char *monitor = string_format("%d", getppid());
+    if (visit_members(folder, false, error) < 0 || folder_make(folder, DAEMON_LEAF, 0755, error) < 0 ||
         file_control(folder, DAEMON_LEAF "/cgroup.procs", monitor, error) < 0 ||
-        file_control(folder, DAEMON_LEAF "/cgroup.procs", launcher, error) < 0)
+        visit_members(folder, true, error) < 0)
         return -1;
     return file_control(folder, "cgroup.subtree_control", "+memory +pids +cpu", error);
 }
