@@ -35,3 +35,5 @@ void cgroup_remove(const struct cgroup_parents *parents, pid_t keeper);
 int cgroup_join(const struct cgroup *cgroup, struct error *error);
 int cgroup_limit(const struct cgroup *cgroup, const struct job_limits *limits, struct error *error);
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup);
+/* Removes those that dead keepers have left. */
+void cgroup_sweep(const struct cgroup_parents *parents);

@@ -152,6 +152,12 @@ static void sweep(const char *path)
     }
 }
 
+void cgroup_sweep(const struct cgroup_parents *parents)
+{
+    for (size_t i = 0; parents->version && i < CONTROLLER_COUNT; i++)
+        sweep(parents->folders[i]);
+}
+
 int cgroup_find_parents(struct cgroup_parents *parents, struct error *error)
 {
     crypto_random_hex(parents->tag, sizeof parents->tag - 1);
@@ -159,10 +165,9 @@ int cgroup_find_parents(struct cgroup_parents *parents, struct error *error)
         return -1;
     struct cgroup trial;
     int result = cgroup_create(&trial, parents, getpid(), error);
-    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
+    for (size_t i = 0; i < CONTROLLER_COUNT; i++)
         fd_close(&trial.folders[i]);
-        sweep(parents->folders[i]);
-    }
+    cgroup_sweep(parents);
     cgroup_remove(parents, getpid());
     if (result < 0)
         parents->version = 0;

@@ -98,7 +98,7 @@ static pid_t start_machine(const struct host *host, const struct kind *kind, str
         "-global", "virtio-mmio.force-legacy=false",
         "-chardev", "socket,id=port,fd=3", "-device", "virtio-serial-device,max_ports=2", "-device", "virtserialport,chardev=port",
         "-chardev", ("socket,id=files,path=" FILES_SOCKET), "-device", "vhost-user-fs-device,chardev=files,tag=job",
-        "-netdev", "user,id=net,ipv6=off,net=" GUEST_NETWORK ".0/24", "-device", "virtio-net-device,netdev=net", NULL};
+        "-netdev", ("user,id=net,ipv6=off,net=" GUEST_NETWORK ".0/24"), "-device", "virtio-net-device,netdev=net", NULL};
     // clang-format on
     return jail_start(host, &program, error);
 }

@@ -255,6 +255,13 @@ static void reap(evutil_socket_t signal, short events, void *context)
         continue;
 }
 
+/* The sandboxes of a launcher that was killed may still have been ending when this one started. */
+static void sweep(void *context)
+{
+    const struct pool *pool = context;
+    cgroup_sweep(&pool->host->cgroups);
+}
+
 struct pool *pool_new(struct event_base *loop, const struct host *host, struct pool_events events)
 {
     struct pool *pool = memory_new(sizeof *pool);
@@ -265,6 +272,7 @@ struct pool *pool_new(struct event_base *loop, const struct host *host, struct p
     event_add(loop_event(loop, SIGCHLD, EV_SIGNAL | EV_PERSIST, reap, NULL), NULL);
     pool->refill = timer_new(loop, refill, pool);
     timer_start(pool->refill, 0);
+    timer_start(timer_new(loop, sweep, pool), CLOSE_TIMEOUT_MS);
     return pool;
 }
 
@@ -279,4 +287,5 @@ void pool_close(struct pool *pool)
         if (reaped == 0)
             poll(NULL, 0, 1);
     }
+    sweep(pool);
 }

@@ -10,10 +10,15 @@ local uv = require "luv"
 
 local IS_THOROUGH = os.getenv("LUNETTE_THOROUGH") ~= nil
 
+-- When a living process started, since its id may soon be another's.
+local function started(pid)
+  return (files.read("/proc/" .. pid .. "/stat") or ""):match("%) [^Z]" .. (" %S+"):rep(18) .. " (%d+)")
+end
+
 describe("kill -9 at random moments, of each process in turn", function()
   it("keeps the promises, and leaves no process, mount or cgroup", function()
     local mounts = files.read("/proc/self/mountinfo")
-    local witness, seen, kills, cut_short = Witness.start {}, {}, 0, 0
+    local witness, seen, launchers, kills, cut_short = Witness.start {}, {}, {}, 0, 0
     local daemon, victims = witness.daemon, { "monitor", "gateway", "policy", "launcher", "egress", "keeper", "init" }
     math.randomseed(12)
     while kills < (IS_THOROUGH and 200 or 28) do
@@ -23,7 +28,12 @@ describe("kill -9 at random moments, of each process in turn", function()
         requests[mark] = witness:send(client, mark)
       end
       loop.sleep(math.random() * 0.04)
-      for _, pid in ipairs(process.descendants(daemon.child.pid)) do seen[pid] = true end
+      for _, pid in ipairs(process.descendants(daemon.child.pid)) do
+        seen[pid] = started(pid)
+        for tag in (files.read("/proc/" .. pid .. "/cgroup") or ""):gmatch("lunette%-job%-%d+%-(%x+)") do
+          launchers[tag] = true
+        end
+      end
       local found = role == "monitor" and { daemon.child.pid }
         or process.descendants(daemon.child.pid, "lunette-" .. role)
       if #found > 0 and uv.kill(found[math.random(#found)], "sigkill") then kills = kills + 1 end
@@ -39,9 +49,9 @@ describe("kill -9 at random moments, of each process in turn", function()
     assert.is_true(cut_short > 0)
     witness:check_promises()
     witness:stop()
-    for pid in pairs(seen) do assert.is_false(process.is_alive(pid)) end
-    for keeper in process.run({ "find", "/sys/fs/cgroup", "-name", "lunette-job-*" }).stdout:gmatch("job%-(%d+)") do
-      assert.is_nil(seen[tonumber(keeper)])
+    for pid, time in pairs(seen) do assert.not_equal(time, started(pid)) end
+    for path in process.run({ "find", "/sys/fs/cgroup", "-name", "lunette-job-*" }).stdout:gmatch("[^\n]+") do
+      assert(not launchers[path:match("%x+$")], path .. " is left")
     end
     assert.equal(mounts, files.read("/proc/self/mountinfo"))
   end)
