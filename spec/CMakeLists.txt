@@ -23,7 +23,7 @@ foreach(source ${fuzz_sources})
     else()
         add_library(fuzz_${name} OBJECT ${source})
     endif()
-    target_link_libraries(fuzz_${name} PRIVATE protocol rpc screen)
+    target_link_libraries(fuzz_${name} PRIVATE protocol rpc screen upstream)
 endforeach()
 
 add_executable(sign_request support/sign_request.c)

@@ -30,6 +30,11 @@ SEEDS = {
     "screen": [b"\x05abb a\x1b[1mbbb k=bbbc 4242 \x1b]8;;u\x07 a\xe2\x80\x8bbb",
                b"\x02a\0b\0b\0 \0k\0=\0",
                b"\x03eHggeHggeHggYWJiIGs9\nYmJiYyA0MjQyIHh4eHh4\r\n  eA=="],
+    "guest_frames": [b"\x01\0\0\0\x02hi"],
+    "upstream": [b'{"id":1,"error":{"code":-32601}}\n{"id":2,"result":{"protocolVersion":"2025-06-18"}}\n'
+                 b'{"id":9,"method":"ping"}\n{"id":3,"result":{"tools":[{"name":"t"}],"nextCursor":"a"}}'],
+    "small_readers": [b"\x01\x02hi\x89\0\x80\x7e\0\x01!", b"<a><b>&amp;</b></a>", b"[::ffff:1.2.3.4]",
+                      b"=?base64?aGk=?=", b"GET / HTTP/1.1\r\n"],
     "msgpack": [b"\x94\x00\x01\xa4call\x91\x82\xa1a\xc4\x01b\xa1c\x92\xcb" + bytes(8) + b"\xd4\x01\x02"],
 }
 

@@ -1,0 +1,38 @@
+/* WebSocket frames, XML, addresses, openings and MCP's headers. */
+#include "fuzz.h"
+
+#include "protocol/ip_address.h"
+#include "protocol/opening.h"
+#include "protocol/websocket.h"
+#include "protocol/xml_text.h"
+#include "upstream/vocabulary.h"
+
+#include <string.h>
+
+static void read_frames(struct span input)
+{
+    struct websocket_reader reader = {0};
+    struct websocket_piece piece;
+    struct error error;
+    for (size_t left = input.size; websocket_next(&reader, &input, &piece, &error) > 0; left = input.size)
+        REQUIRE(piece.data.size <= left - input.size);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct span input = {(const char *)data, size};
+    struct ip_address address, again;
+    AUTO_BUFFER text = {0};
+    AUTO_BUFFER header = {0};
+    AUTO_BUFFER value = {0};
+    read_frames(input);
+    opening_classify(input);
+    xml_text(input, "/a/b", &text);
+    vocabulary_read_header(input, &text);
+    vocabulary_write_header(input, &header);
+    REQUIRE(vocabulary_read_header(buffer_span(&header), &value) && span_equal(buffer_span(&value), input));
+    if (ip_parse(input, &address))
+        REQUIRE(ip_parse(span_of(ip_format(&address).text), &again) &&
+                memcmp(&address, &again, sizeof again) == 0);
+    return 0;
+}
