@@ -42,13 +42,11 @@ for _, user in ipairs(lunette.users) do
     end)
 
     it("bound the share of the processors", function()
-      local action = run("share", [[python3 -c '
-import time
-end = time.time() + 2
-while time.time() < end: pass
-print(time.process_time())']])
+      local action = run("share", [[exec bash -c 'TIMEFORMAT="%U %S"; end=$((${EPOCHREALTIME/./} + 2000000))
+        time while ((${EPOCHREALTIME/./} < end)); do :; done' 2>&1]])
       if daemon:has_cgroups() then
-        assert.is_true(tonumber(expect.ok(action)) < 0.6)
+        local own, kernel = expect.ok(action):match("(%S+) (%S+)")
+        assert.is_true(own + kernel < 0.6)
       else
         expect.ends(action, "failed", "time_limit")
       end
@@ -81,7 +79,7 @@ print(time.process_time())']])
     it("say how they are enforced, at start and in the evidence", function()
       local cgroup_1_is_open = user == "root" and files.exists("/sys/fs/cgroup/pids/cgroup.procs")
         and process.run({ "test", "-w", "/sys/fs/cgroup/pids" }).status == 0
-      if cgroup_1_is_open then assert.is_true(daemon:has_cgroups()) end
+      if cgroup_1_is_open or os.getenv("LUNETTE_DELEGATE") then assert.is_true(daemon:has_cgroups()) end
       local decision = daemon:show(run("sh", "true").id).decision
       assert.equal(daemon:has_cgroups() and "cgroup" or "watchdog", decision.limits_by)
     end)

@@ -10,6 +10,10 @@ local lunette = { build = os.getenv("LUNETTE_BUILD") or uv.cwd() .. "/build", da
 
 local NOBODY = "65534"
 
+-- In spec/guest/run's machine, each daemon gets a cgroup of its own beneath this one, as systemd would give it.
+local DELEGATE = os.getenv("LUNETTE_DELEGATE")
+local DELEGATING = [[mkdir "$0" && chown -R "$1" "$0" && echo 0 > "$0/cgroup.procs" && shift && exec "$@"]]
+
 -- A copy, because another user may not be able to reach the build folder.
 local installed = files.temporary()
 process.output { "cp", "-r", lunette.build .. "/bin", lunette.build .. "/libexec", installed }
@@ -84,6 +88,10 @@ function Daemon:spawn()
   local serve = { self.program, "serve", "--policy", self.policy_folder, "--state", self.state, "--dns",
     self.name_server or "127.0.0.1:9" }
   local argv = process.joined(process.joined(self.as_user, self.wrapper), process.joined(serve, self.flags))
+  if DELEGATE then
+    argv = process.joined({ "sh", "-c", DELEGATING, DELEGATE .. "/" .. files.random_hex(16), self.as_user[3] or "0" },
+      argv)
+  end
   return process.start(argv, { env = { DAEMON_VARIABLE = "not for jobs", CREDENTIALS_DIRECTORY = self.credentials } })
 end
 
