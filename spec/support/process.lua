@@ -8,7 +8,8 @@ local process = { running = {} }
 process.is_root = uv.getuid() == 0
 
 local function environment(extra)
-  local variables, list = { PATH = "/usr/bin:/bin:/usr/sbin:/sbin:" .. os.getenv("PATH") }, {}
+  local variables = { PATH = "/usr/bin:/bin:/usr/sbin:/sbin:" .. os.getenv("PATH"), TMPDIR = os.getenv("TMPDIR") }
+  local list = {}
   for name, value in pairs(extra or {}) do variables[name] = value end
   for name, value in pairs(variables) do list[#list + 1] = name .. "=" .. value end
   return list
