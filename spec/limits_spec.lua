@@ -9,7 +9,7 @@ local function limited(name, limits) return lunette.shell(name, "", "limits = { 
 local POLICY = lunette.SHELL_POLICY .. limited("time", 'time = "1s"') .. limited("memory", 'memory = "64MiB"')
   .. limited("roomy", 'memory = "2GiB"') .. limited("cpu_time", 'cpu = "300ms"') .. limited("disk", 'disk = "1MiB"')
   .. limited("share", 'cpu = 0.1, time = "5s"') .. limited("processes", "processes = 5")
-  .. limited("output", 'output = "1000B"')
+  .. limited("output", 'output = "1000B"') .. limited("lasting_share", "cpu = 0.1")
 
 for _, user in ipairs(lunette.users) do
   describe("limits of a daemon run by " .. user, function()
@@ -42,7 +42,9 @@ for _, user in ipairs(lunette.users) do
     end)
 
     it("bound the share of the processors", function()
-      local action = run("share", [[exec bash -c 'TIMEFORMAT="%U %S"; end=$((${EPOCHREALTIME/./} + 2000000))
+      -- On a tenth of an emulated processor, starting a program takes seconds.
+      local capability = daemon:has_cgroups() and "lasting_share" or "share"
+      local action = run(capability, [[exec bash -c 'TIMEFORMAT="%U %S"; end=$((${EPOCHREALTIME/./} + 2000000))
         time while ((${EPOCHREALTIME/./} < end)); do :; done' 2>&1]])
       if daemon:has_cgroups() then
         local own, kernel = expect.ok(action):match("(%S+) (%S+)")
