@@ -51,7 +51,8 @@ void vocabulary_base64(struct span bytes, struct buffer *out)
 
 void vocabulary_write_header(struct span value, struct buffer *out)
 {
-    bool is_plain = span_trim(value).size == value.size && !span_has(value, ENCODED_START);
+    struct span rest = value;
+    bool is_plain = span_trim(value).size == value.size && !reader_skip(&rest, ENCODED_START);
     for (size_t i = 0; i < value.size; i++)
         is_plain &= value.data[i] >= ' ' && value.data[i] <= '~';
     buffer_add(out, is_plain ? value : span_of(ENCODED_START));

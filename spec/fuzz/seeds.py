@@ -34,7 +34,7 @@ SEEDS = {
     "upstream": [b'{"id":1,"error":{"code":-32601}}\n{"id":2,"result":{"protocolVersion":"2025-06-18"}}\n'
                  b'{"id":9,"method":"ping"}\n{"id":3,"result":{"tools":[{"name":"t"}],"nextCursor":"a"}}'],
     "small_readers": [b"\x01\x02hi\x89\0\x80\x7e\0\x01!", b"<a><b>&amp;</b></a>", b"[::ffff:1.2.3.4]",
-                      b"=?base64?aGk=?=", b"GET / HTTP/1.1\r\n"],
+                      b"=?base64?aGk=?=", b"=?Base64?aGk=??=", b"GET / HTTP/1.1\r\n"],
     "msgpack": [b"\x94\x00\x01\xa4call\x91\x82\xa1a\xc4\x01b\xa1c\x92\xcb" + bytes(8) + b"\xd4\x01\x02"],
 }
 
