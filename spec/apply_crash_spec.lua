@@ -11,15 +11,8 @@ local FILES = { ["old/edited"] = "old", ["old/gone"] = "old", ["old/folder/file"
 
 -- A copy of the program whose launcher stops at the step that the returned file names.
 local function stalling_program()
-  local folder = files.temporary()
-  local launcher = folder .. "/libexec/lunette/lunette-launcher"
-  process.output { "cp", "-r", lunette.build .. "/bin", lunette.build .. "/libexec",
-    lunette.build .. "/spec/libstall.so", folder }
-  os.rename(launcher, folder .. "/lunette-launcher")
-  files.write(launcher, ("#!/bin/sh\nSTALL_FILE=@/step LD_PRELOAD=@/libstall.so exec @/lunette-launcher"):gsub("@",
-    folder))
-  process.output { "chmod", "-R", "a+rx", folder }
-  return folder .. "/bin/lunette", folder .. "/step"
+  local step_file = files.temporary() .. "/step"
+  return lunette.preloading("launcher", lunette.build .. "/spec/libstall.so", "STALL_FILE=" .. step_file), step_file
 end
 
 local function stalled_keeper(daemon)

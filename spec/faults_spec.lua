@@ -70,7 +70,7 @@ for _, role in ipairs { "gateway", "policy", "launcher", "egress" } do
           local function arm(count) uv.fs_write(counts, ("=i8"):pack(count), 8 * (slot - 1)) end
           local function left() return (("=i8"):unpack(uv.fs_read(counts, 8, 8 * (slot - 1)))) end
           local witness = Witness.start {
-            program = Witness.preloading(role, lunette.build .. "/spec/libfault.so", "FAULT_FILE=" .. path) }
+            program = lunette.preloading(role, lunette.build .. "/spec/libfault.so", "FAULT_FILE=" .. path) }
           local client, failures = witness:recovered(), 0
           local function both_calls(count)
             local marks = { "forbidden" .. count, "call" .. count }
@@ -131,7 +131,7 @@ describe("a clock that jumps", function()
     local offset = state .. "/store/offset"
     files.write(offset, "+0")
     local library = process.output { "sh", "-c", "printf %s /usr/lib/*/faketime/libfaketimeMT.so.1" }
-    local witness = Witness.start { state = state, program = Witness.preloading("gateway", library,
+    local witness = Witness.start { state = state, program = lunette.preloading("gateway", library,
       "FAKETIME_DISABLE_SHM=1 FAKETIME_NO_CACHE=1 DONT_FAKE_MONOTONIC=1 FAKETIME_TIMESTAMP_FILE=" .. offset) }
     witness.daemon:reload(witness.policy .. lunette.shell("sh", nil, 'limits = { time = "2s" },')
       .. 'allow "sh" { capability = "sh" }')

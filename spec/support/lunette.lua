@@ -29,6 +29,19 @@ function lunette.run(words, options)
   return process.run(process.joined({ lunette.program }, words), options)
 end
 
+-- A copy of the program in which one worker starts with `library` preloaded, and with `variables`.
+function lunette.preloading(role, library, variables)
+  local folder = files.temporary()
+  local worker = folder .. "/libexec/lunette/lunette-" .. role
+  process.output { "cp", "-r", lunette.build .. "/bin", lunette.build .. "/libexec", folder }
+  process.output { "cp", library, folder .. "/preloaded.so" }
+  os.rename(worker, folder .. "/lunette-" .. role)
+  files.write(worker,
+    ("#!/bin/sh\n%s LD_PRELOAD=%s/preloaded.so exec %s/lunette-%s"):format(variables, folder, folder, role))
+  process.output { "chmod", "-R", "a+rx", folder }
+  return folder .. "/bin/lunette"
+end
+
 function lunette.policy_folder(policy)
   return files.write_tree(files.temporary(), type(policy) == "string" and { ["policy.lua"] = policy } or policy)
 end

@@ -114,15 +114,4 @@ function Witness:stop()
   for _, pid in ipairs(left) do assert.is_false(process.is_alive(pid)) end
 end
 
--- A copy of the program in which one worker starts with `library` preloaded, and with `variables`.
-function Witness.preloading(role, library, variables)
-  local folder = files.temporary()
-  local worker = folder .. "/libexec/lunette/lunette-" .. role
-  process.output { "cp", "-r", lunette.build .. "/bin", lunette.build .. "/libexec", folder }
-  os.rename(worker, folder .. "/lunette-" .. role)
-  files.write(worker, ("#!/bin/sh\n%s LD_PRELOAD=%s exec %s/lunette-%s"):format(variables, library, folder, role))
-  process.output { "chmod", "-R", "a+rx", folder }
-  return folder .. "/bin/lunette"
-end
-
 return Witness
