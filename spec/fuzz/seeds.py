@@ -1,7 +1,12 @@
 """Writes each target's first inputs into the folder that it is given."""
+import gzip
+import hashlib
+import json
 import pathlib
 import ssl
 import sys
+
+import msgpack
 
 
 def client_hello():
@@ -16,6 +21,17 @@ def client_hello():
 def packets(*lines):
     return b"".join(b"%04x%s" % (len(line) + 4, line) for line in lines) + b"0000PACK"
 
+
+def requests(*calls):
+    return b"\n".join(json.dumps({"jsonrpc": "2.0", "id": number or None, "method": method, "params": params}).encode()
+                      for number, (method, params) in enumerate(calls))
+
+
+MODERN = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {},
+          "progressToken": 1, "lunette/key": "k"}
+ACTION = {"status": "ok", "stdout": "a", "change": {"diff": "d"}, "result": {"content": [{"type": "a", "data": "["}]}}
+CHECKPOINT = {"kind": "checkpoint", "v": 1, "chain": "a" * 32, "first": 1, "last": 2, "hash": "b" * 64,
+              "root": "c" * 64, "key": "d" * 64, "signature": "e" * 128}
 
 SEEDS = {
     "http": [b"POST /a?b HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nhi\r\n0\r\nA: b\r\n\r\n",
@@ -35,6 +51,24 @@ SEEDS = {
                  b'{"id":9,"method":"ping"}\n{"id":3,"result":{"tools":[{"name":"t"}],"nextCursor":"a"}}'],
     "small_readers": [b"\x01\x02hi\x89\0\x80\x7e\0\x01!", b"<a><b>&amp;</b></a>", b"[::ffff:1.2.3.4]",
                       b"=?base64?aGk=?=", b"=?Base64?aGk=??=", b"GET / HTTP/1.1\r\n"],
+    "mcp": [requests(("notifications/initialized", {}), ("initialize", {"protocolVersion": "2025-06-18"}),
+                     ("tools/list", {}), ("tools/call", {"name": "a", "arguments": ACTION}),
+                     ("tools/call", {"name": "lunette_read_artifact", "arguments": {"id": "1", "offset": 1}})),
+            requests(("notifications/cancelled", {"requestId": 1}), ("subscriptions/listen", {"_meta": MODERN})),
+            b"POST / HTTP/1.1\r\nMCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: a\r\n\r\n"
+            + requests(("ping", {}), ("tools/call", {"name": "a", "arguments": ACTION, "_meta": MODERN}))],
+    "receipt": [json.dumps({"kind": "receipt", "v": 1, "records": [{"seq": 1, "checkpoint": CHECKPOINT}]}).encode(),
+                msgpack.packb({"kind": "decision", "data": {"action": "a", "payloads": {"p": "0"}}, "action": "a",
+                               "payloads": {"p": "gA=="}, "payload_key": "0" * 64})],
+    "change": [msgpack.packb({"format": 1, "entries": [{"path": "a/b", "old": {"kind": 3, "mode": 493},
+                                                        "new": {"kind": 1, "mode": 420, "content": 0}}],
+                              "contents": [{"sha256": hashlib.sha256(b"x").digest(), "data": b"x"}]}),
+               b"a b|one\ntwo\n|one\n2", b"\xff\n|\0|\1"],
+    "archive": [b"da\nfa/b\nha/c a/b\nll ..\nfl/x\nf.wh.a\ncz", b"ll /\nhy l/../x\nfl/.wh..wh..opq\nlm ../x\nfm"],
+    "texts": [b"a//./b/", b"HTTPS://A.test:443/a/../%7e%2f?q#f", b"http://[::1]:80/", b"**/a*? b/c/abc", b'{"a":[1.5]}',
+              b"HTTP/1.1 200 OK\r\nA: s3/cr+t!\r\nContent-Encoding: gzip\r\n\r\n" + gzip.compress(b"a s3/cr+t! b"),
+              b"HTTP/1.1 200 OK\r\n\r\ns3%2Fcr+t! czMvY3IrdCE=",
+              b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\n\r\n\x01\x04s3/c\x80\x04r+t!"],
     "msgpack": [b"\x94\x00\x01\xa4call\x91\x82\xa1a\xc4\x01b\xa1c\x92\xcb" + bytes(8) + b"\xd4\x01\x02"],
 }
 

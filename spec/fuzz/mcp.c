@@ -1,0 +1,66 @@
+/* What an agent sends to the MCP server, a message to a line. In place of the road, a call's arguments come
+ * back as its action, so that the input also chooses what is made into a result. */
+#include "fuzz.h"
+
+#include "gateway/inquiries.h"
+#include "gateway/road.h"
+#include "mcp/methods.h"
+#include "rpc/json.h"
+
+static size_t unfinished;
+
+static void echo(struct gateway *gateway, const struct caller *caller, const value_t *request,
+                 struct asker *asker)
+{
+    (void)gateway;
+    (void)caller;
+    AUTO_WRITER action = {0};
+    write_map(&action);
+    put_text(&action, "id", "1");
+    put_all_fields(&action, field(request, "args"));
+    if (asker->output)
+        asker->output(asker, "1", "stdout", field_bytes(field(request, "args"), "stdout"));
+    asker->answer(asker, writer_finish(&action));
+}
+
+#define ECHOES(name) __typeof__(name) name __attribute__((alias("echo")))
+
+ECHOES(road_call);
+ECHOES(road_wait);
+ECHOES(road_cancel);
+ECHOES(inquiries_artifact);
+ECHOES(inquiries_capabilities);
+
+static void hear(struct mcp_outlet *outlet, struct span json)
+{
+    (void)outlet;
+    AUTO_DOCUMENT message = {0};
+    struct error error;
+    /* A result is deeper than the arguments that it was made of. */
+    if (json_to_document(json, &message, &error) == 0)
+        REQUIRE(field_is(&message.root, "jsonrpc", "2.0"));
+    REQUIRE(!span_has(json, "\n"));
+}
+
+static void finish(struct mcp_outlet *outlet, int status, struct span json)
+{
+    REQUIRE(unfinished-- > 0 && (status == 202) == (json.size == 0));
+    hear(outlet, json);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    struct mcp_outlet outlet = {&outlet, "", hear, finish};
+    AUTO(http_head_free) struct http_head head = {0};
+    struct span rest = {(const char *)data, size}, after_head = rest;
+    struct error error;
+    bool is_http = http_head_read(&head, HTTP_REQUEST, &after_head, &error) > 0;
+    for (rest = is_http ? after_head : rest; rest.size > 0; reader_take(&rest, 1)) {
+        unfinished++;
+        mcp_serve(NULL, &(struct caller){0}, reader_until(&rest, "\n"), is_http ? &head : NULL, &outlet);
+    }
+    mcp_announce_tools();
+    mcp_forsake(&outlet);
+    REQUIRE(unfinished == 0);
+    return 0;
+}
