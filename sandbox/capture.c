@@ -226,7 +226,8 @@ int capture_change(const struct mounted *workspace, const value_t *ignored, stru
         return error_errno(error, "open the workspace");
     capture.change.entries = memory_new(CHANGE_MAX_ENTRIES * sizeof *capture.change.entries);
     write_array(&capture.skipped);
-    int result = compare_folder(&capture, (struct views){before, after, upper}, "", 0, error);
+    int result = compare_folder(&capture, (struct views){before, after, workspace->is_copy ? -1 : upper}, "",
+                                0, error);
     *is_conflict = capture.is_conflict;
     if (result < 0)
         return -1;

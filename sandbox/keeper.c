@@ -198,6 +198,7 @@ static int start_job(struct keeper *keeper, struct message *run, struct error *e
 {
     const value_t *job = field(run->body, "job");
     const char *image = field_text(job, "image");
+    bool is_online = value_count(field(job, "egress")) > 0;
     AUTO_WRITER command = {0};
     write_map(&command);
     put_map(&command, "supplied_env");
@@ -211,15 +212,14 @@ static int start_job(struct keeper *keeper, struct message *run, struct error *e
                  : take_streams(run, &streams, error)) < 0)
         return -1;
     wire_open(&keeper->egress, fd_list_take(&run->fds, 2));
-    if ((value_count(field(job, "egress")) > 0 &&
-         supplies_install(field(run->body, "supplies"), keeper->network, &keeper->egress, &command, error) <
-             0) ||
+    if ((is_online && supplies_install(field(run->body, "supplies"), keeper->network, &keeper->egress,
+                                       &command, error) < 0) ||
         deliveries_install(keeper->host, field(run->body, "deliveries"), &keeper->egress, &command, error) <
             0)
         return -1;
 
     write_end(&command);
-    put_bool(&command, "is_online", value_count(field(job, "egress")) > 0);
+    put_bool(&command, "is_online", is_online);
     put_bool(&command, "has_terminal", field(console, "term") != NULL);
     if (apply_limits(keeper, job, error) < 0 || prepare_workspace(keeper, run->body, error) < 0 ||
         (image && image_merge(keeper->host, image, error) < 0))

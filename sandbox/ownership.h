@@ -7,5 +7,5 @@
 /* Mounts `source` on `target` with its owner's files shown as the job's. Not every filesystem can. */
 int ownership_remap(const struct host *host, int source, const char *target, struct error *error);
 
-/* The slow way: copies into a new tmpfs on `target` what the owner can read and `hidden` does not cover. */
+/* The slow way: a copy, in a new tmpfs on `target`. */
 int ownership_copy(const struct host *host, int source, int hidden, const char *target, struct error *error);

@@ -10,6 +10,7 @@
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #define STAGING_FLAGS (MS_NOSUID | MS_NODEV)
 
@@ -77,24 +78,41 @@ static int add_writable_folders(const struct host *host, struct error *error)
     return 0;
 }
 
-static int mount_staging(const char *path, unsigned long flags, int64_t bytes, struct error *error)
+static int mount_staging(const char *path, unsigned long flags, int64_t bytes, int64_t entries,
+                         struct error *error)
 {
-    /* Empty files take kernel memory and no space, so their number needs a limit of its own. */
-    AUTO_FREE char *options =
-        string_format("mode=0755,size=%" PRId64 ",nr_inodes=%" PRId64, bytes, bytes / 2048 + 4096);
+    AUTO_FREE char *options = string_format("mode=0755,size=%" PRId64 ",nr_inodes=%" PRId64, bytes, entries);
     if (mount("tmpfs", path, "tmpfs", STAGING_FLAGS | flags, options) < 0)
         return error_errno(error, "mount the sandbox's disk");
     return 0;
 }
 
+/* Empty files take kernel memory and no space, so their number needs a limit of its own. */
+static int64_t entries_for(int64_t bytes)
+{
+    return bytes / 2048 + 4096;
+}
+
 int root_limit_disk(int64_t bytes, struct error *error)
 {
-    return bytes == job_limits_prepared.disk ? 0 : mount_staging(".", MS_REMOUNT, bytes, error);
+    return bytes == job_limits_prepared.disk
+               ? 0
+               : mount_staging(".", MS_REMOUNT, bytes, entries_for(bytes), error);
+}
+
+int root_widen_disk(int64_t bytes, int64_t entries, struct error *error)
+{
+    struct statfs disk;
+    if (statfs(".", &disk) < 0)
+        return error_errno(error, "measure the sandbox's disk");
+    return mount_staging(".", MS_REMOUNT, (int64_t)disk.f_blocks * disk.f_bsize + bytes,
+                         (int64_t)disk.f_files + entries, error);
 }
 
 int root_build(const struct host *host, const struct kind *kind, struct error *error)
 {
-    if (mount_staging(host->staging, 0, job_limits_prepared.disk, error) < 0)
+    if (mount_staging(host->staging, 0, job_limits_prepared.disk, entries_for(job_limits_prepared.disk),
+                      error) < 0)
         return -1;
     if (chdir(host->staging) < 0 || mkdir(ROOT, 0755) < 0 || mount(ROOT, ROOT, NULL, MS_BIND, NULL) < 0 ||
         mount(NULL, ROOT, NULL, MS_SHARED, NULL) < 0)

@@ -12,6 +12,8 @@
 
 int root_build(const struct host *host, const struct kind *kind, struct error *error);
 int root_limit_disk(int64_t bytes, struct error *error);
+/* For files that are not the job's own writing. */
+int root_widen_disk(int64_t bytes, int64_t entries, struct error *error);
 
 /* Called by the init: adds /proc, and makes this, or the jail around it, the only filesystem that it can
  * reach. */

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "copy.h"
 #include "hide.h"
 #include "ownership.h"
 #include "root.h"
@@ -10,6 +11,10 @@
 
 #include <sys/mount.h>
 #include <sys/stat.h>
+#include <sys/xattr.h>
+
+/* A larger workspace would cost each job more than a second. */
+static const struct extent largest_copy = {.bytes = 256 * MIB, .entries = 10000};
 
 struct overlay {
     const struct host *host;
@@ -160,6 +165,31 @@ static int mount_overlay(const struct overlay *overlay, int hidden, struct error
     return mount_layers(overlay, lower, error);
 }
 
+/* To remove a folder of a lower layer, an overlay marks the upper one with an extended attribute. Before
+ * Linux 6.6, a tmpfs keeps those only for root. */
+static bool can_remove_folders(const struct overlay *overlay)
+{
+    return overlay->host->privileged || setxattr(overlay->layers, "user.lunette", "", 0, 0) == 0;
+}
+
+/* With everything in the upper layer, no folder needs a mark. */
+static int mount_copy(const struct overlay *overlay, int hidden, struct extent size, struct error *error)
+{
+    static const char *const copies[] = {"upper", "before"};
+    for (size_t i = 0; i < (overlay->shows_before ? 2 : 1); i++) {
+        AUTO_FREE char *target = string_format("%s/%s", overlay->layers, copies[i]);
+        if (make_layer(overlay, copies[i], error) < 0 ||
+            root_widen_disk(size.bytes, size.entries, error) < 0 ||
+            copy_tree(overlay->host, overlay->source, hidden, target, error) < 0)
+            return -1;
+    }
+    AUTO_FREE char *options =
+        string_format("userxattr,lowerdir=%1$s/lower,upperdir=%1$s/upper,workdir=%1$s/work", overlay->layers);
+    if (mount("workspace", overlay->target, "overlay", MS_NOSUID | MS_NODEV, options) < 0)
+        return error_errno(error, "mount an overlay");
+    return 0;
+}
+
 static int build_overlay(struct overlay *overlay, const value_t *workspace, struct mounted *mounted,
                          struct error *error)
 {
@@ -179,7 +209,11 @@ static int build_overlay(struct overlay *overlay, const value_t *workspace, stru
                  error) < 0 ||
         folder_make(AT_FDCWD, overlay->target, 0755, error) < 0)
         return -1;
-    return mount_overlay(overlay, hidden, error);
+    struct extent size;
+    mounted->is_copy =
+        overlay->writable && !can_remove_folders(overlay) && copy_fits(source, largest_copy, &size);
+    return mounted->is_copy ? mount_copy(overlay, hidden, size, error)
+                            : mount_overlay(overlay, hidden, error);
 }
 
 /* `overlay` says where and how. */

@@ -11,6 +11,8 @@ struct mounted {
     /* The folder that holds its layers; for a change also `before`, which shows it without the job's writes.
      */
     char *layers;
+    /* Its upper layer holds all of it, and not only what the job has written. */
+    bool is_copy;
     /* An array of the globs of all that is hidden in it. */
     struct document forbidden;
 };

@@ -23,7 +23,7 @@ struct walk {
     void *context;
 };
 
-/* From now on, every walk of this process fails once `milliseconds` have passedor `interrupter` is
+/* From now on, every walk of this process fails once `milliseconds` have passed or `interrupter` is
  * readable. */
 void walk_set_limit(int64_t milliseconds, int interrupter);
 

@@ -1,0 +1,16 @@
+/* Copying a workspace, for the hosts on which an overlay of the real one will not do. A copy holds what the
+ * folder's owner can read and the whiteouts in `hidden` do not cover, and belongs to the job. */
+#pragma once
+
+#include "host.h"
+
+struct extent {
+    int64_t bytes;
+    int64_t entries;
+};
+
+/* Returns whether the tree is within `most`, and then sets what a copy will take. */
+bool copy_fits(int source, struct extent most, struct extent *needed);
+
+/* `target` is an empty folder. */
+int copy_tree(const struct host *host, int source, int hidden, const char *target, struct error *error);
