@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(lunette VERSION 0.1.0 LANGUAGES C)
 
-option(LUNETTE_SANITIZE "Stop at undefined behaviour" OFF)
+option(LUNETTE_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 option(LUNETTE_FUZZ "Build the fuzz targets; needs clang" OFF)
 if(NOT CMAKE_BUILD_TYPE)
     set(CMAKE_BUILD_TYPE RelWithDebInfo)
@@ -11,15 +11,20 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_definitions(_GNU_SOURCE LUNETTE_VERSION="${PROJECT_VERSION}" $<$<NOT:$<CONFIG:Debug>>:_FORTIFY_SOURCE=2>)
 add_compile_options(-Wall -Wextra -Werror -Wshadow -Wvla -Wstrict-prototypes -Wmissing-prototypes
-    -Wno-missing-field-initializers -Wformat-security -fstack-protector-strong -fstack-clash-protection
+    -Wno-missing-field-initializers -Wformat-security -fstack-protector-strong -fstack-clash-protection -fno-semantic-interposition
     $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-fcf-protection>)
 add_link_options(-pie LINKER:-z,relro,-z,now,-z,noexecstack LINKER:--as-needed)
-if(LUNETTE_SANITIZE)
-    add_compile_options(-fsanitize=undefined -fsanitize-undefined-trap-on-error)
+# Programs that are static, or that run as jobs, cannot have these.
+add_library(checked INTERFACE)
+if(LUNETTE_SANITIZE OR LUNETTE_FUZZ)
+    target_compile_options(checked INTERFACE -fsanitize=address,undefined -fno-sanitize-recover=all
+        -fno-omit-frame-pointer $<$<BOOL:${LUNETTE_FUZZ}>:-fsanitize=fuzzer-no-link>)
+    target_link_options(checked INTERFACE -fsanitize=address,undefined)
 endif()
-if(LUNETTE_FUZZ)
-    add_compile_options(-fsanitize=fuzzer-no-link,address,undefined -fno-sanitize-recover=all)
-    add_link_options(-fsanitize=address,undefined)
+if(LUNETTE_SANITIZE)
+    add_library(sanitizer_options OBJECT spec/support/sanitizer_options.c)
+    target_link_libraries(checked INTERFACE $<TARGET_OBJECTS:sanitizer_options>)
+    add_dependencies(checked sanitizer_options)
 endif()
 include_directories(core)
 
@@ -50,7 +55,7 @@ function(add_folder name folder)
     target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-add_folder(base core/base)
+add_folder(base core/base checked)
 add_folder(cryptography core/crypto rpc PkgConfig::CRYPTO)
 add_folder(rpc core/rpc base PkgConfig::MSGPACK PkgConfig::EVENT PkgConfig::JANSSON PkgConfig::CRYPTO)
 add_folder(protocol core/protocol base PkgConfig::EXPAT)
@@ -103,10 +108,11 @@ add_program(lunette-import libexec/lunette core/import/main.c import)
 
 # The guests' init is static, so it takes the few files that it shares, and not their folders' libraries.
 file(GLOB guest_sources CONFIGURE_DEPENDS sandbox/guest/*.c)
+add_folder(guest_base core/base)
 find_library(STATIC_MSGPACK NAMES libmsgpack-c.a libmsgpackc.a REQUIRED)
 add_executable(lunette-guest ${guest_sources} sandbox/command.c sandbox/job_limits.c core/confine/privileges.c
     core/protocol/guest_frames.c core/rpc/scan.c core/rpc/value.c core/rpc/writer.c)
-target_link_libraries(lunette-guest PRIVATE base ${STATIC_MSGPACK})
+target_link_libraries(lunette-guest PRIVATE guest_base ${STATIC_MSGPACK})
 set_target_properties(lunette-guest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/libexec/lunette
     LINK_OPTIONS "-static-pie;LINKER:-z,relro,-z,now,--strip-debug")
 

@@ -12,6 +12,7 @@ add_executable(show_environment support/show_environment.c)
 set_target_properties(show_environment PROPERTIES LINK_OPTIONS -static-pie)
 add_library(stall MODULE support/stall.c)
 add_library(fault MODULE support/fault.c)
+target_compile_definitions(fault PRIVATE REAL_PREFIX="$<IF:$<BOOL:${LUNETTE_SANITIZE}>,__interceptor_,__libc_>")
 
 # With libFuzzer each target is a program. Without, it is still compiled, so that it cannot fall behind.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)
@@ -23,7 +24,7 @@ foreach(source ${fuzz_sources})
     else()
         add_library(fuzz_${name} OBJECT ${source})
     endif()
-    target_link_libraries(fuzz_${name} PRIVATE protocol rpc screen upstream)
+    target_link_libraries(fuzz_${name} PRIVATE egress import mcp)
 endforeach()
 
 add_executable(sign_request support/sign_request.c)

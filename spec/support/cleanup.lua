@@ -5,9 +5,13 @@ local lunette = require "spec.support.lunette"
 local process = require "spec.support.process"
 local uv = require "luv"
 
-busted.subscribe({ "file", "end" }, function()
+busted.subscribe({ "file", "end" }, function(file)
   for daemon in pairs(lunette.daemons) do pcall(daemon.stop, daemon) end
   for child in pairs(process.running) do uv.kill(child.pid, "sigkill") end
+  -- A worker that a sanitizer stops is restarted, which a spec may not notice.
+  while #process.sanitizer_reports > 0 do
+    busted.publish({ "error", "file" }, file, nil, table.remove(process.sanitizer_reports), {})
+  end
   return nil, true
 end)
 

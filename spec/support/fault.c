@@ -35,9 +35,9 @@ static bool is_due(enum kind kind)
     return true;
 }
 
-/* dlsym itself allocates, so these go to glibc's own names. */
+/* dlsym itself allocates, so these go to the real allocator's own names. */
 #define ALLOCATOR(name, parameters, ...)                                                                     \
-    void *real_##name parameters __asm__("__libc_" #name);                                                   \
+    void *real_##name parameters __asm__(REAL_PREFIX #name);                                                 \
     void *name parameters                                                                                    \
     {                                                                                                        \
         return is_due(ALLOCATION) ? NULL : real_##name(__VA_ARGS__);                                         \

@@ -3,7 +3,7 @@ local files = require "spec.support.files"
 local loop = require "spec.support.loop"
 local uv = require "luv"
 
-local process = { running = {} }
+local process = { running = {}, sanitizer_reports = {} }
 
 process.is_root = uv.getuid() == 0
 
@@ -13,6 +13,11 @@ local function environment(extra)
   for name, value in pairs(extra or {}) do variables[name] = value end
   for name, value in pairs(variables) do list[#list + 1] = name .. "=" .. value end
   return list
+end
+
+local function note_sanitizer_report(text)
+  local at = text:find("AddressSanitizer:") or text:find("%.[ch]:%d+:%d+: runtime error")
+  if at then table.insert(process.sanitizer_reports, text:sub(math.max(1, at - 80), at + 3000)) end
 end
 
 -- `options` may hold env, cwd, and stdin or keeps_stdin. The result's stdout, stderr and status fill in as the program
@@ -29,11 +34,12 @@ function process.start(argv, options)
   end)
   child.pid = assert(handle and pid, ("cannot start %s: %s"):format(argv[1], pid))
   process.running[child] = true
-    child.stdin = options.keeps_stdin and pipes[1] or nil
+  child.stdin = options.keeps_stdin and pipes[1] or nil
   if not child.stdin then pipes[1]:write(options.stdin or "", function() pipes[1]:close() end) end
   for index, name in pairs { [2] = "stdout", [3] = "stderr" } do
     pipes[index]:read_start(function(_, data)
       if data then child[name] = child[name] .. data return end
+      note_sanitizer_report(child[name])
       child.open_pipes = child.open_pipes - 1
       pipes[index]:close()
     end)
