@@ -9,21 +9,11 @@
 
 #define KEPT_CAPACITY (256 * KIB)
 
-struct span span_of(const char *text)
-{
-    return (struct span){text ? text : "", text ? strlen(text) : 0};
-}
-
 int span_compare(struct span left, struct span right)
 {
     size_t shared = left.size < right.size ? left.size : right.size;
     int order = shared ? memcmp(left.data, right.data, shared) : 0;
     return order ? order : (left.size > right.size) - (left.size < right.size);
-}
-
-bool span_equal(struct span left, struct span right)
-{
-    return left.size == right.size && span_compare(left, right) == 0;
 }
 
 struct span span_slice(struct span span, size_t offset, size_t size)

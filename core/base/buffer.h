@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 struct span {
     const char *data;
@@ -19,8 +20,16 @@ struct buffer {
     size_t capacity;
 };
 
-struct span span_of(const char *text);
-bool span_equal(struct span left, struct span right);
+static inline struct span span_of(const char *text)
+{
+    return (struct span){text ? text : "", text ? strlen(text) : 0};
+}
+
+static inline bool span_equal(struct span left, struct span right)
+{
+    return left.size == right.size && (left.size == 0 || memcmp(left.data, right.data, left.size) == 0);
+}
+
 int span_compare(struct span left, struct span right);
 /* Returns at most `size` bytes from `offset`, clamped to the span. */
 struct span span_slice(struct span span, size_t offset, size_t size);

@@ -5,6 +5,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 void memory_exhausted(void)
@@ -31,7 +32,7 @@ void *memory_resize(void *memory, size_t size)
 
 char *string_copy(const char *text)
 {
-    return text ? string_format("%s", text) : NULL;
+    return text ? memcpy(memory_resize(NULL, strlen(text) + 1), text, strlen(text) + 1) : NULL;
 }
 
 char *string_format(const char *format, ...)

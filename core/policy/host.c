@@ -216,6 +216,11 @@ void host_keep_prints(void)
     prints.size = 0;
 }
 
+bool host_keeps_prints(void)
+{
+    return prints.kept;
+}
+
 struct span host_take_prints(void)
 {
     prints.kept = false;

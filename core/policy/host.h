@@ -14,4 +14,5 @@ bool host_policy_frame(lua_State *lua, lua_Debug *frame);
 
 /* What the policy prints between these two calls is kept, up to a limit. The text lasts until the next. */
 void host_keep_prints(void);
+bool host_keeps_prints(void);
 struct span host_take_prints(void);

@@ -4,7 +4,7 @@
 
 const struct budget budget_of_load = {.instructions = 200000000, .memory = 128 * MIB, .time_ms = 5000};
 static const struct budget budget_of_decision = {
-    .instructions = 10000000, .memory = 64 * MIB, .time_ms = 200};
+    .instructions = 10000000, .memory = 64 * MIB, .time_ms = 200, .is_mostly_brief = true};
 
 static int run(const char *function, const value_t *argument, struct budget budget, struct writer *result,
                struct error *error)

@@ -14,12 +14,15 @@
 #include <stdio.h>
 
 #define HOOK_INTERVAL 1000
+/* More than any processor runs. */
+#define MOST_INSTRUCTIONS_PER_MS 5000000
 /* After its deadline, Lua code stops at the next hook. A library function gets this long to return to it. */
 #define HARD_STOP_MS 15
 /* A load is collected eagerly, to fit large policies. A decision seldom is, since that writes to every page.
  */
 #define LOAD_COLLECTOR_PAUSE 130
 #define DECISION_COLLECTOR_PAUSE 400
+#define RUN_AGAIN 1
 #define MAIN_MODULE "lunette.main"
 
 enum overrun { OVERRUN_NONE, OVERRUN_INSTRUCTIONS, OVERRUN_MEMORY, OVERRUN_TIME };
@@ -31,6 +34,7 @@ static struct {
     bool frozen;
     sigjmp_buf escape;
     int64_t instructions_left;
+    bool is_counted;
     bool was_refused;
     volatile sig_atomic_t running;
     volatile sig_atomic_t late;
@@ -76,7 +80,7 @@ static void set_alarm(int64_t milliseconds)
 {
     struct itimerval alarm = {.it_value = clock_interval(milliseconds),
                               .it_interval = clock_interval(HARD_STOP_MS)};
-    vm.late = false;
+    vm.late = !vm.is_counted;
     vm.running = milliseconds > 0;
     setitimer(ITIMER_REAL, &alarm, NULL);
 }
@@ -175,29 +179,35 @@ static int run_within(struct budget budget, struct run *run, struct vm_failure *
     int overrun = sigsetjmp(vm.escape, 0);
     if (overrun != OVERRUN_NONE) {
         set_alarm(0);
-        return report_overrun(overrun, budget, failure);
+        return vm.is_counted ? report_overrun(overrun, budget, failure) : RUN_AGAIN;
     }
     vm.instructions_left = budget.instructions;
     vm.was_refused = false;
     arena_set_budget(budget.memory);
-    lua_sethook(vm.lua, on_hook, LUA_MASKCOUNT, HOOK_INTERVAL);
+    lua_sethook(vm.lua, on_hook, vm.is_counted ? LUA_MASKCOUNT : 0, HOOK_INTERVAL);
     lua_pushcfunction(vm.lua, call_main);
     lua_pushlightuserdata(vm.lua, run);
-    set_alarm(budget.time_ms);
+    set_alarm(vm.is_counted ? budget.time_ms : budget.instructions / MOST_INSTRUCTIONS_PER_MS);
     if (lua_pcall(vm.lua, 1, 0, 0) == LUA_OK)
         return run->outcome;
     set_alarm(0);
     return report_lua_error(&failure->error);
 }
 
+/* Counting instructions makes Lua much slower. A run that ends within a very short time cannot have spent its
+ * budget, so it is first tried without; one that does not is undone, and counted from its start. */
 int vm_run(const char *function, const value_t *argument, struct budget budget, struct writer *result,
            struct vm_failure *failure)
 {
     struct run run = {function, argument, result, &failure->error, 0};
+    int outcome = RUN_AGAIN;
     failure->file[0] = '\0';
-    int outcome = run_within(budget, &run, failure);
-    if (vm.frozen)
-        arena_restore();
+    for (vm.is_counted = !vm.frozen || !budget.is_mostly_brief || host_keeps_prints(); outcome == RUN_AGAIN;
+         vm.is_counted = true) {
+        outcome = run_within(budget, &run, failure);
+        if (vm.frozen)
+            arena_restore();
+    }
     return outcome;
 }
 

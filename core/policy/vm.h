@@ -7,6 +7,7 @@ struct budget {
     int64_t instructions;
     size_t memory;
     int64_t time_ms;
+    bool is_mostly_brief;
 };
 
 /* Where a run was when its budget ended, if that was in the policy's own code. */

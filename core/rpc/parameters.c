@@ -2,7 +2,6 @@
 
 #include "base/utf8.h"
 
-#define MOST_ARGUMENT_DEPTH 16
 #define LONGEST_WAIT_SECONDS (30.0 * 86400)
 #define LARGEST_COUNT 0x1p53
 

@@ -3,6 +3,8 @@
 
 #include "rpc/value.h"
 
+#define MOST_ARGUMENT_DEPTH 16
+
 enum parameter_type {
     PARAMETER_TEXT,
     PARAMETER_BYTES,

@@ -7,33 +7,30 @@
 
 static const struct scan_limits decode_limits = {.bytes = 256 * MIB, .values = 8 * MIB};
 
-static const char *zone_copy(msgpack_zone *zone, const char *data, size_t size)
+/* msgpack-c points into its input, which is the document's own copy. Once that is decoded, the byte after a
+ * string is the next value's header and can go, so that every string becomes a C string. */
+static const char *ended(const char *text, size_t size)
 {
-    char *copy = msgpack_zone_malloc_no_align(zone, size + 1);
-    if (!copy)
-        memory_exhausted();
-    if (size)
-        memcpy(copy, data, size);
-    copy[size] = '\0';
-    return copy;
+    /* For an empty one, it points to whatever came before. */
+    if (size == 0)
+        return "";
+    ((char *)text)[size] = '\0';
+    return text;
 }
 
-/* msgpack-c points into its input. Copies make the tree independent, and its strings C strings. */
-static void own_strings(msgpack_zone *zone, value_t *value)
+static void end_strings(value_t *value)
 {
     if (value->type == MSGPACK_OBJECT_STR) {
-        value->via.str.ptr = zone_copy(zone, value->via.str.ptr, value->via.str.size);
+        value->via.str.ptr = ended(value->via.str.ptr, value->via.str.size);
     } else if (value->type == MSGPACK_OBJECT_BIN) {
-        value->via.bin.ptr = zone_copy(zone, value->via.bin.ptr, value->via.bin.size);
-    } else if (value->type == MSGPACK_OBJECT_EXT) {
-        value->via.ext.ptr = zone_copy(zone, value->via.ext.ptr, value->via.ext.size);
+        value->via.bin.ptr = ended(value->via.bin.ptr, value->via.bin.size);
     } else if (value->type == MSGPACK_OBJECT_ARRAY) {
         for (size_t i = 0; i < value->via.array.size; i++)
-            own_strings(zone, &value->via.array.ptr[i]);
+            end_strings(&value->via.array.ptr[i]);
     } else if (value->type == MSGPACK_OBJECT_MAP) {
         for (size_t i = 0; i < value->via.map.size; i++) {
-            own_strings(zone, &value->via.map.ptr[i].key);
-            own_strings(zone, &value->via.map.ptr[i].val);
+            end_strings(&value->via.map.ptr[i].key);
+            end_strings(&value->via.map.ptr[i].val);
         }
     }
 }
@@ -47,15 +44,18 @@ int document_decode(struct document *document, struct span bytes, struct error *
         return -1;
     if (found != SCAN_COMPLETE || scan.offset != bytes.size)
         return error_set(error, "the bytes are not exactly one msgpack value");
-    document->zone = msgpack_zone_new(4 * KIB);
-    if (!document->zone)
+    /* One piece holds it all: the copy, and each value with room to align it. */
+    document->zone =
+        msgpack_zone_new(bytes.size + 1 + (scan.announced + 1) * (sizeof(value_t) + sizeof(void *)));
+    char *copy = document->zone ? msgpack_zone_malloc_no_align(document->zone, bytes.size + 1) : NULL;
+    if (!copy)
         memory_exhausted();
-    if (msgpack_unpack(bytes.data, bytes.size, NULL, document->zone, &document->root) !=
-        MSGPACK_UNPACK_SUCCESS) {
+    memcpy(copy, bytes.data, bytes.size);
+    if (msgpack_unpack(copy, bytes.size, NULL, document->zone, &document->root) != MSGPACK_UNPACK_SUCCESS) {
         document_free(document);
         return error_set(error, "the message cannot be decoded");
     }
-    own_strings(document->zone, &document->root);
+    end_strings(&document->root);
     return 0;
 }
 
@@ -99,6 +99,8 @@ static int check_keys(const value_t *map, struct error *error)
             return error_set(error, "a map key is not a string");
         if (!utf8_valid(value_bytes(key)))
             return error_set(error, "a map key is not valid UTF-8");
+        if (!value_text(key))
+            return error_set(error, "a map key holds a NUL");
         if (previous && span_equal(value_bytes(previous), value_bytes(key)))
             return error_set(error, "a map holds the same key twice");
         previous = key;

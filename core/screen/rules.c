@@ -122,7 +122,8 @@ struct screen *screen_new(const value_t *rules)
     screen->rules = memory_new(screen->count * sizeof *screen->rules);
     for (size_t i = 0; i < screen->count; i++) {
         const value_t *declared = value_at(&screen->declared.root, i);
-        screen->rules[i] = (struct screen_rule){declared, field_text_or(declared, "name", "")};
+        screen->rules[i] =
+            (struct screen_rule){declared, field_text_or(declared, "name", ""), field(declared, "scope")};
     }
     return screen;
 }

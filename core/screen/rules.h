@@ -11,11 +11,20 @@ struct screen_rule {
     /* Its entry in the manifest. */
     const value_t *declared;
     const char *name;
+    const value_t *scope;
     /* NULL until it is first needed. */
     pcre2_code *code;
     /* Vectorscan reports every match within this many bytes of its start. 0 for a rule that has only fields.
      */
     size_t reach;
+};
+
+#define PLAIN_LONGEST 63
+#define PLAIN_REMEMBERED 256
+
+struct plain_text {
+    unsigned char size;
+    char bytes[PLAIN_LONGEST];
 };
 
 struct screen {
@@ -29,6 +38,8 @@ struct screen {
     pcre2_match_data *match;
     pcre2_match_context *limits;
     struct screen_consultant consultant;
+    /* Texts in which no pattern was seen, each at the place of its hash. */
+    struct plain_text harmless[PLAIN_REMEMBERED];
 };
 
 int screen_prepare_rule(struct screen_rule *rule, struct error *error);

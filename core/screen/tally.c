@@ -35,7 +35,7 @@ void screen_tally_scope(struct screen_tally *tally, const value_t *call)
 {
     static const char *const keys[] = {"agent", "team", "environment", "capability"};
     for (size_t i = 0; i < tally->screen->count; i++) {
-        const value_t *scope = field(tally->screen->rules[i].declared, "scope");
+        const value_t *scope = tally->screen->rules[i].scope;
         for (size_t key = 0; scope && key < COUNT_OF(keys); key++)
             tally->is_off[i] |= excludes(field(scope, keys[key]), field(call, keys[key]));
     }

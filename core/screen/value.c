@@ -2,6 +2,7 @@
 #include "base/glob.h"
 #include "base/reader.h"
 #include "rpc/json.h"
+#include "screen/plain.h"
 #include "screen/rules.h"
 #include <string.h>
 
@@ -25,7 +26,8 @@ static bool screen_scalar(struct screen_tally *tally, const value_t *value, stru
     if (value_is_integer(value))
         buffer_format(&digits, "%lld", (long long)value_int(value, 0));
     struct span text = value_is_integer(value) ? buffer_span(&digits) : value_bytes(value);
-    bool changed = text.size > 0 && screen_or_withhold(tally, text, &screened);
+    bool changed =
+        text.size > 0 && !plain_is_harmless(tally, text) && screen_or_withhold(tally, text, &screened);
     if (changed)
         write_string(writer, buffer_span(&screened));
     else
@@ -73,10 +75,11 @@ static bool is_short_line(const value_t *value)
 static bool screen_key(struct screen_tally *tally, const value_t *map, size_t index, struct writer *writer)
 {
     AUTO_BUFFER key = {0};
-    bool changed = screen_or_withhold(tally, value_bytes(value_key_at(map, index)), &key);
+    struct span text = value_bytes(value_key_at(map, index));
+    bool changed = !plain_is_harmless(tally, text) && screen_or_withhold(tally, text, &key);
     if (changed)
         buffer_format(&key, "#%zu", index + 1);
-    write_string(writer, buffer_span(&key));
+    write_string(writer, changed ? buffer_span(&key) : text);
     return changed;
 }
 
@@ -137,6 +140,9 @@ static bool screen_within(struct screen_tally *tally, const value_t *value, stru
         }
         if (rule >= 0)
             hide_field(tally, (size_t)rule, item, writer);
+        else if (is_map && is_short_line(item) &&
+                 plain_member_is_harmless(tally, value_bytes(value_key_at(value, i)), value_bytes(item)))
+            write_value(writer, item);
         else if (is_map && is_short_line(item))
             changed |= screen_member(tally, value_bytes(value_key_at(value, i)), item, writer);
         else

@@ -90,9 +90,9 @@ void database_scrub(struct database *database)
 
 static sqlite3_stmt *prepared(struct database *database, const char *sql)
 {
-    size_t slot = 0;
+    size_t first = (uintptr_t)sql / sizeof sql % DATABASE_MAX_STATEMENTS, slot = first;
     while (database->statements[slot].sql && database->statements[slot].sql != sql) {
-        if (++slot == DATABASE_MAX_STATEMENTS)
+        if ((slot = (slot + 1) % DATABASE_MAX_STATEMENTS) == first)
             abort(); /* The program has a fixed number of statements. */
     }
     database->statements[slot].sql = sql;
@@ -142,6 +142,13 @@ void query_end(struct query *query)
     if (query->statement)
         sqlite3_reset(query->statement);
     query->statement = NULL;
+}
+
+char *query_take_text(struct query *query)
+{
+    char *text = query_next(query) ? string_copy(query_text(query, 0)) : NULL;
+    query_end(query);
+    return text;
 }
 
 int64_t query_int(const struct query *query, int column)

@@ -57,6 +57,8 @@ struct query {
 struct query query_begin(struct database *database, const char *sql, const char *types, ...);
 bool query_next(struct query *query);
 void query_end(struct query *query);
+/* Returns a copy of the next row's first column, or NULL, and ends the query. */
+char *query_take_text(struct query *query);
 int64_t query_int(const struct query *query, int column);
 const char *query_text(const struct query *query, int column);
 struct span query_bytes(const struct query *query, int column);

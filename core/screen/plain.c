@@ -1,0 +1,55 @@
+#include "screen/plain.h"
+
+#include "base/memory.h"
+#include "screen/rules.h"
+
+#include <string.h>
+
+static int stop_at_once(unsigned rule, unsigned long long from, unsigned long long to, unsigned flags,
+                        void *context)
+{
+    (void)rule;
+    (void)from;
+    (void)to;
+    (void)flags;
+    (void)context;
+    return 1;
+}
+
+bool plain_is_harmless(const struct screen_tally *tally, struct span text)
+{
+    struct screen *screen = tally->screen;
+    size_t hash = 0;
+    if (tally->mask || !screen->database || text.size > PLAIN_LONGEST)
+        return false;
+    for (size_t i = 0; i < text.size; i++) {
+        if (text.data[i] < ' ' || text.data[i] > '~')
+            return false;
+        hash = hash * 33 + (unsigned char)text.data[i];
+    }
+    struct plain_text *known = &screen->harmless[hash % PLAIN_REMEMBERED];
+    if (text.size == 0 || span_equal((struct span){known->bytes, known->size}, text))
+        return true;
+    if (hs_scan(screen->database, text.data, (unsigned)text.size, 0, screen->scratch, stop_at_once, NULL) !=
+        HS_SUCCESS)
+        return false;
+    known->size = (unsigned char)text.size;
+    memcpy(known->bytes, text.data, text.size);
+    return true;
+}
+
+static bool needs_escape(struct span text)
+{
+    return memchr(text.data, '"', text.size) || memchr(text.data, '\\', text.size);
+}
+
+bool plain_member_is_harmless(const struct screen_tally *tally, struct span key, struct span value)
+{
+    if (!plain_is_harmless(tally, value) || needs_escape(key) || needs_escape(value))
+        return false;
+    AUTO_BUFFER json = {0};
+    const struct span parts[] = {span_of("{\""), key, span_of("\":\""), value, span_of("\"}")};
+    for (size_t i = 0; i < COUNT_OF(parts); i++)
+        buffer_add(&json, parts[i]);
+    return plain_is_harmless(tally, buffer_span(&json));
+}

@@ -1,0 +1,9 @@
+/* A short cut for the keys and words of which requests are mostly made. */
+#pragma once
+
+#include "screen/screen.h"
+
+/* True only for a text that screening would leave as it is, and count nothing in. */
+bool plain_is_harmless(const struct screen_tally *tally, struct span text);
+/* The same for a member of a map: for its value alone, and beside its key. */
+bool plain_member_is_harmless(const struct screen_tally *tally, struct span key, struct span value);
