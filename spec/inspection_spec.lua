@@ -72,7 +72,7 @@ print(r.urlopen(os.environ["URL"], context=context).read().decode(), end="")'
       java Get.java $URL 2>&1
       ! grep -rls 'PRIVATE.KEY' /run /etc && ! echo 2>/dev/null >>$SSL_CERT_FILE]]))
     expect.lacks(process.output { "sh", "-c", 'cat "$1"/*.pem "$1"/store/* 2>/dev/null; true', "sh", daemon.state },
-            "PRIVATE KEY-----\n")
+      "PRIVATE KEY-----\n")
   end)
 
   it("installs a scoped package with npm from a local registry", function()
@@ -162,6 +162,12 @@ print(r.urlopen(os.environ["URL"], context=context).read().decode(), end="")'
       b"GET /open/c HTTP/1.1\r\nHost: api.test\r\nContent-Length: 2\r\n\r\nhi"] ]])))
     local seen = plain.seen()
     assert.same({ 2, nil, "close" }, { #seen, seen[1].headers.upgrade, seen[2].headers.connection })
+  end)
+
+  it("refuses a request for a WebSocket that has a body", function()
+    assert.equal("403 ", expect.ok(sh(RAW:format [[[b"GET /open/a HTTP/1.1\r\nHost: api.test\r\nConnection: Upgrade\r\n"
+      b"Upgrade: websocket\r\nContent-Length: 2\r\n\r\nhi"] ]])))
+    assert.same({}, targets(plain))
   end)
 
   it("tells a client at once that a port is granted without TLS", function()
@@ -310,6 +316,8 @@ describe("git over HTTP", function()
     local before = git("for-each-ref")
     local action = sh("push", "for name in /shop.git shop payroll.git; do git push $base/$name HEAD:other; done")
     assert.same({ before, 3, "git_not_granted" }, { git("for-each-ref"), #action.refused, action.refused[3].code })
+    action = sh("push", [[curl -sd x "$base/shop.git;%2500/git-receive-pack"]])
+    assert.same({ "git_not_granted git.test" }, servers.refusals(action))
   end)
 
   it("deletes a ref only where that is granted", function()

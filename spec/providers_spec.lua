@@ -36,6 +36,7 @@ declare("slow_first", repo(), function(args) return { github(args), "stored" } e
 declare("exchange", { way = types.name(), scope = types.name() },
   function(args) return { { name = args.way, scope = { args.scope } } } end)
 declare("aws", {}, function() return { "aws" } end)
+declare("brief", {}, function() return { { name = "aws", ttl = "1s" } } end)
 ]]
 
 describe("a provider", function()
@@ -184,6 +185,13 @@ describe("a provider", function()
       curl -sS --aws-sigv4 aws:amz:eu-west-1:sqs -u "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY" --data-binary @body \
         '%s/aws/a%%20b?z=1&a=%%2F']]):format(api) })
     assert.same({ true, "AKIDSPEC", "eu-west-1", "sqs" }, (json.decode(expect.ok(action))))
+  end)
+
+  it("signs no body that was begun within the ttl and ends after it", function()
+    daemon:secret("aws", aws_secret)
+    local action = agent:call("brief", { script = ([[{ echo a; sleep 1.5; } | curl -sS -T - %s/aws/a \
+      --aws-sigv4 aws:amz:eu-west-1:sqs -u "$AWS_ACCESS_KEY_ID:$AWS_SECRET_ACCESS_KEY"]]):format(api) })
+    expect.contains(action.refused[1].message, "ttl of the credential aws is over")
   end)
 
   it("can be a team's own, as the manual writes it, and cannot look at a secret", function()

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "egress/exchange_state.h"
 #include "egress/inspection.h"
+#include "egress/refusal.h"
 
 /* How long a client may go on sending after its last response. Closing at once could make it miss that. */
 #define LINGER_MS 2000
@@ -66,9 +67,9 @@ bool exchange_refuse(struct exchange *exchange, const struct problem *problem, b
     exchange->request_body.ended |= !is_framed;
     exchange->request_stage = REQUEST_REFUSED;
     exchange->response_stage = exchange->refusal.size > 0 ? RESPONSE_NONE : RESPONSE_DONE;
+    struct asked asked = inspection_asked(connection, &exchange->request);
     if (exchange->response_stage == RESPONSE_DONE)
-        inspection_write_refusal(connection, &exchange->request, problem, exchange->closes,
-                                 &connection->client.output);
+        refusal_write(&asked, &exchange->request, problem, exchange->closes, &connection->client.output);
     return true;
 }
 

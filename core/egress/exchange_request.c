@@ -52,6 +52,9 @@ static bool read_request_head(struct exchange *exchange)
     buffer_consume(&connection->client.input, connection->client.input.size - input.size);
     if (found < 0 || http_body_of_request(&exchange->request_body, request, &error) < 0)
         return refuse_malformed(exchange, &error);
+    if (!exchange->request_body.ended && connection->reach != REACH_TUNNEL &&
+        inspection_may_upgrade(connection, request))
+        return refuse_malformed(exchange, &(struct error){"one for a WebSocket may not have a body"});
     exchange->closes = !http_keeps_alive(request) || has_unusual_body(exchange);
     if (inspection_judge(connection, request, &exchange->destination, &problem) < 0 ||
         injection_find(connection->job, exchange->destination, connection->site, connection->client.tls,
@@ -127,6 +130,10 @@ static bool begin_sending(struct exchange *exchange)
         connection, connection->client.tls ? DIAL_ANY_PROTOCOL : DIAL_PLAIN_HTTP, &problem);
     if (reached <= 0)
         return reached < 0 && exchange_refuse(exchange, &problem, true);
+    /* The job has chosen how long a held body took, and the credential's time may be over by now. */
+    if (injection_find(connection->job, exchange->destination, connection->site, connection->client.tls,
+                       &exchange->request, &exchange->lease, &problem) < 0)
+        return exchange_refuse(exchange, &problem, true);
     connection->entry = connection_note(connection, NULL);
     write_request_head(exchange);
     http_body_write(exchange->request_body.framing, buffer_span(&exchange->held), out);

@@ -6,6 +6,7 @@
 #include "protocol/ip_address.h"
 #include "protocol/url_path.h"
 
+#include <ctype.h>
 #include <string.h>
 
 #define WITHDRAWN "A new policy has withdrawn this job's access to %s."
@@ -218,7 +219,9 @@ static bool may_be_push_to_git_host(const value_t *terms, const struct asked *as
     url_unescape(&once, asked->path);
     url_unescape(&once, asked->query);
     url_unescape(&twice, buffer_span(&once));
-    return is_git_host && strcasestr(buffer_text(&twice), "git-receive-pack");
+    for (size_t i = 0; i < twice.size; i++)
+        twice.data[i] = (char)tolower((unsigned char)twice.data[i]);
+    return is_git_host && span_has(buffer_span(&twice), "git-receive-pack");
 }
 
 static int judge_under(const value_t *terms, const struct asked *asked, const value_t **destination,

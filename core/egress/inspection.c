@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "base/normal.h"
 #include "base/reader.h"
+#include "egress/refusal.h"
 #include "protocol/url_path.h"
-#include "rpc/json.h"
 
 #include <string.h>
 
@@ -24,7 +24,7 @@ void inspection_describe(const struct http_head *request, struct asked *asked)
         asked->path = span_of("");
 }
 
-static struct asked asked_of(const struct connection *connection, const struct http_head *request)
+struct asked inspection_asked(const struct connection *connection, const struct http_head *request)
 {
     struct asked asked = {connection->site->host, connection->port};
     inspection_describe(request, &asked);
@@ -105,7 +105,7 @@ int inspection_judge(const struct connection *connection, struct http_head *requ
         return -1;
     if (connection->reach != REACH_TUNNEL)
         resolve_dot_segments(request);
-    struct asked asked = asked_of(connection, request);
+    struct asked asked = inspection_asked(connection, request);
     if (grants_judge(grants, &asked, destination, problem) < 0)
         return -1;
     if (grants_is_push(*destination, &asked) && http_get(request, "Content-Encoding"))
@@ -154,18 +154,6 @@ static const char *reason_for(const void *context, const struct git_command *com
                                 : "Lunette: another ref of this push was refused";
 }
 
-static void write_response(int status, const char *type, const struct problem *problem, bool closes,
-                           size_t size, struct buffer *out)
-{
-    buffer_format(
-        out, "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\nLunette-Refusal: %s\r\n%s\r\n",
-        status,
-        status == 200   ? "OK"
-        : status == 403 ? "Forbidden"
-                        : "Bad Gateway",
-        type, size, problem->code, closes ? "Connection: close\r\n" : "");
-}
-
 int inspection_judge_push(const struct connection *connection, const struct http_head *request,
                           struct span body, struct buffer *report, struct problem *problem)
 {
@@ -175,7 +163,8 @@ int inspection_judge_push(const struct connection *connection, const struct http
     if (found <= 0)
         return found < 0 ? problem_deny(problem, "ambiguous_request", "The push is refused: %s.", error.text)
                          : 0;
-    struct push_hearing hearing = {&connection->job->grants, asked_of(connection, request), push.has_options};
+    struct push_hearing hearing = {&connection->job->grants, inspection_asked(connection, request),
+                                   push.has_options};
     const struct git_command *refused = NULL;
     for (size_t i = 0; i < push.count && !refused; i++)
         refused =
@@ -189,43 +178,8 @@ int inspection_judge_push(const struct connection *connection, const struct http
         return 1;
     AUTO_BUFFER rejection = {0};
     git_push_reject(&push, reason_for, &hearing, &rejection);
-    write_response(200, "application/x-git-receive-pack-result", problem, !http_keeps_alive(request),
-                   rejection.size, report);
+    refusal_write_head(200, "application/x-git-receive-pack-result", problem, !http_keeps_alive(request),
+                       rejection.size, report);
     buffer_add(report, buffer_span(&rejection));
     return -1;
-}
-
-static void write_reason(const struct asked *asked, const struct problem *problem, struct buffer *body)
-{
-    AUTO_WRITER writer = {0};
-    AUTO_DOCUMENT reason = {0};
-    write_map(&writer);
-    put_text(&writer, "by", "lunette");
-    put_text(&writer, "code", problem->code);
-    put_text(&writer, "message", problem->message);
-    put_text(&writer, "host", asked->host);
-    put_int(&writer, "port", asked->port);
-    put_text(&writer, "method", asked->method);
-    put_string(&writer, "path", asked->path);
-    writer_decode(&writer, &reason);
-    json_from_value(&reason.root, body);
-}
-
-void inspection_write_refusal(const struct connection *connection, const struct http_head *request,
-                              const struct problem *problem, bool closes, struct buffer *out)
-{
-    AUTO_BUFFER body = {0};
-    struct asked asked = asked_of(connection, request);
-    struct span client = span_of(http_get(request, "User-Agent") ? http_get(request, "User-Agent") : "");
-    /* Git shows a body only if it is plain text. */
-    bool is_git = reader_skip(&client, "git/");
-    if (is_git)
-        buffer_format(&body, "Lunette: %s (%s)", problem->message, problem->code);
-    else
-        write_reason(&asked, problem, &body);
-    buffer_add(&body, span_of("\n"));
-    write_response(problem->is_denial ? 403 : 502, is_git ? "text/plain" : "application/json", problem,
-                   closes, body.size, out);
-    if (!request->method || strcmp(request->method, "HEAD") != 0)
-        buffer_add(out, buffer_span(&body));
 }

@@ -1,4 +1,4 @@
-/* Judging one HTTP request of a job, and the responses with which Lunette refuses one. */
+/* Judging one HTTP request of a job. */
 #pragma once
 
 #include "egress/connection.h"
@@ -6,6 +6,8 @@
 
 /* Fills the method, path and query, which point into the head. */
 void inspection_describe(const struct http_head *request, struct asked *asked);
+/* The same, with the host and the port. */
+struct asked inspection_asked(const struct connection *connection, const struct http_head *request);
 /* Checks the Host and the grants. The path may be rewritten, so that the server reads what was judged. */
 int inspection_judge(const struct connection *connection, struct http_head *request,
                      const value_t **destination, struct problem *problem);
@@ -18,7 +20,3 @@ bool inspection_may_upgrade(const struct connection *connection, const struct ht
  * denial, `report` may hold the answer in git's own protocol. */
 int inspection_judge_push(const struct connection *connection, const struct http_head *request,
                           struct span body, struct buffer *report, struct problem *problem);
-
-/* Writes a whole response. `request` may be empty. */
-void inspection_write_refusal(const struct connection *connection, const struct http_head *request,
-                              const struct problem *problem, bool closes, struct buffer *out);

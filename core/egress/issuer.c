@@ -105,8 +105,8 @@ static void add_encoded(struct mask *mask, const struct lease *lease, const valu
         add_encoded(mask, lease, value_at(part, i));
 }
 
-static void write_detail(const struct lease *lease, const value_t *step, const struct fetch_result *result,
-                         struct buffer *detail)
+void issuer_quote(const struct lease *lease, const value_t *step, const struct fetch_result *result,
+                  size_t most, struct buffer *detail)
 {
     struct mask *mask = mask_new(MASK_FROM_AGENT);
     add_all(mask, field(lease->supply, "secrets"));
@@ -117,7 +117,7 @@ static void write_detail(const struct lease *lease, const value_t *step, const s
     buffer_add(detail, buffer_span(&result->body));
     mask_text(mask, detail);
     mask_free(mask);
-    detail->size = span_slice(buffer_span(detail), 0, MAX_DETAIL_SIZE).size;
+    detail->size = span_slice(buffer_span(detail), 0, most).size;
 }
 
 int issuer_check(const struct lease *lease, const value_t *step, const struct fetch_result *result,
@@ -133,7 +133,7 @@ int issuer_check(const struct lease *lease, const value_t *step, const struct fe
         succeeded |= value_int(value_at(accepted, i), 0) == result->head.status;
     if (succeeded)
         return 0;
-    write_detail(lease, step, result, detail);
+    issuer_quote(lease, step, result, MAX_DETAIL_SIZE, detail);
     return error_set(error, "the %s %s answered with status %d", field_text_or(step, "role", "issuer"),
                      field_text_or(step, "host", ""), result->head.status);
 }

@@ -10,8 +10,10 @@
 bool issuer_step_is_possible(const struct lease *lease, const value_t *step);
 int issuer_prepare(struct job *job, const struct lease *lease, const value_t *step, struct fetch_order *order,
                    struct error *error);
-/* Fails unless the reply is a success. The error holds no secret; `detail` gets the start of the issuer's own
- * words, with the lease's secrets masked. */
+/* Appends the start of the issuer's own words, with the lease's secrets masked. */
+void issuer_quote(const struct lease *lease, const value_t *step, const struct fetch_result *result,
+                  size_t most, struct buffer *detail);
+/* Fails unless the reply is a success. The error holds no secret; `detail` gets a quotation. */
 int issuer_check(const struct lease *lease, const value_t *step, const struct fetch_result *result,
                  struct buffer *detail, struct error *error);
 /* Keeps what the recipe takes from the reply to this step. What is missing stays NULL. */

@@ -239,7 +239,7 @@ static void on_reply(void *context, struct fetch_result *result)
     }
     /* A collector says here which records it has rejected. */
     if (field(&minting->job->envelope.root, "attachment"))
-        buffer_add(&minting->detail, span_slice(buffer_span(&result->body), 0, 16 * KIB));
+        issuer_quote(lease, value_at(steps_of(minting), minting->step), result, 16 * KIB, &minting->detail);
     if (!is_revocation(minting->job))
         issuer_take(lease, minting->step, buffer_span(&result->body));
     minting->step++;

@@ -1,4 +1,5 @@
-/* Following the recipes of a job's leases, one request at a time: to mint them, or to revoke one. */
+/* Following the recipes of a job's leases, one request at a time: to mint them, or to revoke one. Notices and
+ * shipments of evidence are sent as such recipes too. */
 #pragma once
 
 #include "egress/job.h"

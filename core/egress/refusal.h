@@ -1,0 +1,12 @@
+/* The HTTP responses with which Lunette refuses a job's request. */
+#pragma once
+
+#include "egress/connection.h"
+#include "protocol/http_head.h"
+
+/* For a body of `size` bytes. */
+void refusal_write_head(int status, const char *type, const struct problem *problem, bool closes, size_t size,
+                        struct buffer *out);
+/* A whole response. `request` may be empty. */
+void refusal_write(const struct asked *asked, const struct http_head *request, const struct problem *problem,
+                   bool closes, struct buffer *out);
