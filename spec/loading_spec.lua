@@ -37,6 +37,9 @@ describe("loading a policy", function()
     ["not a regular expression"] = 'local t = types.string { pattern = "(" }',
     ["must have a longest match"] = 'redact "r" { find = "a+" }',
     ["there is no lib/os.lua"] = 'require "os"',
+    ['no workspace "nope"'] = 'use "pytest" { dependencies = "nope" }',
+    ["retain.agent may be at most"] = 'use "memory" { retain = { agent = "4000d" } }',
+    ["the option sites"] = 'use "browser" { sites = { "docs.example.com" } }',
     ["instructions"] = "while true do end",
   } do
     it("fails with file and line for " .. line, function()
@@ -50,6 +53,12 @@ describe("loading a policy", function()
     expect.exits(lunette.check(string.dump(function() end)), 1, "binary chunk")
     expect.exits(lunette.check {}, 1, "no .lua file")
     expect.exits(lunette.run { "check", "/nowhere" }, 1, "No such file")
+  end)
+
+  it("refuses a link that leads nowhere, since it may stand for a folder of rules", function()
+    local folder = lunette.policy_folder(lunette.SHELL_POLICY)
+    assert(uv.fs_symlink("../absent", folder .. "/denies"))
+    expect.exits(lunette.run { "check", folder }, 1, "follow the link denies")
   end)
 
   it("takes subfolders and libraries, and skips editors' files", function()

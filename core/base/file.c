@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 
+#include <libgen.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <string.h>
@@ -53,6 +54,9 @@ int file_replace(int folder, const char *path, mode_t mode, struct span content,
     if (fd < 0 || fchmod(fd, mode) < 0 || file_write_all(fd, content) < 0 || fsync(fd) < 0 ||
         renameat(folder, draft, folder, path) < 0)
         return error_errno(error, "write %s", path);
+    AUTO_CLOSE int parent = openat(folder, dirname(draft), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (parent < 0 || fsync(parent) < 0)
+        return error_errno(error, "sync the folder of %s", path);
     return 0;
 }
 

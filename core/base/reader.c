@@ -27,6 +27,12 @@ struct span reader_until(struct span *rest, const char *stops)
     return reader_take(rest, size);
 }
 
+struct span reader_line(struct span *rest)
+{
+    const char *end = rest->size > 0 ? memchr(rest->data, '\n', rest->size) : NULL;
+    return reader_take(rest, end ? (size_t)(end - rest->data) : rest->size);
+}
+
 struct span reader_item(struct span *rest, const char *separators)
 {
     struct span item = reader_until(rest, separators);

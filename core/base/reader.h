@@ -11,7 +11,9 @@
 struct span reader_take(struct span *rest, size_t size);
 /* What comes before the first of `stops`, or everything. */
 struct span reader_until(struct span *rest, const char *stops);
-/* The same without surrounding blanks; the separator is removed too. */
+/* The same for a line feed, and fast. */
+struct span reader_line(struct span *rest);
+/* As reader_until, without surrounding blanks; the separator is removed too. */
 struct span reader_item(struct span *rest, const char *separators);
 /* These leave `rest` alone when they return false. The prefix is compared without case. */
 bool reader_skip(struct span *rest, const char *prefix);

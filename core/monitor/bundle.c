@@ -15,7 +15,6 @@
 #define MAX_TOTAL_SIZE (8 * MIB)
 #define MAX_LINKED_FOLDERS 8
 #define MAX_OUTWARD_LINKS 64
-#define MAX_SHOWN_SOURCE 200
 
 struct reading {
     struct writer files;
@@ -90,6 +89,9 @@ static enum walk_step visit(void *context, const struct walk_entry *entry, struc
     AUTO_FREE char *path = string_format("%s%s", reading->prefix, entry->path);
     struct stat status = {0};
     int found = fstatat(entry->folder, entry->name, &status, 0);
+    /* It may stand for a folder, with a `deny` in it. */
+    if (found < 0 && entry->type == DT_LNK)
+        return error_errno(error, "follow the link %s", path);
     bool is_pins = strncmp(path, "pins/", 5) == 0 && span_ends_with(span_of(path), ".json");
     bool is_loaded = S_ISDIR(status.st_mode) || span_ends_with(span_of(path), ".lua") || is_pins;
     if (entry->type == DT_LNK && is_loaded && note_link(reading, path, error) < 0)
@@ -169,54 +171,4 @@ int bundle_decode(struct span bytes, struct document *bundle, struct error *erro
     return decoded && field_is(&bundle->root, "revision", digest_hex(&revision).text)
                ? 0
                : error_set(error, "the stored revision is damaged");
-}
-
-static struct span line_of(struct span source, int64_t number)
-{
-    for (; number > 0 && source.size > 0; number--) {
-        const char *end = memchr(source.data, '\n', source.size);
-        size_t size = end ? (size_t)(end - source.data) : source.size;
-        if (number == 1)
-            return span_slice(source, 0, size - (size > 0 && source.data[size - 1] == '\r'));
-        source = span_slice(source, size + 1, SIZE_MAX);
-    }
-    return span_of("");
-}
-
-void bundle_write_problems(const value_t *bundle, const value_t *problems, struct writer *writer)
-{
-    write_array(writer);
-    for (size_t i = 0; i < value_count(problems); i++) {
-        const value_t *problem = value_at(problems, i);
-        const char *file = field_text_or(problem, "file", "");
-        struct span source =
-            field_bytes(field(bundle, span_ends_with(span_of(file), "_test.lua") ? "tests" : "files"), file);
-        if (span_equal(span_slice(source, 0, 3), span_of("\xEF\xBB\xBF")))
-            source = span_slice(source, 3, SIZE_MAX);
-        struct span line = span_slice(line_of(source, field_int(problem, "line", 0)), 0, MAX_SHOWN_SOURCE);
-        write_map(writer);
-        put_all_fields(writer, problem);
-        put_string(writer, "source", span_slice(line, 0, utf8_whole_prefix(line)));
-        write_end(writer);
-    }
-    write_end(writer);
-}
-
-void bundle_format_problems(const value_t *problems, struct buffer *text)
-{
-    for (size_t i = 0; i < value_count(problems); i++) {
-        const value_t *problem = value_at(problems, i);
-        long long line = field_int(problem, "line", 0);
-        if (field(problem, "file")) {
-            utf8_escape(text, field_bytes(problem, "file"), false);
-            buffer_format(text, ":%lld: ", line);
-        }
-        buffer_add(text, span_of(field(problem, "warning") ? "warning: " : ""));
-        utf8_escape(text, field_bytes(problem, "message"), false);
-        if (field_bytes(problem, "source").size > 0) {
-            buffer_format(text, "\n%5lld | ", line);
-            utf8_escape(text, field_bytes(problem, "source"), true);
-        }
-        buffer_format(text, "\n");
-    }
 }

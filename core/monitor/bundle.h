@@ -13,8 +13,3 @@ int bundle_read(const char *folder, struct document *bundle, struct error *error
 /* A stored bundle has no tests. Decoding checks the files against the revision. */
 void bundle_write_stored(const value_t *bundle, struct writer *writer);
 int bundle_decode(struct span bytes, struct document *bundle, struct error *error);
-
-/* Writes an array of a load's problems, each with the `source` of its line added. */
-void bundle_write_problems(const value_t *bundle, const value_t *problems, struct writer *writer);
-/* Appends such an array as text, in the form that editors know: "file:line: message". */
-void bundle_format_problems(const value_t *problems, struct buffer *text);

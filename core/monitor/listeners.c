@@ -68,8 +68,8 @@ static int make_certificate(struct listeners *listeners, const struct listener_s
 static int load_certificate(struct listeners *listeners, const struct listener_settings *settings,
                             struct error *error)
 {
-    AUTO_FREE char *own_certificate = string_format("%s/tls-certificate.pem", settings->state);
-    AUTO_FREE char *own_key = string_format("%s/tls-key.pem", settings->state);
+    AUTO_FREE char *own_certificate = string_format("%s/" STATE_TLS_CERTIFICATE, settings->state);
+    AUTO_FREE char *own_key = string_format("%s/" STATE_TLS_KEY, settings->state);
     if (!settings->tls_certificate && access(own_certificate, F_OK) < 0)
         return make_certificate(listeners, settings, own_certificate, own_key, error);
     if (file_read(AT_FDCWD, settings->tls_certificate ? settings->tls_certificate : own_certificate,

@@ -8,6 +8,7 @@
 #include "monitor/differences.h"
 #include "monitor/evaluator.h"
 #include "monitor/pin.h"
+#include "monitor/problems.h"
 #include "monitor/watch.h"
 #include "rpc/loop.h"
 
@@ -93,9 +94,9 @@ static void log_problems(const value_t *bundle, const value_t *problems)
     AUTO_WRITER annotated = {0};
     AUTO_DOCUMENT decoded = {0};
     AUTO_BUFFER text = {0};
-    bundle_write_problems(bundle, problems, &annotated);
+    problems_write(bundle, problems, &annotated);
     writer_decode(&annotated, &decoded);
-    bundle_format_problems(&decoded.root, &text);
+    problems_format(&decoded.root, &text);
     file_write_all(STDERR_FILENO, buffer_span(&text));
 }
 
@@ -143,7 +144,7 @@ static void report_reload(struct loads *loads, struct load *load, const char *fa
     write_map(&reply);
     put_text(&reply, "previous", loads_revision(loads));
     write_text(&reply, "problems");
-    bundle_write_problems(&load->bundle.root, problems, &reply);
+    problems_write(&load->bundle.root, problems, &reply);
     if (failure) {
         log_problems(&load->bundle.root, problems);
         log_line("reload refused, and revision %.12s stays: %s", loads_revision(loads), failure);
@@ -418,7 +419,8 @@ void loads_worker_ended(struct loads *loads, pid_t pid)
     if (pid != loads->current_pid || loads->monitor->stopping)
         return;
     loads->current_pid = 0;
-    /* The end of that load looks again. The gateway lets the old worker go before it accepts the new one. */
+    /* When that load ends, a worker is started if one is still needed. The gateway lets the old worker go
+     * before it accepts the new one. */
     if (loads->active)
         return;
     log_line("the policy worker has ended; starting another");

@@ -313,7 +313,7 @@ static void prepare_process(struct monitor *monitor)
         event_add(loop_event(monitor->loop, handled[i], EV_SIGNAL | EV_PERSIST, on_signal, monitor), NULL);
 }
 
-/* Links are left in it: the policy folder may be one that a deployment swaps. */
+/* It resolves no link: the policy folder may be one that a deployment swaps. */
 static char *absolute(const char *path)
 {
     AUTO_FREE char *current = path && path[0] != '/' ? getcwd(NULL, 0) : NULL;

@@ -21,10 +21,9 @@ int pin_write(const char *state, const value_t *bundle, struct error *error)
     AUTO_WRITER bytes = {0};
     if (bundle) {
         bundle_write_stored(bundle, &bytes);
-        if (file_replace(folder, PIN_FILE, 0600, writer_finish(&bytes), error) < 0)
-            return -1;
-    } else if (unlinkat(folder, PIN_FILE, 0) < 0) {
-        return errno == ENOENT ? 0 : error_errno(error, "remove " PIN_FILE);
+        return file_replace(folder, PIN_FILE, 0600, writer_finish(&bytes), error);
     }
+    if (unlinkat(folder, PIN_FILE, 0) < 0)
+        return errno == ENOENT ? 0 : error_errno(error, "remove " PIN_FILE);
     return fsync(folder) < 0 ? error_errno(error, "sync %s", state) : 0;
 }

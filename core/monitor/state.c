@@ -45,8 +45,8 @@ int state_prepare(const char *folder, struct error *error)
         return error_errno(error, "open the state folder %s", folder);
     if (status.st_uid != geteuid())
         return error_set(error, "the state folder %s belongs to another user; run this as that user", folder);
-    if (status.st_mode & S_IWOTH)
-        return error_set(error, "anyone can write to the state folder %s; fix that with chmod o-w", folder);
+    if (status.st_mode & (S_IWGRP | S_IWOTH))
+        return error_set(error, "others can write to the state folder %s; fix that with chmod go-w", folder);
     if (folder_make(fd, STATE_STORE, 0700, error) < 0 || folder_make(fd, STATE_STAGING, 0700, error) < 0 ||
         folder_make(fd, STATE_JOURNALS, 0700, error) < 0)
         return error_wrap(error, "state folder %s", folder);
