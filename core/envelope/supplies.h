@@ -12,7 +12,7 @@ enum supplies_socket {
     SUPPLIES_DNS,
     /* A raw socket that sees the kernel turn down connections to granted names on other ports. */
     SUPPLIES_REFUSALS,
-    /* And all that follow. */
+    /* This one and all after it. */
     SUPPLIES_LISTENERS,
 };
 

@@ -1,4 +1,4 @@
-/* A call on its way along the road, and those who wait for it. Private to the gateway's folder. */
+/* A call on its way along the road, and those who wait for it. */
 #pragma once
 
 #include "gateway/gateway.h"

@@ -85,9 +85,7 @@ void conversation_hear(struct conversation *conversation, struct span output)
 {
     struct dialogue *dialogue = conversation->dialogue;
     while (output.size > 0 && dialogue->step != DIALOGUE_OVER) {
-        const char *end = memchr(output.data, '\n', output.size);
-        buffer_add(&conversation->line,
-                   reader_take(&output, end ? (size_t)(end - output.data) : output.size));
+        buffer_add(&conversation->line, reader_line(&output));
         if (conversation->line.size > dialogue_longest_message(dialogue))
             dialogue_fail(dialogue, "upstream_error",
                           "The server's answer is too long; ask for less at once.");

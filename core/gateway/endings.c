@@ -98,11 +98,11 @@ void endings_from_report(struct action *action)
     const value_t *report = &action->report.root;
     const value_t *limits = field(field(action->decision, "job"), "limits");
     long long exit_code = field_int(report, "exit_code", -1);
-    if (action->output_blocked)
-        action_end_as(action, "failed", "output_blocked", ENDING_BLOCKED);
-    else if (action->outbound && !value_is_array(&action->ledger.root))
+    if (action->outbound && !value_is_array(&action->ledger.root))
         action_end_as(action, "unknown", "interrupted",
                       "The network was lost while the job ran, so its outcome is not known.");
+    else if (action->output_blocked && !field_is(report, "ending", "interrupted"))
+        action_end_as(action, "failed", "output_blocked", ENDING_BLOCKED);
     else if (field_is(report, "ending", "applied") ||
              (field_is(report, "ending", "exited") && exit_code == 0))
         action->ending.status = "ok";

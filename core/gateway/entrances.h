@@ -1,4 +1,4 @@
-/* The two ways onto the road that no agent's request takes. */
+/* The ways onto the road that no agent's request takes. */
 #pragma once
 
 #include "gateway/gateway.h"

@@ -172,8 +172,8 @@ static void on_unstarted(void *context)
                             problem ? problem : "the daemon has no descriptors left");
 }
 
-/* The supplies, the console and the change come under the seal too. The recorded digest covers only the
- * change's own. */
+/* The supplies, the console and the change come under the seal too. The recorded digest is of the admitted
+ * envelope, which holds only the change's digest. */
 static void seal_envelope(struct action *action, struct writer *sealed)
 {
     AUTO_DOCUMENT admitted = {0};
@@ -251,5 +251,5 @@ void execution_use_launcher(struct gateway *gateway, struct message *offer)
         complete_without_report(orphan, "interrupted", NULL);
     }
     LIST_INIT(&gateway->orphans);
-    fair_set_paused(&gateway->jobs, false);
+    fair_set_paused(&gateway->jobs, gateway->stopping);
 }

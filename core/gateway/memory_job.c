@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "gateway/endings.h"
 #include "gateway/sessions.h"
 #include <string.h>
 
@@ -43,6 +44,11 @@ static void on_turn(void *context)
     static const char *const texts[] = {"key", "value"};
     const value_t *job = field(action_job(action), "memory");
     AUTO_WRITER input = {0};
+    if (action->cancellation) {
+        endings_from_withdrawal(action);
+        leave(action);
+        return;
+    }
     write_map(&input);
     caller_put(&action->caller, &input);
     put_map(&input, "memory");

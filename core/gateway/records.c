@@ -3,8 +3,7 @@
 #include "base/clock.h"
 #include "crypto/value_hash.h"
 #include "gateway/asking.h"
-#include "gateway/proposal.h"
-#include "gateway/traffic.h"
+#include "gateway/outcome.h"
 #include "gateway/workflow.h"
 
 /* A request is screened in one piece while every other waits. What this leaves over is stored as withheld. */
@@ -63,32 +62,6 @@ static bool put_screened(struct screen_tally *tally, struct writer *writer, cons
     return screen_value(tally, field(map, key), writer);
 }
 
-static const char *final_decision(const struct action *action)
-{
-    return !action->ending.status ? "allow" : strcmp(action->ending.status, "pending") == 0 ? "ask" : "deny";
-}
-
-static void put_ending(const struct action *action, struct writer *writer)
-{
-    put_text(writer, "status", action->ending.status);
-    put_text(writer, "code", action->ending.code);
-}
-
-void records_bare_result(struct action *action)
-{
-    struct writer *result = &action->result;
-    writer_free(result);
-    write_map(result);
-    if (action->only_decides) {
-        put_text(result, "decision", final_decision(action));
-        put_text(result, "code", action->ending.code);
-    } else {
-        put_ending(action, result);
-    }
-    put_text(result, "message", action->ending.message);
-    put_fields(result, &action->shortfall.root, "retry_after", NULL);
-}
-
 static void put_decision(const struct action *action, struct screen_tally *tally, struct writer *data)
 {
     static const char *const methods[] = {[ORIGIN_AGENT] = "call",
@@ -101,7 +74,7 @@ static void put_decision(const struct action *action, struct screen_tally *tally
     put_screened(tally, data, &action->request.root, "capability");
     put_screened(tally, data, &action->request.root, "correlation_id");
     put_screened(tally, data, action->decision, "target");
-    put_text(data, "decision", final_decision(action));
+    put_text(data, "decision", outcome_decision(action));
     put_fields(data, &action->shortfall.root, "used", NULL);
     put_text(data, "code", action->ending.code);
     put_text(data, "revision", action->revision);
@@ -249,112 +222,7 @@ void records_admission(struct action *action, bool is_first_try, struct writer *
     if (action_is_pending(action)) {
         asking_put_pending(action, admission);
     } else if (action->ending.status || action->only_decides) {
-        records_bare_result(action);
+        outcome_bare_result(action);
         put_encoded(admission, "result", writer_finish(&action->result));
     }
-}
-
-static void put_output(struct action *action, struct writer *result)
-{
-    bool truncated = false;
-    for (size_t i = 0; i < STREAM_COUNT; i++) {
-        if (!action->shaper)
-            put_string(result, stream_names[i], excerpt_finish(&action->output[i]));
-        truncated |= excerpt_is_cut(&action->output[i]);
-    }
-    put_bool(result, "truncated", truncated);
-    put_encoded(result, "artifacts", writer_finish(&action->artifacts));
-    if (action->artifacts_skipped.bytes.size > 0)
-        put_encoded(result, "artifacts_skipped", writer_finish(&action->artifacts_skipped));
-}
-
-static void put_response(struct action *action, struct writer *result)
-{
-    if (!action->shaper)
-        put_encoded(result, "result", writer_finish(&action->response));
-    put_fields(result, &action->report.root, "truncated", NULL);
-}
-
-static void put_applied(struct action *action, struct writer *result)
-{
-    if (strcmp(action->ending.status, "ok") != 0)
-        return;
-    put_map(result, "result");
-    put_text(result, "change", action_change_id(action));
-    put_fields(result, action_job(action), "workspace", NULL);
-    write_end(result);
-}
-
-/* What is remembered must be erasable, so it goes to the agent and into no evidence. */
-static void put_memory_result(struct action *action, struct writer *outcome)
-{
-    put_map(outcome, "result");
-    put_ending(action, outcome);
-    put_bool(outcome, "withheld", true);
-    write_end(outcome);
-    put_response(action, &action->result);
-    if (field(&action->request.root, "parent"))
-        put_binary(outcome, "unrecorded", writer_finish(&action->result));
-}
-
-static void put_labels(const struct action *action, struct writer *outcome)
-{
-    AUTO_BUFFER labels = {0};
-    screen_tally_labels(&action->tally, &labels);
-    if (labels.size == 0)
-        return;
-    put_text(outcome, "session", action->caller.session);
-    put_string(outcome, "labels", buffer_span(&labels));
-}
-
-void records_outcome(struct action *action, struct writer *outcome)
-{
-    bool withheld = action->output_blocked || strcmp(action->ending.status, "unknown") == 0;
-    records_bare_result(action);
-    put_fields(&action->result, &action->report.root, "exit_code", NULL);
-    if (action_is_kind(action, "apply"))
-        put_applied(action, &action->result);
-    else if (action->artifacts.bytes.size > 0 && !withheld)
-        put_output(action, &action->result);
-    if (!withheld)
-        proposal_put_for_agent(action, &action->result);
-    bool is_memory = action_is_kind(action, "memory") && action->response.bytes.size > 0 && !withheld;
-    if (action->response.bytes.size > 0 && !withheld && !is_memory)
-        put_response(action, &action->result);
-    if (!withheld)
-        put_all_fields(&action->result, &action->shaped.root);
-    traffic_put_refusals(action, &action->result);
-    write_map(outcome);
-    put_text(outcome, "id", action->id);
-    if (is_memory)
-        put_memory_result(action, outcome);
-    else
-        put_encoded(outcome, "result", writer_finish(&action->result));
-    put_bool(outcome, "discard_parts", withheld);
-    if (!withheld)
-        proposal_put_for_store(action, outcome);
-    traffic_put_ledger(action, outcome);
-    put_labels(action, outcome);
-    put_map(outcome, "data");
-    put_text(outcome, "agent", action->caller.agent);
-    put_fields(outcome, &action->request.root, "capability", NULL);
-    put_ending(action, outcome);
-    put_fields(outcome, &action->report.root, "exit_code", "platform", NULL);
-    if (action->started_ms) {
-        put_int(outcome, "queued_ms", action->started_ms - action->admitted_ms);
-        put_int(outcome, "duration_ms", clock_steady_ms() - action->started_ms);
-    }
-    traffic_put_summary(action, outcome);
-    write_text(outcome, "redactions");
-    screen_tally_write(&action->tally, outcome);
-}
-
-void records_reply(struct action *action, const value_t *receipt, struct writer *reply)
-{
-    AUTO_DOCUMENT result = {0};
-    writer_decode(&action->result, &result);
-    write_map(reply);
-    put_text(reply, "id", action->id);
-    put_all_fields(reply, &result.root);
-    put_value(reply, "receipt", receipt);
 }

@@ -1,4 +1,4 @@
-/* What is written down about an action: for the policy, the launcher, the store and the agent. */
+/* What is written down about an action before it runs: for the policy, the launcher and the store. */
 #pragma once
 
 #include "gateway/action.h"
@@ -13,14 +13,6 @@ void records_envelope(struct action *action, const value_t *authorities);
  * denial that the first one caused, and checks no key or quota. */
 void records_admission(struct action *action, bool is_first_try, struct writer *admission);
 
-/* The input of the store's `finish`; fills action->result. */
-void records_outcome(struct action *action, struct writer *outcome);
-
-/* Fills action->result with the ending alone, for when nothing could be recorded. */
-void records_bare_result(struct action *action);
-
-/* The reply to the agent: action->result, with the id and the receipt. */
-void records_reply(struct action *action, const value_t *receipt, struct writer *reply);
 /* The envelope's digest and how its limits are kept, for the record that admits a job. */
 void records_put_walls(const struct action *action, struct writer *data);
 /* `authorities`: the certificates that these hosts name. */

@@ -14,6 +14,7 @@
 #include "gateway/memory_job.h"
 #include "gateway/notifying.h"
 #include "gateway/outbound.h"
+#include "gateway/outcome.h"
 #include "gateway/proposal.h"
 #include "gateway/records.h"
 #include "gateway/references.h"
@@ -164,7 +165,7 @@ static void on_admitted(void *context, const value_t *output, const char *failur
         let_go(action);
     } else if (failure) {
         endings_from_store_failure(action, failure);
-        records_bare_result(action);
+        outcome_bare_result(action);
         reply(action, NULL);
     } else if (field(output, "existing")) {
         action->asker->has_joined = true;
@@ -357,7 +358,7 @@ static void store_outcome(struct action *action)
 {
     AUTO_WRITER outcome = {0};
     endings_from_screening(action);
-    records_outcome(action, &outcome);
+    outcome_write(action, &outcome);
     store_submit(action->gateway->store, "finish", &outcome, on_recorded, action);
     fair_leave(&action->gateway->jobs, &action->turn);
 }
@@ -375,7 +376,7 @@ static void on_recorded(void *context, const value_t *output, const char *failur
     struct action *action = context;
     if (failure) {
         end_unrecorded(action, failure);
-        records_bare_result(action);
+        outcome_bare_result(action);
         abandon_action(action->gateway, action->id);
     }
     reply(action, field(output, "receipt"));
@@ -384,7 +385,7 @@ static void on_recorded(void *context, const value_t *output, const char *failur
 static void answer(struct action *action)
 {
     AUTO_WRITER result = {0};
-    records_reply(action, action->receipt.zone ? &action->receipt.root : NULL, &result);
+    outcome_reply(action, action->receipt.zone ? &action->receipt.root : NULL, &result);
     if (action->asker)
         action->asker->answer(action->asker, writer_finish(&result));
     action_answer_waiters(action, writer_finish(&result));
@@ -415,7 +416,8 @@ static void cancel(struct action *action, const char *reason)
 void road_wait(struct gateway *gateway, const struct caller *caller, const value_t *request,
                struct asker *asker)
 {
-    waiting_follow(gateway, caller->session, field_text(request, "id"), wait_ms(request, 0), true, asker);
+    waiting_follow(gateway, caller->session, field_text(request, "id"), wait_ms(request, 0),
+                   !field_true(request, "until_pending"), asker);
 }
 
 void road_cancel(struct gateway *gateway, const struct caller *caller, const value_t *request,

@@ -10,7 +10,7 @@ void road_call(struct gateway *gateway, const struct caller *caller, const value
 void road_decide(struct gateway *gateway, const struct caller *caller, const value_t *request,
                  struct asker *asker);
 
-/* `request` holds id, and optionally wait. */
+/* `request` holds id, and optionally wait and until_pending. */
 void road_wait(struct gateway *gateway, const struct caller *caller, const value_t *request,
                struct asker *asker);
 void road_cancel(struct gateway *gateway, const struct caller *caller, const value_t *request,
@@ -29,7 +29,7 @@ struct road_scope {
 /* Of the actions in the gateway's hands. `reason` is a literal sentence. */
 void road_cancel_some(struct gateway *gateway, struct road_scope scope, const char *reason);
 
-/* For entrances.c: an action that has yet to be decided, and one that comes with its verdict. */
+/* For the other ways in: an action that has yet to be decided, and one that comes with its verdict. */
 struct action;
 void road_enter(struct action *action);
 revision_reply_fn road_take_verdict;

@@ -1,4 +1,4 @@
-/* The operations that record actions: from decision to outcome, and recovery after a crash. */
+/* The operations that record actions: from decision to outcome. */
 #include "store/operations.h"
 
 #include "base/clock.h"
@@ -27,12 +27,14 @@ static void put_digest(struct database *database, const struct stored_action *ac
     put_text(data, name, digest_hex(&digest).text);
 }
 
-static void put_payload(struct database *database, const struct stored_action *action, const char *name,
-                        const value_t *content)
+/* Returns its digest. */
+static struct digest put_payload(struct database *database, const struct stored_action *action,
+                                 const char *name, const value_t *content)
 {
     AUTO_WRITER bytes = {0};
     write_value(&bytes, content);
     payload_put(database, action->number, name, 0, writer_finish(&bytes));
+    return crypto_mac(&action->key, writer_finish(&bytes));
 }
 
 /* Starts a record's data, and leaves its map of payload digests open. */
@@ -127,11 +129,10 @@ void operation_admit(struct database *database, const value_t *input, struct wri
     int64_t retain_ms = (int64_t)(value_number(field(field(input, "data"), "retain"), 0) * SECOND_MS);
     AUTO_WRITER data = {0};
     begin_data(&data, input, writer_finish(&used));
-    put_payload(database, &action, "request", field(input, "request"));
-    put_digest(database, &action, "request", &data);
-    if (result) {
-        put_payload(database, &action, "result", result);
-        put_digest(database, &action, "result", &data);
+    static const char *const payloads[] = {"request", "result"};
+    for (size_t i = 0; i < (result ? 2 : 1); i++) {
+        struct digest digest = put_payload(database, &action, payloads[i], field(input, payloads[i]));
+        put_text(&data, payloads[i], digest_hex(&digest).text);
     }
     evidence_append(database, "decision", writer_finish(&data));
     database_run(
@@ -246,8 +247,7 @@ void actions_end_unrun(struct database *database, const char *id, const char *st
     operation_finish(database, &input.root, &receipt);
 }
 
-/* Ends the running action with this id, or with NULL any. Returns false when there is none. */
-static bool end_one_as_unknown(struct database *database, const char *id, bool even_waiting)
+bool actions_end_as_unknown(struct database *database, const char *id, bool even_waiting)
 {
     AUTO_QUERY running =
         query_begin(database,
@@ -255,8 +255,7 @@ static bool end_one_as_unknown(struct database *database, const char *id, bool e
                     "AND (?3 OR number NOT IN (SELECT action FROM approvals UNION ALL SELECT action FROM "
                     "workflows)) LIMIT 1",
                     "tti", database->chain, id, (int64_t)even_waiting);
-    AUTO_FREE char *found = query_next(&running) ? string_copy(query_text(&running, 0)) : NULL;
-    query_end(&running);
+    AUTO_FREE char *found = query_take_text(&running);
     if (found)
         actions_end_unrun(database, found, "unknown", "interrupted",
                           "The outcome was never recorded, so the job may or may not have run.");
@@ -266,61 +265,5 @@ static bool end_one_as_unknown(struct database *database, const char *id, bool e
 void operation_abandon(struct database *database, const value_t *input, struct writer *output)
 {
     (void)output;
-    end_one_as_unknown(database, field_text_or(input, "id", ""), false);
-}
-
-static void append_data(struct database *database, const char *kind, const value_t *data)
-{
-    AUTO_WRITER bytes = {0};
-    write_value(&bytes, data);
-    evidence_append(database, kind, writer_finish(&bytes));
-}
-
-void operation_begin(struct database *database, const value_t *input, struct writer *output)
-{
-    int64_t recovered = 0;
-    database->bound = field_int(input, "max_store", 0);
-    database_run(database, "UPDATE node SET epoch = epoch + 1", "");
-    append_data(database, "start", field(input, "data"));
-    database_run(database, "UPDATE notices SET next_try = 0 WHERE next_try IS NULL", "");
-    while (end_one_as_unknown(database, NULL, false))
-        recovered++;
-    sessions_close_runs(database);
-    /* The last daemon may have ended between an erasure and the scrub. */
-    database->has_erased = true;
-    struct digest fresh = crypto_random_key();
-    database_run(database, "INSERT INTO pseudonyms SELECT ? WHERE NOT EXISTS (SELECT 1 FROM pseudonyms)", "b",
-                 digest_span(&fresh));
-    AUTO_QUERY key = query_begin(database, "SELECT key FROM pseudonyms", "");
-    if (query_next(&key))
-        put_binary(output, "pseudonym_key", query_bytes(&key, 0));
-    put_int(output, "recovered", recovered);
-}
-
-void operation_note(struct database *database, const value_t *input, struct writer *output)
-{
-    (void)output;
-    /* Strangers cause these, and must not use up the room that is kept for work under way. */
-    if (!field_is(input, "kind", "login_failed") || room_require(database))
-        append_data(database, field_text(input, "kind"), field(input, "data"));
-}
-
-void operation_act(struct database *database, const value_t *input, struct writer *output)
-{
-    (void)output;
-    AUTO_WRITER data = {0};
-    write_map(&data);
-    put_fields(&data, input, "image", "name", "with_keys", "actor", NULL);
-    evidence_append(database, field_text(input, "act"), writer_finish(&data));
-}
-
-/* What was waiting when the backup was made may have run since, so it must not run now. */
-void operation_restore(struct database *database, const value_t *input, struct writer *output)
-{
-    int64_t ended = 0;
-    append_data(database, "restore", input);
-    database_run(database, "DELETE FROM remembered", "");
-    for (; end_one_as_unknown(database, NULL, true); ended++)
-        continue;
-    put_int(output, "ended", ended);
+    actions_end_as_unknown(database, field_text_or(input, "id", ""), false);
 }

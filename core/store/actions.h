@@ -1,4 +1,4 @@
-/* What the operations on approvals need of actions. */
+/* What other operations need of actions. */
 #pragma once
 
 #include "store/operations.h"
@@ -11,3 +11,5 @@ void actions_renew_key(struct database *database, int64_t number);
 /* Records the outcome of an action that the gateway does not have in hand. */
 void actions_end_unrun(struct database *database, const char *id, const char *status, const char *code,
                        const char *message);
+/* Ends the running action with this id, or with NULL any. Returns false when there is none. */
+bool actions_end_as_unknown(struct database *database, const char *id, bool even_waiting);

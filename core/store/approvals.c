@@ -6,6 +6,7 @@
 #include "store/evidence.h"
 #include "store/operations.h"
 #include "store/quotas.h"
+#include "store/room.h"
 #include "store/sessions.h"
 #include "store/stops.h"
 #include "store/workflows.h"
@@ -149,8 +150,7 @@ static bool stop_one(struct database *database, const char *kind, const char *na
                     "SELECT id FROM approvals JOIN actions ON number = action WHERE ?1 = 'all' OR "
                     "?2 = CASE ?1 WHEN 'agent' THEN agent WHEN 'session' THEN session ELSE id END LIMIT 1",
                     "tt", kind, name);
-    AUTO_FREE char *id = query_next(&row) ? string_copy(query_text(&row, 0)) : NULL;
-    query_end(&row);
+    AUTO_FREE char *id = query_take_text(&row);
     if (id)
         actions_end_unrun(database, id, "denied", "stopped", message);
     return id != NULL;
@@ -168,28 +168,28 @@ static bool expire_one(struct database *database)
     AUTO_QUERY row = query_begin(
         database, "SELECT id FROM approvals JOIN actions ON number = action WHERE expires <= ? LIMIT 1", "i",
         clock_wall_ms());
-    AUTO_FREE char *id = query_next(&row) ? string_copy(query_text(&row, 0)) : NULL;
-    query_end(&row);
+    AUTO_FREE char *id = query_take_text(&row);
     if (id)
-        actions_end_unrun(
-            database, id, "denied", "approval_expired",
-            "Nobody approved this call in time, so it never ran; ask again if it is still needed.");
+        actions_end_unrun(database, id, "denied", "approval_expired",
+                          "This call was not approved and started in time, so it never ran; ask again if it "
+                          "is still needed.");
     return id != NULL;
 }
 
 void operation_approvals_sweep(struct database *database, const value_t *input, struct writer *output)
 {
     (void)input;
-    int64_t expired = 0;
     while (expire_one(database))
-        expired++;
-    put_int(output, "expired", expired);
+        continue;
     AUTO_QUERY next = query_begin(database, "SELECT min(expires) FROM approvals", "");
     put_int(output, "next_expiry", query_next(&next) ? query_int(&next, 0) : 0);
-    AUTO_QUERY approved = query_begin(database,
-                                      "SELECT id, terms, call FROM approvals JOIN actions ON number = action "
-                                      "WHERE is_approved ORDER BY action LIMIT ?",
-                                      "i", (int64_t)SWEEP_PAGE);
+    /* The agents in turn, since the calls of one whose queue is full come back until it has room. */
+    AUTO_QUERY approved =
+        query_begin(database,
+                    "SELECT id, terms, call FROM approvals JOIN actions ON number = action "
+                    "WHERE action IN (SELECT action FROM approvals WHERE is_approved ORDER BY "
+                    "row_number() OVER (PARTITION BY agent ORDER BY action), action LIMIT ?) ORDER BY action",
+                    "i", (int64_t)SWEEP_PAGE);
     put_array(output, "approved");
     while (output->bytes.size < 16 * MIB && query_next(&approved)) {
         write_map(output);
@@ -224,7 +224,8 @@ void operation_approval_admit(struct database *database, const value_t *input, s
     } else if (!approvals_are_met(database, &waiting, field(input, "asks"), &tally)) {
         put_text(output, "stale",
                  "The call now needs an approval that it does not have, so it never ran; ask again.");
-    } else if (!stops_refuse(database, input, output) && !workflows_refuse(database, input, output) &&
+    } else if (room_require(database) && !stops_refuse(database, input, output) &&
+               !workflows_refuse(database, input, output) &&
                quotas_check(database, field(input, "quotas"), &used, output)) {
         AUTO_WRITER data = {0};
         write_map(&data);

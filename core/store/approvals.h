@@ -10,7 +10,7 @@ struct waiting {
     char id[25];
     bool is_approved;
     int64_t expires;
-    /* What the gateway gave as `pending`, without the call: `caller`, `capability`, `subject` (a hash of the
+    /* What the gateway gave as `pending`, without the call: `caller`, `subject` (a hash of the
      * session, the capability and the target), `asks`, `digest`, `change?`, `code` and `message`. */
     struct document terms;
 };

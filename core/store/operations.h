@@ -52,7 +52,8 @@ operation_fn operation_note;
 operation_fn operation_admit;
 /* {id, parts = [{name, part, data}]}: stores artifacts of a running action. */
 operation_fn operation_store_parts;
-/* {id, data, result, network?, change?, proposal?, discard_parts?, session?, labels?}: records the outcome.
+/* {id, data, result, network?, change?, proposal?, unrecorded?, discard_parts?, session?, labels?}: records
+ * the outcome.
  * -> {receipt} */
 operation_fn operation_finish;
 /* {id}: ends an action as unknown, if it is still running. */
@@ -160,7 +161,8 @@ operation_fn operation_person;
 /* Ends what has expired. -> {expired, next_expiry, approved = [{id, terms, call, asks}]} */
 operation_fn operation_approvals_sweep;
 /* {id, agent, session, digest, asks, quotas?, data} or {id, ending}: admits an approved action, once.
- * -> {receipt}; {existing} if it has ended; or with nothing recorded, {stale}, {stopped} or {exceeded} */
+ * -> {receipt}; {existing} if it has ended; or with nothing recorded, {stale}, {outdated, standing},
+ * {stopped} or {exceeded} */
 operation_fn operation_approval_admit;
 /* {id, session}: cancels an action, if it is still waiting */
 operation_fn operation_approval_withdraw;

@@ -14,6 +14,7 @@ struct counter {
     struct digest key;
     int64_t window_ms;
     int64_t latest_ms;
+    int64_t latest_action;
     uint64_t total;
 };
 
@@ -25,11 +26,13 @@ static struct counter find_counter(struct database *database, const value_t *quo
     struct counter counter = {crypto_hash(writer_finish(&name)),
                               (int64_t)(value_number(field(quota, "per"), 0) * SECOND_MS)};
     AUTO_QUERY last = query_begin(
-        database, "SELECT time, total FROM charges WHERE counter = ? ORDER BY time DESC, action DESC LIMIT 1",
+        database,
+        "SELECT time, total, action FROM charges WHERE counter = ? ORDER BY time DESC, action DESC LIMIT 1",
         "b", digest_span(&counter.key));
     if (query_next(&last)) {
         counter.latest_ms = query_int(&last, 0);
         counter.total = (uint64_t)query_int(&last, 1);
+        counter.latest_action = query_int(&last, 2);
     }
     return counter;
 }
@@ -94,8 +97,9 @@ void quotas_charge(struct database *database, const value_t *quotas, int64_t act
                          action);
             continue;
         }
-        /* Rows must stay in the order of their totals, even if the clock is set back. */
-        int64_t time = now > counter.latest_ms ? now : counter.latest_ms,
+        /* Rows must stay in the order of their totals, even if the clock is set back, or an older action is
+         * charged after a newer. */
+        int64_t time = now > counter.latest_ms ? now : counter.latest_ms + (action <= counter.latest_action),
                 amount = field_int(value_at(quotas, i), "amount", 1);
         int64_t retention = counter.window_ms > LEAST_RETENTION_MS ? counter.window_ms : LEAST_RETENTION_MS;
         database_run(database, "INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?)", "biiiii",

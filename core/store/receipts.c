@@ -19,7 +19,8 @@ static void write_proof(struct database *database, int64_t seq, struct span reco
 {
     struct checkpoint checkpoint;
     if (!checkpoints_find(database, seq, &checkpoint) || seq < checkpoint.first) {
-        database_fail(database, "record %lld is not signed yet; the daemon signs it when it runs",
+        database_fail(database,
+                      "record %lld is not signed yet; `lunette audit checkpoint` has the daemon sign it",
                       (long long)seq);
         return;
     }

@@ -126,7 +126,8 @@ static void include_overdue(struct erasure *erasure)
         include_or_put_off(erasure, due[i]);
 }
 
-/* Finds the action after this one. Its columns are the number, and whether it has a deadline or no payloads.
+/* Finds the action after this one. Its columns are the number, whether it has a deadline, and whether it has
+ * no payloads.
  */
 static bool next_action(struct database *database, int64_t after, struct query *row, int64_t *time)
 {

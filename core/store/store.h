@@ -16,8 +16,8 @@ struct store *store_open(struct event_base *loop, const char *folder, struct err
 /* Finishes what was submitted, without calling back. */
 void store_close(struct store *store);
 
-/* Takes the writer's bytes over. Each caller bounds how many operations it has open. */
+/* Takes the writer's bytes over. Each caller bounds how many operations it has open. `done` may be NULL. */
 void store_submit(struct store *store, const char *operation, struct writer *input, store_done_fn *done,
                   void *context);
-/* For an operation that takes nothing. Here too, `done` may be NULL. */
+/* For an operation that takes nothing.  */
 void store_ask(struct store *store, const char *operation, store_done_fn *done, void *context);

@@ -118,7 +118,8 @@ void tallies_end(struct tallies *tallies)
     free(tallies->of_minute);
 }
 
-void tallies_catch_up(struct database *database)
+/* Counts the records that no whole block holds yet. */
+static void catch_up(struct database *database)
 {
     struct tallies tallies = tallies_begin(database);
     AUTO_QUERY rows =
@@ -136,7 +137,7 @@ void operation_tally(struct database *database, const value_t *input, struct wri
 {
     (void)input;
     (void)output;
-    tallies_catch_up(database);
+    catch_up(database);
 }
 
 void operation_counts(struct database *database, const value_t *input, struct writer *output)

@@ -16,5 +16,3 @@ struct tallies tallies_begin(struct database *database);
 /* In the order of the chain. One that has been counted is passed over. */
 void tallies_add(struct tallies *tallies, const struct facets *record);
 void tallies_end(struct tallies *tallies);
-/* Counts the records that no whole block holds yet. */
-void tallies_catch_up(struct database *database);

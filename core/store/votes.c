@@ -165,6 +165,10 @@ void operation_approval_vote(struct database *database, const value_t *input, st
     AUTO_WAITING waiting = {0};
     if (!user || !find_for(database, field_text(input, "id"), user, &waiting))
         return;
+    if (!field_is(input, "decision", "approve") && !field_is(input, "decision", "reject")) {
+        database_fail(database, "decision must be approve or reject");
+        return;
+    }
     record(database, "approval", waiting.number, user, input);
     if (!field_is(input, "decision", "approve")) {
         AUTO_FREE char *message =

@@ -44,14 +44,6 @@ void workflows_add_step(struct database *database, const value_t *input, int64_t
                      (int64_t)field_true(parent, "undo"), field_text(parent, "id"));
 }
 
-/* Returns the action's id in the row's first column, or NULL. It ends the query. */
-static char *first_id(struct query *row)
-{
-    char *id = query_next(row) ? string_copy(query_text(row, 0)) : NULL;
-    query_end(row);
-    return id;
-}
-
 char *workflows_latest_step(struct database *database, const char *id)
 {
     AUTO_QUERY row = query_begin(
@@ -60,7 +52,7 @@ char *workflows_latest_step(struct database *database, const char *id)
         "workflows.action "
         "ORDER BY position DESC LIMIT 1), '') FROM workflows JOIN actions ON number = action WHERE id = ?",
         "t", id);
-    return first_id(&row);
+    return query_take_text(&row);
 }
 
 void workflows_note_end(struct database *database, const value_t *input, int64_t number)
@@ -134,7 +126,7 @@ void workflows_stop(struct database *database, const char *kind, const char *nam
             "SELECT id FROM workflows JOIN actions ON number = action WHERE ?1 = 'all' OR "
             "?2 = CASE ?1 WHEN 'agent' THEN agent WHEN 'session' THEN session ELSE id END LIMIT 1",
             "tt", kind, name);
-        AUTO_FREE char *id = first_id(&row);
+        AUTO_FREE char *id = query_take_text(&row);
         AUTO_FREE char *step = id ? workflows_latest_step(database, id) : NULL;
         AUTO_WAITING waiting = {0};
         if (!step)

@@ -35,5 +35,5 @@ size_t dialogue_longest_message(const struct dialogue *dialogue);
 void dialogue_hear(struct dialogue *dialogue, struct span json);
 /* Does nothing once it is over. */
 void dialogue_fail(struct dialogue *dialogue, const char *code, const char *format, ...) PRINTF_LIKE(3);
-/* Puts those two and the outcome, if there is one, into an open map. */
+/* Puts `was_called`, `is_unanswered` and the outcome, if there is one, into an open map. */
 void dialogue_put_report(struct dialogue *dialogue, struct writer *report);

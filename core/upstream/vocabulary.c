@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/reader.h"
+#include "crypto/base64.h"
 
 #include <openssl/evp.h>
 #include <string.h>
@@ -43,12 +44,6 @@ void vocabulary_begin(struct writer *message, const value_t *id)
     put_value(message, "id", id);
 }
 
-void vocabulary_base64(struct span bytes, struct buffer *out)
-{
-    unsigned char *room = (unsigned char *)buffer_reserve(out, bytes.size / 3 * 4 + 4);
-    out->size += (size_t)EVP_EncodeBlock(room, (const unsigned char *)bytes.data, (int)bytes.size);
-}
-
 void vocabulary_write_header(struct span value, struct buffer *out)
 {
     struct span rest = value;
@@ -58,7 +53,7 @@ void vocabulary_write_header(struct span value, struct buffer *out)
     buffer_add(out, is_plain ? value : span_of(ENCODED_START));
     if (is_plain)
         return;
-    vocabulary_base64(value, out);
+    base64_encode(out, value);
     buffer_add(out, span_of(ENCODED_END));
 }
 

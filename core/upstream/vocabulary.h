@@ -14,7 +14,6 @@ void vocabulary_put_self(struct writer *writer, const char *key);
 /* Opens a JSON-RPC message. `id` is NULL for a notification. */
 void vocabulary_begin(struct writer *message, const value_t *id);
 
-void vocabulary_base64(struct span bytes, struct buffer *out);
 /* A header that mirrors the body holds anything but plain ASCII as =?base64?...?= */
 void vocabulary_write_header(struct span value, struct buffer *out);
 bool vocabulary_read_header(struct span header, struct buffer *value);
