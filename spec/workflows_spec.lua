@@ -96,6 +96,21 @@ describe("a workflow", function()
     assert.equal("asked undrain unlock", hits())
   end)
 
+  it("comes back as pending on the command line and over MCP, as soon as a step waits", function()
+    local env = { LUNETTE_TOKEN = daemon:token() }
+    expect.exits(daemon:cli({ "call", "ship", "script=printf asked" }, env), 4, "the step that waits is action")
+    expect.contains(daemon:cli({ "mcp" }, env, '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":'
+      .. '{"name":"ship","arguments":{"script":"printf asked"}}}\n').stdout, '"status":"pending"')
+    local waiting = daemon:start_cli({ "call", "ship", "script=printf asked", "--wait" }, env)
+    ann("approve", loop.await("the note", function() return waiting.stderr:match("approval of action (%x+)\n") end))
+    expect.exits(process.finish(waiting), 0)
+  end)
+
+  it("has steps that can be explained", function()
+    assert.equal("deny", daemon:json("explain", daemon.policy_folder, "hit", "path=a").decision)
+    assert.equal("allow", daemon:json("explain", daemon.policy_folder, "hit", "path=a", "--step-of", "ship").decision)
+  end)
+
   it("can itself need approval", function()
     daemon:reload(policy .. 'ask "whole" { capability = "ship", approvers = "sre" }')
     local action = ship()

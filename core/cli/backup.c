@@ -23,7 +23,7 @@ static const struct {
     bool is_secret;
 } kept_files[] = {{STATE_PUBLIC_KEY, 0644},       {PIN_FILE, 0600},
                   {KEYRING_OWN_FILE, 0600, true}, {STATE_SIGNING_KEY, 0600, true},
-                  {"tls-key.pem", 0600, true},    {"tls-certificate.pem", 0644, true}};
+                  {STATE_TLS_KEY, 0600, true},    {STATE_TLS_CERTIFICATE, 0644, true}};
 
 static int read_if_there(const char *folder, const char *name, struct buffer *content, struct error *error)
 {
@@ -96,12 +96,9 @@ static enum exit_status report(const struct invocation *invocation, const char *
     return EXIT_DONE;
 }
 
-/* Without a daemon, recording it would bring an older store up to date, which is what a backup is made
- * before. */
 static enum exit_status backup(const struct invocation *invocation)
 {
     AUTO_WRITER note = {0};
-
     struct error error;
     bool with_keys = !option(invocation, "no-keys");
     AUTO_FREE char *state = state_choose(option(invocation, "state"), &error);
@@ -111,6 +108,7 @@ static enum exit_status backup(const struct invocation *invocation)
     AUTO_DATABASE current = {0};
     write_map(&note);
     put_bool(&note, "with_keys", with_keys);
+    /* Writing would migrate an older store, which is what a backup is made before. Reading refuses one. */
     if (admin_read_store(invocation, &current, &error) < 0 ||
         admin_record(invocation, "backup", &note, &error) < 0)
         command_note("the backup is complete, and is not in the evidence: %s", error.text);

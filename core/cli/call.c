@@ -7,6 +7,7 @@
 #include "cli/arguments.h"
 #include "cli/client.h"
 #include "cli/commands.h"
+#include "cli/ending.h"
 #include "monitor/state.h"
 #include "rpc/json.h"
 
@@ -37,16 +38,31 @@ static int write_request(const struct invocation *invocation, const value_t *sch
     return arguments_write(invocation, 1, schema, request, error);
 }
 
-static int await_end(struct client *client, struct document *action, struct error *error)
+static int await_end(struct client *client, bool until_pending, struct document *action, struct error *error)
 {
     AUTO_WRITER id = {0};
+    AUTO_WRITER wait = {0};
     write_map(&id);
     put_fields(&id, &action->root, "id", NULL);
-    if (!interrupted && client_call(client, "action.wait", writer_finish(&id), -1, action, error) == 0)
+    write_map(&wait);
+    put_fields(&wait, &action->root, "id", NULL);
+    put_bool(&wait, "until_pending", until_pending);
+    if (!interrupted && client_call(client, "action.wait", writer_finish(&wait), -1, action, error) == 0)
         return 0;
     return interrupted
                ? client_call(client, "action.cancel", writer_finish(&id), ANSWER_TIMEOUT_MS, action, error)
                : -1;
+}
+
+static int follow(struct client *client, bool waits_for_people, struct document *action, struct error *error)
+{
+    if (field_is(&action->root, "status", "running") && await_end(client, true, action, error) < 0)
+        return -1;
+    if (!waits_for_people || !field_is(&action->root, "status", "pending"))
+        return 0;
+    command_note("waiting for approval of action %s",
+                 field_text_or(&action->root, field(&action->root, "step") ? "step" : "id", ""));
+    return await_end(client, false, action, error);
 }
 
 static int copy_artifact(struct client *client, const value_t *action, const char *name, int file,
@@ -151,7 +167,7 @@ static void print_change(const value_t *action)
 
 static void print_action(const value_t *action)
 {
-    const value_t *refused = field(action, "refused");
+
     print_result(field(action, "result"));
     print_stream(field_bytes(action, "stdout"), stdout);
     print_stream(field_bytes(action, "stderr"), stderr);
@@ -165,31 +181,15 @@ static void print_action(const value_t *action)
                          field_text_or(artifact, "reason", size));
         }
     }
-    for (size_t i = 0; i < value_count(refused); i++)
-        command_note("refused (%s): %s", field_bytes(value_at(refused, i), "code").data,
-                     field_bytes(value_at(refused, i), "message").data);
+    ending_note_refusals(action);
     if (field_true(action, "erased"))
         command_note("this call has been made before, and its output has been erased since");
     if (field(action, "result") && field_true(action, "truncated"))
         command_note("the response was cut at the capability's output limit");
     if (field(action, "step"))
         command_note("the step that waits is action %s", field_text_or(action, "step", ""));
-    if (field_is(action, "status", "ok"))
-        return;
-    command_note("%s (%s): %s [action %s]", field_bytes(action, "status").data,
-                 field_bytes(action, "code").data, field_bytes(action, "message").data,
-                 field_bytes(action, "id").data);
-}
-
-static enum exit_status status_of(const value_t *action)
-{
-    static const char *const statuses[] = {
-        [EXIT_DONE] = "ok", [EXIT_FAILED] = "failed", [EXIT_DENIED] = "denied", [EXIT_PENDING] = "pending"};
-    for (enum exit_status status = 0; status < COUNT_OF(statuses); status++) {
-        if (statuses[status] && field_is(action, "status", statuses[status]))
-            return status;
-    }
-    return EXIT_UNKNOWN;
+    if (!field_is(action, "status", "ok"))
+        ending_note(action);
 }
 
 static enum exit_status perform(const struct invocation *invocation, struct client *client,
@@ -202,18 +202,17 @@ static enum exit_status perform(const struct invocation *invocation, struct clie
     sigaction(SIGTERM, &once, NULL);
     if (client_call(client, "call", request, ANSWER_TIMEOUT_MS, &action, &error) < 0 && !client->unanswered)
         return command_failed(&error);
-    bool waits = option(invocation, "wait") && field_is(&action.root, "status", "pending");
-    if (waits)
-        command_note("waiting for approval of action %s", field_text_or(&action.root, "id", ""));
-    if (client->unanswered ||
-        ((waits || field_is(&action.root, "status", "running")) && await_end(client, &action, &error) < 0)) {
+    if (client->unanswered || follow(client, option(invocation, "wait") != NULL, &action, &error) < 0) {
         command_note("the outcome is unknown: %s", error.text);
         return EXIT_UNKNOWN;
     }
     (invocation->json ? json_print : print_action)(&action.root);
-    if (save_artifacts(client, &action.root, option(invocation, "artifacts"), &error) < 0)
+    if (save_artifacts(client, &action.root, option(invocation, "artifacts"), &error) < 0) {
+        error_prepend(&error, "the call is over, as action %s, but an artifact is not saved",
+                      field_bytes(&action.root, "id").data);
         return command_failed(&error);
-    return status_of(&action.root);
+    }
+    return ending_status(&action.root);
 }
 
 static enum exit_status call(const struct invocation *invocation)

@@ -1,6 +1,7 @@
 #include "cli/display.h"
 
 #include "base/clock.h"
+#include "base/reader.h"
 #include "base/utf8.h"
 #include "rpc/json.h"
 
@@ -10,10 +11,17 @@
 #define LABEL_WIDTH 12
 #define MOST_LINE_SIZE 2000
 
+static size_t most_line_size = MOST_LINE_SIZE;
+
+void display_whole_lines(void)
+{
+    most_line_size = SIZE_MAX;
+}
+
 static void display_line(struct span text)
 {
     AUTO_BUFFER shown = {0};
-    struct span start = span_slice(text, 0, MOST_LINE_SIZE);
+    struct span start = span_slice(text, 0, most_line_size);
     utf8_escape(&shown, start, false);
     fputs(buffer_text(&shown), stdout);
     if (start.size < text.size)
@@ -66,12 +74,10 @@ void display_block(const char *label, struct span text, size_t most)
             printf("... (%zu more bytes; --json has all)\n", text.size);
             return;
         }
-        const char *end = memchr(text.data, '\n', text.size);
-        size_t size = end ? (size_t)(end - text.data) : text.size;
         fputs("| ", stdout);
-        display_line(span_slice(text, 0, size));
+        display_line(reader_line(&text));
         putchar('\n');
-        text = span_slice(text, size + 1, SIZE_MAX);
+        reader_skip(&text, "\n");
     }
 }
 

@@ -3,6 +3,8 @@
 
 #include "rpc/value.h"
 
+/* From now on, no long line is cut. */
+void display_whole_lines(void);
 /* A string as it is, and any other value as JSON, on one line. Nothing for NULL. */
 void display_value(const value_t *value);
 void display_field(const value_t *map, const char *key);

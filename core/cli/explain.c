@@ -36,6 +36,7 @@ static int write_made_up(const struct invocation *invocation, const value_t *cap
     put_text(question, "capability", capability);
     for (const char *const *name = passed_on; *name; name++)
         put_text(question, *name, option(invocation, *name));
+    put_text(question, "step_of", option(invocation, "step-of"));
     write_text(question, "args");
     if (arguments_write(invocation, 2, arguments_schema(capabilities, capability), question, error) < 0)
         return -1;
@@ -158,6 +159,7 @@ const struct command command_explain = {
      {"environment", "NAME", "the caller's environment (default: test)"},
      {"args", "JSON", "the arguments, as an object"},
      {"key", "KEY", "the idempotency key"},
+     {"step-of", "WORKFLOW", "as a step of this workflow"},
      {"given", "JSON", "time, labels and used quotas, as in a test"},
      {"output", "TEXT", "also show this text as it would be screened"},
      {"action", "ID", "explain a recorded action, under DIR or else under the revision that judged it"}}};

@@ -30,7 +30,7 @@ static const struct {
 
 static const char rules[] = "\nallow \"development-reads\" { environment = \"development\", capability = "
                             "\"*\", effect = \"read\" }\n\n"
-                            "redact \"lunette-token\" { find = [[lnt_[0-9a-f]{64}]] }\n";
+                            "redact \"customer-ids\" { find = [[CUST-\\d{8}]] }\n";
 
 static const char first_tests[] =
     "local function call(environment, capability, args)\n"
@@ -43,8 +43,8 @@ static const char first_tests[] =
     "test \"production gets nothing\" {\n"
     "  call = call(\"production\", \"list_files\"), expect = \"deny\", code = \"capability_not_enabled\",\n"
     "}\n\n"
-    "test \"tokens are masked\" { output = \"lnt_\" .. (\"0\"):rep(64), screened = "
-    "\"[REDACTED:lunette-token]\" }\n";
+    "test \"customers stay unnamed\" { output = \"for CUST-12345678\", screened = "
+    "\"for [REDACTED:customer-ids]\" }\n";
 
 static const char editor_settings[] =
     "{\n  \"runtime.version\": \"Lua 5.4\",\n  \"runtime.path\": [\"lib/?.lua\", \"lib/?/init.lua\"],\n"

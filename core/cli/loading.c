@@ -2,13 +2,14 @@
 
 #include "cli/admin.h"
 #include "monitor/bundle.h"
+#include "monitor/problems.h"
 
 #include <stdio.h>
 
 void loading_print_problems(const value_t *problems)
 {
     AUTO_BUFFER text = {0};
-    bundle_format_problems(problems, &text);
+    problems_format(problems, &text);
     fputs(buffer_text(&text), stderr);
 }
 
@@ -17,7 +18,7 @@ static int evaluate(struct loaded_policy *policy, struct error *error)
     if (evaluator_open(&policy->evaluator, &policy->bundle.root, false, error) < 0)
         return -1;
     AUTO_WRITER problems = {0};
-    bundle_write_problems(&policy->bundle.root, field(policy->evaluator.loaded.body, "problems"), &problems);
+    problems_write(&policy->bundle.root, field(policy->evaluator.loaded.body, "problems"), &problems);
     writer_decode(&problems, &policy->problems);
     policy->manifest = field(policy->evaluator.loaded.body, "manifest");
     return 0;

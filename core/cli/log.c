@@ -13,6 +13,12 @@
 
 #define FOLLOW_PAUSE_MS 200
 #define FOLLOW_RETRY_MS 1000
+#define STATUSES " ok failed denied pending unknown minted sent revoked expired abandoned "
+#define KINDS                                                                                                \
+    " decision outcome approval approval_forgotten admission notice lease revocation secret_set "            \
+    "secret_delete master_key policy policy_refused agent_add agent_rotate agent_revoke user_add "           \
+    "user_rotate user_revoke session_open session_close alert halt resume login logout login_failed "        \
+    "erasure image_import image_remove microvm_prepare backup restore start stop other "
 
 struct listing {
     const struct invocation *invocation;
@@ -51,15 +57,10 @@ static void print_record(const value_t *record)
     putchar('\n');
 }
 
-static bool is_status(const char *status)
+static bool is_among(const char *word, const char *known)
 {
-    static const char *const known[] = {"ok",     "failed", "denied",  "pending", "unknown",
-                                        "minted", "sent",   "revoked", "expired", "abandoned"};
-    for (size_t i = 0; i < COUNT_OF(known); i++) {
-        if (strcmp(status, known[i]) == 0)
-            return true;
-    }
-    return false;
+    AUTO_FREE char *padded = string_format(" %s ", word ? word : "");
+    return !word || (!strchr(word, ' ') && strstr(known, padded));
 }
 
 static int read_filter(struct listing *listing, bool exports, struct error *error)
@@ -69,8 +70,10 @@ static int read_filter(struct listing *listing, bool exports, struct error *erro
     const struct invocation *invocation = listing->invocation;
     AUTO_WRITER filter = {0};
     int64_t since = 0, until = -1;
-    if (option(invocation, "status") && !is_status(option(invocation, "status")))
+    if (!is_among(option(invocation, "status"), STATUSES))
         return error_set(error, "--status takes ok, failed, denied, pending or unknown");
+    if (!is_among(option(invocation, "kind"), KINDS))
+        return error_set(error, "--kind takes one of:%.*s", (int)strlen(KINDS) - 1, KINDS);
     if (option_time(invocation, "since", &since, error) < 0 ||
         option_time(invocation, "until", &until, error) < 0 ||
         option_number(invocation, "after", 0, INT64_C(1) << 53, &listing->after, error) < 0)

@@ -104,7 +104,6 @@ static int send_line(struct bridge *bridge, struct span line, struct error *erro
                                   : error_set(error, "the daemon was lost, so nothing was sent; try again");
 }
 
-/* The policy may have changed meanwhile. */
 static int connect_to_daemon(struct bridge *bridge, struct error *error)
 {
     if (admin_reach_agent_socket(bridge->invocation, &bridge->client, error) < 0 ||
@@ -114,6 +113,7 @@ static int connect_to_daemon(struct bridge *bridge, struct error *error)
     }
     if (!bridge->has_shaken_hands)
         return 0;
+    /* The policy may have changed meanwhile. */
     print_line(span_of("{\"jsonrpc\":\"2.0\",\"method\":\"notifications/tools/list_changed\"}"));
     return send_line(bridge, span_of("{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}"),
                      error);
@@ -141,8 +141,7 @@ static void carry(struct bridge *bridge, struct span line)
 static void take_input(struct bridge *bridge, struct span input)
 {
     while (input.size > 0) {
-        const char *end = memchr(input.data, '\n', input.size);
-        buffer_add(&bridge->line, reader_take(&input, end ? (size_t)(end - input.data) : input.size));
+        buffer_add(&bridge->line, reader_line(&input));
         bridge->line_is_too_long |= bridge->line.size > MCP_MAX_MESSAGE_SIZE;
         bridge->line.size = bridge->line_is_too_long ? 0 : bridge->line.size;
         if (!reader_skip(&input, "\n"))

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "cli/admin.h"
 #include "cli/commands.h"
+#include "cli/ending.h"
 #include "cli/relay.h"
 #include "crypto/crypto.h"
 #include "rpc/json.h"
@@ -95,20 +96,13 @@ static enum exit_status run(const struct invocation *invocation)
         command_failed(&error);
         return admin.client.unanswered ? EXIT_UNKNOWN : EXIT_FAILED;
     }
-    const value_t *refused = field(&action.root, "refused");
-    for (size_t i = 0; i < value_count(refused); i++)
-        command_note("refused (%s): %s", field_bytes(value_at(refused, i), "code").data,
-                     field_bytes(value_at(refused, i), "message").data);
+    ending_note_refusals(&action.root);
     if (invocation->json)
         json_print(&action.root);
     if (signal || field(&action.root, "exit_code"))
         return (enum exit_status)(signal ? 128 + signal : field_int(&action.root, "exit_code", 0));
-    command_note("%s (%s): %s [action %s]", field_bytes(&action.root, "status").data,
-                 field_bytes(&action.root, "code").data, field_bytes(&action.root, "message").data,
-                 field_bytes(&action.root, "id").data);
-    return field_is(&action.root, "status", "denied")   ? EXIT_DENIED
-           : field_is(&action.root, "status", "failed") ? EXIT_FAILED
-                                                        : EXIT_UNKNOWN;
+    ending_note(&action.root);
+    return ending_status(&action.root);
 }
 
 const struct command command_run = {

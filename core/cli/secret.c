@@ -70,8 +70,6 @@ static enum exit_status set(const struct invocation *invocation)
     return EXIT_DONE;
 }
 
-/* Prints the result as JSON if that is wanted, and otherwise with `print`, which may be NULL. `list` names
- * the field whose items it gets. */
 static enum exit_status delete_secret(const struct invocation *invocation)
 {
     AUTO_WRITER parameters = {0};

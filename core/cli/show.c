@@ -189,6 +189,8 @@ void show_print(const value_t *action, bool is_full)
 {
     const value_t *decision = field(action, "decision"), *request = field(action, "request");
     const value_t *last = field(action, "outcome") ? field(action, "outcome") : decision;
+    if (is_full)
+        display_whole_lines();
     display_row("action", field(action, "id"));
     print_what(decision, request);
     print_who(decision, request);

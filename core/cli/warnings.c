@@ -4,6 +4,7 @@
 #include "cli/git_history.h"
 #include "monitor/authorities.h"
 #include "monitor/bundle.h"
+#include "monitor/problems.h"
 
 static void write_warning(struct writer *list, const value_t *place, const char *code, const char *message)
 {
@@ -45,6 +46,6 @@ void warnings_find(struct loaded_policy *policy, struct document *annotated)
     authorities_of_policy(policy->manifest, &authorities, &list, "unreadable_ca");
     writer_decode(&list, &warnings);
     AUTO_WRITER report = {0};
-    bundle_write_problems(&policy->bundle.root, &warnings.root, &report);
+    problems_write(&policy->bundle.root, &warnings.root, &report);
     writer_decode(&report, annotated);
 }

@@ -1,4 +1,4 @@
-/* One client's stream of msgpack-RPC messages: framing, bounds and back-pressure. */
+/* One client's stream of msgpack-RPC or HTTP messages: framing, bounds and back-pressure. */
 #pragma once
 
 #include "frontend/account.h"

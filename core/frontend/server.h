@@ -1,4 +1,4 @@
-/* The msgpack-RPC front end: its listening sockets and its connections. */
+/* The front end, for msgpack-RPC and HTTP: its listening sockets and its connections. */
 #pragma once
 
 #include "gateway/gateway.h"

@@ -4,12 +4,12 @@
 #include "gateway/inquiries.h"
 #include "gateway/road.h"
 #include "mcp/results.h"
+#include "rpc/parameters.h"
 
 #include <string.h>
 
 /* Clients give up after 60 s. */
 #define LONGEST_WAIT_SECONDS 45
-#define MOST_ARGUMENT_DEPTH 16
 #define LONGEST_PROGRESS 200
 #define USUAL_READ_SIZE 65536
 /* The longest character, so that every part of a text holds one. */
@@ -73,11 +73,13 @@ static void on_output(struct asker *asker, const char *action, const char *strea
     exchange_notify(exchange, "notifications/progress", &progress);
 }
 
-static void follow(struct exchange *exchange, road_fn *road, const char *id, double seconds)
+static void follow(struct exchange *exchange, road_fn *road, const char *id, double seconds,
+                   bool until_pending)
 {
     AUTO_WRITER request = {0};
     write_map(&request);
     put_text(&request, "id", id);
+    put_bool(&request, "until_pending", until_pending);
     write_text(&request, "wait");
     write_number(&request, seconds < 0 ? 0 : seconds < LONGEST_WAIT_SECONDS ? seconds : LONGEST_WAIT_SECONDS);
     exchange->asker.answer = on_action;
@@ -124,7 +126,7 @@ static void on_admitted(struct asker *asker, struct span encoded)
     const char *id = field_text(&action.root, "id");
     exchange->action = asker->has_joined ? NULL : string_copy(id);
     follow(exchange, exchange->is_cancelled && exchange->action ? road_cancel : road_wait, id,
-           LONGEST_WAIT_SECONDS);
+           LONGEST_WAIT_SECONDS, true);
 }
 
 static bool is_text(const value_t *value, size_t longest)
@@ -203,5 +205,5 @@ void calls_serve(struct exchange *exchange)
         read_artifact(exchange);
     else
         follow(exchange, waits ? road_wait : road_cancel, field_text(arguments, "id"),
-               value_number(field(arguments, "seconds"), LONGEST_WAIT_SECONDS));
+               value_number(field(arguments, "seconds"), LONGEST_WAIT_SECONDS), false);
 }

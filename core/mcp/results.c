@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "base/reader.h"
 #include "base/utf8.h"
+#include "crypto/base64.h"
 #include "rpc/json.h"
-#include "upstream/vocabulary.h"
 
 #include <string.h>
 
@@ -136,7 +136,7 @@ void results_write_part(const value_t *part, int64_t offset, struct writer *resu
     AUTO_BUFFER encoded = {0};
     AUTO_BUFFER note = {0};
     if (!is_text) {
-        vocabulary_base64(data, &encoded);
+        base64_encode(&encoded, data);
         buffer_add(&note, span_of("This is binary data, in base64. "));
     }
     if (!is_last)
