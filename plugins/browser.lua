@@ -84,6 +84,8 @@ end
 
 return {
   api = 1,
-  options = pack.sandbox_options { sites = types.array { items = types.string(), min = 1, max = 64 } },
+  options = pack.sandbox_options {
+    sites = types.array { items = types.string { pattern = "https?://.+" }, min = 1, max = 64 },
+  },
   setup = setup,
 }

@@ -85,7 +85,7 @@ local NAMES_NEXT = [=[(?:["']?[,\s]{1,40}+["']?value|</\w{1,20}+>\s{0,40}+<value
 local function assignment(name, least, condition)
   local parts = { ASSIGNS = ASSIGNS, VALUE = NO_VALUE .. condition, NOTCODE = NOT_CODE, LEAST = "{" .. least .. "}",
     SOME = "{" .. least .. ",9000}+", ANY = "{0,9000}+", BARE = [=[[^\s\x00"'\\<>;&]]=] }
-    -- Words in capitals stand for those parts, and ~ keeps two apart.
+  -- Words in capitals stand for those parts, and ~ keeps two apart.
   local forms = table.concat({
     [=[ASSIGNS"VALUE((?=[^"]LEAST)[^"\\\n]ANY(?:\\.[^"\\\n]ANY){0,12}+)(?:"|\z)]=],
     [=[ASSIGNS\\"VALUE([^"\\\n]SOME)\\"]=],

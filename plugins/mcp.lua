@@ -35,7 +35,7 @@ local function expose(options, name, effect)
   local schema = tool and tool.inputSchema or { type = "object" }
   capability ((options.prefix or options.server .. "_") .. name) {
     effect = effect, description = tool and tool.description, input_schema = schema,
-        target = (schema.properties or {})[options.target] and function(args)
+    target = (schema.properties or {})[options.target] and function(args)
       return type(args[options.target]) == "string" and args[options.target] or nil
     end,
     labels = options.labels, limits = options.limits,
@@ -43,14 +43,14 @@ local function expose(options, name, effect)
     job = function(args)
       for _, argument in ipairs(options.paths) do check_paths(options, argument, args[argument]) end
       return { mcp = { server = options.server, tool = name, arguments = args } }
-        end,
+    end,
   }
   return tool and (schema.properties or {})
 end
 
 ---@param options mcp.Options|table<string, string[]>
 local function setup(options)
-    local known
+  local known
   -- A server's own annotations are not trusted, so the policy says what each tool does.
   for _, effect in ipairs { "read", "propose", "execute" } do
     for _, name in ipairs(options[effect]) do
@@ -70,7 +70,7 @@ return {
   api = 1,
   options = {
     server = types.name(), read = names, propose = names, execute = names, paths = names,
-        unicode_paths = types.boolean { default = false },
+    unicode_paths = types.boolean { default = false },
     target = types.name { optional = true },
     prefix = types.string { optional = true, pattern = "[A-Za-z0-9_]{0,32}" },
     labels = types.array { items = types.name(), optional = true },

@@ -6,6 +6,7 @@
 ---@field max_size string
 ---@field prefix string
 
+local LONGEST = "3660d"
 local KEY = types.string { min = 1, max = 256 }
 local PREFIX = types.string { optional = true, max = 256, description = "Only keys that start with this" }
 local FROM = types.string { optional = true, max = 256, description = "The `next` of the page before" }
@@ -15,6 +16,11 @@ local LIMIT = types.integer { min = 1, max = 1000, default = 20 }
 local function setup(options)
   local namespaces = { "session" }
   for _, name in ipairs { "agent", "person" } do namespaces[#namespaces + 1] = options.retain[name] and name end
+  for name, time in pairs(options.retain) do
+    if units.seconds(time) > units.seconds(LONGEST) then
+      error(("retain.%s may be at most %s"):format(name, LONGEST), 0)
+    end
+  end
 
   ---@param op string
   ---@param effect lunette.Effect
@@ -27,8 +33,8 @@ local function setup(options)
       description = description, effect = effect, input = input, target = "namespace", confidential = true,
       job = function(args)
         local retain = options.retain[args.namespace]
-        if args.ttl and (units.seconds(args.ttl) < 1 or units.seconds(args.ttl) > units.seconds(retain or "3660d")) then
-          refuse_input(("Argument ttl must be from 1s to %s."):format(retain or "3660d"))
+        if args.ttl and (units.seconds(args.ttl) < 1 or units.seconds(args.ttl) > units.seconds(retain or LONGEST)) then
+          refuse_input(("Argument ttl must be from 1s to %s."):format(retain or LONGEST))
         end
         args.op, args.max_entries, args.max_size = op, options.max_entries, options.max_size
         args.ttl = op == "put" and (args.ttl or retain) or nil
@@ -53,7 +59,7 @@ return {
     retain = types.object { default = {},
       fields = { agent = types.duration { optional = true }, person = types.duration { optional = true } } },
     max_entries = types.integer { min = 1, max = 1 << 30, default = 10000 },
-      max_size = types.size { default = "16MiB" },
+    max_size = types.size { default = "16MiB" },
     prefix = types.string { default = "", pattern = "[A-Za-z0-9_]{0,32}" },
   },
   setup = setup,

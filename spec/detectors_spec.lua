@@ -126,7 +126,7 @@ describe("the detectors", function()
     assert.equal(text, redact(text).stdout)
   end)
 
-    it("leave nothing of a key that is escaped and cut short", function()
+  it("leave nothing of a key that is escaped and cut short", function()
     assert.equal('"[]', unnamed(redact(filled('"-----BEGIN PRIVATE KEY-----\\n' .. ("<b64>\\n"):rep(9)
       .. "<b20>")).stdout))
   end)

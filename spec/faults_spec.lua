@@ -59,7 +59,8 @@ end)
 
 local KINDS = { "allocation", "write", "sync" }
 
-for _, role in ipairs { "gateway", "policy", "launcher", "egress" } do
+-- The launcher's count runs on in its keepers and their inits, which it forks.
+for _, role in ipairs { "monitor", "gateway", "policy", "launcher", "egress" } do
   for slot, kind in ipairs(KINDS) do
     if kind ~= "sync" or role == "gateway" then
       describe(("failing the Nth %s of the %s"):format(kind, role), function()
@@ -69,8 +70,10 @@ for _, role in ipairs { "gateway", "policy", "launcher", "egress" } do
           local counts = assert(uv.fs_open(path, "r+", 0))
           local function arm(count) uv.fs_write(counts, ("=i8"):pack(count), 8 * (slot - 1)) end
           local function left() return (("=i8"):unpack(uv.fs_read(counts, 8, 8 * (slot - 1)))) end
-          local witness = Witness.start {
-            program = lunette.preloading(role, lunette.build .. "/spec/libfault.so", "FAULT_FILE=" .. path) }
+          local library, variable = lunette.build .. "/spec/libfault.so", "FAULT_FILE=" .. path
+          local witness = Witness.start(role == "monitor"
+            and { wrapper = { "env", variable, "LD_PRELOAD=" .. library } }
+            or { program = lunette.preloading(role, library, variable) })
           local client, failures = witness:recovered(), 0
           local function both_calls(count)
             local marks = { "forbidden" .. count, "call" .. count }
@@ -80,6 +83,8 @@ for _, role in ipairs { "gateway", "policy", "launcher", "egress" } do
             end
             local used = count - left()
             arm(0)
+            -- As its service manager would.
+            if role == "monitor" and used == count then witness.daemon:stop() witness.daemon:start() end
             client = witness:recovered(client)
             witness:call(client, marks[2])
             return used

@@ -59,7 +59,7 @@ describe("MCP", function()
       expect.exits(daemon:cli({ "mcp" }, { LUNETTE_TOKEN = "wrong" }), 1, "not valid")
     end)
 
-        it("goes on while large requests and large answers cross", function()
+    it("goes on while large requests and large answers cross", function()
       local lines = {}
       for id = 1, 12 do
         lines[id] = message(id, "tools/call", { name = "big", arguments = { script = "yes ! | head -c 1500000" },
@@ -112,7 +112,7 @@ describe("MCP", function()
     assert.equal("cancelled", tool("lunette_cancel", { id = second.id }).structuredContent.code)
   end)
 
-    it("does not stop a job for the cancellation of a request that has only joined it", function()
+  it("does not stop a job for the cancellation of a request that has only joined it", function()
     local sleep = process.new_sleep()
     local id = tool("risky", { script = sleep.command }).structuredContent.id
     expect.exits(daemon:person("ada", "sre")("approve", id, "--yes"), 0)

@@ -72,7 +72,7 @@ for _, user in ipairs(lunette.users) do
         expect.contains(expect.ends(act { ["do"] = 1 }, "denied", "invalid_input").message, "Argument do must be")
         expect.ends(act { ["do"] = "it", path = "/private" }, "denied", "not_allowed")
         expect.ends(act { ["do"] = "it", path = "/a/../private" }, "denied", "invalid_input")
-                expect.ends(act { ["do"] = "it", path = "/\u{212A}eys" }, "denied", "invalid_input")
+        expect.ends(act { ["do"] = "it", path = "/\u{212A}eys" }, "denied", "invalid_input")
         assert.same({}, remote.seen())
         assert.is_table(expect.ends(act { ["do"] = "fail" }, "failed", "upstream_error").result)
         expect.contains(expect.ends(act { ["do"] = "flood" }, "failed", "upstream_error").message, "too long")
@@ -81,7 +81,7 @@ for _, user in ipairs(lunette.users) do
       end)
     end
 
-        it("has fields masked in JSON that is given as text, and withheld where that does not parse", function()
+    it("has fields masked in JSON that is given as text, and withheld where that does not parse", function()
       local result = agent:call("new_act", { ["do"] = "it", value = '{"ssn": "1234"}' }).result
       assert.equal('{"ssn":"[REDACTED:fields]"}', result.structuredContent.arguments.value)
       expect.lacks(result.content[1].text, "1234")
@@ -140,7 +140,7 @@ for _, user in ipairs(lunette.users) do
       expect.exits(check(policy .. 'use "mcp" { server = "new", read = { "odd" } }'), 1, "$dynamicRef")
       expect.exits(check(policy .. 'use "mcp" { server = "new", read = { "akt" } }'), 1, 'no tool "akt"')
       expect.exits(check(policy .. 'use "mcp" { server = "none", read = { "act" } }'), 1, 'no mcp_server "none"')
-            expect.exits(check((policy:gsub('paths = { "path"', 'paths = { "pth"'))), 1, "has the argument pth")
+      expect.exits(check((policy:gsub('paths = { "path"', 'paths = { "pth"'))), 1, "has the argument pth")
       expect.exits(check { ["policy.lua"] = policy, ["pins/new.json"] = "{" }, 1, "pins/new.json: not JSON")
     end)
   end)

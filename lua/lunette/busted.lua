@@ -27,6 +27,7 @@ function helpers.outcome(folder, case)
   for key, value in pairs(case.given or {}) do given[key] = value end
   local words = { quoted(os.getenv("LUNETTE") or "lunette"), "explain", "--json" }
   for name, value in pairs { agent = call.agent, team = call.team, environment = call.environment, key = call.key,
+    ["step-of"] = call.step_of,
     args = json_object(call.args), given = json_object(given), output = case.output ~= "" and case.output or nil } do
     words[#words + 1] = quoted("--" .. name .. "=" .. value)
   end

@@ -24,7 +24,7 @@ local action = fields_of("an action", "capability effect target args status code
 local job = fields_of("the job", table.concat(require "lunette.job_keys", " "), {
   limits = fields_of("limits", "time memory cpu cpu_time processes disk output traffic connections"),
   memory = fields_of("memory", "op namespace key value prefix words from limit ttl max_entries max_size"),
-    mcp = fields_of("mcp", "server tool arguments sha256"),
+  mcp = fields_of("mcp", "server tool arguments sha256"),
   request = fields_of("the request", "method url headers json body credential"),
 })
 

@@ -330,7 +330,7 @@ local STAGES = { find_capability, check_arguments, check_target, plan, check_res
 ---@return lunette.Objection?
 local function find_declared(hearing)
   local name, kind = hearing.call.capability, hearing.call.is_pin and "mcp_server" or "profile"
-    hearing.capability, hearing.judged = (hearing.call.is_pin and policy.mcp_server or policy.profile)[name], true
+  hearing.capability, hearing.judged = (hearing.call.is_pin and policy.mcp_server or policy.profile)[name], true
   return not hearing.capability and { code = "capability_not_enabled",
     message = ("The policy has no %s %s%s."):format(kind, name, spelling.hint(name, policy[kind]):gsub("%?$", "")) }
       or nil
@@ -397,7 +397,7 @@ end
 ---@param call lunette.Call
 ---@return table verdict
 return function(call)
-    call.labels = host.map(call.labels or {})
+  call.labels = host.map(call.labels or {})
   standing.add_labels(call.standing, call.labels)
   call.step_of = call.parent and call.parent.capability or call.step_of
   local hearing = { call = call, used = call.used or {}, rules = {}, workspaces = host.map({}), charges = {},

@@ -187,7 +187,7 @@ end
 ---@param capability lunette.Capability
 ---@param rules lunette.Rule[]
 local function complete_capability(capability, rules)
-    capability.input = capability.input_schema and json_schema.members(capability.input_schema) or capability.input
+  capability.input = capability.input_schema and json_schema.members(capability.input_schema) or capability.input
   local input, name = capability.input or {}, capability.target
   capability.arguments = capability.input_schema or { kind = "object", fields = input }
   capability.limits = capability.limits or limits.read {}
@@ -243,7 +243,7 @@ function declarations.finish(bundle, load_plugin)
     workspace.protected = bundle.linked[1] and bundle.linked
   end
   for _, profile in ordered.pairs(policy.profile) do
-        if profile.others then refer_to_resources(profile, profiles.complete(profile)) end
+    if profile.others then refer_to_resources(profile, profiles.complete(profile)) end
   end
   for _, server in ordered.pairs(policy.mcp_server) do
     if server.others then refer_to_resources(server, mcp.complete(server, job.normalise)) end

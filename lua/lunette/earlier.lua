@@ -45,7 +45,7 @@ local function each_id(value, declared, path, visit)
   if declared.kind == "change" or declared.kind == "action" then return visit(value, declared.kind, path) end
   for key, item in ordered.pairs((declared.items or declared.fields) and value or {}) do
     local inner = declared.items and ("%s[%d]"):format(path, key - 1) or path == "" and key or path .. "." .. key
-        local field = declared.items or declared.fields[key]
+    local field = declared.items or declared.fields[key]
     local problem = each_id(item, field.cases and field.cases[value[field.by]] or field, inner, visit)
     if problem then return problem end
   end

@@ -234,10 +234,10 @@ end
 function job.normalise(planned, capability)
   local result = KINDS[kind_of(planned)](planned)
   if result.apply and capability.effect ~= "execute" then shape.fail("the job: apply needs the effect execute") end
-    if (capability.output or capability.output_schema) and not (result.argv or result.request) then
+  if (capability.output or capability.output_schema) and not (result.argv or result.request) then
     shape.fail("the job: output and output_schema are for commands, requests and MCP tools")
   end
-    -- One server has tools of every effect, and those that only read leave no change.
+  -- One server has tools of every effect, and those that only read leave no change.
   if result.mcp and result.mode == "change" and capability.effect == "read" then result.mode = "read" end
   if result.mode == "change" and capability.effect == "read" then
     shape.fail("the job: the mode change needs the effect propose or execute")

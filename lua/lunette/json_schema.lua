@@ -58,7 +58,7 @@ end
 ---@param is_draft_7 boolean
 ---@return fun(schema: any): lunette.SchemaCheck
 local function compiler(root, is_draft_7)
-    ---@type fun(schema: any): lunette.SchemaCheck
+  ---@type fun(schema: any): lunette.SchemaCheck
   local compile
   local compiled, depth = {}, 0
   local function read_reference(given)

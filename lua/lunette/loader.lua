@@ -83,7 +83,7 @@ local function new_globals(statements)
   globals.types = types.constructors()
   globals.url = { escape = url.escape, path = url.path, query = url.query }
   globals.units = { seconds = units.seconds, bytes = units.bytes }
-    globals.pinned_tool = mcp.pinned_tool
+  globals.pinned_tool = mcp.pinned_tool
   globals.refuse_input = function(message)
     problems.reject_input(shape.named("the message of refuse_input", shape.text, message))
   end
@@ -137,7 +137,7 @@ function loader.load(bundle)
     for file, text in pairs(files) do sources[file] = text:gsub("^\u{FEFF}", ""):gsub("\r\n?", "\n") end
   end
   for file in ordered.pairs(sources) do
-        local is_run = file:find("%.lua$") and file:sub(1, #source.SHIPPED) ~= source.SHIPPED
+    local is_run = file:find("%.lua$") and file:sub(1, #source.SHIPPED) ~= source.SHIPPED
     if is_run and not run_file(file) then problems.incomplete = true end
   end
   if not problems.incomplete then

@@ -107,7 +107,7 @@ end
 ---@param caller lunette.Call
 ---@return boolean
 local function could_be_allowed(caller)
-    if policy.capability[caller.capability].disabled then return false end
+  if policy.capability[caller.capability].disabled then return false end
   if not (rules.enables(caller) and standing.grants(caller.standing, caller.capability)) then return false end
   for _, rule in ipairs(rules.concerning(caller)) do
     if rule.kind == "deny" and not rule.target and not rule.when then return false end

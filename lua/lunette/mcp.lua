@@ -101,7 +101,7 @@ function mcp.complete(server, normalise)
   for _, key in ipairs { "stdin", "base", "request", "method", "json", "body" } do
     if fields[key] ~= nil then return nil, "takes no " .. key end
   end
-    local succeeded, result = pcall(function()
+  local succeeded, result = pcall(function()
     pins_of(server.name)
     return normalise(server.job(), server)
   end)

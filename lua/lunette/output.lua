@@ -45,7 +45,7 @@ local function shape_output(capability, output)
     result, problem = validate.check(trimmed({ result = result }, wrapper), wrapper, "")
     result = result and result.result
   end
-    if problem and not capability.output and output.json == nil then problem = "it is not JSON." end
+  if problem and not capability.output and output.json == nil then problem = "it is not JSON." end
   if problem then return { refusal = (problem:gsub("^Argument ", "")) } end
   return { shaped = host.map { stdout = shaped.stdout, stderr = shaped.stderr, result = result } }
 end

@@ -15,7 +15,8 @@ local API_LEVEL = 1
 ---@type table<string, true>
 local was_used = {}
 
-local REFERRING_OPTIONS = { credential = "credential", api_credential = "credential", workspace = "workspace" }
+local REFERRING_OPTIONS = { credential = "credential", api_credential = "credential", workspace = "workspace",
+  dependencies = "workspace" }
 
 ---Whatever grants, or names something to reach, is for the policy's own files.
 plugins.reserved = { "allow", "workspace", "host", "credential", "profile", "mcp_server", "use", "console",
@@ -64,7 +65,7 @@ local function set_up(head, given, run)
   for key, kind in ordered.pairs(REFERRING_OPTIONS) do
     if type(options[key]) == "string" then declarations.refer(head, key, kind, options[key]) end
   end
-    if head.name == "mcp" and options.server then declarations.refer(head, "server", "mcp_server", options.server) end
+  if head.name == "mcp" and options.server then declarations.refer(head, "server", "mcp_server", options.server) end
   return plugin.setup(options)
 end
 

@@ -28,7 +28,7 @@ end })
 local function value_of(declared, path, variant, markers)
   local kind = declared.kind
   if kind == "enum" then return declared.values[(variant - 1) % #declared.values + 1] end
-    if kind == "json" then return {} end
+  if kind == "json" then return {} end
   if kind == "boolean" then return variant % 2 == 1 end
   if kind == "integer" or kind == "number" then return declared.min or declared.max or 1 end
   if kind == "array" then return { value_of(declared.items, path, variant, markers) } end
@@ -36,7 +36,7 @@ local function value_of(declared, path, variant, markers)
     local fields = {}
     for name, field in ordered.pairs(declared.fields) do
       if variant < MOST_VARIANTS or not field.optional then
-                field = field.cases and field.cases[value_of(declared.fields[field.by], "", variant, markers)] or field
+        field = field.cases and field.cases[value_of(declared.fields[field.by], "", variant, markers)] or field
         fields[name] = value_of(field, path == "" and name or path .. "." .. name, variant, markers)
       end
     end
@@ -73,12 +73,14 @@ function samples.of(capability)
   local sample, markers = { jobs = {}, markers = {} }, {}
   local environments = named_in_policy("environment", { development = true, staging = true, production = true })
   local teams = named_in_policy("team", { team = true })
+  local workspaces = type(capability.target) == "function" and ordered.keys(declarations.policy.workspace) or {}
   for variant = 1, MOST_VARIANTS do
     local args = value_of(capability.arguments, "", variant, markers)
     local call = { agent = "agent", team = teams[(variant - 1) % #teams + 1], session = "session", time = 0,
       environment = environments[(variant - 1) % #environments + 1],
       capability = capability.name, effect = capability.effect, args = args, labels = {},
-      actions = ANY_ACTION }
+      actions = ANY_ACTION,
+      target = args[capability.target] or workspaces[(variant - 1) % math.max(#workspaces, 1) + 1] }
     local succeeded, planned = pcall(function() return job.normalise(capability.job(args, call), capability) end)
     if succeeded then table.insert(sample.jobs, planned) end
   end

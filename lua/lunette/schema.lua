@@ -32,7 +32,7 @@ local function object_schema(fields)
   local properties, required = host.map({}), {}
   for name, field in ordered.pairs(fields) do
     properties[name] = schema.of(field)
-        if not field.optional and field.default == nil and not field.cases then required[#required + 1] = name end
+    if not field.optional and field.default == nil and not field.cases then required[#required + 1] = name end
   end
   return { type = "object", properties = properties, required = required, additionalProperties = false }
 end
@@ -42,7 +42,7 @@ end
 local function constraints(declared)
   local kind, min, max = declared.kind, declared.min, declared.max
   if kind == "object" then return object_schema(declared.fields) end
-    if kind == "choice" then
+  if kind == "choice" then
     local cases = {}
     for name, case in ordered.pairs(declared.cases) do
       cases[#cases + 1] = schema.of(case)
@@ -62,7 +62,7 @@ end
 ---@param declared lunette.Type
 ---@return table
 function schema.of(declared)
-    if declared.schema then return declared.schema end
+  if declared.schema then return declared.schema end
   local result = constraints(declared)
   result.description = declared.description or TEXT_HINTS[declared.kind]
   result.default = declared.default

@@ -198,7 +198,7 @@ return {
     by = shape.one_of("agent", "session", "team", "target"), amount = shape.callable }, nil, check_quota),
   isolate = rule({ isolation = shape.one_of("gvisor", "microvm") }, { "isolation" }),
   alert = alert,
-    profile = profiles.statement,
+  profile = profiles.statement,
   mcp_server = mcp.statement,
   redact = redaction.statement,
   detector = redaction.detector_statement,

@@ -75,7 +75,7 @@ local KINDS = {
 for _, kind in pairs(KINDS) do
   kind.fields.optional = shape.boolean
   kind.fields.description = shape.text
-    kind.fields.default = function(value) return value end
+  kind.fields.default = function(value) return value end
 end
 -- Each case says that for itself.
 KINDS.choice.fields.optional, KINDS.choice.fields.default = nil, nil

@@ -153,7 +153,7 @@ local function refuse_unknown(value, fields, prefix)
   local first
   for key in pairs(value) do
     key = tostring(key)
-        if not fields[key] and type(value[key]) ~= "userdata" and (not first or key < first) then first = key end
+    if not fields[key] and type(value[key]) ~= "userdata" and (not first or key < first) then first = key end
   end
   if not first then return end
   local hint, names = spelling.hint(first, fields), table.concat(ordered.keys(fields), ", ")
@@ -179,7 +179,7 @@ function CHECKERS.object(value, declared, path)
   local prefix, result = path == "" and "" or path .. ".", host.map({})
   refuse_unknown(value, declared.fields, prefix)
   for name, field in ordered.pairs(declared.fields) do
-        -- With no case, the argument that chooses is wrong, and is refused in its turn.
+    -- With no case, the argument that chooses is wrong, and is refused in its turn.
     field = field.cases and (field.cases[value[field.by]] or { kind = "undecided", optional = true }) or field
     if value[name] ~= nil and type(value[name]) ~= "userdata" then
       result[name] = CHECKERS[field.kind](value[name], field, prefix .. name)

@@ -106,7 +106,7 @@ return function()
         possible = known.possible or not rule.target or #rules.targets(rule, capability) > 0 }
     end
     if not rules.first(concerning, "allow") then warn(capability, "never_allowed", "nothing allows it") end
-        if capability.disabled then warn(capability, "disabled", "it is disabled: " .. capability.disabled) end
+    if capability.disabled then warn(capability, "disabled", "it is disabled: " .. capability.disabled) end
     -- A workflow does nothing itself, and each of its steps is looked at as a capability.
     if capability.effect == "execute" and not rules.first(concerning, "ask")
       and not (samples.of(capability).jobs[1] or {}).steps then

@@ -119,8 +119,9 @@ describe("the official conformance suite", function()
         local result = process.run({ NODE, PEERS .. "/node_modules/.bin/conformance", "server", "--scenario", scenario,
           "--url", ("http://127.0.0.1:%d/mcp"):format(port), "--spec-version", revision }, { cwd = files.temporary() })
         local failures = {}
-                for check in result.stdout:gsub("\27%[%d*m", ""):gmatch("%[(%S+) *%] FAILURE") do table.insert(failures,
-                  check) end
+        for check in result.stdout:gsub("\27%[%d*m", ""):gmatch("%[(%S+) *%] FAILURE") do
+          table.insert(failures, check)
+        end
         assert.same(FAILING[scenario] or {}, failures)
         assert.matches("Passed: [1-9]", expect.exits(result, FAILING[scenario] and 1 or 0).stdout)
 end)

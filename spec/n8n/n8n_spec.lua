@@ -60,7 +60,7 @@ describe("a real n8n", function()
     loop.await("n8n", function() return n8n.stdout:find("Editor is now accessible") or n8n.status end, 300)
     assert(not n8n.status, n8n.stdout .. n8n.stderr)
     local agent = daemon:agent()
-        -- It registers its webhooks after it has begun to listen.
+    -- It registers its webhooks after it has begun to listen.
     assert.equal(403, loop.await("the webhook", function()
       loop.sleep(0.5)
       local status = agent:call("invoke_workflow", { workflow = "without_key" }).result.status
@@ -69,7 +69,7 @@ describe("a real n8n", function()
     local action = agent:call("invoke_workflow", { workflow = "greet", payload = { name = "shop" } })
     assert(action.status == "ok", json.encode(action) .. n8n.stdout:sub(-2000))
     expect.contains(action.result.json.content[1].text, "hello shop\n")
-        local outcomes = daemon:log("outcome")
+    local outcomes = daemon:log("outcome")
     assert.equal("n8n", outcomes[#outcomes - 1].agent)
 end)
 end)

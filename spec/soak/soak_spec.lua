@@ -58,3 +58,30 @@ describe("100,000 mixed calls on 1,000 connections, with reloads", function()
     assert.equal(0, daemon:stop())
   end)
 end)
+
+describe("an agent that floods the daemon with jobs and costly decisions", function()
+  it("does not make another wait for them", function()
+    local daemon = lunette.serve { policy = lunette.SHELL_POLICY
+      .. 'deny "slow" { agent = "flooder", when = function() for _ = 1, 500000 do end end }' }
+    local flooder, other, floods = daemon:token("flooder"), daemon:agent("other"), {}
+    for index = 1, 8 do
+      floods[index] = daemon:connect()
+      floods[index]:request("hello", { token = flooder })
+      for number = 1, 250 do
+        floods[index]:send(number <= 8 and "call" or "decide", { capability = "sh", args = { script = "sleep 2" } })
+      end
+    end
+    loop.await("the flood's jobs", function() return #process.descendants(daemon.child.pid, "sleep") >= 8 end)
+    local action = other:call("sh", { script = "true" })
+    expect.ok(action)
+    local earlier = { decision = 0, outcome = 0 }
+    for _, record in ipairs(daemon:log()) do
+      if record.agent == "flooder" and record.seq < action.receipt.seq then
+        earlier[record.kind] = (earlier[record.kind] or 0) + 1
+      end
+    end
+    print(("  %d of 2,000 decisions and %d of 64 jobs came first"):format(earlier.decision, earlier.outcome))
+    assert.is_true(earlier.decision < 1000 and earlier.outcome <= 16)
+    daemon:stop()
+  end)
+end)

@@ -69,7 +69,7 @@ local read
 ---@param is_map boolean
 ---@return table, integer
 local function read_container(bytes, at, count, is_map)
-    -- The mark lets dkjson write an empty map as one.
+  -- The mark lets dkjson write an empty map as one.
   local result = is_map and count == 0 and setmetatable({}, { __jsontype = "object" }) or {}
   for index = 1, count do
     ---@type any

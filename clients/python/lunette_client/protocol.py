@@ -38,6 +38,9 @@ class Action(TypedDict, total=False):
     artifacts_skipped: list[dict[str, str]]
     change: dict[str, Any]
     refused: list[dict[str, Any]]
+    step: str
+    withheld: bool
+    erased: bool
     receipt: dict[str, Any]
 
 

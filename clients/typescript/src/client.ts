@@ -24,6 +24,9 @@ export interface Action {
   artifacts_skipped?: { name: string; reason: string }[];
   change?: { id: string; files: { path: string; op: string }[]; diff: string | Uint8Array };
   refused?: { code: string; message: string; host?: string }[];
+  step?: string;
+  withheld?: boolean;
+  erased?: boolean;
   receipt?: { chain: string; seq: number; hash: string };
 }
 
