@@ -6,9 +6,8 @@
 #include <grp.h>
 #include <sched.h>
 #include <signal.h>
+#include <stddef.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 
 /* Above the ranges that distributions give to people, services and containers. */
@@ -110,23 +109,26 @@ int identity_become_job(struct error *error)
     return 0;
 }
 
+static int end_at_once(void *unused)
+{
+    (void)unused;
+    return 0;
+}
+
 int identity_owner_map(const struct host *host, uid_t owner, gid_t group, struct error *error)
 {
-    /* A user namespace can only be born with a process in it. */
-    pid_t holder = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);
+    /* A user namespace can only be born with a process in it, and lasts until that is reaped. One that shares
+     * this one's memory costs far less. */
+    static max_align_t stack[1024];
+    pid_t holder = clone(end_at_once, stack + COUNT_OF(stack),
+                         CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, NULL);
     if (holder < 0)
         return error_errno(error, "create a user namespace");
-    if (holder == 0) {
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        sleep(10);
-        _exit(0);
-    }
     AUTO_FREE char *path = string_format("/proc/%d/ns/user", holder);
     int map = write_maps(holder, (struct id_pair){owner, host->job_id}, (struct id_pair){group, host->job_id},
                          error);
     if (map == 0 && (map = open(path, O_RDONLY | O_CLOEXEC)) < 0)
         error_format_errno(error, "open %s", path);
-    kill(holder, SIGKILL);
     waitpid(holder, NULL, 0);
     return map;
 }

@@ -12,6 +12,7 @@
 #include "root.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -135,8 +136,10 @@ void init_main(const struct host *host, const struct cgroup *cgroup, struct kind
     struct error error;
     wire_open(&keeper, keeper_socket);
     prctl(PR_SET_NAME, "lunette-init");
-    if (serve(&(struct init){host, cgroup, kind}, &keeper, &error) == 0)
+    if (serve(&(struct init){host, cgroup, kind}, &keeper, &error) == 0) {
+        poll(NULL, 0, INIT_LINGER_MS);
         _exit(0);
+    }
     AUTO_WRITER reason = {0};
     write_text(&reason, error.text);
     wire_send(&keeper, "failed", writer_finish(&reason), NULL, &error);

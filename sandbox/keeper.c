@@ -366,6 +366,7 @@ void keeper_main(const struct host *host, struct kind kind, int launcher_socket)
     prctl(PR_SET_NAME, "lunette-keeper");
     if (prepare(&keeper, &keeper.error) == 0 || keeper.was_cancelled) {
         await_job(&keeper);
+        poll(NULL, 0, keeper.init_pid > 0 ? INIT_LINGER_MS : 0);
     } else {
         AUTO_WRITER reason = {0};
         write_text(&reason, keeper.error.text);

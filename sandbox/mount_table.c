@@ -5,9 +5,24 @@
 
 #include <string.h>
 
+static struct buffer remembered;
+
+static int read_text(struct buffer *text, struct error *error)
+{
+    return file_read(AT_FDCWD, "/proc/self/mountinfo", 64 * MIB, text, error);
+}
+
+void mount_table_remember(void)
+{
+    buffer_free(&remembered);
+    if (read_text(&remembered, &(struct error){""}) < 0)
+        buffer_free(&remembered);
+}
+
 int mount_table_read(struct mount_table *table, struct error *error)
 {
-    if (file_read(AT_FDCWD, "/proc/self/mountinfo", 64 * MIB, &table->text, error) < 0)
+    buffer_add(&table->text, buffer_span(&remembered));
+    if (remembered.size == 0 && read_text(&table->text, error) < 0)
         return -1;
     table->rest = (char *)buffer_text(&table->text);
     return 0;

@@ -16,6 +16,9 @@ struct mount_table {
     char *rest;
 };
 
+/* Reading it is slow. After this call it is not read again, here or in a child, so whoever makes the call
+ * must watch for changes. */
+void mount_table_remember(void);
 int mount_table_read(struct mount_table *table, struct error *error);
 /* The entry's strings last as long as the table. */
 bool mount_table_next(struct mount_table *table, struct mount_entry *entry);

@@ -5,6 +5,7 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "keeper.h"
+#include "mount_table.h"
 #include "rpc/loop.h"
 
 #include <fcntl.h>
@@ -15,8 +16,8 @@
 #include <sys/wait.h>
 
 #define SPARE_SANDBOXES 4
-/* Long enough for a quick job to end, and its reply to leave, before the refill competes for a processor. */
-#define REFILL_DELAY_MS 3
+/* Long enough for a quick job's reply to leave before the refill competes for a processor. */
+#define REFILL_DELAY_MS 15
 #define RETRY_DELAY_MS 1000
 #define CLOSE_TIMEOUT_MS 2000
 #define KEEPER_SOCKET 3
@@ -182,18 +183,28 @@ static bool is_spare(const struct sandbox *sandbox)
     return !sandbox->action && sandbox->channel;
 }
 
+struct spares {
+    int64_t ready;
+    int64_t preparing;
+};
+
+static struct spares count_spares(const struct pool *pool, struct kind kind)
+{
+    struct spares spares = {0};
+    const struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &pool->sandboxes, link) {
+        if (is_spare(sandbox) && tier_serves(&sandbox->kind, &kind))
+            ++*(sandbox->init_pidfd < 0 ? &spares.preparing : &spares.ready);
+    }
+    return spares;
+}
+
 /* Prepares one at a time: each that becomes ready asks for the next. */
 static void refill_kind(struct pool *pool, struct kind kind, int64_t wanted)
 {
-    struct sandbox *sandbox;
+    struct spares spares = count_spares(pool, kind);
     struct error error;
-    TAILQ_FOREACH (sandbox, &pool->sandboxes, link) {
-        bool counts = is_spare(sandbox) && tier_serves(&sandbox->kind, &kind);
-        if (counts && sandbox->init_pidfd < 0)
-            return;
-        wanted -= counts;
-    }
-    if (wanted > 0 && !add_sandbox(pool, kind, &error))
+    if (spares.preparing == 0 && spares.ready < wanted && !add_sandbox(pool, kind, &error))
         report_probe(pool, error.text);
 }
 
@@ -212,6 +223,8 @@ static struct sandbox *take_spare(struct pool *pool, const struct kind *kind)
 {
     struct pollfd changes = {.fd = pool->mount_table, .events = POLLPRI};
     bool outdated = poll(&changes, 1, 0) > 0;
+    if (outdated)
+        mount_table_remember();
     for (struct sandbox *sandbox = TAILQ_FIRST(&pool->sandboxes), *next; sandbox; sandbox = next) {
         next = TAILQ_NEXT(sandbox, link);
         if (is_spare(sandbox) && !outdated && tier_serves(&sandbox->kind, kind))
@@ -234,7 +247,10 @@ void pool_run(struct pool *pool, int64_t ticket, const char *action, struct kind
     sandbox->action = string_copy(action);
     sandbox->ticket = ticket;
     channel_call(sandbox->channel, "run", envelope, pipes, NULL, NULL);
-    timer_ensure(pool->refill, REFILL_DELAY_MS);
+    if (count_spares(pool, (struct kind){TIER_NAMESPACE}).ready < SPARE_SANDBOXES / 2)
+        timer_start(pool->refill, 0);
+    else
+        timer_ensure(pool->refill, REFILL_DELAY_MS);
 }
 
 void pool_cancel(struct pool *pool, const char *action)
@@ -269,6 +285,8 @@ struct pool *pool_new(struct event_base *loop, const struct host *host, struct p
     TAILQ_INIT(&pool->sandboxes);
     pool->is_pooled[TIER_MICROVM] = tier_check(host, TIER_MICROVM, &(struct error){""}) == 0;
     pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
+    if (pool->mount_table >= 0)
+        mount_table_remember();
     event_add(loop_event(loop, SIGCHLD, EV_SIGNAL | EV_PERSIST, reap, NULL), NULL);
     pool->refill = timer_new(loop, refill, pool);
     timer_start(pool->refill, 0);

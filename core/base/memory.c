@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -28,6 +29,11 @@ void *memory_resize(void *memory, size_t size)
     if (!resized)
         memory_exhausted();
     return resized;
+}
+
+void memory_give_back(void)
+{
+    malloc_trim(0);
 }
 
 char *string_copy(const char *text)

@@ -14,6 +14,8 @@ _Noreturn void memory_exhausted(void);
 /* Returns zeroed memory. */
 void *memory_new(size_t size) __attribute__((returns_nonnull, malloc));
 void *memory_resize(void *memory, size_t size) __attribute__((returns_nonnull));
+/* Returns freed memory to the kernel, after work that has needed much. */
+void memory_give_back(void);
 
 /* Copies a string; NULL gives NULL. */
 char *string_copy(const char *text);

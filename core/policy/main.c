@@ -131,6 +131,7 @@ static int answer(const struct message *request, struct writer *reply, struct er
     if (is_first) {
         is_first = false;
         load(request->body, strcmp(request->name, "load_and_test") == 0, reply);
+        memory_give_back();
         return 0;
     }
     for (size_t i = 0; loaded_screen && i < COUNT_OF(questions); i++) {

@@ -84,6 +84,7 @@ static int compile_database(struct screen *screen, const char **patterns, const 
     }
     if (hs_alloc_scratch(screen->database, &screen->scratch) != HS_SUCCESS)
         memory_exhausted();
+    memory_give_back();
     return 0;
 }
 
