@@ -120,8 +120,8 @@ int identity_owner_map(const struct host *host, uid_t owner, gid_t group, struct
     /* A user namespace can only be born with a process in it, and lasts until that is reaped. One that shares
      * this one's memory costs far less. */
     static max_align_t stack[1024];
-    pid_t holder = clone(end_at_once, stack + COUNT_OF(stack),
-                         CLONE_NEWUSER | CLONE_VM | CLONE_VFORK | CLONE_FILES | SIGCHLD, NULL);
+    pid_t holder =
+        clone(end_at_once, stack + COUNT_OF(stack), CLONE_NEWUSER | CLONE_VM | CLONE_FILES | SIGCHLD, NULL);
     if (holder < 0)
         return error_errno(error, "create a user namespace");
     AUTO_FREE char *path = string_format("/proc/%d/ns/user", holder);

@@ -54,25 +54,32 @@ static int raise_walls(const struct host *host, const struct cgroup *cgroup, enu
     return filter_load(buffer_span(tier == TIER_NAMESPACE ? &host->filter : &host->jail_filter), error);
 }
 
-/* Rules hold for the mounts that exist when they are made, so this waits for the workspace. */
-static int restrict_files(const value_t *job, struct error *error)
+static int allow_own_folders(struct landlock *ruleset, struct error *error)
 {
-    bool workspace_is_writable = !field(job, "workspace") || !field_is(job, "mode", "read");
-    const struct {
+    static const struct {
         const char *folder;
         enum landlock_access access;
-    } rules[] = {
-        {"/", LANDLOCK_READ},       {"/dev", LANDLOCK_USE_DEVICES},
-        {"/tmp", LANDLOCK_WRITE},   {"/dev/shm", LANDLOCK_WRITE},
-        {JOB_HOME, LANDLOCK_WRITE}, {JOB_WORKSPACE, workspace_is_writable ? LANDLOCK_WRITE : LANDLOCK_READ}};
-    struct landlock ruleset;
-    if (landlock_begin(&ruleset, JOB_LANDLOCK_VERSION, error) < 0)
+    } rules[] = {{"/", LANDLOCK_READ},
+                 {"/dev", LANDLOCK_USE_DEVICES},
+                 {"/tmp", LANDLOCK_WRITE},
+                 {"/dev/shm", LANDLOCK_WRITE},
+                 {JOB_HOME, LANDLOCK_WRITE}};
+    if (landlock_begin(ruleset, JOB_LANDLOCK_VERSION, error) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
-        if (landlock_allow(&ruleset, rules[i].folder, rules[i].access, error) < 0)
+        if (landlock_allow(ruleset, rules[i].folder, rules[i].access, error) < 0)
             return -1;
     }
-    return landlock_enforce(&ruleset, error);
+    return 0;
+}
+
+/* A rule holds for the mount that is there when it is made, so this one waits for the workspace. */
+static int restrict_files(struct landlock *ruleset, const value_t *job, struct error *error)
+{
+    bool is_writable = !field(job, "workspace") || !field_is(job, "mode", "read");
+    if (landlock_allow(ruleset, JOB_WORKSPACE, is_writable ? LANDLOCK_WRITE : LANDLOCK_READ, error) < 0)
+        return -1;
+    return landlock_enforce(ruleset, error);
 }
 
 /* The kernel counts processes per user namespace, so this limit is the sandbox's own. */
@@ -87,11 +94,12 @@ struct init {
     const struct cgroup *cgroup;
     struct kind kind;
     struct guest_link guest;
+    struct landlock ruleset;
 };
 
-static int run_directly(const value_t *job, struct fd_list *streams, struct error *error)
+static int run_directly(struct init *init, const value_t *job, struct fd_list *streams, struct error *error)
 {
-    pid_t command = restrict_files(job, error) < 0 ? -1 : command_start(job, streams, error);
+    pid_t command = restrict_files(&init->ruleset, job, error) < 0 ? -1 : command_start(job, streams, error);
     fd_list_close(streams);
     return command < 0 ? -1 : command_await(command);
 }
@@ -107,7 +115,7 @@ static int run_job(struct init *init, struct wire *keeper, struct error *error)
     int exit_code = init->kind.tier == TIER_MICROVM ? microvm_run(&init->guest, run.body, &run.fds, error)
                     : init->kind.tier == TIER_GVISOR
                         ? gvisor_run(init->host, &init->kind, run.body, &run.fds, error)
-                        : run_directly(run.body, &run.fds, error);
+                        : run_directly(init, run.body, &run.fds, error);
     write_int(&ending, exit_code);
     return exit_code < 0 ? -1 : wire_send(keeper, "ended", writer_finish(&ending), NULL, error);
 }
@@ -117,6 +125,7 @@ static int serve(struct init *init, struct wire *keeper, struct error *error)
     AUTO_MESSAGE mapped = {0};
     if (wire_receive(keeper, &mapped, -1, error) < 0 ||
         raise_walls(init->host, init->cgroup, init->kind.tier, keeper->fd, error) < 0 ||
+        (init->kind.tier == TIER_NAMESPACE && allow_own_folders(&init->ruleset, error) < 0) ||
         (init->kind.tier == TIER_GVISOR && gvisor_prepare(init->host, &init->kind, error) < 0) ||
         (init->kind.tier == TIER_MICROVM && microvm_boot(init->host, &init->kind, &init->guest, error) < 0))
         return -1;

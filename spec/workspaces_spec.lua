@@ -173,6 +173,15 @@ describe("a workspace on an unusual mount", function()
     expect.contains(expect.ends(action, "failed", "sandbox_error").message, "mounted on its folder src")
   end)
 
+  it("is refused too when that is mounted while the daemon runs", function()
+    local daemon = serve("true")
+    local agent = daemon:agent()
+    expect.ok(agent:call("read", { script = "ls" }))
+    process.output(process.joined({ "nsenter", "-t", daemon.child.pid, process.is_root and "-m" or "-Um" },
+      { "--preserve-credentials", "mount", "-t", "tmpfs", "none", daemon.home .. "/shop/src" }))
+    expect.contains(agent:call("read", { script = "ls" }).message, "mounted on its folder src")
+  end)
+
   it("works on a filesystem that cannot map owners", function()
     local agent = serve("mv shop was; mkdir shop; mount -t ramfs none shop; cp -a was/. shop; chmod -R go= shop")
       :agent()
