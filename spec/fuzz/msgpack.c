@@ -4,6 +4,15 @@
 #include "rpc/scan.h"
 #include "rpc/writer.h"
 
+static void check_terminators(const value_t *value)
+{
+    REQUIRE(value_bytes(value).data[value_bytes(value).size] == '\0');
+    for (size_t i = 0; i < value_count(value); i++) {
+        check_terminators(value_key_at(value, i));
+        check_terminators(value_at(value, i));
+    }
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct span input = {(const char *)data, size};
@@ -17,6 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         SCAN_COMPLETE)
         return 0;
     REQUIRE(document_decode(&first, span_slice(input, 0, scan.offset), &error) == 0);
+    check_terminators(&first.root);
     if (value_check(&first.root, &error) < 0)
         return 0;
     write_value(&written, &first.root);

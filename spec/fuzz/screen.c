@@ -3,12 +3,12 @@
 
 #include "base/reader.h"
 #include "rpc/json.h"
+#include "screen/plain.h"
 #include "screen/screen.h"
-
-#include <stdlib.h>
 
 static const char rules[] = "[{\"name\": \"a\", \"find\": \"\\\\bab{2,5}\\\\b\"}, {\"name\": \"b\", "
                             "\"find\": \"k=(b{3}c)\", \"group\": 1},"
+                            "{\"name\": \"d\", \"find\": \"p.:.(x)\", \"group\": 1},"
                             "{\"name\": \"c\", \"find\": \"\\\\d{4}\", \"checksum\": \"luhn\"}]";
 
 static struct screen *compiled(void)
@@ -23,6 +23,28 @@ static struct screen *compiled(void)
     return screen = screen_new(&manifest.root);
 }
 
+static bool is_unchanged(struct screen_tally *tally, struct span text)
+{
+    AUTO_BUFFER screened = {0};
+    struct error error;
+    return screen_text(tally, text, &screened, &error) == 0 && span_equal(buffer_span(&screened), text);
+}
+
+static void check_short_cut(struct screen_tally *tally, struct span text)
+{
+    AUTO_WRITER member = {0};
+    AUTO_BUFFER json = {0};
+    REQUIRE(!plain_is_harmless(tally, text) || is_unchanged(tally, text));
+    struct span key = reader_item(&text, "|");
+    if (!plain_member_is_harmless(tally, key, text))
+        return;
+    write_map(&member);
+    write_string(&member, key);
+    write_string(&member, text);
+    json_from_writer(&member, &json);
+    REQUIRE(is_unchanged(tally, text) && is_unchanged(tally, buffer_span(&json)));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct span text = {(const char *)data, size}, cut = reader_take(&text, 1);
@@ -33,13 +55,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     screen_tally_begin(&tally, compiled());
     if (cut.size == 0 || screen_text(&tally, text, &whole, &error) < 0)
         return 0;
+    check_short_cut(&tally, text);
     struct screen_stream *stream = screen_stream_new(&tally);
     while (text.size > 0)
         screen_stream_feed(stream, reader_take(&text, 1 + (size_t)data[0] / 2 % 16),
                            data[0] % 2 ? SCREEN_PROMPT : SCREEN_MORE, &pieces, &error);
     screen_stream_feed(stream, span_of(""), SCREEN_LAST, &pieces, &error);
     screen_stream_free(stream);
-    if (!span_equal(buffer_span(&whole), buffer_span(&pieces)))
-        abort();
+    REQUIRE(span_equal(buffer_span(&whole), buffer_span(&pieces)));
     return 0;
 }

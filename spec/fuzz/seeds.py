@@ -44,7 +44,7 @@ SEEDS = {
                          b"b" * 64 + b" " + b"0" * 64 + b" refs/tags/b\n"),
                  packets(b"push-cert\0push-options")],
     "screen": [b"\x05abb a\x1b[1mbbb k=bbbc 4242 \x1b]8;;u\x07 a\xe2\x80\x8bbb",
-               b"\x02a\0b\0b\0 \0k\0=\0",
+               b"\x02a\0b\0b\0 \0k\0=\0", b"\x02p|x",
                b"\x03eHggeHggeHggYWJiIGs9\nYmJiYyA0MjQyIHh4eHh4\r\n  eA=="],
     "guest_frames": [b"\x01\0\0\0\x02hi"],
     "upstream": [b'{"id":1,"error":{"code":-32601}}\n{"id":2,"result":{"protocolVersion":"2025-06-18"}}\n'
