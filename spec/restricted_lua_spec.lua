@@ -78,6 +78,7 @@ describe("the Lua of a policy", function()
     ["raises"] = 'error("no")',
     ["raises a table"] = "error({})",
     ["loops"] = "while true do end",
+    ["ends only after its budget"] = "for _ = 1, 10100000 do end",
     ["recurses"] = "local function f() return 1 + f() end f()",
     ["eats memory"] = 'local t = {} for i = 1, 1e9 do t[i] = ("x"):rep(1e6) .. i end',
     ["asks for a huge string"] = 'return #("x"):rep(1 << 30) < 0',
