@@ -1,5 +1,5 @@
 /* Copying a workspace, for the hosts on which an overlay of the real one will not do. A copy holds what the
- * folder's owner can read and the whiteouts in `hidden` do not cover, and belongs to the job. */
+ * job could read and the whiteouts in `hidden` do not cover, and belongs to the job. */
 #pragma once
 
 #include "host.h"
@@ -10,7 +10,7 @@ struct extent {
 };
 
 /* Returns whether the tree is within `most`, and then sets what a copy will take. */
-bool copy_fits(int source, struct extent most, struct extent *needed);
+bool copy_fits(const struct host *host, int source, int hidden, struct extent most, struct extent *needed);
 
-/* `target` is an empty folder. */
+/* `target` is an empty folder. `hidden` may be -1. */
 int copy_tree(const struct host *host, int source, int hidden, const char *target, struct error *error);

@@ -172,17 +172,24 @@ static bool can_remove_folders(const struct overlay *overlay)
     return overlay->host->privileged || setxattr(overlay->layers, "user.lunette", "", 0, 0) == 0;
 }
 
-/* With everything in the upper layer, no folder needs a mark. */
+static int copy_to_layer(const struct overlay *overlay, int source, int hidden, const char *layer,
+                         struct extent size, struct error *error)
+{
+    AUTO_FREE char *target = string_format("%s/%s", overlay->layers, layer);
+    if (make_layer(overlay, layer, error) < 0 || root_widen_disk(size.bytes, size.entries, error) < 0)
+        return -1;
+    return copy_tree(overlay->host, source, hidden, target, error);
+}
+
+/* With everything in the upper layer, no folder needs a mark. The host's files are read once, or an edit of
+ * theirs between two readings would pass for the job's. */
 static int mount_copy(const struct overlay *overlay, int hidden, struct extent size, struct error *error)
 {
-    static const char *const copies[] = {"upper", "before"};
-    for (size_t i = 0; i < (overlay->shows_before ? 2 : 1); i++) {
-        AUTO_FREE char *target = string_format("%s/%s", overlay->layers, copies[i]);
-        if (make_layer(overlay, copies[i], error) < 0 ||
-            root_widen_disk(size.bytes, size.entries, error) < 0 ||
-            copy_tree(overlay->host, overlay->source, hidden, target, error) < 0)
-            return -1;
-    }
+    AUTO_FREE char *path = string_format("%s/upper", overlay->layers);
+    AUTO_CLOSE int upper = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (copy_to_layer(overlay, overlay->source, hidden, "upper", size, error) < 0 ||
+        (overlay->shows_before && copy_to_layer(overlay, upper, -1, "before", size, error) < 0))
+        return -1;
     AUTO_FREE char *options =
         string_format("userxattr,lowerdir=%1$s/lower,upperdir=%1$s/upper,workdir=%1$s/work", overlay->layers);
     if (mount("workspace", overlay->target, "overlay", MS_NOSUID | MS_NODEV, options) < 0)
@@ -210,8 +217,8 @@ static int build_overlay(struct overlay *overlay, const value_t *workspace, stru
         folder_make(AT_FDCWD, overlay->target, 0755, error) < 0)
         return -1;
     struct extent size;
-    mounted->is_copy =
-        overlay->writable && !can_remove_folders(overlay) && copy_fits(source, largest_copy, &size);
+    mounted->is_copy = overlay->writable && !can_remove_folders(overlay) &&
+                       copy_fits(host, source, hidden, largest_copy, &size);
     return mounted->is_copy ? mount_copy(overlay, hidden, size, error)
                             : mount_overlay(overlay, hidden, error);
 }

@@ -49,7 +49,7 @@ local function random_script(count)
   return "exec 2>/dev/null\n" .. table.concat(lines, "\n")
 end
 
-for _, user in ipairs(lunette.users) do
+for _, user in ipairs(lunette.workspace_users) do
   describe("a change, as " .. user, function()
     local daemon, agent, shop, original
     local function edit(...) return trees.edit(agent, ...) end
@@ -192,7 +192,15 @@ for _, user in ipairs(lunette.users) do
       local pid = sleep.await()
       on_host("sleep 0.02; echo host >> main.c")
       uv.kill(pid, "sigterm")
-      expect.ends(agent:request("action.wait", { id = action.id }), "failed", "change_conflict")
+      action = agent:request("action.wait", { id = action.id })
+      expect.ends(daemon:copies_workspaces() and apply(action.change) or action, "failed", "change_conflict")
+    end)
+
+    it("holds no edit that the host makes as the job starts", function()
+      on_host("mkdir many; cd many; seq 500 | xargs touch")
+      local editor = process.start({ "bash", "-c", "while :; do echo $((n++)) 1<> main.c; done" }, { cwd = shop })
+      finally(function() uv.kill(editor.pid, "sigkill") process.finish(editor) end)
+      assert.same({ "own" }, { edit("touch own").files[1].path, edit("touch own").files[2] })
     end)
 
     it("is judged by its paths, its effect, its session and the run that tested it", function()

@@ -32,7 +32,7 @@ local function snapshot(folder)
   return process.output({ "sh", "-c", "find . -printf '%p %y %m %s %T@\\n' | sort" }, { cwd = folder })
 end
 
-for _, user in ipairs(lunette.users) do
+for _, user in ipairs(lunette.workspace_users) do
   describe("workspaces of a daemon run by " .. user, function()
     local daemon, agent
     local function run(capability, script) return agent:call(capability, { script = script }) end
@@ -72,6 +72,26 @@ for _, user in ipairs(lunette.users) do
       end
       assert.equal("ok\n", expect.ok(run("scratch", "mv src moved && ls moved/deep")))
       assert.equal(before, snapshot(daemon.home .. "/shop"))
+    end)
+
+    it("show in scratch mode what they show to be read, whoever owns it", function()
+      local folder = daemon.home .. "/repository/"
+      files.write_tree(folder, { foreign = "foreign", shared = "shared" })
+      finally(function() os.remove(folder .. "foreign") os.remove(folder .. "shared") end)
+      process.output({ "sh", "-c", "chmod 600 foreign; chmod 660 shared; chown 12345 . foreign; "
+        .. "chown 65534:65534 shared; :" }, { cwd = folder })
+      local script = "cat foreign shared 2>/dev/null; :"
+      daemon:reload(POLICY .. lunette.shell("other", 'workspace = "repository", mode = "scratch"'))
+      assert.equal(expect.ok(inside("repository", script)), expect.ok(run("other", script)))
+      process.output { "chown", "--reference", folder .. "file", folder }
+    end)
+
+    it("give a job no room for what is hidden in them", function()
+      process.output { "truncate", "-s", "100M", daemon.home .. "/shop/large.pem" }
+      finally(function() os.remove(daemon.home .. "/shop/large.pem") end)
+      daemon:reload(POLICY
+        .. lunette.shell("small", 'workspace = "shop", mode = "scratch"', 'limits = { disk = "8MiB" },'))
+      expect.contains(run("small", "head -c 9M /dev/zero > big").stderr, "No space left")
     end)
 
     it("leave no stub and no mount when the daemon is killed mid-job", function()

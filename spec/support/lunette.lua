@@ -25,6 +25,10 @@ lunette.as_nobody = { "setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-
 -- Root runs the sandbox's specs twice, since the launcher works differently without privilege.
 lunette.users = process.is_root and { "root", "an ordinary user" } or { "an ordinary user" }
 
+-- And for workspaces once more, as if on a kernel that makes it copy them.
+lunette.COPYING = "an ordinary user before Linux 6.6"
+lunette.workspace_users = process.joined(lunette.users, { lunette.COPYING })
+
 function lunette.run(words, options)
   return process.run(process.joined({ lunette.program }, words), options)
 end
@@ -77,11 +81,14 @@ function lunette.prepare(options)
   local home = options.home or files.temporary()
   local self = setmetatable({ home = home, state = options.state or home .. "/state", flags = options.flags or {},
     policy_folder = options.policy_folder or home .. "/policy", wrapper = options.wrapper or {}, as_user = {},
-    name_server = options.name_server, program = options.program or lunette.program, tokens = {}, clients = {} },
-      Daemon)
+    name_server = options.name_server, program = options.program or lunette.program, tokens = {}, clients = {},
+    user = options.user }, Daemon)
   files.write_tree(home, options.files or {})
   self:write_policy(options.policy or lunette.SHELL_POLICY)
-  if process.is_root and options.user == "an ordinary user" then self.as_user = lunette.as_nobody end
+  if process.is_root and (options.user or "root") ~= "root" then self.as_user = lunette.as_nobody end
+  if options.user == lunette.COPYING then
+    self.program = lunette.preloading("launcher", lunette.build .. "/spec/libold_tmpfs.so", "")
+  end
   self:own_files()
   return self
 end
@@ -234,6 +241,11 @@ function Daemon:worker(role)
     local found = process.descendants(self.child.pid, "lunette-" .. role)
     return #found == 1 and found[1]
   end)
+end
+
+function Daemon:copies_workspaces()
+  local major, minor = uv.os_uname().release:match("^(%d+)%.(%d+)")
+  return self.user == lunette.COPYING or (self.user ~= "root" and major * 100 + minor < 606)
 end
 
 function Daemon:has_cgroups() return not self.child.stderr:find("no cgroup") end
