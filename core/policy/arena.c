@@ -42,6 +42,7 @@ static struct {
     volatile size_t written_count;
     struct mark marks[MAX_MARKS];
     size_t mark_count;
+    struct sigaction earlier_handler;
 } arena;
 
 static char *map(size_t size)
@@ -128,7 +129,7 @@ static void on_fault(int number, siginfo_t *fault, void *context)
         mprotect(arena.base + offset, arena.page_size, PROT_READ | PROT_WRITE) == 0)
         arena.written[arena.written_count++] = offset;
     else
-        signal(number, SIG_DFL);
+        sigaction(number, &arena.earlier_handler, NULL);
 }
 
 void arena_open(void)
@@ -140,7 +141,7 @@ void arena_open(void)
         arena.marks[i].copy = map(ARENA_SIZE);
     struct sigaction action = {.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO};
     sigfillset(&action.sa_mask);
-    sigaction(SIGSEGV, &action, NULL);
+    sigaction(SIGSEGV, &action, &arena.earlier_handler);
 }
 
 static void protect(void)

@@ -202,8 +202,9 @@ int vm_run(const char *function, const value_t *argument, struct budget budget, 
     struct run run = {function, argument, result, &failure->error, 0};
     int outcome = RUN_AGAIN;
     failure->file[0] = '\0';
-    for (vm.is_counted = !vm.frozen || !budget.is_mostly_brief || host_keeps_prints(); outcome == RUN_AGAIN;
-         vm.is_counted = true) {
+    bool may_go_uncounted = vm.frozen && budget.is_mostly_brief &&
+                            budget.instructions >= MOST_INSTRUCTIONS_PER_MS && !host_keeps_prints();
+    for (vm.is_counted = !may_go_uncounted; outcome == RUN_AGAIN; vm.is_counted = true) {
         outcome = run_within(budget, &run, failure);
         if (vm.frozen)
             arena_restore();

@@ -7,7 +7,10 @@ local uv = require "luv"
 
 busted.subscribe({ "file", "end" }, function(file)
   for daemon in pairs(lunette.daemons) do pcall(daemon.stop, daemon) end
-  for child in pairs(process.running) do uv.kill(child.pid, "sigkill") end
+  local left = {}
+  for child in pairs(process.running) do left[#left + 1] = child end
+  for _, child in ipairs(left) do uv.kill(child.pid, "sigkill") end
+  for _, child in ipairs(left) do pcall(process.finish, child, 1) end
   -- A worker that a sanitizer stops is restarted, which a spec may not notice.
   while #process.sanitizer_reports > 0 do
     busted.publish({ "error", "file" }, file, nil, table.remove(process.sanitizer_reports), {})

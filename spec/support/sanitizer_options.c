@@ -7,7 +7,7 @@ const char *address_options(void) __asm__("__asan_default_options");
  * library ahead of the sanitizer's. The quarantine is small, since specs measure memory. */
 const char *address_options(void)
 {
-    return "detect_leaks=0:use_sigaltstack=0:verify_asan_link_order=0:quarantine_size_mb=1:"
+    return "handle_abort=1:detect_leaks=0:use_sigaltstack=0:verify_asan_link_order=0:quarantine_size_mb=1:"
            "thread_local_quarantine_size_kb=64:malloc_context_size=8";
 }
 
