@@ -120,6 +120,25 @@ describe("a full store", function()
     return daemon:start()
   end
 
+  it("withholds what cannot be recorded when something else fills the disk, and runs nothing more", function()
+    local daemon, sleep = on_small_disk(lunette.SHELL_POLICY), process.new_sleep()
+    local agent, filler = daemon:agent(), ("/proc/%d/root%s/store/filler"):format(daemon.child.pid, daemon.state)
+    local request = agent:start("sh", { script = sleep.command .. "; seq 100000" })
+    local pid = sleep.await()
+    expect.exits(process.run { "cp", "/dev/zero", filler }, 1, "No space left")
+    process.output { "kill", pid }
+    local action = expect.ends(agent:reply(request), "unknown", "interrupted")
+    assert.is_nil(action.stdout)
+    expect.ends(agent:call("sh", { script = sleep.command .. " #" .. ("x"):rep(100000) }), "denied",
+      "evidence_unavailable")
+    assert.same({}, sleep.pids())
+    os.remove(filler)
+    loop.await("room", function() return agent:call("sh", { script = "true" }).status == "ok" end)
+    loop.await("the outcome", function() return daemon:show(action.id).outcome end)
+    assert.equal("unknown", daemon:show(action.id).outcome.status)
+    daemon:stop()
+  end)
+
   it("stops short of a full disk, and recovers by itself through retention", function()
     local daemon = on_small_disk(lunette.shell("sh", 'artifacts = "*"', 'retain = "4s",') .. lunette.ALLOW_ALL)
     local agent = daemon:agent()
