@@ -178,12 +178,8 @@ static size_t take_header(char *bytes, size_t one, size_t size, void *context)
 {
     (void)one;
     struct fetch_result *result = context;
-    struct span line = {bytes, size}, name = reader_item(&line, ":"), value = reader_item(&line, "\n");
     result->received += size;
-    if (reader_skip(&name, "HTTP/"))
-        http_head_free(&result->head);
-    else if (http_is_token(name) && http_is_value(value) && result->head.count < HTTP_MAX_FIELDS)
-        http_add(&result->head, name, value);
+    http_take_line(&result->head, (struct span){bytes, size});
     return result->received - result->body.size <= HTTP_MAX_HEAD_SIZE ? size : 0;
 }
 

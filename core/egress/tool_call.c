@@ -36,20 +36,6 @@ static void finish(struct tool_call *call)
     free(call);
 }
 
-static void hear_events(struct dialogue *dialogue, struct span stream)
-{
-    AUTO_BUFFER data = {0};
-    while (stream.size > 0) {
-        struct span line = reader_item(&stream, "\n");
-        if (line.size == 0) {
-            dialogue_hear(dialogue, span_trim(buffer_span(&data)));
-            data.size = 0;
-        } else if (reader_skip(&line, "data:")) {
-            buffer_add(&data, line);
-        }
-    }
-}
-
 static void hear(struct tool_call *call, const struct fetch_result *result)
 {
     struct dialogue *dialogue = call->dialogue;
@@ -61,7 +47,7 @@ static void hear(struct tool_call *call, const struct fetch_result *result)
     if (result->is_truncated)
         dialogue_fail(dialogue, "upstream_error", "The server's answer is too long; ask for less at once.");
     else if (type && span_has(span_of(type), "text/event-stream"))
-        hear_events(dialogue, buffer_span(&result->body));
+        dialogue_hear_events(dialogue, buffer_span(&result->body));
     else if (call->expects_answer && status != 401 && status != 403)
         dialogue_hear(dialogue, span_trim(buffer_span(&result->body)));
     if (!call->expects_answer || dialogue->last_id != awaited || dialogue->step == DIALOGUE_OVER)

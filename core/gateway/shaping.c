@@ -1,9 +1,9 @@
 #include "gateway/shaping.h"
 
 #include "base/log.h"
-#include "base/reader.h"
 #include "gateway/revision.h"
 #include "rpc/json.h"
+#include "screen/markers.h"
 
 #include <string.h>
 
@@ -39,20 +39,6 @@ static void on_shaped(void *context, struct revision *revision, struct message *
     action->next_stage(action);
 }
 
-/* Where a number has been masked, the marker stands bare. */
-static void quote_markers(struct span rest, struct buffer *json)
-{
-    for (bool is_quoted = false; rest.size > 0;) {
-        if (!is_quoted && reader_skip(&rest, "[REDACTED:")) {
-            struct span name = reader_item(&rest, "]");
-            buffer_format(json, "\"[REDACTED:%.*s]\"", (int)name.size, name.data);
-            continue;
-        }
-        is_quoted ^= rest.data[0] == '"';
-        buffer_add(json, reader_take(&rest, rest.data[0] == '\\' ? 2 : 1));
-    }
-}
-
 void shaping_apply(struct action *action, void (*done)(struct action *action))
 {
     AUTO_WRITER question = {0};
@@ -77,7 +63,7 @@ void shaping_apply(struct action *action, void (*done)(struct action *action))
     put_encoded(&question, "result", writer_finish(&action->response));
     for (size_t i = 0; action->response.bytes.size == 0 && i < STREAM_COUNT; i++)
         put_string(&question, stream_names[i], excerpt_finish(&action->output[i]));
-    quote_markers(buffer_span(&action->output[STREAM_STDOUT].head), &json);
+    markers_quote(buffer_span(&action->output[STREAM_STDOUT].head), &json);
     if (json_to_writer(buffer_span(&json), &parsed, &ignored) == 0)
         put_encoded(&question, "json", writer_finish(&parsed));
     action->next_stage = done;

@@ -209,3 +209,12 @@ bool http_keeps_alive(const struct http_head *head)
     return !http_lists(head, "Connection", "close") &&
            (!head->is_version_1_0 || http_lists(head, "Connection", "keep-alive"));
 }
+
+void http_take_line(struct http_head *head, struct span line)
+{
+    struct span name = reader_item(&line, ":"), value = reader_item(&line, "\n");
+    if (reader_skip(&name, "HTTP/"))
+        http_head_free(head);
+    else if (http_is_token(name) && http_is_value(value) && head->count < HTTP_MAX_FIELDS)
+        http_add(head, name, value);
+}

@@ -33,6 +33,9 @@ struct http_head {
 /* Returns 1 and removes the head from `input`; or 0 if more is needed, and then expects the same bytes again.
  */
 int http_head_read(struct http_head *head, enum http_kind kind, struct span *input, struct error *error);
+/* For a head that libcurl hands over by the line. A status line starts anew, and a bad field is passed over.
+ */
+void http_take_line(struct http_head *head, struct span line);
 void http_head_write(const struct http_head *head, struct buffer *out);
 /* `copy` must be empty. */
 void http_head_copy(struct http_head *copy, const struct http_head *head);

@@ -1,6 +1,7 @@
 #include "upstream/dialogue.h"
 
 #include "base/memory.h"
+#include "base/reader.h"
 #include "crypto/crypto.h"
 #include "rpc/json.h"
 #include "upstream/vocabulary.h"
@@ -250,4 +251,18 @@ void dialogue_put_report(struct dialogue *dialogue, struct writer *report)
         return;
     writer_decode(&dialogue->outcome, &outcome);
     put_all_fields(report, &outcome.root);
+}
+
+void dialogue_hear_events(struct dialogue *dialogue, struct span stream)
+{
+    AUTO_BUFFER data = {0};
+    while (stream.size > 0) {
+        struct span line = reader_item(&stream, "\n");
+        if (line.size == 0) {
+            dialogue_hear(dialogue, span_trim(buffer_span(&data)));
+            data.size = 0;
+        } else if (reader_skip(&line, "data:")) {
+            buffer_add(&data, line);
+        }
+    }
 }

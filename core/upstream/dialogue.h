@@ -33,6 +33,8 @@ void dialogue_free(struct dialogue *dialogue);
 /* A transport may refuse a longer message unread. */
 size_t dialogue_longest_message(const struct dialogue *dialogue);
 void dialogue_hear(struct dialogue *dialogue, struct span json);
+/* The same for each of a stream of server-sent events. */
+void dialogue_hear_events(struct dialogue *dialogue, struct span stream);
 /* Does nothing once it is over. */
 void dialogue_fail(struct dialogue *dialogue, const char *code, const char *format, ...) PRINTF_LIKE(3);
 /* Puts `was_called`, `is_unanswered` and the outcome, if there is one, into an open map. */

@@ -1,14 +1,13 @@
 /* The entries of an image's layer. libarchive reads the format, so a line stands for each: a letter for its
  * kind, its path, and a link's target. */
 #include "fuzz.h"
+#include "scratch.h"
 
 #include "base/file.h"
-#include "confine/landlock.h"
 /* For its totals, which would soon refuse every input. */
 #include "import/unpack.c" // NOLINT(bugprone-suspicious-include)
 
 #include <sys/mman.h>
-#include <sys/prctl.h>
 
 #define MOST_LINES 16
 
@@ -42,33 +41,12 @@ static int pack(struct span input)
     return file;
 }
 
-static char home[] = "/dev/shm/lunette-fuzz-XXXXXX";
-
-static void remove_home(void)
-{
-    removal_of_tree(AT_FDCWD, home, &(struct error){""});
-}
-
-/* If an entry did get out, it must not harm the machine. */
-static int open_home(void)
-{
-    struct landlock ruleset;
-    struct error error;
-    REQUIRE(mkdtemp(home) && getenv("LUNETTE_BUILD") && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-            landlock_begin(&ruleset, 1, &error) == 0 &&
-            landlock_allow(&ruleset, "/", LANDLOCK_READ, &error) == 0 &&
-            landlock_allow(&ruleset, "/dev/shm", LANDLOCK_WRITE, &error) == 0 &&
-            landlock_allow(&ruleset, getenv("LUNETTE_BUILD"), LANDLOCK_WRITE, &error) == 0 &&
-            landlock_enforce(&ruleset, &error) == 0 && atexit(remove_home) == 0);
-    return open(home, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-}
-
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static int outer = -1;
     struct error error;
     struct stat neighbour;
-    outer = outer < 0 ? open_home() : outer;
+    outer = outer < 0 ? open(scratch_folder(), O_RDONLY | O_DIRECTORY | O_CLOEXEC) : outer;
     unpacked = searched = (struct tally){0};
     REQUIRE(mkdirat(outer, "root", 0755) == 0 && file_create(outer, "x", 0600, span_of("x"), &error) == 0);
     AUTO_CLOSE int root = openat(outer, "root", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

@@ -23,15 +23,26 @@ def packets(*lines):
 
 
 def requests(*calls):
-    return b"\n".join(json.dumps({"jsonrpc": "2.0", "id": number or None, "method": method, "params": params}).encode()
-                      for number, (method, params) in enumerate(calls))
+    messages = ({"jsonrpc": "2.0", "id": number or None, "method": method, "params": params}
+                for number, (method, params) in enumerate(calls))
+    return "\n".join(map(json.dumps, messages)).encode()
 
 
-MODERN = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {},
-          "progressToken": 1, "lunette/key": "k"}
-ACTION = {"status": "ok", "stdout": "a", "change": {"diff": "d"}, "result": {"content": [{"type": "a", "data": "["}]}}
+def http(text):
+    return text.replace(b"\n", b"\r\n")
+
+
+MODERN = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "progressToken": 1, "lunette/key": "k",
+          "io.modelcontextprotocol/clientCapabilities": {}}
+ACTION = {"status": "ok", "stdout": "a", "change": {"diff": "d"},
+          "result": {"content": [{"type": "a", "data": "["}]}}
 CHECKPOINT = {"kind": "checkpoint", "v": 1, "chain": "a" * 32, "first": 1, "last": 2, "hash": "b" * 64,
               "root": "c" * 64, "key": "d" * 64, "signature": "e" * 128}
+RECEIPT = {"kind": "receipt", "v": 1, "records": [{"seq": 1, "checkpoint": CHECKPOINT}]}
+RECORD = {"kind": "decision", "data": {"action": "a", "payloads": {"p": "0"}}, "action": "a",
+          "payloads": {"p": "gA=="}, "payload_key": "0" * 64}
+CHANGE = {"format": 1, "contents": [{"sha256": hashlib.sha256(b"x").digest(), "data": b"x"}],
+          "entries": [{"path": "a/b", "old": {"kind": 3, "mode": 493}, "new": {"kind": 1, "content": 0}}]}
 
 SEEDS = {
     "http": [b"POST /a?b HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n2;x\r\nhi\r\n0\r\nA: b\r\n\r\n",
@@ -53,22 +64,39 @@ SEEDS = {
                       b"=?base64?aGk=?=", b"=?Base64?aGk=??=", b"GET / HTTP/1.1\r\n"],
     "mcp": [requests(("notifications/initialized", {}), ("initialize", {"protocolVersion": "2025-06-18"}),
                      ("tools/list", {}), ("tools/call", {"name": "a", "arguments": ACTION}),
-                     ("tools/call", {"name": "lunette_read_artifact", "arguments": {"id": "1", "offset": 1}})),
-            requests(("notifications/cancelled", {"requestId": 1}), ("subscriptions/listen", {"_meta": MODERN})),
-            b"POST / HTTP/1.1\r\nMCP-Protocol-Version: 2026-07-28\r\nMcp-Method: tools/call\r\nMcp-Name: a\r\n\r\n"
+                     ("tools/call", {"name": "lunette_read_artifact", "arguments": {"id": "1"}})),
+            requests(("notifications/cancelled", {"requestId": 1}),
+                     ("subscriptions/listen", {"_meta": MODERN})),
+            http(b"POST / HTTP/1.1\nMCP-Protocol-Version: 2026-07-28\nMcp-Method: tools/call\n"
+                 b"Mcp-Name: a\n\n")
             + requests(("ping", {}), ("tools/call", {"name": "a", "arguments": ACTION, "_meta": MODERN}))],
-    "receipt": [json.dumps({"kind": "receipt", "v": 1, "records": [{"seq": 1, "checkpoint": CHECKPOINT}]}).encode(),
-                msgpack.packb({"kind": "decision", "data": {"action": "a", "payloads": {"p": "0"}}, "action": "a",
-                               "payloads": {"p": "gA=="}, "payload_key": "0" * 64})],
-    "change": [msgpack.packb({"format": 1, "entries": [{"path": "a/b", "old": {"kind": 3, "mode": 493},
-                                                        "new": {"kind": 1, "mode": 420, "content": 0}}],
-                              "contents": [{"sha256": hashlib.sha256(b"x").digest(), "data": b"x"}]}),
-               b"a b|one\ntwo\n|one\n2", b"\xff\n|\0|\1"],
-    "archive": [b"da\nfa/b\nha/c a/b\nll ..\nfl/x\nf.wh.a\ncz", b"ll /\nhy l/../x\nfl/.wh..wh..opq\nlm ../x\nfm"],
-    "texts": [b"a//./b/", b"HTTPS://A.test:443/a/../%7e%2f?q#f", b"http://[::1]:80/", b"**/a*? b/c/abc", b'{"a":[1.5]}',
-              b"HTTP/1.1 200 OK\r\nA: s3/cr+t!\r\nContent-Encoding: gzip\r\n\r\n" + gzip.compress(b"a s3/cr+t! b"),
-              b"HTTP/1.1 200 OK\r\n\r\ns3%2Fcr+t! czMvY3IrdCE=",
-              b"HTTP/1.1 101 OK\r\nUpgrade: websocket\r\n\r\n\x01\x04s3/c\x80\x04r+t!"],
+    "receipt": [json.dumps(RECEIPT).encode(), msgpack.packb(RECORD)],
+    "change": [msgpack.packb(CHANGE), b"a b|one\ntwo\n|one\n2", b"\xff\n|\0|\1"],
+    "archive": [b"da\nfa/b\nha/c a/b\nll ..\nfl/x\nf.wh.a\ncz",
+                b"ll /\nhy l/../x\nfl/.wh..wh..opq\nlm ../x\nfm"],
+    "texts": [b"a//./b/", b"HTTPS://A.test:443/a/../%7e%2f?q#f", b"http://[::1]:80/", b"**/a*? b/c/abc",
+              b'{"a":[1.5]}', http(b"HTTP/1.1 200 OK\n\ns3%2Fcr+t! czMvY3IrdCE="),
+              http(b"HTTP/1.1 200 OK\nA: s3/cr+t!\nContent-Encoding: gzip\n\n") + gzip.compress(b"s3/cr+t!"),
+              http(b"HTTP/1.1 101 OK\nUpgrade: websocket\n\n\x01\x04s3/c\x80\x04r+t!")],
+    "stranger": [b"\xfe" + msgpack.packb([0, 1, "api.info", []])
+                 + msgpack.packb([0, 2, "hello", [{"token": "lnt_a"}]])]
+    + [b"\xff" + http(request) for request in (
+        b"POST /mcp HTTP/1.1\nOrigin: http://[::1]:1\nAuthorization: Bearer lnt_a\nContent-Length: 2\n\n{}",
+        b"GET / HTTP/1.1\nHost: localhost\n\nGET /health HTTP/1.1\nHost: 127.0.0.1:1\n\n",
+        b"GET /metrics HTTP/1.1\nHost: localhost\nAuthorization: Bearer a\n\n",
+        b"POST /api/pulse HTTP/1.1\nHost: localhost\nOrigin: http://localhost\nLunette-Key: d\n"
+        b"Cookie: a=b; lunette-%s=c\n\n" % hashlib.sha256(b"localhost").hexdigest()[:8].encode(),
+        b"POST /api/login HTTP/1.1\nHost: localhost\nContent-Type: application/json\n"
+        b'Transfer-Encoding: chunked\n\nd\n{"token":"a"}\n0\n\n')],
+    "job_request": [http(b"POST %s HTTP/1.1\nHost: a.test:443\nAuthorization: %s\n\n" % pair) for pair in (
+        (b"/open/a/../b%2f?z=1&a=%2F", b"AWS4-HMAC-SHA256 Credential=a/b/c/sqs/d\nA:  b  c"),
+        (b"/open/", b"Basic dXNlcjpoZWxk\nX-HTTP-Method-Override: GET"),
+        (b"/r.git/git-upload-pack", b"token held\nConnection: upgrade\nUser-Agent: git/2"))],
+    "replies": [b"HTTP/2 200|A: b\r\n|", b'{"a":[REDACTED:b],"c":"\\"[REDACTED:"}',
+                b'data: {"id":1,"error":{"code":-32601}}\n\ndata:{"id":2,\ndata:"result":{}}\r\n\r\n'],
+    "layout": [b'{"os":"linux","architecture":"amd64","config":{"Env":["A=b"]}}\n'
+               b'{"config":{@},"layers":[{#},{#}]}\n{"manifests":[{@,"platform":{"os":"linux"}}]}\n'
+               b'{"manifests":[{@,"annotations":{"org.opencontainers.image.ref.name":"a"}}]}'],
     "msgpack": [b"\x94\x00\x01\xa4call\x91\x82\xa1a\xc4\x01b\xa1c\x92\xcb" + bytes(8) + b"\xd4\x01\x02"],
 }
 
