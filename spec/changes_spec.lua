@@ -1,5 +1,6 @@
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
+local loop = require "spec.support.loop"
 local lunette = require "spec.support.lunette"
 local process = require "spec.support.process"
 local trees = require "spec.support.trees"
@@ -198,9 +199,10 @@ for _, user in ipairs(lunette.workspace_users) do
 
     it("holds no edit that the host makes as the job starts", function()
       on_host("mkdir many; cd many; seq 500 | xargs touch")
-      local editor = process.start({ "bash", "-c", "while :; do echo $((n++)) 1<> main.c; done" }, { cwd = shop })
+      local editor = process.start({ "sh", "-c", "while :; do echo $((n+=1)) 1<> main.c; done" }, { cwd = shop })
       finally(function() uv.kill(editor.pid, "sigkill") process.finish(editor) end)
-      assert.same({ "own" }, { edit("touch own").files[1].path, edit("touch own").files[2] })
+      loop.await("an edit", function() return files.read(shop .. "/main.c"):find("^%d") end)
+      for _ = 1, 3 do assert.same({ "add own" }, trees.paths(edit("touch own"))) end
     end)
 
     it("is judged by its paths, its effect, its session and the run that tested it", function()
