@@ -180,7 +180,7 @@ static int prepare_workspace(struct keeper *keeper, const value_t *envelope, str
     if (apply_to_sandbox(keeper->host, &keeper->workspace, field_bytes(envelope, "change"),
                          &keeper->is_conflict, error) < 0)
         return -1;
-    return field_is(job, "mode", "read") ? workspace_freeze(error) : 0;
+    return field_is(job, "mode", "read") ? workspace_freeze(&keeper->workspace, error) : 0;
 }
 
 static int apply_limits(struct keeper *keeper, const value_t *job, struct error *error)

@@ -7,6 +7,7 @@
 #include "ownership.h"
 #include "root.h"
 #include "rpc/writer.h"
+#include "share.h"
 #include "workspace_checks.h"
 
 #include <sys/mount.h>
@@ -181,8 +182,8 @@ static int copy_to_layer(const struct overlay *overlay, int source, int hidden, 
     return copy_tree(overlay->host, source, hidden, target, error);
 }
 
-/* With everything in the upper layer, no folder needs a mark. The host's files are read once, or an edit of
- * theirs between two readings would pass for the job's. */
+/* The copy takes the place of the upper layer, and is mounted as it is. The host's files are read once, or an
+ * edit of theirs between two readings would pass for the job's. */
 static int mount_copy(const struct overlay *overlay, int hidden, struct extent size, struct error *error)
 {
     AUTO_FREE char *path = string_format("%s/upper", overlay->layers);
@@ -190,11 +191,7 @@ static int mount_copy(const struct overlay *overlay, int hidden, struct extent s
     if (copy_to_layer(overlay, overlay->source, hidden, "upper", size, error) < 0 ||
         (overlay->shows_before && copy_to_layer(overlay, upper, -1, "before", size, error) < 0))
         return -1;
-    AUTO_FREE char *options =
-        string_format("userxattr,lowerdir=%1$s/lower,upperdir=%1$s/upper,workdir=%1$s/work", overlay->layers);
-    if (mount("workspace", overlay->target, "overlay", MS_NOSUID | MS_NODEV, options) < 0)
-        return error_errno(error, "mount an overlay");
-    return 0;
+    return share_mount(path, overlay->target, 0, error);
 }
 
 static int build_overlay(struct overlay *overlay, const value_t *workspace, struct mounted *mounted,
@@ -265,8 +262,11 @@ int workspace_mount_all(const struct host *host, const value_t *envelope, struct
     return mount_workspace(overlay, envelope, name, own, error) < 0 ? -1 : workspace_check_worktree(error);
 }
 
-int workspace_freeze(struct error *error)
+int workspace_freeze(const struct mounted *own, struct error *error)
 {
+    /* A copy shares its filesystem with the job's other folders, so a read-only view goes over it. */
+    if (own->is_copy)
+        return share_mount(ROOT JOB_WORKSPACE, ROOT JOB_WORKSPACE, SHARE_READ_ONLY, error);
     if (mount(NULL, ROOT JOB_WORKSPACE, NULL, MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
         return error_errno(error, "make the workspace read-only");
     return 0;

@@ -1,4 +1,5 @@
-/* Mounting a job's workspaces. Each is an overlay, so that no write and no socket reaches the host. */
+/* Mounting a job's workspaces. Each is an overlay or a copy, so that no write and no socket reaches the host.
+ */
 #pragma once
 
 #include "host.h"
@@ -11,7 +12,7 @@ struct mounted {
     /* The folder that holds its layers; for a change also `before`, which shows it without the job's writes.
      */
     char *layers;
-    /* Its upper layer holds all of it, and not only what the job has written. */
+    /* It is no overlay: its `upper` holds all of it, and not only what the job has written. */
     bool is_copy;
     /* An array of the globs of all that is hidden in it. */
     struct document forbidden;
@@ -24,4 +25,4 @@ int workspace_mount_all(const struct host *host, const value_t *envelope, struct
 int workspace_examine(const struct host *host, const value_t *envelope, struct mounted *own,
                       struct error *error);
 /* For a job that only reads, once its base is in place. */
-int workspace_freeze(struct error *error);
+int workspace_freeze(const struct mounted *own, struct error *error);
