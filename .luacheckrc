@@ -7,5 +7,7 @@ local statements = { "workspace", "host", "credential", "provider", "capability"
   "console", "collector", "isolate",
   "redact", "notifier", "refuse_input", "profile", "alert", "units", "detector", "url", "use", "test", "mcp_server",
   "pinned_tool" }
-for _, folder in ipairs { "examples", "plugins", "policies" } do files[folder] = { read_globals = statements } end
+for _, folder in ipairs { "examples", "plugins", "policies", "spec/releases" } do
+  files[folder] = { read_globals = statements }
+end
 files["lua/stubs"] = { globals = statements, unused_args = false }
