@@ -67,7 +67,7 @@ for release in releases:gmatch("%S+") do
       local found = agent:call("memory_search", { namespace = "agent", words = "kept" })
       assert.equal("kept words", found.result.entries[1].value)
       expect.ok(agent:call("apply_change", { change = kept.change }))
-      assert.equal("new\n", files.read(daemon.home .. "/shop/main.c"))
+      assert.equal("new\n", files.read(daemon.home .. "/shop/notes.txt"))
       local pending = agent:call("deploy")
       expect.exits(daemon:cli({ "approve", pending.id }, { LUNETTE_USER_TOKEN = kept.user_token }), 0)
       expect.ok(agent:request("action.wait", { id = pending.id }))

@@ -23,7 +23,7 @@ static void echo(struct gateway *gateway, const struct caller *caller, const val
     asker->answer(asker, writer_finish(&action));
 }
 
-#define ECHOES(name) __typeof__(name) name __attribute__((alias("echo")))
+#define ECHOES(name) __typeof__(name)(name) __attribute__((alias("echo")))
 
 ECHOES(road_call);
 ECHOES(road_wait);

@@ -24,7 +24,7 @@ end
 describe("this release", function()
   it("is recorded", function()
     process.output { "mkdir", HOME }
-    local daemon = lunette.prepare { home = HOME, policy = {}, files = { ["shop/main.c"] = "old\n" } }
+    local daemon = lunette.prepare { home = HOME, policy = {}, files = { ["shop/notes.txt"] = "old\n" } }
     finally(function() process.output { "rm", "-r", daemon.home } end)
     process.output { "cp", "-r", "spec/releases/policy", daemon.home }
     daemon:start()
@@ -37,7 +37,7 @@ describe("this release", function()
     daemon:secret("key", "a secret that protects nothing")
     kept.key_measure = expect.ok(agent:call("measure_key"))
     kept.greeting = agent:call("greet", { name = "shop" }, { key = "first", intent = "to be kept" })
-    kept.change = agent:call("write_file", { path = "main.c", content = "new\n" }).change.id
+    kept.change = agent:call("write_file", { path = "notes.txt", content = "new\n" }).change.id
     expect.ok(agent:call("greet_twice"))
     expect.ok(agent:call("memory_put", { namespace = "agent", key = "note", value = "kept words" }))
     expect.ends(agent:call("greet", { name = "root" }), "denied", "no_root")
