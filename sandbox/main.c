@@ -12,6 +12,7 @@
 #include "rpc/loop.h"
 #include "rpc/worker.h"
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -128,6 +129,9 @@ int main(void)
     /* An init whose keeper was killed is then reaped here. */
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     launcher.loop = loop_new();
+    /* The monitor kills this process once the socket closes, and the channel closes its own before the pool
+     * is down. */
+    (void)fcntl(WORKER_SOCKET, F_DUPFD_CLOEXEC, 0);
     launcher.monitor = channel_new(launcher.loop, WORKER_SOCKET, NULL, on_lost, &launcher);
     launcher.gateway = channel_new(launcher.loop, fd_list_take(&launcher.settings.fds, 0), gateway_requests,
                                    on_lost, &launcher);

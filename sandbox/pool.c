@@ -266,9 +266,13 @@ static void reap(evutil_socket_t signal, short events, void *context)
 {
     (void)signal;
     (void)events;
-    (void)context;
-    while (waitpid(-1, NULL, WNOHANG) > 0)
-        continue;
+    const struct pool *pool = context;
+    bool was_killed = false;
+    for (int status; waitpid(-1, &status, WNOHANG) > 0;)
+        was_killed |= WIFSIGNALED(status);
+    /* A keeper that is killed after its report has no sandbox here any more, and leaves its cgroup. */
+    if (was_killed)
+        cgroup_sweep(&pool->host->cgroups);
 }
 
 /* The sandboxes of a launcher that was killed may still have been ending when this one started. */
@@ -287,7 +291,7 @@ struct pool *pool_new(struct event_base *loop, const struct host *host, struct p
     pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
     if (pool->mount_table >= 0)
         mount_table_remember();
-    event_add(loop_event(loop, SIGCHLD, EV_SIGNAL | EV_PERSIST, reap, NULL), NULL);
+    event_add(loop_event(loop, SIGCHLD, EV_SIGNAL | EV_PERSIST, reap, pool), NULL);
     pool->refill = timer_new(loop, refill, pool);
     timer_start(pool->refill, 0);
     timer_start(timer_new(loop, sweep, pool), CLOSE_TIMEOUT_MS);

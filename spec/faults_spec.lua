@@ -57,6 +57,24 @@ describe("kill -9 at random moments, of each process in turn", function()
   end)
 end)
 
+describe("a daemon that stops while its launcher is slow", function()
+  it("waits for it, and leaves no cgroup", function()
+    local daemon = lunette.serve()
+    if not daemon:has_cgroups() then return pending("this host delegates no cgroup") end
+    local launcher = daemon:worker("launcher")
+    local tag = loop.await("a sandbox", function()
+      local init = process.descendants(launcher, "lunette-init")[1]
+      return init and (files.read("/proc/" .. init .. "/cgroup") or ""):match("lunette%-job%-%d+%-(%x+)")
+    end)
+    uv.kill(launcher, "sigstop")
+    uv.kill(daemon.child.pid, "sigterm")
+    loop.sleep(0.5)
+    uv.kill(launcher, "sigcont")
+    assert.equal(0, daemon:stop())
+    assert.equal("", process.run({ "find", "/sys/fs/cgroup", "-name", "lunette-job-*-" .. tag }).stdout)
+  end)
+end)
+
 local KINDS = { "allocation", "write", "sync" }
 
 -- The launcher's count runs on in its keepers and their inits, which it forks.

@@ -1,5 +1,6 @@
 #include "monitor/launch.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "monitor/state.h"
 
@@ -85,7 +86,11 @@ void launch_end(struct launch *launch)
 {
     if (launch->worker.pid > 0) {
         shutdown(launch->worker.socket, SHUT_WR);
-        poll(&(struct pollfd){.fd = launch->worker.socket, .events = POLLRDHUP}, 1, END_TIMEOUT_MS);
+        /* The end of another worker interrupts the wait. */
+        struct pollfd closing = {.fd = launch->worker.socket, .events = POLLRDHUP};
+        int64_t deadline = clock_steady_ms() + END_TIMEOUT_MS;
+        for (int64_t left = END_TIMEOUT_MS; left > 0 && poll(&closing, 1, (int)left) < 0 && errno == EINTR;)
+            left = deadline - clock_steady_ms();
         spawn_end_group(launch->worker.pid);
         fd_close(&launch->worker.socket);
         fd_close(&launch->gateway_socket);
