@@ -153,8 +153,6 @@ void review_print_scope(const value_t *job)
 
 void review_print(const value_t *waiting)
 {
-    /* Padding must not hide the end of what is approved. */
-    display_whole_lines();
     const value_t *decision = field(waiting, "decision");
     display_label("action");
     print_in(BOLD, field_text_or(waiting, "id", ""));
