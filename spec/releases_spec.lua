@@ -39,7 +39,7 @@ for release in releases:gmatch("%S+") do
     it("has its methods, commands and flags", function()
       assert_holds(by_name(kept.api.methods), by_name(agent:request("api.info").methods), "methods")
       for command, flags in pairs(kept.flags) do
-        local help = process.output { "sh", "-c", '"$0" $1 --help', lunette.program, (command:gsub("-", " ")) }
+        local help = lunette.help(command)
         for _, flag in ipairs(flags) do expect.contains(help, "\n  " .. flag .. " ") end
       end
     end)

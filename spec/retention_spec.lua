@@ -3,6 +3,7 @@ local files = require "spec.support.files"
 local loop = require "spec.support.loop"
 local lunette = require "spec.support.lunette"
 local process = require "spec.support.process"
+local uv = require "luv"
 local web = require "spec.support.web"
 
 local POLICY = lunette.shell("sh", 'artifacts = "*"') .. lunette.shell("brief", 'artifacts = "*"', 'retain = "1s",')
@@ -126,7 +127,7 @@ describe("a full store", function()
     local request = agent:start("sh", { script = sleep.command .. "; seq 100000" })
     local pid = sleep.await()
     expect.exits(process.run { "cp", "/dev/zero", filler }, 1, "No space left")
-    process.output { "kill", pid }
+    uv.kill(pid, "sigterm")
     local action = expect.ends(agent:reply(request), "unknown", "interrupted")
     assert.is_nil(action.stdout)
     expect.ends(agent:call("sh", { script = sleep.command .. " #" .. ("x"):rep(100000) }), "denied",

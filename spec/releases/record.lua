@@ -13,7 +13,7 @@ local function flags_by_command()
   for _, page in ipairs(files.list(lunette.build .. "/packaging/described")) do
     local command = page:match("^lunette%-(.*)%.1$")
     if command then
-      local help = process.output { "sh", "-c", '"$0" $1 --help', lunette.program, (command:gsub("-", " ")) }
+      local help = lunette.help(command)
       found[command] = {}
       for flag in help:gmatch("\n  (%-%-%S+)") do table.insert(found[command], flag) end
     end

@@ -33,6 +33,11 @@ function lunette.run(words, options)
   return process.run(process.joined({ lunette.program }, words), options)
 end
 
+-- For a command named as its manual page is, such as "agent-add".
+function lunette.help(command)
+  return process.output { "sh", "-c", '"$0" $1 --help', lunette.program, (command:gsub("-", " ")) }
+end
+
 -- A copy of the program in which one worker starts with `library` preloaded, and with `variables`.
 function lunette.preloading(role, library, variables)
   local folder = files.temporary()
