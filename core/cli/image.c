@@ -3,84 +3,19 @@
 #include "base/memory.h"
 #include "base/reader.h"
 #include "base/utf8.h"
-#include "base/walk.h"
 #include "cli/admin.h"
 #include "cli/commands.h"
 #include "cli/display.h"
+#include "cli/image_digest.h"
 #include "cli/importing.h"
 #include "crypto/crypto.h"
 #include "monitor/state.h"
 #include "rpc/json.h"
 
-#include <limits.h>
 #include <stdio.h>
-#include <sys/stat.h>
 
 #define PREFIX "sha256:"
 #define MAX_NAME_SIZE 128
-
-static int hash_file(const struct walk_entry *entry, int *kind, struct digest *hash, struct error *error)
-{
-    static char block[64 * KIB];
-    AUTO_CLOSE int file = file_open_beneath(entry->folder, entry->name, O_RDONLY);
-    struct stat status;
-    if (file < 0 || fstat(file, &status) < 0)
-        return error_errno(error, "open %s", entry->path);
-    struct crypto_hasher *hasher = crypto_hash_begin();
-    ssize_t count;
-    while ((count = read(file, block, sizeof block)) > 0)
-        crypto_hash_add(hasher, (struct span){block, (size_t)count});
-    *hash = crypto_hash_end(hasher);
-    *kind = status.st_mode & 0111 ? 'x' : 'f';
-    return count < 0 ? error_errno(error, "read %s", entry->path) : 0;
-}
-
-/* No import sets these, so one that has them has been altered. */
-static bool has_unsafe_mode(const struct walk_entry *entry)
-{
-    struct stat status;
-    return fstatat(entry->folder, entry->name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
-           (!S_ISLNK(status.st_mode) && status.st_mode & (S_ISUID | S_ISGID | S_IWGRP | S_IWOTH));
-}
-
-/* docs/images.md gives the manifest's form. */
-static enum walk_step add_to_manifest(void *hasher, const struct walk_entry *entry, struct error *error)
-{
-    AUTO_BUFFER line = {0};
-    int kind = entry->type == DT_DIR ? 'd' : entry->type == DT_LNK ? 'l' : '?';
-    char target[PATH_MAX] = "";
-    struct digest hash;
-    if (entry->type == DT_REG && hash_file(entry, &kind, &hash, error) < 0)
-        return WALK_FAILED;
-    if (entry->type == DT_LNK && readlinkat(entry->folder, entry->name, target, sizeof target - 1) < 0)
-        return error_errno(error, "read %s", entry->path);
-    buffer_format(&line, "%c%s%c%s%c", has_unsafe_mode(entry) ? '?' : kind, entry->path, 0,
-                  entry->type == DT_REG ? digest_hex(&hash).text : target, 0);
-    crypto_hash_add(hasher, buffer_span(&line));
-    return kind == 'd' ? WALK_ENTER : WALK_PASS;
-}
-
-static int refuse_blocked(void *context, const struct walk_entry *entry, struct error *error)
-{
-    (void)context;
-    return error_set(error, "%.300s is too deep, or cannot be read", entry->path);
-}
-
-static int digest_of(const char *folder, struct digest *digest, struct error *error)
-{
-    AUTO_FREE char *tree = string_format("%s/root", folder);
-    AUTO_FREE char *listed = string_format("%s/env", folder);
-    AUTO_CLOSE int root = open(tree, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    AUTO_BUFFER variables = {0};
-    struct crypto_hasher *hasher = crypto_hash_begin();
-    int result = file_read(AT_FDCWD, listed, MIB, &variables, error) < 0
-                     ? -1
-                     : walk_tree(root, &(struct walk){add_to_manifest, refuse_blocked, hasher}, error);
-    crypto_hash_add(hasher, span_of("e"));
-    crypto_hash_add(hasher, buffer_span(&variables));
-    *digest = crypto_hash_end(hasher);
-    return result;
-}
 
 static enum exit_status report(const struct invocation *invocation, const char *digest, const char *text)
 {
@@ -133,7 +68,7 @@ static enum exit_status import(const struct invocation *invocation)
     if (!importing_run(NULL, (const char *[]){"lunette-import", "image", importing.folder,
                                               invocation->arguments[0], option(invocation, "ref"), NULL}))
         return EXIT_FAILED;
-    if (digest_of(importing.folder, &hash, &error) < 0)
+    if (image_digest(importing.folder, &hash, &error) < 0)
         return command_failed(&error);
     AUTO_FREE char *digest = string_format(PREFIX "%s", digest_hex(&hash).text);
     if (record(invocation, "image_import", digest, name, &error) < 0 ||
@@ -162,7 +97,7 @@ static enum exit_status verify(const struct invocation *invocation)
     struct digest named, found;
     struct error error;
     AUTO_FREE char *folder = find(invocation, &named, &error);
-    if (!folder || digest_of(folder, &found, &error) < 0)
+    if (!folder || image_digest(folder, &found, &error) < 0)
         return command_failed(&error);
     if (!digest_equal(&named, digest_span(&found)))
         return command_failed(&(struct error){"the image was altered; remove it, and import it again"});

@@ -165,7 +165,7 @@ static void take_xml(struct span body, const value_t *path, struct buffer *found
 
 void issuer_take(struct lease *lease, size_t step, struct span body)
 {
-    const value_t *takes = field(field(lease->terms, "recipe"), "takes");
+    const value_t *takes = field(lease_recipe(lease), "takes");
     for (size_t i = 0; i < value_count(takes) && i < LEASE_MAX_TAKES; i++) {
         const value_t *take = value_at(takes, i);
         AUTO_BUFFER found = {0};

@@ -14,6 +14,11 @@
 
 const char *const lease_part_names[PART_COUNT] = {"value", "token", "username", "key_id"};
 
+const value_t *lease_recipe(const struct lease *lease)
+{
+    return field(lease->terms, "recipe");
+}
+
 const char *lease_name(const struct lease *lease)
 {
     return field_text_or(field(lease->terms, "use"), "name", "");

@@ -41,6 +41,7 @@ struct leases {
     struct mask *mask;
 };
 
+const value_t *lease_recipe(const struct lease *lease);
 const char *lease_name(const struct lease *lease);
 bool lease_is_for_wire(const struct lease *lease);
 bool lease_is_for_host(const struct lease *lease, const char *host);

@@ -2,9 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "base/reader.h"
-#include "crypto/seal.h"
-#include "egress/inlet.h"
+#include "egress/handover.h"
 #include "egress/issuer.h"
 
 #include <string.h>
@@ -48,86 +46,6 @@ static bool is_revocation(const struct job *job)
     return field(&job->envelope.root, "revokes") != NULL;
 }
 
-static const value_t *recipe_of(const struct lease *lease)
-{
-    return field(lease->terms, "recipe");
-}
-
-static bool can_be_revoked(const struct lease *lease)
-{
-    const value_t *steps = field(recipe_of(lease), "revoke");
-    bool has_taken = false, is_possible = false;
-    for (size_t i = 0; i < LEASE_MAX_TAKES; i++)
-        has_taken |= lease->taken[i] != NULL;
-    for (size_t i = 0; i < value_count(steps); i++)
-        is_possible |= issuer_step_is_possible(lease, value_at(steps, i));
-    return is_possible && (has_taken || lease->is_minted);
-}
-
-static void put_sealed(const struct job *job, size_t number, struct writer *report)
-{
-    const struct lease *lease = &job->leases.all[number];
-    AUTO_FREE char *label = seal_label_of_lease(lease->action, (int64_t)number);
-    AUTO_WRITER taken = {0};
-    AUTO_BUFFER sealed = {0};
-    struct digest public_key;
-    if (!can_be_revoked(lease) ||
-        !digest_from(&public_key, field_bytes(&job->leases.supply.root, "public_key")))
-        return;
-    write_array(&taken);
-    for (size_t i = 0; i < LEASE_MAX_TAKES; i++)
-        lease->taken[i] ? write_text(&taken, lease->taken[i]) : write_nil(&taken);
-    seal(&public_key, label, writer_finish(&taken), &sealed);
-    put_binary(report, "sealed", buffer_span(&sealed));
-}
-
-static void put_lifetime(const struct lease *lease, struct writer *report)
-{
-    AUTO_BUFFER text = {0};
-    struct error ignored;
-    uint64_t seconds;
-    if (lease_evaluate(lease, field(recipe_of(lease), "lifetime"), &text, &ignored) < 0)
-        return;
-    struct span digits = buffer_span(&text);
-    if (span_to_number(reader_until(&digits, "."), 10, &seconds) && seconds > 0 && seconds < INT32_MAX)
-        put_int(report, "lifetime", (int64_t)seconds);
-}
-
-static struct span delivered(const struct job *job, const value_t *delivery, enum lease_part *part)
-{
-    size_t number = (size_t)field_int(delivery, "lease", -1);
-    for (*part = 0; *part < PART_COUNT && number < job->leases.count; (*part)++) {
-        if (field_is(delivery, "part", lease_part_names[*part]))
-            return buffer_span(&job->leases.all[number].parts[*part]);
-    }
-    *part = PART_COUNT;
-    return span_of(job->leases.placeholder);
-}
-
-/* The values go straight to the keeper. The gateway gets only those that it must mask in the job's output. */
-static void deliver(struct job *job, struct writer *report)
-{
-    const value_t *deliveries = field(&job->envelope.root, "deliveries");
-    AUTO_WRITER values = {0};
-    write_array(&values);
-    put_array(report, "masks");
-    for (size_t i = 0; i < value_count(deliveries); i++) {
-        enum lease_part part;
-        struct span value = delivered(job, value_at(deliveries, i), &part);
-        write_binary(&values, value);
-        if (part != PART_VALUE && part != PART_TOKEN)
-            continue;
-        write_map(report);
-        put_text(report, "name",
-                 lease_name(&job->leases.all[field_int(value_at(deliveries, i), "lease", 0)]));
-        put_binary(report, "value", value);
-        write_end(report);
-    }
-    write_end(report);
-    if (value_count(deliveries) > 0 && job->inlet)
-        inlet_deliver(job->inlet, writer_finish(&values));
-}
-
 static void finish(struct minting *minting, const char *failure)
 {
     struct job *job = minting->job;
@@ -139,15 +57,10 @@ static void finish(struct minting *minting, const char *failure)
     bool has_more = !failure && minting->lease < job->leases.count;
     put_bool(&report, "has_more", has_more);
     if (!failure && !has_more)
-        deliver(job, &report);
+        handover_deliver(job, &report);
     put_array(&report, "leases");
-    for (size_t i = 0; i < job->leases.count && job->leases.all[i].was_tried && !is_revocation(job); i++) {
-        write_map(&report);
-        put_bool(&report, "minted", job->leases.all[i].is_minted);
-        put_lifetime(&job->leases.all[i], &report);
-        put_sealed(job, i, &report);
-        write_end(&report);
-    }
+    for (size_t i = 0; i < job->leases.count && job->leases.all[i].was_tried && !is_revocation(job); i++)
+        handover_write_lease(job, i, &report);
     channel_reply(job->egress->gateway, minting->ticket, writer_finish(&report), NULL);
     /* The issuers' own secrets are needed no longer. */
     for (size_t i = 0; i < job->leases.count && !has_more; i++)
@@ -171,7 +84,7 @@ static int check_fit(const struct lease *lease, struct span part, struct error *
 static int complete(struct leases *leases, struct lease *lease, struct error *error)
 {
     for (enum lease_part part = 0; part < PART_COUNT; part++) {
-        const value_t *expression = field(field(recipe_of(lease), "parts"), lease_part_names[part]);
+        const value_t *expression = field(field(lease_recipe(lease), "parts"), lease_part_names[part]);
         if (expression && (lease_evaluate(lease, expression, &lease->parts[part], error) < 0 ||
                            check_fit(lease, buffer_span(&lease->parts[part]), error) < 0))
             return -1;
@@ -190,7 +103,7 @@ static int complete(struct leases *leases, struct lease *lease, struct error *er
 static const value_t *steps_of(const struct minting *minting)
 {
     const struct lease *lease = &minting->job->leases.all[minting->lease];
-    return field(recipe_of(lease), is_revocation(minting->job) ? "revoke" : "steps");
+    return field(lease_recipe(lease), is_revocation(minting->job) ? "revoke" : "steps");
 }
 
 static fetch_done_fn on_reply;

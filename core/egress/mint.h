@@ -6,9 +6,8 @@
 
 /* `supply` is the monitor's: `public_key`, and an entry for each lease. */
 void mint_supply(struct job *job, const value_t *supply);
-/* Mints the next lease. Answers the ticket with `leases`, all so far, each with `minted`, `lifetime?` and
- * `sealed?` (what its revocation needs); with `failure` and `detail?` if it could not be minted; with
- * `has_more`; and after the last with the `masks` of the secrets that the job is given. */
+/* Mints the next lease. Answers the ticket with `leases`, all so far; with `failure` and `detail?` if it
+ * could not be minted; with `has_more`; and after the last with `masks`. See handover.h. */
 void mint_start(struct job *job, int64_t ticket);
 /* Ends the minting at once, if it is under way. */
 void mint_abort(struct job *job);

@@ -5,6 +5,7 @@
 #include "confine/workers.h"
 #include "frontend/server.h"
 #include "gateway/adoption.h"
+#include "gateway/approval_sweep.h"
 #include "gateway/delivery.h"
 #include "gateway/execution.h"
 #include "gateway/logins.h"
@@ -14,7 +15,6 @@
 #include "gateway/sessions.h"
 #include "gateway/signing.h"
 #include "gateway/upkeep.h"
-#include "gateway/waiting.h"
 #include "gateway/workflow.h"
 #include "mcp/methods.h"
 #include "patch/patch.h"
@@ -51,7 +51,7 @@ static void on_policy_in_force(void)
     /* Before any call is taken, so that no workflow gets two drivers. */
     workflow_drive_all(&process.gateway);
     server_accept(&process.server);
-    waiting_look(&process.gateway);
+    approval_sweep_soon(&process.gateway);
     delivery_look(&process.gateway);
     upkeep_begin(&process.gateway);
     sessions_expire_within(&process.gateway, 0);

@@ -1,11 +1,11 @@
 #include "gateway/oversight.h"
 
 #include "base/memory.h"
+#include "gateway/approval_sweep.h"
 #include "gateway/logins.h"
 #include "gateway/revision.h"
 #include "gateway/road.h"
 #include "gateway/sessions.h"
-#include "gateway/waiting.h"
 
 #include <string.h>
 
@@ -28,7 +28,7 @@ static void on_halted(void *context, const value_t *output, const char *failure)
     if (scope.agent || scope.session || scope.action || field_is(given, "kind", "all"))
         road_cancel_some(halt->gateway, scope, "An administrator stopped this action.");
     sessions_heed(halt->gateway, output);
-    waiting_look(halt->gateway);
+    approval_sweep_soon(halt->gateway);
     AUTO_FREE char *refusal =
         failure && strstr(failure, STORE_FULL)
             ? string_format("what ran was killed, but the stop is not in force: %s", failure)
@@ -58,7 +58,7 @@ static void on_answered(void *context, const value_t *output, const char *failur
 {
     struct hearing *hearing = context;
     if (field(output, "state"))
-        waiting_look(hearing->gateway);
+        approval_sweep_soon(hearing->gateway);
     if (failure && strcmp(failure, STORE_NO_PERSON) == 0)
         logins_note_failure(hearing->gateway, "approval", hearing->peer);
     asker_relay(hearing->asker, output, failure);

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "gateway/abandon.h"
 #include "gateway/alerts.h"
+#include "gateway/approval_sweep.h"
 #include "gateway/asking.h"
 #include "gateway/endings.h"
 #include "gateway/execution.h"
@@ -176,7 +177,7 @@ static void on_admitted(void *context, const value_t *output, const char *failur
     } else if (action_is_pending(action)) {
         if (!field_true(output, "approved"))
             notifying_of_pending(action);
-        waiting_look(action->gateway);
+        approval_sweep_soon(action->gateway);
         follow(action, action->id);
     } else if (action->ending.status || action->only_decides) {
         reply(action, field(output, "receipt"));

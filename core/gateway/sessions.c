@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "gateway/approval_sweep.h"
 #include "gateway/road.h"
-#include "gateway/waiting.h"
 #include "rpc/loop.h"
 
 #include <stdio.h>
@@ -63,7 +63,7 @@ void sessions_heed(struct gateway *gateway, const value_t *output)
         road_cancel_some(gateway, (struct road_scope){.sessions = stopped},
                          "An administrator, or an alert of theirs, stopped this action.");
     if (value_count(ended) + value_count(stopped) > 0)
-        waiting_look(gateway);
+        approval_sweep_soon(gateway);
 }
 
 static void on_swept(void *context, const value_t *output, const char *failure)

@@ -13,6 +13,3 @@ void waiting_withdraw(struct gateway *gateway, const char *session, const char *
                       struct asker *asker);
 /* Has those who wait for this action, or with NULL for any, look again. */
 void waiting_wake(struct gateway *gateway, const char *id);
-/* Looks at the store: ends what has expired, runs what is approved, and answers for what has ended. Call it
- * after anything that may have changed a pending action. */
-void waiting_look(struct gateway *gateway);
