@@ -64,7 +64,7 @@ static int allow_own_folders(struct landlock *ruleset, struct error *error)
                  {"/tmp", LANDLOCK_WRITE},
                  {"/dev/shm", LANDLOCK_WRITE},
                  {JOB_HOME, LANDLOCK_WRITE}};
-    if (landlock_begin(ruleset, JOB_LANDLOCK_VERSION, error) < 0)
+    if (landlock_begin(ruleset, LANDLOCK_VERSION_WITH_MOVES, error) < 0)
         return -1;
     for (size_t i = 0; i < COUNT_OF(rules); i++) {
         if (landlock_allow(ruleset, rules[i].folder, rules[i].access, error) < 0)

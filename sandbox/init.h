@@ -7,8 +7,6 @@
 
 #include "tier.h"
 
-/* A Landlock older than this forbids moving a file to another folder, which ordinary tools need. */
-#define JOB_LANDLOCK_VERSION 2
 /* Taking a sandbox apart is costly, so it waits until the job's outcome has been recorded and sent. */
 #define INIT_LINGER_MS 4
 

@@ -7,7 +7,6 @@
 #include "envelope/envelope.h"
 #include "filter.h"
 #include "identity.h"
-#include "init.h"
 #include "pool.h"
 #include "rpc/loop.h"
 #include "rpc/worker.h"
@@ -72,7 +71,7 @@ static void on_probed(void *owner, const char *problem)
     put_text(&walls, "problem", problem);
     put_int(&walls, "cgroup", launcher->host.cgroups.version);
     put_text(&walls, "cgroup_problem", launcher->host.cgroups.version ? NULL : launcher->cgroup_problem.text);
-    put_bool(&walls, "landlock", landlock_version() >= JOB_LANDLOCK_VERSION);
+    put_bool(&walls, "landlock", landlock_version() >= LANDLOCK_VERSION_WITH_MOVES);
     put_bool(&walls, "rootless", !launcher->host.privileged);
     channel_call(launcher->monitor, "ready", writer_finish(&walls), NULL, NULL, NULL);
 }

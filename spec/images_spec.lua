@@ -54,6 +54,15 @@ describe("importing an image", function()
       files.list(daemon.state .. "/images") })
   end)
 
+  it("is done by a program that can write nowhere else, even if it tries", function()
+    local outside = files.temporary()
+    local program = lunette.preloading("import", lunette.build .. "/spec/libstray.so", "STRAY_FILE=" .. outside .. "/a")
+    local result = process.run { program, "image", "import", archive("tar", { { "file", "a", "" } }), "--state",
+      daemon.state }
+    expect.exits(result, 0, "stray: Permission denied")
+    assert.same({}, files.list(outside))
+  end)
+
   it("applies an OCI image's layers in order, with their whiteouts, from a folder or a tar file", function()
     local outside = files.write_tree(files.temporary(), { victim = "safe" })
     local layout = archive("oci", { other = { layers = { { { "file", "other", "" } } }, env = {} }, wanted = {

@@ -5,6 +5,9 @@
 
 #include <stdint.h>
 
+/* An older Landlock forbids moving or linking a file to another folder, which ordinary tools need. */
+#define LANDLOCK_VERSION_WITH_MOVES 2
+
 enum landlock_access {
     LANDLOCK_READ,        /* list, read and execute */
     LANDLOCK_USE_DEVICES, /* that, and write to files that exist */

@@ -6,6 +6,7 @@
 #include "confine/syscalls.h"
 
 #include <sched.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #define EVERY_WORKER                                                                                         \
@@ -75,4 +76,16 @@ int confine_egress(struct error *error)
             return -1;
     }
     return syscalls_enforce(filter, error);
+}
+
+int confine_importer(const char *folder, struct error *error)
+{
+    struct landlock ruleset;
+    if (landlock_begin(&ruleset, LANDLOCK_VERSION_WITH_MOVES, error) < 0 ||
+        landlock_allow(&ruleset, "/", LANDLOCK_READ, error) < 0 ||
+        landlock_allow(&ruleset, folder, LANDLOCK_WRITE, error) < 0)
+        return -1;
+    if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return error_errno(error, "forbid new privileges");
+    return landlock_enforce(&ruleset, error);
 }

@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/removal.h"
 #include "base/utf8.h"
+#include "confine/workers.h"
 #include "import/kernel.h"
 #include "import/oci.h"
 #include "import/unpack.h"
@@ -79,7 +80,7 @@ int main(int count, char **words)
     AUTO_BUFFER shown = {0};
     /* The locale stays "C". In one with UTF-8, libarchive would recompose the accents in names. */
     umask(022);
-    if (count >= 4 && run(words, &error) == 0)
+    if (count >= 4 && confine_importer(words[2], &error) == 0 && run(words, &error) == 0)
         return 0;
     utf8_escape(&shown, span_of(error.text), false);
     log_line("%s", buffer_text(&shown));

@@ -46,7 +46,7 @@ function lunette.preloading(role, library, variables)
   process.output { "cp", library, folder .. "/preloaded.so" }
   os.rename(worker, folder .. "/lunette-" .. role)
   files.write(worker,
-    ("#!/bin/sh\n%s LD_PRELOAD=%s/preloaded.so exec %s/lunette-%s"):format(variables, folder, folder, role))
+    ('#!/bin/sh\n%s LD_PRELOAD=%s/preloaded.so exec %s/lunette-%s "$@"'):format(variables, folder, folder, role))
   process.output { "chmod", "-R", "a+rx", folder }
   return folder .. "/bin/lunette"
 end
