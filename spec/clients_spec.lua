@@ -1,3 +1,6 @@
+local expect = require "spec.support.expect"
+local lunette = require "spec.support.lunette"
+local process = require "spec.support.process"
 local servers = require "spec.support.servers"
 local tour = require "spec.support.client_tour"
 
@@ -53,4 +56,26 @@ describe("a client library calls, streams, waits, reads, opens sessions, and rep
   end
 
   it("in Lua", function() tour({ "lua5.4", "-e", LUA }, { LUA_PATH = "clients/lua/?.lua;;" }) end)
+end)
+
+local PYTHON_WITHOUT_READER = [[
+import asyncio, inspect, sys, lunette_client as library
+def show(stream, data):
+    raise BrokenPipeError("nobody reads the output")
+async def main():
+    value = getattr(library, sys.argv[1])().call("sh", {"script": "echo hi"}, on_output=show)
+    return await value if inspect.isawaitable(value) else value
+asyncio.run(main())
+]]
+
+describe("an error of the caller's own on_output", function()
+  for _, class in ipairs { "Client", "AsyncClient" } do
+    it("is raised, and not taken for a lost connection, by Python's " .. class, function()
+      local daemon = lunette.serve()
+      expect.exits(process.run({ "/usr/bin/python3", "-B", "-c", PYTHON_WITHOUT_READER, class },
+        { env = { PYTHONPATH = "clients/python", LUNETTE_TOKEN = daemon:token(), LUNETTE_STATE = daemon.state } }),
+        1, "nobody reads the output")
+      daemon:stop()
+    end)
+  end
 end)

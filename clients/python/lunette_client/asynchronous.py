@@ -5,7 +5,7 @@ import asyncio
 from typing import Any, Mapping, Sequence, cast
 
 from . import protocol
-from .protocol import Action, Capability, OnOutput, Session
+from .protocol import Action, Capability, Listener, OnOutput, Session
 
 
 class Connection:
@@ -31,7 +31,7 @@ class Connection:
             for waiting in self.open.values():
                 waiting.put_nowait(None)
 
-    async def exchange(self, method: str, params: Mapping[str, Any], on_output: OnOutput | None) -> Any:
+    async def exchange(self, method: str, params: Mapping[str, Any], listener: Listener) -> Any:
         msgid = self.last_id = (self.last_id + 1) % (1 << 32)
         queue = self.open[msgid] = asyncio.Queue()
         try:
@@ -39,8 +39,7 @@ class Connection:
             while not (self.reading.done() and queue.empty()) and (message := await queue.get()):
                 if message[0] == 1:
                     return protocol.result_of(message)
-                if on_output:
-                    on_output(message[2][0]["stream"], message[2][0]["data"])
+                listener.hear(message)
             raise ConnectionResetError("the daemon closed the connection")
         finally:
             del self.open[msgid]
@@ -71,7 +70,7 @@ class AsyncClient:
             opened = Connection(*await (asyncio.open_connection(place.host, place.port, ssl=place.tls)
                                         if place.tls else asyncio.open_unix_connection(place.path)))
             try:
-                await opened.exchange("hello", {"token": place.token}, None)
+                await opened.exchange("hello", {"token": place.token}, Listener(None))
             except BaseException:
                 opened.writer.close()
                 raise
@@ -79,14 +78,16 @@ class AsyncClient:
             return opened
 
     async def request(self, method: str, params: Mapping[str, Any], on_output: OnOutput | None = None) -> Any:
+        listener = Listener(on_output)
         for pause in protocol.PAUSES:
             await asyncio.sleep(pause)
             connection = None
             try:
                 connection = await self._connect()
-                return await connection.exchange(method, params, on_output)
+                return await connection.exchange(method, params, listener)
             except OSError as error:
-                if not protocol.may_repeat(method, bool(connection), error) or pause == protocol.PAUSES[-1]:
+                if (not protocol.may_repeat(method, bool(connection), error, listener)
+                        or pause == protocol.PAUSES[-1]):
                     raise
 
     async def capabilities(self) -> list[Capability]:

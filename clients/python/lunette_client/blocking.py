@@ -7,7 +7,7 @@ import time
 from typing import Any, Mapping, Sequence, cast
 
 from . import protocol
-from .protocol import Action, Capability, OnOutput, Session
+from .protocol import Action, Capability, Listener, OnOutput, Session
 
 
 class Client:
@@ -36,9 +36,9 @@ class Client:
         else:
             self._socket = socket.socket(socket.AF_UNIX)
             self._socket.connect(place.path)
-        protocol.result_of(self._exchange("hello", {"token": place.token}, None))
+        protocol.result_of(self._exchange("hello", {"token": place.token}, Listener(None)))
 
-    def _exchange(self, method: str, params: Mapping[str, Any], on_output: OnOutput | None) -> list[Any]:
+    def _exchange(self, method: str, params: Mapping[str, Any], listener: Listener) -> list[Any]:
         assert self._socket
         decoder = protocol.new_decoder()
         self._socket.sendall(protocol.encode(1, method, params))
@@ -47,11 +47,11 @@ class Client:
             for message in decoder:
                 if message[0] == 1:
                     return list(message)
-                if on_output and message[1] == "action.output":
-                    on_output(message[2][0]["stream"], message[2][0]["data"])
+                listener.hear(message)
         raise ConnectionResetError("the daemon closed the connection")
 
     def request(self, method: str, params: Mapping[str, Any], on_output: OnOutput | None = None) -> Any:
+        listener = Listener(on_output)
         with self._lock:
             for pause in protocol.PAUSES:
                 time.sleep(pause)
@@ -60,12 +60,12 @@ class Client:
                     if not self._socket:
                         self._connect()
                     was_sent = True
-                    response = self._exchange(method, params, on_output)
+                    response = self._exchange(method, params, listener)
                     break
                 # After an interrupt too, since the reply would be taken for the next request's.
                 except BaseException as error:
                     self.close()
-                    if not (isinstance(error, OSError) and protocol.may_repeat(method, was_sent, error)
+                    if not (isinstance(error, OSError) and protocol.may_repeat(method, was_sent, error, listener)
                             and pause != protocol.PAUSES[-1]):
                         raise
         return protocol.result_of(response)

@@ -99,5 +99,20 @@ def call_params(capability: str, args: Mapping[str, Any] | None, key: str | None
             "stream": streams, **more}
 
 
-def may_repeat(method: str, was_sent: bool, error: OSError) -> bool:
-    return not isinstance(error, ssl.SSLCertVerificationError) and not (was_sent and method == "session.open")
+class Listener:
+    """Passes output on. It notes a callback's failure, which may look just like a lost connection."""
+
+    def __init__(self, on_output: OnOutput | None) -> None:
+        self._on_output = on_output
+        self.has_failed = False
+
+    def hear(self, notification: list[Any]) -> None:
+        if self._on_output and notification[1] == "action.output":
+            self.has_failed = True
+            self._on_output(notification[2][0]["stream"], notification[2][0]["data"])
+            self.has_failed = False
+
+
+def may_repeat(method: str, was_sent: bool, error: OSError, listener: Listener) -> bool:
+    return not (listener.has_failed or isinstance(error, ssl.SSLCertVerificationError)
+                or (was_sent and method == "session.open"))
