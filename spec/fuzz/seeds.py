@@ -74,6 +74,9 @@ SEEDS = {
     "change": [msgpack.packb(CHANGE), b"a b|one\ntwo\n|one\n2", b"\xff\n|\0|\1"],
     "archive": [b"da\nfa/b\nha/c a/b\nll ..\nfl/x\nf.wh.a\ncz",
                 b"ll /\nhy l/../x\nfl/.wh..wh..opq\nlm ../x\nfm"],
+    "kernel": [b"boot/vmlinuz-6 HdrS\nlib/modules.builtin k/virtio_mmio.ko\nvirtio_console.ko a\n"
+               b"virtio_net.ko.xz \0depends=a,virtiofs\0\nvirtiofs.ko \0depends=a\0\nlib/a.ko \0depends=a\n"
+               b"virtio_mmio.ko \0depends=\0"],
     "texts": [b"a//./b/", b"HTTPS://A.test:443/a/../%7e%2f?q#f", b"http://[::1]:80/", b"**/a*? b/c/abc",
               b'{"a":[1.5]}', http(b"HTTP/1.1 200 OK\n\ns3%2Fcr+t! czMvY3IrdCE="),
               http(b"HTTP/1.1 200 OK\nA: s3/cr+t!\nContent-Encoding: gzip\n\n") + gzip.compress(b"s3/cr+t!"),
