@@ -186,6 +186,34 @@ describe("a call that needs people", function()
     expect.ends(wait(ids[2]), "denied", "quota_exceeded")
   end)
 
+  it("pays its quota when a later call has paid first, and the clock has been set back", function()
+    daemon:reload(policy .. 'quota "two" { capability = "count", max = 2, per = "1h" }')
+    local earlier, later = ask(), ask()
+    expect.exits(ann("approve", later), 0)
+    expect.ok(wait(later))
+    daemon:sql("UPDATE charges SET time = time + 60000")
+    expect.exits(ann("approve", earlier), 0)
+    expect.ok(wait(earlier))
+    expect.ends(agent:call("count"), "denied", "quota_exceeded")
+  end)
+
+  it("gets its place in line while another agent's approved calls wait for theirs", function()
+    daemon:stop()
+    daemon.flags = { "--max-jobs", "1", "--max-queued", "1" }
+    agent = daemon:start():agent()
+    local other, ids = daemon:agent("other"), {}
+    for index = 1, 24 do
+      ids[index] = agent:call("sh", { script = "sleep 300" }).id
+      expect.exits(ann("approve", ids[index]), 0)
+    end
+    local id = other:call("count").id
+    expect.exits(ann("approve", id), 0)
+    loop.await("its admission", function() return daemon:sql("SELECT count(*) FROM approvals") == "22" end)
+    for index = 1, 2 do agent:request("action.cancel", { id = ids[index] }) end
+    expect.ok(other:request("action.wait", { id = id }))
+    daemon:crash()
+  end)
+
   it("is remembered for one session, capability and target, for as long as the rule permits", function()
     local id, alike = ask(), ask()
     expect.exits(ann("approve", id, "--for", "2h"), 1, "at most 3600 s")

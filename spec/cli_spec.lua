@@ -34,6 +34,15 @@ describe("the command line", function()
     expect.exits(lunette.run { "call", "sh" }, 2, "LUNETTE_TOKEN")
   end)
 
+  it("refuses a state folder that others can write to", function()
+    for _, mode in ipairs { "770", "707" } do
+      local state = files.temporary()
+      process.output { "chmod", mode, state }
+      expect.exits(lunette.run { "agent", "add", "a", "--team", "t", "--environment", "e", "--state", state }, 1,
+        "chmod go-w")
+    end
+  end)
+
   it("passes a call's output on, with a status for each ending", function()
     local result = expect.exits(call("sh", "script=echo a=b; echo err >&2"), 0)
     assert.same({ "a=b\n", "err\n" }, { result.stdout, result.stderr })

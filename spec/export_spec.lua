@@ -127,6 +127,13 @@ describe("a collector", function()
     assert.is_true(bodies[1].is_first_copy)
   end)
 
+  it("that rejects records for good is named in the log, without its words", function()
+    files.write(status, "200 " .. json.encode { partialSuccess = { rejectedLogRecords = "1", errorMessage = secret } })
+    daemon:agent():call("missing")
+    loop.await("the warning", function() return daemon.child.stderr:find("siem has rejected 1 of the records") end)
+    expect.lacks(daemon.child.stderr, secret)
+  end)
+
   it("is refused without TLS, or when a plugin declares it", function()
     expect.exits(lunette.check('collector "c" { url = "http://api.test/v1/logs" }'), 1, "needs https")
     expect.exits(lunette.check('collector "c" { url = "https://api.test/", secret = "s" }'), 1, "go together")

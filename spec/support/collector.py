@@ -1,4 +1,5 @@
-"""An OTLP/HTTP collector. It answers with the status in the file $STATUS, and prints what it takes."""
+"""An OTLP/HTTP collector. It answers with the status and any body in the file $STATUS, and prints what
+it takes."""
 import json
 import os
 import sys
@@ -10,11 +11,11 @@ class Handler(mock_server.Handler):
     def do_POST(self):
         request = json.loads(b"".join(self.pieces()))
         with open(os.environ["STATUS"]) as file:
-            status = int(file.read() or 503)
-        if status == 200:
+            status, _, body = (file.read() or "503").partition(" ")
+        if status == "200":
             seen = {"request": request, "target": self.path, "headers": dict(self.headers)}
             print(json.dumps(seen), flush=True)
-        self.answer(b"{}", status)
+        self.answer((body or "{}").encode(), int(status))
 
 
 mock_server.listen(Handler, sys.argv[1:])
