@@ -12,11 +12,10 @@
 #define MOST_LINES 16
 #define MAGIC_OFFSET 0x202
 
-static struct archive *begin_archive(int file, int format)
+static struct archive *begin_archive(int file, int (*set_format)(struct archive *))
 {
     struct archive *writer = archive_write_new();
-    archive_write_set_format(writer, format);
-    archive_write_open_fd(writer, file);
+    REQUIRE(set_format(writer) == ARCHIVE_OK && archive_write_open_fd(writer, file) == ARCHIVE_OK);
     return writer;
 }
 
@@ -39,7 +38,7 @@ static char *path_of(int file)
 static int pack(struct span input)
 {
     AUTO_CLOSE int data = memfd_create("data", MFD_CLOEXEC);
-    struct archive *writer = begin_archive(data, ARCHIVE_FORMAT_TAR_GNUTAR);
+    struct archive *writer = begin_archive(data, archive_write_set_format_gnutar);
     for (int count = 0; count < MOST_LINES && input.size > 0; count++) {
         struct span line = reader_item(&input, "\n");
         AUTO_FREE char *path = span_copy(reader_item(&line, " "));
@@ -55,7 +54,7 @@ static int pack(struct span input)
     AUTO_BUFFER tar = {0};
     REQUIRE(file_read(AT_FDCWD, path, 16 * MIB, &tar, &(struct error){""}) == 0);
     int package = memfd_create("package", MFD_CLOEXEC);
-    writer = begin_archive(package, ARCHIVE_FORMAT_AR_GNU);
+    writer = begin_archive(package, archive_write_set_format_ar_svr4);
     add_file(writer, "data.tar", buffer_span(&tar));
     archive_write_free(writer);
     return package;
