@@ -54,13 +54,14 @@ describe("importing an image", function()
       files.list(daemon.state .. "/images") })
   end)
 
-  it("is done by a program that can write nowhere else, even if it tries", function()
-    local outside = files.temporary()
-    local program = lunette.preloading("import", lunette.build .. "/spec/libstray.so", "STRAY_FILE=" .. outside .. "/a")
+  it("is done by a program that cannot write to another file, or change its mode, even if it tries", function()
+    local victim = files.write_tree(files.temporary(), { victim = "safe" }) .. "/victim"
+    local mode = uv.fs_stat(victim).mode
+    local program = lunette.preloading("import", lunette.build .. "/spec/libstray.so", "STRAY_FILE=" .. victim)
     local result = process.run { program, "image", "import", archive("tar", { { "file", "a", "" } }), "--state",
       daemon.state }
-    expect.exits(result, 0, "stray: Permission denied")
-    assert.same({}, files.list(outside))
+    assert.same({ "safe", mode }, { files.read(victim), uv.fs_stat(victim).mode })
+    expect.exits(result, 0, "truncate: ")
   end)
 
   it("applies an OCI image's layers in order, with their whiteouts, from a folder or a tar file", function()

@@ -25,6 +25,12 @@ static const char egress_calls[] = EVERY_WORKER
     "read writev recvfrom sendto splice pipe2 dup fcntl epoll_ctl epoll_wait epoll_pwait accept4 connect "
     "getsockname getpeername getsockopt setsockopt shutdown getrandom getpid getuid geteuid sysinfo";
 
+static const char importer_calls[] =
+    EVERY_WORKER "read pread64 lseek openat openat2 fstat newfstatat statx fstatfs faccessat faccessat2 "
+                 "fcntl dup getdents64 readlink "
+                 "readlinkat chdir fchdir mkdirat symlinkat linkat renameat renameat2 unlinkat ftruncate "
+                 "syncfs getrandom getpid sysinfo";
+
 static int confine_files(const char *writable_folder, struct error *error)
 {
     struct landlock ruleset;
@@ -81,11 +87,16 @@ int confine_egress(struct error *error)
 int confine_importer(const char *folder, struct error *error)
 {
     struct landlock ruleset;
-    if (landlock_begin(&ruleset, LANDLOCK_VERSION_WITH_MOVES, error) < 0 ||
+    AUTO_FILTER filter = NULL;
+    struct scmp_arg_cmp by_descriptor = SCMP_A1(SCMP_CMP_EQ, 0);
+    /* Landlock does not cover a file's mode or owner, so the filter must. */
+    if (syscalls_begin(&filter, importer_calls, error) < 0 ||
+        syscalls_allow_if(filter, "utimensat", 1, &by_descriptor, error) < 0 ||
+        landlock_begin(&ruleset, LANDLOCK_VERSION_WITH_MOVES, error) < 0 ||
         landlock_allow(&ruleset, "/", LANDLOCK_READ, error) < 0 ||
         landlock_allow(&ruleset, folder, LANDLOCK_WRITE, error) < 0)
         return -1;
     if (prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return error_errno(error, "forbid new privileges");
-    return landlock_enforce(&ruleset, error);
+    return landlock_enforce(&ruleset, error) < 0 ? -1 : syscalls_enforce(filter, error);
 }
