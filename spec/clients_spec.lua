@@ -78,4 +78,16 @@ describe("an error of the caller's own on_output", function()
       daemon:stop()
     end)
   end
+
+  it("is raised once in Lua, and leaves the client usable", function()
+    local daemon = lunette.serve()
+    assert.equal("no reader\tnext\n\n", process.output({ "lua5.4", "-e", [[
+      local client = require "lunette_client".open(os.getenv("SOCKET"), os.getenv("TOKEN"))
+      local _, problem = pcall(client.call, client, "sh", { script = "echo one; sleep 0.1; echo two" },
+        { on_output = function() error("no reader", 0) end })
+      print(problem, client:call("sh", { script = "sleep 0.3; echo next" }).stdout)
+      os.exit(0)]] },
+      { env = { LUA_PATH = "clients/lua/?.lua;;", TOKEN = daemon:token(), SOCKET = daemon.state .. "/agent.sock" } }))
+    daemon:stop()
+  end)
 end)

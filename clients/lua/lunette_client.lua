@@ -65,17 +65,25 @@ end
 function Client:receive(message)
   local output = message[1] == 2 and message[2] == "action.output" and message[3][1]
   if message[1] == 1 then self.replies[message[2]] = message end
-  if output and self.listeners[output.msgid] then self.listeners[output.msgid](output.stream, output.data) end
+  local listener = output and self.listeners[output.msgid]
+  if not (output and listener) then return end
+  -- One that raises hears no more.
+  self.listeners[output.msgid] = nil
+  listener(output.stream, output.data)
+  self.listeners[output.msgid] = listener
 end
 
 function Client:parse()
   if not self.fresh then return end
-  local bytes, at = table.concat(self.chunks), 1
+  local bytes, at, failure = table.concat(self.chunks), 1, nil
   for message, after in function() return msgpack.decode(bytes, at) end do
     at = after
-    self:receive(message)
+    local succeeded, problem = pcall(self.receive, self, message)
+    failure = failure or not succeeded and { problem }
   end
   self.chunks, self.fresh = { bytes:sub(at) }, false
+  -- Only now, or the next request would meet the same bytes and the same error.
+  if failure then error(failure[1], 0) end
 end
 
 ---@param _ string what is waited for
