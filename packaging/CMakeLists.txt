@@ -17,8 +17,13 @@ install(FILES ${described}/_lunette DESTINATION share/zsh/vendor-completions)
 install(FILES ${described}/lunette.fish DESTINATION share/fish/vendor_completions.d)
 install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME lunette.conf)
 install(FILES ../README.md DESTINATION share/doc/lunette)
-install(DIRECTORY ../docs DESTINATION share/doc/lunette)
+install(DIRECTORY ../docs ../examples DESTINATION share/doc/lunette PATTERN __pycache__ EXCLUDE)
 install(DIRECTORY ../plugins ../policies DESTINATION share/lunette)
+# The manual links to these as they lie in the source tree.
+foreach(folder plugins policies)
+    file(CREATE_LINK ../../lunette/${folder} ${CMAKE_CURRENT_BINARY_DIR}/${folder} SYMBOLIC)
+    install(FILES ${CMAKE_CURRENT_BINARY_DIR}/${folder} DESTINATION share/doc/lunette)
+endforeach()
 
 # `cmake --install --prefix` gives the prefix only now.
 install(CODE "

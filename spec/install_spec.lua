@@ -38,6 +38,17 @@ describe("an installation", function()
     expect.contains(files.read(folder .. "/root/usr/lib/systemd/system/lunette.service"), "ExecStart=/usr/bin/lunette ")
   end)
 
+  it("has a manual whose links lead somewhere", function()
+    local count = 0
+    for page in process.output({ "find", prefix .. "/share/doc/lunette", "-name", "*.md" }):gmatch("[^\n]+") do
+      for target in files.read(page):gmatch("%]%(([%w./_-]+)[#)]") do
+        assert(files.exists(page:match(".*/") .. target), page .. " links to " .. target)
+        count = count + 1
+      end
+    end
+    assert.is_true(count > 100)
+  end)
+
   it("has hardened programs", function()
     local programs = { prefix .. "/bin/lunette" }
     for index, name in ipairs(files.list(prefix .. "/libexec/lunette")) do
