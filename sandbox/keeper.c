@@ -12,6 +12,7 @@
 #include "identity.h"
 #include "image.h"
 #include "init.h"
+#include "owner_map.h"
 #include "protocol/guest_frames.h"
 #include "root.h"
 #include "share.h"
@@ -345,6 +346,7 @@ static void run_job(struct keeper *keeper, struct message *run)
     bool has_reason = strcmp(ending, "sandbox_error") == 0 || strcmp(ending, "change_conflict") == 0 ||
                       strcmp(ending, "change_refused") == 0;
     put_text(&report, "reason", has_reason ? keeper->error.text : NULL);
+    owner_map_offer(&keeper->launcher);
     wire_send(&keeper->launcher, "ended", writer_finish(&report), &files, &keeper->error);
 }
 

@@ -3,7 +3,8 @@
  *
  * It tells the launcher "ready" (with its init's pidfd) or "unfit" (with the reason). It then takes one
  * "run", which holds an envelope's body, the pipes for stdout and stderr and perhaps a link to egress, and
- * answers "ended" with a report and the artifacts. Any message in between cancels the job. */
+ * answers "ended" with a report and the artifacts, perhaps after "owner_map". Any message in between cancels
+ * the job. */
 #pragma once
 
 #include "tier.h"

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "copy.h"
-#include "identity.h"
+#include "owner_map.h"
 
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -14,7 +14,7 @@ int ownership_remap(const struct host *host, int source, const char *target, str
     struct stat status;
     if (fstat(source, &status) < 0)
         return error_errno(error, "read the owner");
-    AUTO_CLOSE int map = identity_owner_map(host, status.st_uid, status.st_gid, error);
+    int map = owner_map_get(host, status.st_uid, status.st_gid, error);
     if (map < 0)
         return -1;
     struct mount_attr attributes = {.attr_set = MOUNT_ATTR_IDMAP | MOUNT_ATTR_RDONLY,

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "keeper.h"
 #include "mount_table.h"
+#include "owner_map.h"
 #include "rpc/loop.h"
 
 #include <fcntl.h>
@@ -142,14 +143,14 @@ static void on_ended(void *owner, struct message *request)
 }
 
 static const struct channel_request keeper_requests[] = {
-    {"ready", on_ready}, {"unfit", on_unfit}, {"ended", on_ended}, {0}};
+    {"ready", on_ready}, {"unfit", on_unfit}, {"owner_map", owner_map_take}, {"ended", on_ended}, {0}};
 
 static _Noreturn void become_keeper(struct pool *pool, struct kind kind, int socket)
 {
     pool->events.forked(pool->events.owner);
     signal(SIGCHLD, SIG_DFL);
     if ((socket != KEEPER_SOCKET && dup3(socket, KEEPER_SOCKET, O_CLOEXEC) < 0) ||
-        close_range(KEEPER_SOCKET + 1, ~0U, 0) < 0)
+        owner_map_close_others(KEEPER_SOCKET + 1) < 0)
         _exit(1);
     memcpy(kind.platform, pool->platforms[kind.tier], PLATFORM_SIZE);
     keeper_main(pool->host, kind, KEEPER_SOCKET);

@@ -180,6 +180,30 @@ describe("a workspace with links or a huge tree", function()
   end)
 end)
 
+describe("private workspaces of several owners", function()
+  it("each belong to the job, in whatever order they are used", function()
+    if not process.is_root then return pending("only root can give files away") end
+    local owners, policy, tree = { "1001:1001", "1001:1002", "1002:1002" }, lunette.ALLOW_ALL, {}
+    for index, owner in ipairs(owners) do
+      tree["w" .. index .. "/file"] = owner
+      policy = policy .. ('workspace "w%d" { path = "../w%d" }'):format(index, index)
+        .. lunette.shell("w" .. index, ('workspace = "w%d", mode = "scratch"'):format(index))
+    end
+    local daemon = lunette.prepare { files = tree, policy = policy }
+    for index, owner in ipairs(owners) do
+      process.output({ "sh", "-c", 'chown -R "$0" . && chmod -R go= .', owner }, { cwd = daemon.home .. "/w" .. index })
+    end
+    local agent = daemon:start():agent()
+    -- Each for longer than the pool's spares last, so that keepers inherit its own map and the one before.
+    for turn = 0, 31 do
+      local index = turn // 8 % #owners + 1
+      assert.equal(owners[index] .. " 1000:1000\n",
+        expect.ok(agent:call("w" .. index, { script = "cat file; stat -c ' %u:%g' file" })))
+    end
+    daemon:stop()
+  end)
+end)
+
 describe("a workspace on an unusual mount", function()
   local function serve(mounting)
     local home = files.write_tree(files.temporary(), FILES)
