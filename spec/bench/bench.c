@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <spawn.h>
 #include <stdio.h>
-#include <sys/resource.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 
@@ -87,7 +87,7 @@ void bench_start_peer(const char *const *argv)
     peers[peer_count++] = peer;
 }
 
-long bench_run(const char *const *argv, struct buffer *output)
+void bench_run(const char *const *argv, struct buffer *output)
 {
     int ends[2] = {-1, -1}, status;
     if (output && pipe2(ends, O_CLOEXEC) < 0)
@@ -97,10 +97,25 @@ long bench_run(const char *const *argv, struct buffer *output)
     for (ssize_t count; output && (count = read(ends[0], buffer_reserve(output, KIB), KIB)) > 0;)
         output->size += (size_t)count;
     fd_close(&ends[0]);
-    struct rusage usage;
-    if (wait4(pid, &status, 0, &usage) < 0 || status != 0)
+    if (waitpid(pid, &status, 0) < 0 || status != 0)
         bench_fail(argv[0], "it did not succeed");
-    return usage.ru_maxrss;
+}
+
+/* Through `time`, since the peak of this process's own child would start at this one's. */
+long bench_peak_kib(const char *const *argv, struct buffer *output)
+{
+    enum { OWN_WORDS = 5, MOST_WORDS = 32 };
+    AUTO_CLOSE int report = memfd_create("peak", 0);
+    AUTO_FREE char *path = string_format("/proc/self/fd/%d", report);
+    const char *timed[OWN_WORDS + MOST_WORDS + 1] = {"/usr/bin/time", "-f", "%M", "-o", path};
+    for (size_t i = 0; i < MOST_WORDS && argv[i]; i++)
+        timed[OWN_WORDS + i] = argv[i];
+    bench_run(timed, output);
+    AUTO_BUFFER peak = {0};
+    struct error error;
+    if (file_read(AT_FDCWD, path, KIB, &peak, &error) < 0)
+        bench_fail("time", error.text);
+    return strtol(buffer_text(&peak), NULL, 10);
 }
 
 void daemon_start(struct daemon *daemon, const char *policy)

@@ -24,9 +24,10 @@ extern const char *bench_program;
 _Noreturn void bench_fail(const char *what, const char *why);
 double bench_now_ms(void);
 
-/* Runs a program, which must succeed. `output` may be NULL. Returns the peak memory, in KiB, of it or of the
- * largest process that it waited for. */
-long bench_run(const char *const *argv, struct buffer *output);
+/* Runs a program, which must succeed. `output` may be NULL. */
+void bench_run(const char *const *argv, struct buffer *output);
+/* The same. Returns the peak memory, in KiB, of it or of the largest process that it waited for. */
+long bench_peak_kib(const char *const *argv, struct buffer *output);
 
 /* Starts a server that runs until it is stopped, or the benchmark fails. */
 void bench_start_peer(const char *const *argv);

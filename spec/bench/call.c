@@ -141,7 +141,7 @@ static double sustain(const struct daemon *daemon, struct samples *samples)
         daemon_connect(daemon, &client);
     for (int count = 0; count < SUSTAINED_CALLS / 2; count++) {
         double sent = bench_now_ms();
-        daemon ? bench_call_named(&client, "true") : (void)bench_run(bubblewrap, NULL);
+        daemon ? bench_call_named(&client, "true") : bench_run(bubblewrap, NULL);
         if (count % 2)
             samples_add(samples, bench_now_ms() - sent);
     }

@@ -80,9 +80,9 @@ static double replay(const struct daemon *daemon, int count, long *memory_kib)
     AUTO_DOCUMENT report = {0};
     struct error error;
     double began = bench_now_ms();
-    *memory_kib = bench_run((const char *[]){bench_program, "replay", daemon->policy, "--state",
-                                             daemon->state, "--last", last, "--json", NULL},
-                            &output);
+    *memory_kib = bench_peak_kib((const char *[]){bench_program, "replay", daemon->policy, "--state",
+                                                  daemon->state, "--last", last, "--json", NULL},
+                                 &output);
     double spent = bench_now_ms() - began;
     if (json_to_writer(buffer_span(&output), &writer, &error) < 0)
         bench_fail("replay", error.text);

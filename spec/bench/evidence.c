@@ -26,7 +26,8 @@ struct history {
     char middle[25];
 };
 
-static long run_json(const struct history *history, const char *const *words, struct document *result)
+static void run_json(const struct history *history, const char *const *words, struct document *result,
+                     long *peak_kib)
 {
     const char *argv[16] = {bench_program};
     size_t count = 1;
@@ -35,10 +36,12 @@ static long run_json(const struct history *history, const char *const *words, st
     while (*words)
         argv[count++] = *words++;
     memcpy(argv + count, (const char *[]){"--json", "--state", history->daemon.state}, 3 * sizeof *argv);
-    long memory = bench_run(argv, &output);
+    if (peak_kib)
+        *peak_kib = bench_peak_kib(argv, &output);
+    else
+        bench_run(argv, &output);
     if (result && json_to_document(buffer_span(&output), result, &error) < 0)
         bench_fail(argv[1], error.text);
-    return memory;
 }
 
 static void put_numbered(struct writer *data, const char *key, int number)
@@ -106,7 +109,7 @@ static void await_index(const struct history *history)
 {
     AUTO_FREE char *store = string_format("%s/store/lunette.db", history->daemon.state);
     static const char lag[] = "SELECT (SELECT max(seq) FROM evidence) / 512 > (SELECT count(*) FROM blocks)";
-    run_json(history, (const char *[]){"audit", "checkpoint", NULL}, NULL);
+    run_json(history, (const char *[]){"audit", "checkpoint", NULL}, NULL, NULL);
     for (bool lags = true; lags; poll(NULL, 0, 500)) {
         AUTO_BUFFER answer = {0};
         bench_run(
@@ -123,8 +126,8 @@ static void prepare(struct history *history, int count)
     daemon_start(&history->daemon, policy);
     daemon_connect(&history->daemon, &history->client);
     bench_call_named(&history->client, "true");
-    run_json(history, (const char *[]){"log", "--last", "1", NULL}, &last);
-    run_json(history, (const char *[]){"show", field_text(&last.root, "action"), NULL}, &real);
+    run_json(history, (const char *[]){"log", "--last", "1", NULL}, &last, NULL);
+    run_json(history, (const char *[]){"show", field_text(&last.root, "action"), NULL}, &real, NULL);
     fill(history, &real.root, count);
     await_index(history);
 }
@@ -143,7 +146,7 @@ static void time_command(const struct history histories[2], const char *name, co
     for (int turn = 0; turn < 2 * ROUNDS; turn++) {
         const struct history *history = &histories[turn % 2];
         double began = bench_now_ms();
-        run_json(history, words ? words : (const char *[]){"show", history->middle, NULL}, NULL);
+        run_json(history, words ? words : (const char *[]){"show", history->middle, NULL}, NULL, NULL);
         samples_add(&samples[turn % 2], bench_now_ms() - began);
     }
     compare(name, samples, 2.0);
@@ -168,9 +171,10 @@ static void time_verify(const struct history histories[2])
         "evidence; SELECT action, name, hex(data) FROM payloads' | sha256sum";
     AUTO_BUFFER digest = {0};
     AUTO_DOCUMENT report = {0};
-    long small_kib = run_json(&histories[0], (const char *[]){"audit", "verify", NULL}, NULL);
+    long small_kib, large_kib;
+    run_json(&histories[0], (const char *[]){"audit", "verify", NULL}, NULL, &small_kib);
     double began = bench_now_ms();
-    long large_kib = run_json(&histories[1], (const char *[]){"audit", "verify", NULL}, &report);
+    run_json(&histories[1], (const char *[]){"audit", "verify", NULL}, &report, &large_kib);
     double verified = bench_now_ms();
     bench_run((const char *[]){"bash", "-o", "pipefail", "-c", dump, histories[1].daemon.state, NULL},
               &digest);

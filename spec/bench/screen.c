@@ -114,8 +114,8 @@ static double peak_of(const char *folder, const char *size)
 {
     static const char script[] =
         "yes 'step 7: password=hunter22 in /srv/shop' | head -c $1 | \"$2\" redact \"$3\" >/dev/null";
-    return (double)bench_run((const char *[]){"sh", "-c", script, "sh", size, bench_program, folder, NULL},
-                             NULL) /
+    return (double)bench_peak_kib(
+               (const char *[]){"sh", "-c", script, "sh", size, bench_program, folder, NULL}, NULL) /
            1e3;
 }
 
@@ -128,7 +128,6 @@ void bench_screen(void)
     if (!file || file_create(AT_FDCWD, file, 0600, span_of(""), &error) < 0 ||
         loading_open(&policy, folder, &error) < 0)
         bench_fail(folder, error.text);
-    /* First, since a child's peak starts at that of this process. */
     double small = peak_of(folder, "10MB"), large = peak_of(folder, "1GB");
     bench_run((const char *[]){"rm", "-r", folder, NULL}, NULL);
     printf("lunette redact: peak memory %.1f MB for 10 MB of input, %.1f MB for 1 GB\n", small, large);
