@@ -65,8 +65,8 @@ class Client:
                 # After an interrupt too, since the reply would be taken for the next request's.
                 except BaseException as error:
                     self.close()
-                    if not (isinstance(error, OSError) and protocol.may_repeat(method, was_sent, error, listener)
-                            and pause != protocol.PAUSES[-1]):
+                    if not (isinstance(error, OSError) and pause != protocol.PAUSES[-1]
+                            and protocol.may_repeat(method, was_sent, error, listener)):
                         raise
         return protocol.result_of(response)
 
