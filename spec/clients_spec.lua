@@ -78,16 +78,34 @@ describe("an error of the caller's own on_output", function()
       daemon:stop()
     end)
   end
+end)
 
-  it("is raised once in Lua, and leaves the client usable", function()
+describe("the Lua client's on_output", function()
+  local function run(program)
     local daemon = lunette.serve()
-    assert.equal("no reader\tnext\n\n", process.output({ "lua5.4", "-e", [[
-      local client = require "lunette_client".open(os.getenv("SOCKET"), os.getenv("TOKEN"))
+    local opening = 'local client = require "lunette_client".open(os.getenv("SOCKET"), os.getenv("TOKEN")) '
+    local printed = process.output({ "lua5.4", "-e", opening .. program .. " os.exit(0)" },
+      { env = { LUA_PATH = "clients/lua/?.lua;;", TOKEN = daemon:token(), SOCKET = daemon.state .. "/agent.sock" } })
+    daemon:stop()
+    return printed
+  end
+
+  it("may raise, which leaves the client usable and keeps no reply", function()
+    assert.equal("no reader\tnext\n\tnil\n", run [[
       local _, problem = pcall(client.call, client, "sh", { script = "echo one; sleep 0.1; echo two" },
         { on_output = function() error("no reader", 0) end })
-      print(problem, client:call("sh", { script = "sleep 0.3; echo next" }).stdout)
-      os.exit(0)]] },
-      { env = { LUA_PATH = "clients/lua/?.lua;;", TOKEN = daemon:token(), SOCKET = daemon.state .. "/agent.sock" } }))
-    daemon:stop()
+      local id = client.last_id
+      client:call("sh", { script = "sleep 0.5" })
+      print(problem, client:call("sh", { script = "echo next" }).stdout, client.replies[id])]])
+  end)
+
+  it("may make a request, and still hears each piece once", function()
+    assert.equal("true\n", run [[
+      local parts = {}
+      local action = client:call("sh", { script = "seq 1 100000" }, { on_output = function(_, data)
+        parts[#parts + 1] = data
+        if #parts == 1 then client:call("sh", { script = "sleep 0.1" }) end
+      end })
+      print(table.concat(parts) == action.stdout)]])
   end)
 end)

@@ -8,6 +8,9 @@ local uv = require "luv"
 ---@field token? string with one, a call gets a key and outlasts a lost connection
 ---@field pipe any
 ---@field chunks string[]
+---@field unread string
+---@field at integer where the next message starts in `unread`
+---@field abandoned table<integer, true> requests whose replies nobody awaits
 ---@field replies table<integer, table>
 ---@field listeners table<integer, fun(stream: string, data: string)>
 ---@field last_id integer
@@ -23,7 +26,8 @@ local FIRST_PAUSE_MS = 100
 ---@param class? table one that inherits from this
 ---@return lunette_client.Client
 function Client.connect(path, class)
-  local self = setmetatable({ path = path, replies = {}, listeners = {}, last_id = 0 }, class or Client)
+  local self = setmetatable({ path = path, replies = {}, listeners = {}, abandoned = {}, last_id = 0 },
+    class or Client)
   assert(self:dial())
   return self
 end
@@ -42,7 +46,7 @@ end
 ---@return string?
 function Client:dial()
   local outcome
-  self.pipe, self.chunks, self.closed = uv.new_pipe(), {}, true
+  self.pipe, self.chunks, self.unread, self.at, self.closed = uv.new_pipe(), {}, "", 1, true
   self.pipe:connect(self.path, function(failure) outcome = failure or "connected" end)
   if self:await("a connection", function() return outcome end) ~= "connected" then return false, outcome end
   self.closed = nil
@@ -64,26 +68,24 @@ end
 ---@param message table
 function Client:receive(message)
   local output = message[1] == 2 and message[2] == "action.output" and message[3][1]
-  if message[1] == 1 then self.replies[message[2]] = message end
-  local listener = output and self.listeners[output.msgid]
-  if not (output and listener) then return end
-  -- One that raises hears no more.
-  self.listeners[output.msgid] = nil
-  listener(output.stream, output.data)
-  self.listeners[output.msgid] = listener
+  if message[1] == 1 and self.abandoned[message[2]] then
+    self.abandoned[message[2]] = nil
+  elseif message[1] == 1 then
+    self.replies[message[2]] = message
+  end
+  if output and self.listeners[output.msgid] then self.listeners[output.msgid](output.stream, output.data) end
 end
 
+---A message is consumed before it is handed on, since a listener may raise, or make a request of its own.
 function Client:parse()
-  if not self.fresh then return end
-  local bytes, at, failure = table.concat(self.chunks), 1, nil
-  for message, after in function() return msgpack.decode(bytes, at) end do
-    at = after
-    local succeeded, problem = pcall(self.receive, self, message)
-    failure = failure or not succeeded and { problem }
+  if self.fresh then
+    self.unread = self.unread:sub(self.at) .. table.concat(self.chunks)
+    self.at, self.chunks, self.fresh = 1, {}, false
   end
-  self.chunks, self.fresh = { bytes:sub(at) }, false
-  -- Only now, or the next request would meet the same bytes and the same error.
-  if failure then error(failure[1], 0) end
+  for message, after in function() return msgpack.decode(self.unread, self.at) end do
+    self.at = after
+    self:receive(message)
+  end
 end
 
 ---@param _ string what is waited for
@@ -143,12 +145,16 @@ end
 ---@param on_output? fun(stream: string, data: string)
 ---@return any
 function Client:request(method, params, on_output)
-  local result, refusal
+  local succeeded, result, refusal
   for attempt = 1, self.token and method ~= "session.open" and ATTEMPTS or 1 do
     if self.closed and self.token then self:reconnect(attempt - 1) end
     local id = self:send(method, params)
     self.listeners[id] = on_output
-    result, refusal = self:reply(id)
+    succeeded, result, refusal = pcall(self.reply, self, id)
+    if not succeeded then
+      self.abandoned[id], self.replies[id], self.listeners[id] = not self.replies[id] or nil, nil, nil
+      error(result, 0)
+    end
     if refusal ~= "closed" then break end
   end
   return result or error(method .. " was refused: " .. (refusal[2] or refusal), 2)
