@@ -5,6 +5,7 @@
 #include "confine/privileges.h"
 #include "confine/syscalls.h"
 
+#include <fcntl.h>
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
@@ -27,7 +28,7 @@ static const char egress_calls[] = EVERY_WORKER
 
 static const char importer_calls[] =
     EVERY_WORKER "read pread64 lseek openat openat2 fstat newfstatat statx fstatfs faccessat faccessat2 "
-                 "fcntl dup getdents64 readlink "
+                 " dup getdents64 readlink "
                  "readlinkat chdir fchdir mkdirat symlinkat linkat renameat renameat2 unlinkat ftruncate "
                  "syncfs getrandom getpid sysinfo";
 
@@ -84,14 +85,27 @@ int confine_egress(struct error *error)
     return syscalls_enforce(filter, error);
 }
 
+static int filter_importer(scmp_filter_ctx *filter, struct error *error)
+{
+    /* Others could have the kernel signal another process. */
+    static const int commands[] = {F_GETFL, F_GETFD, F_SETFD, F_DUPFD_CLOEXEC};
+    struct scmp_arg_cmp by_descriptor = SCMP_A1(SCMP_CMP_EQ, 0);
+    if (syscalls_begin(filter, importer_calls, error) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT_OF(commands); i++) {
+        struct scmp_arg_cmp command = SCMP_A1(SCMP_CMP_EQ, commands[i]);
+        if (syscalls_allow_if(*filter, "fcntl", 1, &command, error) < 0)
+            return -1;
+    }
+    return syscalls_allow_if(*filter, "utimensat", 1, &by_descriptor, error);
+}
+
 int confine_importer(const char *folder, struct error *error)
 {
     struct landlock ruleset;
     AUTO_FILTER filter = NULL;
-    struct scmp_arg_cmp by_descriptor = SCMP_A1(SCMP_CMP_EQ, 0);
     /* Landlock does not cover a file's mode or owner, so the filter must. */
-    if (syscalls_begin(&filter, importer_calls, error) < 0 ||
-        syscalls_allow_if(filter, "utimensat", 1, &by_descriptor, error) < 0 ||
+    if (filter_importer(&filter, error) < 0 ||
         landlock_begin(&ruleset, LANDLOCK_VERSION_WITH_MOVES, error) < 0 ||
         landlock_allow(&ruleset, "/", LANDLOCK_READ, error) < 0 ||
         landlock_allow(&ruleset, folder, LANDLOCK_WRITE, error) < 0)
