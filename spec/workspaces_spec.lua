@@ -191,14 +191,17 @@ describe("private workspaces of several owners", function()
     end
     local daemon = lunette.prepare { files = tree, policy = policy }
     for index, owner in ipairs(owners) do
-      process.output({ "sh", "-c", 'chown -R "$0" . && chmod -R go= .', owner }, { cwd = daemon.home .. "/w" .. index })
+      process.output({ "sh", "-c", 'ln file link && chown -R "$0" . && chmod -R go= .', owner },
+        { cwd = daemon.home .. "/w" .. index })
     end
     local agent = daemon:start():agent()
+    -- A map that does not work would be passed over for a copy, in which the link is a file of its own.
+    local links = expect.ok(agent:call("w3", { script = "stat -c %h file" }))
     -- Each for longer than the pool's spares last, so that keepers inherit its own map and the one before.
     for turn = 0, 31 do
       local index = turn // 8 % #owners + 1
-      assert.equal(owners[index] .. " 1000:1000\n",
-        expect.ok(agent:call("w" .. index, { script = "cat file; stat -c ' %u:%g' file" })))
+      assert.equal(owners[index] .. " 1000:1000 " .. links,
+        expect.ok(agent:call("w" .. index, { script = "cat file; stat -c ' %u:%g %h' file" })))
     end
     daemon:stop()
   end)
