@@ -26,11 +26,10 @@ static const char egress_calls[] = EVERY_WORKER
     "read writev recvfrom sendto splice pipe2 dup fcntl epoll_ctl epoll_wait epoll_pwait accept4 connect "
     "getsockname getpeername getsockopt setsockopt shutdown getrandom getpid getuid geteuid sysinfo";
 
-static const char importer_calls[] =
-    EVERY_WORKER "read pread64 lseek openat openat2 fstat newfstatat statx fstatfs faccessat faccessat2 "
-                 " dup getdents64 readlink "
-                 "readlinkat chdir fchdir mkdirat symlinkat linkat renameat renameat2 unlinkat ftruncate "
-                 "syncfs getrandom getpid sysinfo";
+static const char importer_calls[] = EVERY_WORKER
+    "read pread64 lseek openat openat2 fstat newfstatat statx fstatfs faccessat faccessat2 dup getdents64 "
+    "readlink readlinkat chdir fchdir mkdirat symlinkat linkat renameat renameat2 unlinkat ftruncate syncfs "
+    "getrandom getpid sysinfo";
 
 static int confine_files(const char *writable_folder, struct error *error)
 {
