@@ -3,12 +3,19 @@ local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local lunette = require "spec.support.lunette"
 local process = require "spec.support.process"
+local uv = require "luv"
+
+-- What follows this runs as if the checkout and its build had been deleted.
+local WITHOUT_CHECKOUT = { "unshare", process.is_root and "-m" or "-Urm", "sh", "-ec",
+  'mount -t tmpfs none "$0"; mount -t tmpfs none "$1"; cd "$PWD"; shift; exec "$@"', lunette.build, uv.cwd() }
 
 local function serves_a_new_project(program)
   local project = files.write_tree(files.temporary(), { ["notes.txt"] = "needle\n" })
-  process.output({ program, "init" }, { cwd = project })
-  local daemon = lunette.serve { program = program, policy = {}, policy_folder = project .. "/policy" }
-  local found = process.output({ program, "call", "search", "text=needle", "--state", daemon.state },
+  process.output(process.joined(WITHOUT_CHECKOUT, { program, "init" }), { cwd = project })
+  local daemon = lunette.serve { program = program, policy = {}, policy_folder = project .. "/policy",
+    wrapper = WITHOUT_CHECKOUT }
+  local found = process.output(
+    process.joined(WITHOUT_CHECKOUT, { program, "call", "search", "text=needle", "--state", daemon.state }),
     { env = { LUNETTE_TOKEN = daemon:token() } })
   expect.contains(found, "notes.txt")
   daemon:stop()
@@ -21,7 +28,7 @@ describe("an installation", function()
     process.output { "cmake", "--install", lunette.build, "--prefix", prefix }
   end)
 
-  it("works from any prefix", function()
+  it("works from any prefix, without the checkout", function()
     serves_a_new_project(prefix .. "/bin/lunette")
     expect.contains(files.read(prefix .. "/lib/systemd/system/lunette.service"),
       "ExecStart=" .. prefix .. "/bin/lunette serve")
