@@ -1,7 +1,7 @@
 #include "console/call.h"
 
 #include "base/memory.h"
-#include "gateway/revision.h"
+#include "gateway/workers/policy.h"
 #include "rpc/json.h"
 
 #include <string.h>

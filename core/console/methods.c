@@ -4,10 +4,10 @@
 #include "base/memory.h"
 #include "console/sign_in.h"
 #include "crypto/base64.h"
-#include "gateway/oversight.h"
-#include "gateway/revision.h"
-#include "gateway/signing.h"
-#include "gateway/upkeep.h"
+#include "gateway/api/admin.h"
+#include "gateway/tasks/checkpoints.h"
+#include "gateway/tasks/maintenance.h"
+#include "gateway/workers/policy.h"
 #include "store/filter.h"
 
 #include <string.h>

@@ -4,8 +4,8 @@
 #include "base/reader.h"
 #include "console/sign_in.h"
 #include "gateway/action.h"
-#include "gateway/shipping.h"
-#include "gateway/upkeep.h"
+#include "gateway/tasks/audit_export.h"
+#include "gateway/tasks/maintenance.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/reader.h"
-#include "gateway/logins.h"
+#include "gateway/api/failed_logins.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -2,12 +2,12 @@
 #include "frontend/request.h"
 
 #include "base/memory.h"
-#include "gateway/entrances.h"
-#include "gateway/oversight.h"
-#include "gateway/profile_run.h"
-#include "gateway/road.h"
-#include "gateway/sessions.h"
-#include "gateway/signing.h"
+#include "gateway/api/admin.h"
+#include "gateway/api/rollback.h"
+#include "gateway/api/run.h"
+#include "gateway/api/sessions.h"
+#include "gateway/pipeline/pipeline.h"
+#include "gateway/tasks/checkpoints.h"
 #include "store/filter.h"
 
 static char *actor_of(const struct request *request)

@@ -2,10 +2,10 @@
 #include "frontend/request.h"
 
 #include "frontend/mcp_carrier.h"
-#include "gateway/inquiries.h"
-#include "gateway/logins.h"
-#include "gateway/road.h"
-#include "gateway/sessions.h"
+#include "gateway/api/failed_logins.h"
+#include "gateway/api/queries.h"
+#include "gateway/api/sessions.h"
+#include "gateway/pipeline/pipeline.h"
 #include "mcp/exchange.h"
 
 #include <stdio.h>

@@ -3,7 +3,7 @@
 
 #include "base/reader.h"
 #include "crypto/crypto.h"
-#include "gateway/logins.h"
+#include "gateway/api/failed_logins.h"
 #include "mcp/methods.h"
 
 #include <event2/bufferevent_ssl.h>

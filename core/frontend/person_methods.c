@@ -3,7 +3,7 @@
 #include "frontend/request.h"
 
 #include "frontend/server.h"
-#include "gateway/oversight.h"
+#include "gateway/api/admin.h"
 
 static void ask_store(struct request *request, const value_t *parameters)
 {

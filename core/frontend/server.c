@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "crypto/tls.h"
 #include "frontend/connection.h"
-#include "gateway/road.h"
+#include "gateway/pipeline/pipeline.h"
 #include "protocol/ip_address.h"
 #include "rpc/loop.h"
 

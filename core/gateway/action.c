@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "gateway/leasing.h"
-#include "gateway/outbound.h"
-#include "gateway/revision.h"
+#include "gateway/jobs/credentials.h"
+#include "gateway/jobs/network.h"
+#include "gateway/workers/policy.h"
 #include "rpc/loop.h"
 
 #include <stdarg.h>

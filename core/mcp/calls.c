@@ -1,8 +1,8 @@
 #include "mcp/calls.h"
 
 #include "base/utf8.h"
-#include "gateway/inquiries.h"
-#include "gateway/road.h"
+#include "gateway/api/queries.h"
+#include "gateway/pipeline/pipeline.h"
 #include "mcp/results.h"
 #include "rpc/parameters.h"
 

@@ -1,6 +1,6 @@
 #include "mcp/tools.h"
 
-#include "gateway/inquiries.h"
+#include "gateway/api/queries.h"
 #include "rpc/json.h"
 
 // clang-format off

@@ -2,8 +2,8 @@
  * back as its action, so that the input also chooses what is made into a result. */
 #include "fuzz.h"
 
-#include "gateway/inquiries.h"
-#include "gateway/road.h"
+#include "gateway/api/queries.h"
+#include "gateway/pipeline/pipeline.h"
 #include "mcp/methods.h"
 #include "rpc/json.h"
 

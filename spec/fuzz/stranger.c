@@ -4,7 +4,7 @@
 #include "scratch.h"
 
 #include "frontend/connection.h"
-#include "gateway/revision.h"
+#include "gateway/workers/policy.h"
 #include "rpc/loop.h"
 
 #include <event2/buffer.h>

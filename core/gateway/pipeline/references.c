@@ -1,0 +1,67 @@
+#include "gateway/pipeline/references.h"
+
+#include "crypto/crypto.h"
+
+#include <string.h>
+
+#define MOST_IDS 32
+
+static void write_ids(const value_t *value, size_t *room, struct writer *ids)
+{
+    struct span text = value_bytes(value);
+    if (*room > 0 && text.size == ACTION_ID_SIZE && strspn(text.data, "0123456789abcdef") == text.size) {
+        write_value(ids, value);
+        --*room;
+    }
+    for (size_t i = 0; i < value_count(value); i++)
+        write_ids(value_at(value, i), room, ids);
+}
+
+/* After a failure the ids are unknown to the policy, which refuses them. */
+static void on_found(void *context, const value_t *output, const char *failure)
+{
+    struct action *action = context;
+    if (!failure && value_count(output) > 0)
+        document_copy(&action->references, output);
+    action->next_stage(action);
+}
+
+void references_find(struct action *action, void (*done)(struct action *action))
+{
+    AUTO_WRITER input = {0};
+    size_t room = MOST_IDS;
+    write_map(&input);
+    put_text(&input, "session", action->caller.session);
+    put_array(&input, "ids");
+    write_ids(field(&action->request.root, "args"), &room, &input);
+    action->next_stage = done;
+    if (room == MOST_IDS)
+        done(action);
+    else
+        store_submit(action->gateway->store, "references", &input, on_found, action);
+}
+
+static void on_loaded(void *context, const value_t *output, const char *failure)
+{
+    struct action *action = context;
+    struct digest digest = crypto_hash(field_bytes(output, "change"));
+    if (!failure && field_is(action->decision, "change_digest", digest_hex(&digest).text))
+        buffer_add(&action->change, field_bytes(output, "change"));
+    else
+        action_end_as(action, "failed", "sandbox_error", "The job could not start: %s.",
+                      failure ? failure : "the stored change is not the one that was judged");
+    action->next_stage(action);
+}
+
+void references_load_change(struct action *action, void (*done)(struct action *action))
+{
+    AUTO_WRITER input = {0};
+    if (!action_change_id(action)) {
+        done(action);
+        return;
+    }
+    write_map(&input);
+    put_text(&input, "id", action_change_id(action));
+    action->next_stage = done;
+    store_submit(action->gateway->store, "change", &input, on_loaded, action);
+}

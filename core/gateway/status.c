@@ -1,0 +1,188 @@
+#include "gateway/status.h"
+
+#include "base/clock.h"
+#include "base/log.h"
+#include "base/memory.h"
+
+#include <string.h>
+
+void endings_from_verdict(struct action *action, struct message *verdict)
+{
+    const value_t *decision = verdict->kind == MESSAGE_REPLY ? verdict->body : NULL;
+    bool asks = field_is(decision, "decision", "ask"), is_approved = action->origin == ORIGIN_APPROVAL;
+    bool allowed =
+        (field_is(decision, "decision", "allow") || (asks && is_approved)) && field(decision, "job");
+    if (!allowed && !field_text(decision, "code")) {
+        action->policy_failure = string_copy(verdict->name);
+
+        action_end_as(action, "denied", "policy_error",
+                      "The policy failed while it judged this call; an administrator can look up why by the "
+                      "action's id.");
+        return;
+    }
+    action->decision = decision;
+    action->verdict = verdict->document;
+    verdict->document = (struct document){0};
+    if (!allowed && is_approved)
+        action_end_as(action, "denied", "approval_stale",
+                      "The call was approved, but the policy now refuses it (%s): %s",
+                      field_text(decision, "code"), field_bytes(decision, "message").data);
+    else if (!allowed)
+        action_end_as(action, asks ? "pending" : "denied", field_text(decision, "code"), "%s",
+                      field_bytes(decision, "message").data);
+}
+
+static void end_over_quota(struct action *action, const value_t *shortfall)
+{
+    const value_t *quota =
+        value_at(field(action->decision, "quotas"), (size_t)field_int(shortfall, "exceeded", 0));
+    long long seconds = field_int(shortfall, "retry_after", 0);
+    AUTO_FREE char *retry = seconds ? string_format("in %lld s", seconds) : string_copy("when one has ended");
+    document_copy(&action->shortfall, shortfall);
+    action_end_as(action, "denied", "quota_exceeded", "%s; try again %s.", field_bytes(quota, "message").data,
+                  retry);
+}
+
+bool endings_from_admission(struct action *action, const value_t *answer)
+{
+    if (field(answer, "conflict"))
+        action_end_as(action, "denied", "key_conflict",
+                      "This key was used for a different call; choose a new key.");
+    else if (field(answer, "exceeded"))
+        end_over_quota(action, answer);
+    else if (field(answer, "stopped"))
+        action_end_as(action, "denied", "stopped", "%s", field_bytes(answer, "stopped").data);
+    else if (field(answer, "stale"))
+        action_end_as(action, "denied", "approval_stale", "%s", field_bytes(answer, "stale").data);
+    else if (field(answer, "overloaded"))
+        action_end_as(action, "denied", "overloaded", "%s", field_bytes(answer, "overloaded").data);
+    else if (field(answer, "outdated"))
+        action_end_as(action, "denied", "overloaded",
+                      "The session's labels kept changing while the call was judged; call again.");
+    else
+        return false;
+    return true;
+}
+
+void endings_from_withdrawal(struct action *action)
+{
+    if (action->gateway->stopping)
+        action_end_as(action, "denied", "stopped", ENDING_DAEMON_STOPS);
+    else
+        action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
+}
+
+static void end_for_reason(struct action *action, const value_t *report)
+{
+    const char *reason = field_bytes(report, "reason").data;
+    if (field_is(report, "ending", "isolation_unavailable"))
+        action_end_as(action, "denied", "isolation_unavailable",
+                      "The job needs %s isolation, which this host cannot give: %s.",
+                      field_text_or(action_job(action), "isolation", ""), reason);
+    else if (field_is(report, "ending", "change_conflict"))
+        action_end_as(action, "failed", "change_conflict",
+                      "The workspace has moved on, and was left alone (%s)%s.", reason,
+                      action->origin == ORIGIN_ROLLBACK ? "" : "; make the change again");
+    else if (field_is(report, "ending", "change_refused"))
+        action_end_as(action, "failed", "change_refused",
+                      "What the job wrote could not be kept as a change: %s.", reason);
+    else
+        action_end_as(action, "failed", "sandbox_error", "%s: %s.",
+                      action_is_kind(action, "apply") ? "The change was not applied"
+                                                      : "The job could not start",
+                      reason);
+}
+
+void endings_from_report(struct action *action)
+{
+    const value_t *report = &action->report.root;
+    const value_t *limits = field(field(action->decision, "job"), "limits");
+    long long exit_code = field_int(report, "exit_code", -1);
+    if (action->outbound && !value_is_array(&action->ledger.root))
+        action_end_as(action, "unknown", "interrupted",
+                      "The network was lost while the job ran, so its outcome is not known.");
+    else if (action->output_blocked && !field_is(report, "ending", "interrupted"))
+        action_end_as(action, "failed", "output_blocked", ENDING_BLOCKED);
+    else if (field_is(report, "ending", "applied") ||
+             (field_is(report, "ending", "exited") && exit_code == 0))
+        action->ending.status = "ok";
+    else if (field_is(report, "ending", "exited"))
+        action_end_as(action, "failed", "exit_nonzero",
+                      "The command exited with status %lld; its output may say why.", exit_code);
+    else if (field_is(report, "ending", "time_limit"))
+        action_end_as(action, "failed", "time_limit",
+                      "The job was stopped at its time limit of %g s; ask for less work at once.",
+                      value_number(field(limits, "time"), 0));
+    else if (field_is(report, "ending", "cpu_limit"))
+        action_end_as(action, "failed", "time_limit",
+                      "The job used up its processor time; ask for less work at once.");
+    else if (field_is(report, "ending", "memory_limit"))
+        action_end_as(
+            action, "failed", "memory_limit",
+            "The job was stopped at its memory limit of %.0f MiB, which the files it writes count towards.",
+            value_number(field(limits, "memory"), 0) / MIB);
+    else if (field_is(report, "ending", "cancelled") && action->cancellation)
+        action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
+    else if (field_is(report, "ending", "abandoned"))
+        action_end_as(action, "failed", "cancelled", "The `lunette run` that started it has ended.");
+    else if (field(report, "reason"))
+        end_for_reason(action, report);
+    else
+        action_end_as(action, "unknown", "interrupted",
+                      "The sandbox was lost while the job ran, so its outcome is not known.");
+}
+
+static bool may_change_something(const struct action *action)
+{
+    const char *method = field_text_or(field(action_job(action), "request"), "method", "");
+    bool is_safe =
+        strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0 || strcmp(method, "OPTIONS") == 0;
+    return !is_safe || field_is(action->decision, "effect", "execute");
+}
+
+void endings_from_response(struct action *action)
+{
+    const value_t *report = &action->report.root;
+    long long status = field_int(report, "status", 0);
+    const char *reason = field_text_or(report, "message", "The daemon's network process ended.");
+    bool may_have_been_sent = !value_is_map(report) || field_true(report, "was_sent");
+    if (action->output_blocked)
+        action_end_as(action, "failed", "output_blocked", ENDING_BLOCKED);
+    else if (status >= 400)
+        action_end_as(action, "failed", "upstream_error",
+                      "The server answered with status %lld; the result may say why.", status);
+    else if (status > 0)
+        action->ending.status = "ok";
+    else if (may_have_been_sent && may_change_something(action))
+        action_end_as(action, "unknown", "no_answer",
+                      "The request may have taken effect, so look before you repeat it; no answer came: %s",
+                      reason);
+    else if (field_is(report, "code", "cancelled") && action->cancellation)
+        action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
+    else
+        action_end_as(action, "failed",
+                      field_is(report, "code", "time_limit") ? "time_limit" : "upstream_error", "%s", reason);
+}
+
+void endings_from_screening(struct action *action)
+{
+    if (!action->tally.withheld_by || strcmp(action->ending.status, "unknown") == 0 ||
+        strcmp(action->ending.status, "denied") == 0)
+        return;
+    action->output_blocked = true;
+    action_end_as(action, "failed", "output_blocked", "The output matches the rule %s, so it is withheld.",
+                  action->tally.withheld_by);
+}
+
+void endings_from_store_failure(struct action *action, const char *failure)
+{
+    struct condition *condition = &action->gateway->condition;
+    if (clock_steady_ms() >= condition->unwritable_until_ms) {
+        log_line("cannot record a decision, so calls are denied: %s", failure);
+        condition->unwritable_until_ms = clock_steady_ms() + 5 * SECOND_MS;
+    }
+    condition->unrecorded++;
+    action_end_as(action, "denied", "evidence_unavailable", "%s, so nothing ran; try again later.",
+                  strstr(failure, STORE_FULL) ? "The evidence store is full"
+                                              : "The call could not be recorded");
+}
