@@ -1,4 +1,4 @@
-/* The unit tests' harness. spec/unit_spec.lua runs each test in a process of its own. */
+/* The unit tests' harness. spec/unit/unit_spec.lua runs each test in a process of its own. */
 #pragma once
 
 #include "rpc/writer.h"
