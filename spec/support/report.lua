@@ -1,8 +1,9 @@
--- busted's output: a line for each file, every failure and skip in full, and a tally as the last line.
+-- busted's output: every failure and skip in full, and a tally as the last line. --verbose adds each test's time.
 local busted = require "busted"
+local loop = require "spec.support.loop"
 local lunette = require "spec.support.lunette"
 
-return function()
+return function(options)
   local handler = require("busted.outputHandlers.base")()
   local shown = { failures = 0, errors = 0, pendings = 0 }
 
@@ -21,10 +22,15 @@ return function()
     return nil, true
   end
 
-  busted.subscribe({ "file", "start" }, function(file)
-    print(file.name)
-    return show_news()
-  end)
+  -- A test's time includes the set-up before it.
+  local last_end = loop.now()
+  local function show_time(test)
+    print(("%8.2f s  %s"):format(loop.now() - last_end, handler.getFullName(test)))
+    last_end = loop.now()
+    return nil, true
+  end
+
+  if options.verbose then busted.subscribe({ "test", "end" }, show_time) end
   busted.subscribe({ "test", "start" }, show_news)
   busted.subscribe({ "suite", "end" }, function()
     show_news()
