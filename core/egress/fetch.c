@@ -50,6 +50,11 @@ static void finish(struct fetch *fetch)
     free(fetch);
 }
 
+bool fetch_was_sent(const struct fetch *fetch)
+{
+    return fetch->result.was_sent;
+}
+
 void fetch_abort(struct fetch *fetch, const struct problem *problem)
 {
     fetch->result.problem = *problem;

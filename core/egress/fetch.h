@@ -40,6 +40,8 @@ struct fetcher *fetcher_new(struct event_base *loop, struct error *error);
 int fetch_aim(struct fetch_order *order, struct sites *sites, struct span url, struct problem *problem);
 /* Takes the order's head and body over. `done` is never called before this returns. */
 struct fetch *fetch_start(struct fetch_order *order, fetch_done_fn *done, void *context);
+/* Tells whether the server may have seen the request by now. */
+bool fetch_was_sent(const struct fetch *fetch);
 /* Calls `done` at once, with this problem. */
 void fetch_abort(struct fetch *fetch, const struct problem *problem);
 void fetch_order_free(struct fetch_order *order);

@@ -14,7 +14,7 @@ static bool can_be_revoked(const struct lease *lease)
         has_taken |= lease->taken[i] != NULL;
     for (size_t i = 0; i < value_count(steps); i++)
         is_possible |= issuer_step_is_possible(lease, value_at(steps, i));
-    return is_possible && (has_taken || lease->is_minted);
+    return is_possible && (has_taken || lease->was_issued || lease->is_minted);
 }
 
 static void put_sealed(const struct job *job, size_t number, struct writer *report)
@@ -46,13 +46,11 @@ static void put_lifetime(const struct lease *lease, struct writer *report)
         put_int(report, "lifetime", (int64_t)seconds);
 }
 
-void handover_write_lease(const struct job *job, size_t number, struct writer *report)
+void handover_put_lease(const struct job *job, size_t number, struct writer *report)
 {
-    write_map(report);
     put_bool(report, "minted", job->leases.all[number].is_minted);
     put_lifetime(&job->leases.all[number], report);
     put_sealed(job, number, report);
-    write_end(report);
 }
 
 static struct span delivered(const struct job *job, const value_t *delivery, enum lease_part *part)

@@ -77,16 +77,15 @@ void job_connection_ended(struct job *job)
         timer_start(job->closing, 0);
 }
 
-static void finish(void *context)
+void job_minting_ended(struct job *job)
 {
-    struct job *job = context;
-    inlet_free(job->inlet);
-    while (!LIST_EMPTY(&job->connections))
-        connection_free(LIST_FIRST(&job->connections));
-    AUTO_WRITER report = {0};
-    ledger_write(&job->ledger, &report);
-    channel_reply(job->egress->gateway, job->close_ticket, writer_finish(&report), NULL);
+    job->minting = NULL;
+    if (job->is_closed)
+        timer_start(job->closing, 0);
+}
 
+static void job_free(struct job *job)
+{
     LIST_REMOVE(job, link);
     timer_free(job->closing);
     leases_free(&job->leases);
@@ -95,6 +94,27 @@ static void finish(void *context)
     document_free(&job->envelope);
     document_free(&job->review);
     free(job);
+}
+
+static void answer_close(struct job *job)
+{
+    inlet_free(job->inlet);
+    job->inlet = NULL;
+    while (!LIST_EMPTY(&job->connections))
+        connection_free(LIST_FIRST(&job->connections));
+    AUTO_WRITER report = {0};
+    ledger_write(&job->ledger, &report);
+    channel_reply(job->egress->gateway, job->close_ticket, writer_finish(&report), NULL);
+    job->is_closed = true;
+}
+
+static void finish(void *context)
+{
+    struct job *job = context;
+    if (!job->is_closed)
+        answer_close(job);
+    if (!job->minting)
+        job_free(job);
 }
 
 static void drain(void *context)

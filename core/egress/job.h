@@ -30,6 +30,8 @@ struct job {
     /* Set once the job's processes are dead. */
     struct timer *closing;
     int64_t close_ticket;
+    /* Only a cancelled minting keeps the job after this. */
+    bool is_closed;
 };
 
 /* Takes the verified envelope over. */
@@ -42,6 +44,7 @@ void job_narrow(struct job *job, const value_t *review);
 void job_spend(struct job *job, struct ledger_entry *entry, size_t sent, size_t received);
 int job_check_traffic(const struct job *job, struct problem *problem);
 void job_connection_ended(struct job *job);
+void job_minting_ended(struct job *job);
 /* Answers the ticket with the ledger, and frees the job. With `drains`, what the job wrote before it ended
  * first gets a moment to leave. */
 void job_close(struct job *job, bool drains, int64_t ticket);

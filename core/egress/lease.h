@@ -25,6 +25,8 @@ struct lease {
     char *taken[LEASE_MAX_TAKES];
     struct buffer parts[PART_COUNT];
     bool was_tried;
+    /* The issuer has answered every step. */
+    bool was_issued;
     bool is_minted;
     /* When the job's own ttl ends, on the steady clock; or 0. */
     int64_t ends_ms;

@@ -75,11 +75,14 @@ static void narrow_job(void *egress, struct message *request)
         job_narrow(job, field(request->body, "review"));
 }
 
-static void cancel_request(void *egress, struct message *request)
+static void cancel_job(void *egress, struct message *request)
 {
     struct job *job = open_job_of(egress, request);
-    if (job)
-        request_cancel(job);
+    if (!job)
+        return;
+    request_cancel(job);
+    if (!mint_cancel(job, request->id) && request->id)
+        channel_reply(job->egress->gateway, request->id, span_of(""), NULL);
 }
 
 static void close_job(void *egress, struct message *request)
@@ -93,7 +96,7 @@ static const struct channel_request gateway_requests[] = {{"open", open_job},
                                                           {"mint", mint_leases},
                                                           {"send", send_request},
                                                           {"narrow", narrow_job},
-                                                          {"cancel", cancel_request},
+                                                          {"cancel", cancel_job},
                                                           {"close", close_job},
                                                           {0}};
 

@@ -7,9 +7,13 @@
 
 #include <string.h>
 
+#define CANCELLED "It was cancelled"
+
 struct minting {
     struct job *job;
+    /* Of the `mint`; or once that has been answered early, of the `cancel` that waits for the issuer. */
     int64_t ticket;
+    bool is_cancelled;
     size_t lease;
     size_t step;
     struct fetch *fetch;
@@ -46,7 +50,12 @@ static bool is_revocation(const struct job *job)
     return field(&job->envelope.root, "revokes") != NULL;
 }
 
-static void finish(struct minting *minting, const char *failure)
+static bool has_more(const struct minting *minting, const char *failure)
+{
+    return !failure && minting->lease < minting->job->leases.count;
+}
+
+static void answer_mint(struct minting *minting, const char *failure)
 {
     struct job *job = minting->job;
     AUTO_WRITER report = {0};
@@ -54,22 +63,44 @@ static void finish(struct minting *minting, const char *failure)
     put_text(&report, "failure", failure);
     if (minting->detail.size > 0)
         put_string(&report, "detail", buffer_span(&minting->detail));
-    bool has_more = !failure && minting->lease < job->leases.count;
-    put_bool(&report, "has_more", has_more);
-    if (!failure && !has_more)
+    put_bool(&report, "has_more", has_more(minting, failure));
+    if (!failure && !has_more(minting, failure))
         handover_deliver(job, &report);
     put_array(&report, "leases");
-    for (size_t i = 0; i < job->leases.count && job->leases.all[i].was_tried && !is_revocation(job); i++)
-        handover_write_lease(job, i, &report);
+    for (size_t i = 0; i < job->leases.count && job->leases.all[i].was_tried && !is_revocation(job); i++) {
+        write_map(&report);
+        /* A lease is revoked once, with all that was taken for it. */
+        if (!minting->is_cancelled || i != minting->lease)
+            handover_put_lease(job, i, &report);
+        write_end(&report);
+    }
     channel_reply(job->egress->gateway, minting->ticket, writer_finish(&report), NULL);
-    /* The issuers' own secrets are needed no longer. */
-    for (size_t i = 0; i < job->leases.count && !has_more; i++)
-        job->leases.all[i].supply = NULL;
-    if (!has_more)
+}
+
+static void answer_cancel(struct minting *minting)
+{
+    AUTO_WRITER lease = {0};
+    write_map(&lease);
+    handover_put_lease(minting->job, minting->lease, &lease);
+    channel_reply(minting->job->egress->gateway, minting->ticket, writer_finish(&lease), NULL);
+}
+
+static void finish(struct minting *minting, const char *failure)
+{
+    struct job *job = minting->job;
+    if (minting->is_cancelled)
+        answer_cancel(minting);
+    else
+        answer_mint(minting, failure);
+    if (!has_more(minting, failure)) {
+        /* The issuers' own secrets are needed no longer. */
+        for (size_t i = 0; i < job->leases.count; i++)
+            job->leases.all[i].supply = NULL;
         document_free(&job->leases.supply);
-    job->minting = NULL;
+    }
     buffer_free(&minting->detail);
     free(minting);
+    job_minting_ended(job);
 }
 
 static int check_fit(const struct lease *lease, struct span part, struct error *error)
@@ -155,12 +186,19 @@ static void on_reply(void *context, struct fetch_result *result)
         issuer_quote(lease, value_at(steps_of(minting), minting->step), result, 16 * KIB, &minting->detail);
     if (!is_revocation(minting->job))
         issuer_take(lease, minting->step, buffer_span(&result->body));
-    minting->step++;
-    go_on(minting);
+    lease->was_issued = !value_at(steps_of(minting), ++minting->step);
+    if (minting->is_cancelled)
+        finish(minting, CANCELLED);
+    else
+        go_on(minting);
 }
 
 void mint_start(struct job *job, int64_t ticket)
 {
+    if (job->minting) {
+        channel_fail(job->egress->gateway, ticket, "a minting is under way");
+        return;
+    }
     struct minting *minting = job->minting = memory_new(sizeof *minting);
     *minting = (struct minting){job, ticket};
     while (minting->lease < job->leases.count && job->leases.all[minting->lease].was_tried)
@@ -174,7 +212,20 @@ void mint_start(struct job *job, int64_t ticket)
 void mint_abort(struct job *job)
 {
     struct problem problem;
-    problem_format(&problem, false, "cancelled", "It was cancelled.");
-    if (job->minting)
+    problem_format(&problem, false, "cancelled", CANCELLED ".");
+    if (job->minting && !job->minting->is_cancelled)
         fetch_abort(job->minting->fetch, &problem);
+}
+
+bool mint_cancel(struct job *job, int64_t ticket)
+{
+    struct minting *minting = job->minting;
+    if (!minting || minting->is_cancelled || !ticket || !fetch_was_sent(minting->fetch)) {
+        mint_abort(job);
+        return false;
+    }
+    minting->is_cancelled = true;
+    answer_mint(minting, CANCELLED);
+    minting->ticket = ticket;
+    return true;
 }
