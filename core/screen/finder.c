@@ -6,12 +6,14 @@
 #include "base/reader.h"
 #include "screen/checksums.h"
 #include "screen/encoded.h"
+#include "screen/scratch.h"
 
-/* For all the calls of Lua functions in one window, since the event loop waits for them. */
+/* For all the calls of Lua functions in one window. */
 #define CONSULTING_LIMIT_MS 1000
 
 struct search {
     struct finder *finder;
+    struct scratch *scratch;
     struct span window;
     size_t window_start;
     bool is_last;
@@ -43,22 +45,25 @@ static int consult(struct search *search, struct match *match, struct span text,
     AUTO_DOCUMENT answer = {0};
     int64_t began = clock_steady_ms();
     search->deadline_ms = search->deadline_ms ? search->deadline_ms : began + CONSULTING_LIMIT_MS;
-    if (began > search->deadline_ms)
+    if (tally->has_timed_out || began > search->deadline_ms)
         return error_set(error, "the function of the redact rule %s takes too long", name);
     write_map(&question);
     put_text(&question, "rule", name);
     put_binary(&question, "text", text);
+    bool is_answered = consultant->ask &&
+                       consultant->ask(consultant->context, writer_finish(&question), &answer, error) == 0;
+    int64_t waited_ms = clock_steady_ms() - began;
+    tally->spent_us += waited_ms * 1000;
+    tally->has_timed_out = !is_answered && waited_ms >= CONSULTING_LIMIT_MS;
     /* The function's own words could hold the match. */
-    if (!consultant->ask ||
-        consultant->ask(consultant->context, writer_finish(&question), &answer, error) < 0)
+    if (!is_answered)
         return error_set(error, "the function of the redact rule %s failed; `lunette redact` shows why",
                          name);
-    tally->spent_us += (clock_steady_ms() - began) * 1000;
     match->replacement = string_copy(field_text(&answer.root, "replacement"));
     return field_true(&answer.root, "is_match");
 }
 
-/* `bounds` is PCRE2's, and is not used once the function has been asked. Moves `resume` on. */
+/* `bounds` is PCRE2's. Moves `resume` on. */
 static int take_match(struct search *search, size_t rule, const size_t *bounds, size_t *resume,
                       struct error *error)
 {
@@ -89,13 +94,13 @@ static int find_exactly(struct search *search, size_t number, struct error *erro
     struct screen *screen = search->finder->tally->screen;
     struct screen_rule *rule = &screen->rules[number];
     size_t *resume = &search->finder->progress[number].resume;
-    const size_t *bounds = pcre2_get_ovector_pointer(screen->match);
-    if (!rule->code && screen_prepare_rule(rule, error) < 0)
+    const size_t *bounds = pcre2_get_ovector_pointer(search->scratch->match);
+    if (screen_prepare_rule(rule, error) < 0)
         return -1;
     for (;;) {
         int found = pcre2_match(rule->code, (PCRE2_SPTR)search->window.data, search->window.size,
                                 *resume - search->window_start, search->is_last ? 0 : PCRE2_PARTIAL_HARD,
-                                screen->match, screen->limits);
+                                search->scratch->match, screen->limits);
         if (found == PCRE2_ERROR_NOMATCH || found == PCRE2_ERROR_PARTIAL) {
             *resume = search->window_start + (found == PCRE2_ERROR_PARTIAL ? bounds[0] : search->window.size);
             return 0;
@@ -170,15 +175,16 @@ int finder_search(struct finder *finder, struct span window, size_t window_start
                   size_t *settled, struct error *error)
 {
     struct screen *screen = finder->tally->screen;
-    struct search search = {finder, window, window_start, urgency == SCREEN_LAST};
     size_t end = *settled = window_start + window.size, culprit;
     if (window.size == 0)
         return 0;
     if (!screen->database && screen_compile(screen, &culprit, error) < 0)
         return -1;
+    AUTO_SCRATCH *scratch = scratch_take(screen);
+    struct search search = {finder, scratch, window, window_start, urgency == SCREEN_LAST};
     finder->has_seen = false;
-    if (hs_scan(screen->database, window.data, (unsigned)window.size, 0, screen->scratch, note_seen,
-                finder) != HS_SUCCESS)
+    if (hs_scan(screen->database, window.data, (unsigned)window.size, 0, scratch->scan, note_seen, finder) !=
+        HS_SUCCESS)
         return error_set(error, "the pattern matcher failed");
     for (size_t i = 0; (finder->has_seen || !search.is_last) && i <= screen->count; i++) {
         struct progress *rule = &finder->progress[i];

@@ -1,7 +1,7 @@
 #include "screen/plain.h"
 
 #include "base/memory.h"
-#include "screen/rules.h"
+#include "screen/scratch.h"
 
 #include <string.h>
 
@@ -27,10 +27,11 @@ bool plain_is_harmless(const struct screen_tally *tally, struct span text)
             return false;
         hash = hash * 33 + (unsigned char)text.data[i];
     }
-    struct plain_text *known = &screen->harmless[hash % PLAIN_REMEMBERED];
+    AUTO_SCRATCH *scratch = scratch_take(screen);
+    struct plain_text *known = &scratch->harmless[hash % PLAIN_REMEMBERED];
     if (text.size == 0 || span_equal((struct span){known->bytes, known->size}, text))
         return true;
-    if (hs_scan(screen->database, text.data, (unsigned)text.size, 0, screen->scratch, stop_at_once, NULL) !=
+    if (hs_scan(screen->database, text.data, (unsigned)text.size, 0, scratch->scan, stop_at_once, NULL) !=
         HS_SUCCESS)
         return false;
     known->size = (unsigned char)text.size;

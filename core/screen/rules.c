@@ -3,6 +3,7 @@
 #include "base/cleanup.h"
 #include "base/memory.h"
 #include "screen/encoded.h"
+#include "screen/scratch.h"
 
 #include <string.h>
 
@@ -36,24 +37,31 @@ static int measure(struct span pattern, size_t *longest, struct error *error)
 
 int screen_prepare_rule(struct screen_rule *rule, struct error *error)
 {
-    int code;
+    if (rule->code)
+        return 0;
+    int problem;
     size_t offset;
     uint32_t groups = 0;
     struct span pattern = field_bytes(rule->declared, "find");
-    rule->code = pcre2_compile((PCRE2_SPTR)pattern.data, pattern.size,
-                               PCRE2_MULTILINE | PCRE2_ALT_CIRCUMFLEX | PCRE2_NEVER_UTF | PCRE2_NEVER_UCP,
-                               &code, &offset, NULL);
-    if (!rule->code) {
+    pcre2_code *code = pcre2_compile(
+        (PCRE2_SPTR)pattern.data, pattern.size,
+        PCRE2_MULTILINE | PCRE2_ALT_CIRCUMFLEX | PCRE2_NEVER_UTF | PCRE2_NEVER_UCP, &problem, &offset, NULL);
+    if (!code) {
         PCRE2_UCHAR reason[200];
-        pcre2_get_error_message(code, reason, sizeof reason);
+        pcre2_get_error_message(problem, reason, sizeof reason);
         return error_set(error, "the pattern is not a regular expression: %s at offset %zu", (char *)reason,
                          offset);
     }
-    pcre2_pattern_info(rule->code, PCRE2_INFO_CAPTURECOUNT, &groups);
-    if (field_int(rule->declared, "group", 0) > groups)
+    pcre2_pattern_info(code, PCRE2_INFO_CAPTURECOUNT, &groups);
+    if (field_int(rule->declared, "group", 0) > groups) {
+        pcre2_code_free(code);
         return error_set(error, "the pattern has %u group(s), and group names another", groups);
+    }
     /* Where there is no JIT, PCRE2 interprets. */
-    pcre2_jit_compile(rule->code, PCRE2_JIT_COMPLETE | PCRE2_JIT_PARTIAL_HARD);
+    pcre2_jit_compile(code, PCRE2_JIT_COMPLETE | PCRE2_JIT_PARTIAL_HARD);
+    /* Another thread may have been quicker. */
+    if (!atomic_compare_exchange_strong(&rule->code, &(pcre2_code *){NULL}, code))
+        pcre2_code_free(code);
     return 0;
 }
 
@@ -82,8 +90,6 @@ static int compile_database(struct screen *screen, const char **patterns, const 
         hs_free_compile_error(refusal);
         return -1;
     }
-    if (hs_alloc_scratch(screen->database, &screen->scratch) != HS_SUCCESS)
-        memory_exhausted();
     memory_give_back();
     return 0;
 }
@@ -100,7 +106,9 @@ int screen_compile(struct screen *screen, size_t *culprit, struct error *error)
         *culprit = i;
         if (!field(rule->declared, "find"))
             continue;
-        if (measure(pattern, &rule->reach, error) < 0)
+        /* A policy's own pattern can be of any size, so it is not left to its first match. */
+        if (measure(pattern, &rule->reach, error) < 0 ||
+            (!field(rule->declared, "starts") && screen_prepare_rule(rule, error) < 0))
             return -1;
         rule->reach += ANCHOR_REACH;
         patterns[count] = pattern.data;
@@ -114,9 +122,9 @@ int screen_compile(struct screen *screen, size_t *culprit, struct error *error)
 struct screen *screen_new(const value_t *rules)
 {
     struct screen *screen = memory_new(sizeof *screen);
-    *screen = (struct screen){1, .count = value_count(rules), .match = pcre2_match_data_create(10, NULL),
-                              .limits = pcre2_match_context_create(NULL)};
-    if (!screen->match || !screen->limits)
+    *screen = (struct screen){1, .count = value_count(rules), .limits = pcre2_match_context_create(NULL),
+                              .scratch_lock = PTHREAD_MUTEX_INITIALIZER};
+    if (!screen->limits)
         memory_exhausted();
     pcre2_set_match_limit(screen->limits, MATCH_STEP_LIMIT);
     document_copy(&screen->declared, rules);
@@ -125,17 +133,14 @@ struct screen *screen_new(const value_t *rules)
         const value_t *declared = value_at(&screen->declared.root, i);
         screen->rules[i] =
             (struct screen_rule){declared, field_text_or(declared, "name", ""), field(declared, "scope")};
+        screen->has_functions |= field_true(declared, "has_function");
     }
     return screen;
 }
 
 bool screen_needs_consultant(const struct screen *screen)
 {
-    for (size_t i = 0; i < screen->count; i++) {
-        if (field_true(screen->rules[i].declared, "has_function"))
-            return true;
-    }
-    return false;
+    return screen->has_functions;
 }
 
 void screen_set_consultant(struct screen *screen, struct screen_consultant consultant)
@@ -157,9 +162,8 @@ void screen_release(struct screen *screen)
         screen->consultant.dismiss(screen->consultant.context);
     for (size_t i = 0; i < screen->count; i++)
         pcre2_code_free(screen->rules[i].code);
-    hs_free_scratch(screen->scratch);
+    scratch_free_all(screen);
     hs_free_database(screen->database);
-    pcre2_match_data_free(screen->match);
     pcre2_match_context_free(screen->limits);
     document_free(&screen->declared);
     free(screen->rules);

@@ -2,7 +2,9 @@
  *
  * Terminal escapes and invisible characters are removed, and the job's own credentials masked. Vectorscan
  * then looks for all patterns at once, and PCRE2 finds the exact spans of those that it saw. Every pattern
- * has a longest match, which bounds how much is held back. */
+ * has a longest match, which bounds how much is held back.
+ *
+ * Threads may share a screen once it is compiled. A tally or a stream is for one thread at a time. */
 #pragma once
 
 #include "base/error.h"
@@ -45,6 +47,8 @@ struct screen_tally {
     /* The time spent on exact matching. Beyond a budget, if one is set, screening fails. */
     int64_t spent_us;
     int64_t budget_us;
+    /* A rule's function has not answered, so no more are waited for. */
+    bool has_timed_out;
     /* The secrets that a job was given, or NULL; and how often they were found. */
     const struct mask *mask;
     int64_t masked;
@@ -71,6 +75,8 @@ void screen_tally_scope(struct screen_tally *tally, const value_t *call);
 void screen_tally_write(const struct screen_tally *tally, struct writer *writer);
 /* Appends the label of each rule that has one and has matched, with a blank after it. */
 void screen_tally_labels(const struct screen_tally *tally, struct buffer *labels);
+/* Tells whether a rule in scope has a function, for which screening may have to wait. */
+bool screen_tally_may_wait(const struct screen_tally *tally);
 /* Tells whether a rule in scope names fields. */
 bool screen_tally_has_fields(const struct screen_tally *tally);
 void screen_tally_free(struct screen_tally *tally);

@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The cost of exact matching can be this times the longest match, and the event loop waits for it. */
+/* The cost of exact matching can be this times the longest match. */
 #define MAX_STEP (16 * KIB)
 /* Twice the longest stretch of wrapped base64. */
 #define MAX_HELD (192 * KIB)

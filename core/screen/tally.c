@@ -18,6 +18,7 @@ void screen_tally_begin_like(struct screen_tally *tally, const struct screen_tal
     screen_tally_begin(tally, other->screen);
     memcpy(tally->is_off, other->is_off, tally->screen->count * sizeof *tally->is_off);
     tally->mask = other->mask;
+    tally->has_timed_out = other->has_timed_out;
     tally->has_pseudonyms = other->has_pseudonyms;
     tally->pseudonym_key = other->pseudonym_key;
 }
@@ -101,6 +102,15 @@ void screen_tally_labels(const struct screen_tally *tally, struct buffer *labels
         if (label)
             buffer_format(labels, "%s ", label);
     }
+}
+
+bool screen_tally_may_wait(const struct screen_tally *tally)
+{
+    for (size_t i = 0; tally->screen->has_functions && i < tally->screen->count; i++) {
+        if (!tally->is_off[i] && field_true(tally->screen->rules[i].declared, "has_function"))
+            return true;
+    }
+    return false;
 }
 
 bool screen_tally_has_fields(const struct screen_tally *tally)

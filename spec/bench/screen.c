@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/reader.h"
 #include "cli/loading.h"
-#include "screen/rules.h"
+#include "screen/scratch.h"
 
 #include <fcntl.h>
 #include <glob.h>
@@ -46,12 +46,13 @@ static double time_peer(struct screen *screen, struct span text)
 {
     struct error error;
     double began = bench_now_ms();
+    AUTO_SCRATCH *scratch = scratch_take(screen);
     for (size_t i = 0; i < screen->count; i++) {
-        if (!screen->rules[i].code && screen_prepare_rule(&screen->rules[i], &error) < 0)
+        if (screen_prepare_rule(&screen->rules[i], &error) < 0)
             bench_fail("pcre2", error.text);
         for (size_t at = 0; pcre2_match(screen->rules[i].code, (PCRE2_SPTR)text.data, text.size, at, 0,
-                                        screen->match, NULL) > 0;)
-            at = pcre2_get_ovector_pointer(screen->match)[1];
+                                        scratch->match, NULL) > 0;)
+            at = pcre2_get_ovector_pointer(scratch->match)[1];
     }
     return bench_now_ms() - began;
 }
