@@ -2,6 +2,7 @@
 
 #include "base/log.h"
 #include "base/memory.h"
+#include "base/reader.h"
 #include "base/utf8.h"
 
 #include <ctype.h>
@@ -9,9 +10,11 @@
 #include <string.h>
 #include <zlib.h>
 
-/* The time that a comparison of lines can take grows faster than the size. Larger files are replaced whole.
- */
+/* The time that a comparison of lines can take grows faster than the size. */
 #define MAX_COMPARED_SIZE (2 * MIB)
+/* It grows with the lines that differ, too. This is for all the files of one diff. */
+#define MOST_COMPARED_LINES 100000
+#define CONTEXT_LINES 3
 #define BYTES_PER_BINARY_LINE 52
 
 void patch_start(void)
@@ -114,22 +117,43 @@ static void add_line(char origin, struct span line, struct buffer *out)
         buffer_add(out, span_of("\n\\ No newline at end of file\n"));
 }
 
-static int on_hunk(const git_diff_delta *delta, const git_diff_hunk *hunk, void *out)
+struct comparison {
+    struct buffer *out;
+    size_t changed_lines;
+};
+
+static int on_hunk(const git_diff_delta *delta, const git_diff_hunk *hunk, void *context)
 {
     (void)delta;
-    buffer_format(out, "@@ -%d,%d +%d,%d @@\n", hunk->old_start, hunk->old_lines, hunk->new_start,
+    struct comparison *comparison = context;
+    buffer_format(comparison->out, "@@ -%d,%d +%d,%d @@\n", hunk->old_start, hunk->old_lines, hunk->new_start,
                   hunk->new_lines);
     return 0;
 }
 
 static int on_line(const git_diff_delta *delta, const git_diff_hunk *hunk, const git_diff_line *line,
-                   void *out)
+                   void *context)
 {
     (void)delta;
     (void)hunk;
+    struct comparison *comparison = context;
+    comparison->changed_lines += line->origin == '+' || line->origin == '-';
     if (line->origin == ' ' || line->origin == '+' || line->origin == '-')
-        add_line(line->origin, (struct span){line->content, line->content_len}, out);
+        add_line(line->origin, (struct span){line->content, line->content_len}, comparison->out);
     return 0;
+}
+
+/* With its line feed. */
+static struct span first_line(struct span text)
+{
+    const char *end = text.size > 0 ? memchr(text.data, '\n', text.size) : NULL;
+    return span_slice(text, 0, end ? (size_t)(end - text.data) + 1 : text.size);
+}
+
+static struct span last_line(struct span text)
+{
+    const char *before = text.size > 1 ? memrchr(text.data, '\n', text.size - 1) : NULL;
+    return span_slice(text, before ? (size_t)(before - text.data) + 1 : 0, SIZE_MAX);
 }
 
 /* Returns how many lines there are. `out` may be NULL. */
@@ -137,29 +161,57 @@ static size_t add_all_lines(char origin, struct span text, struct buffer *out)
 {
     size_t count = 0;
     for (; text.size > 0; count++) {
-        const char *end = memchr(text.data, '\n', text.size);
-        size_t size = end ? (size_t)(end - text.data) + 1 : text.size;
+        struct span line = reader_take(&text, first_line(text).size);
         if (out)
-            add_line(origin, span_slice(text, 0, size), out);
-        text = span_slice(text, size, SIZE_MAX);
+            add_line(origin, line, out);
     }
     return count;
 }
 
-static void add_hunks(struct span old, struct span new, struct buffer *out)
+/* One hunk from the first line that differs to the last, which takes linear time. */
+static void add_single_hunk(struct span old, struct span new, struct buffer *out)
+{
+    struct span whole = old;
+    size_t equal_lines = 0;
+    for (; old.size > 0 && span_equal(first_line(old), first_line(new)); equal_lines++)
+        reader_take(&new, reader_take(&old, first_line(old).size).size);
+    size_t start = whole.size - old.size;
+    while (old.size > 0 && span_equal(last_line(old), last_line(new))) {
+        new.size -= last_line(new).size;
+        old.size -= last_line(old).size;
+    }
+
+    size_t from = start, end = start + old.size, to = end, context = 0;
+    for (; context < CONTEXT_LINES && from > 0; context++, equal_lines--)
+        from -= last_line(span_slice(whole, 0, from)).size;
+    for (size_t after = 0; after < CONTEXT_LINES && to < whole.size; after++, context++)
+        to += first_line(span_slice(whole, to, SIZE_MAX)).size;
+    size_t old_lines = context + add_all_lines('-', old, NULL),
+           new_lines = context + add_all_lines('+', new, NULL);
+    buffer_format(out, "@@ -%zu,%zu +%zu,%zu @@\n", equal_lines + (old_lines > 0), old_lines,
+                  equal_lines + (new_lines > 0), new_lines);
+    add_all_lines(' ', span_slice(whole, from, start - from), out);
+    add_all_lines('-', old, out);
+    add_all_lines('+', new, out);
+    add_all_lines(' ', span_slice(whole, end, to - end), out);
+}
+
+static void add_hunks(struct span old, struct span new, struct patch_budget *budget, struct buffer *out)
 {
     git_diff_options options = GIT_DIFF_OPTIONS_INIT;
     options.flags = GIT_DIFF_FORCE_TEXT;
+    struct comparison comparison = {out};
     size_t start = out->size;
-    if (old.size + new.size <= MAX_COMPARED_SIZE &&
-        git_diff_buffers(old.data, old.size, NULL, new.data, new.size, NULL, &options, NULL, NULL, on_hunk,
-                         on_line, out) == 0)
+    if (old.size > 0 && new.size > 0 && old.size + new.size <= MAX_COMPARED_SIZE &&
+        budget->changed_lines < MOST_COMPARED_LINES &&git_diff_buffers(old.data, old.size, NULL, new.data,
+                                                                       new.size, NULL, &options, NULL, NULL,
+                                                                       on_hunk, on_line, &comparison) ==
+            0) {
+        budget->changed_lines += comparison.changed_lines;
         return;
+    }
     out->size = start;
-    buffer_format(out, "@@ -%d,%zu +%d,%zu @@\n", old.size > 0, add_all_lines('-', old, NULL), new.size > 0,
-                  add_all_lines('+', new, NULL));
-    add_all_lines('-', old, out);
-    add_all_lines('+', new, out);
+    add_single_hunk(old, new, out);
 }
 
 static void add_header(const struct patch_side *old, const struct patch_side *new, bool is_renamed,
@@ -178,7 +230,8 @@ static void add_header(const struct patch_side *old, const struct patch_side *ne
     }
 }
 
-void patch_write(const struct patch_side *old, const struct patch_side *new, struct buffer *out)
+void patch_write(const struct patch_side *old, const struct patch_side *new, struct patch_budget *budget,
+                 struct buffer *out)
 {
     bool has_both = old->path && new->path, is_renamed = has_both &&strcmp(old->path, new->path) != 0;
     bool has_same_content = span_equal(old->node.content, new->node.content);
@@ -194,5 +247,5 @@ void patch_write(const struct patch_side *old, const struct patch_side *new, str
     }
     add_name(out, "--- ", old->path ? "a/" : "", old->path ? old->path : "/dev/null", "\n");
     add_name(out, "+++ ", new->path ? "b/" : "", new->path ? new->path : "/dev/null", "\n");
-    add_hunks(old->node.content, new->node.content, out);
+    add_hunks(old->node.content, new->node.content, budget, out);
 }

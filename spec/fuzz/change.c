@@ -36,7 +36,8 @@ static void write_diff(struct span input)
     AUTO_BUFFER diff = {0};
     if (!*path || node_equal(&old.node, &new.node))
         return;
-    patch_write(&old, &new, &diff);
+    /* Half of the inputs get the diff of a budget that is spent. */
+    patch_write(&old, &new, &(struct patch_budget){input.size % 2 ? SIZE_MAX : 0}, &diff);
     /* Neither a name nor a content can pass for the start of another file's part. */
     REQUIRE(span_has(span_slice(buffer_span(&diff), 0, 11), "diff --git "));
     REQUIRE(!span_has(buffer_span(&diff), "\ndiff --git "));

@@ -16,6 +16,7 @@ struct description {
     /* For each entry, the other half of its rename, or NULL. */
     const struct change_entry **partners;
     struct buffer diff;
+    struct patch_budget budget;
     /* For rules, and with screened paths for people. */
     struct writer files;
     struct writer shown;
@@ -71,16 +72,17 @@ static int screen_side(struct screen_tally *tally, const char *path, const struc
 }
 
 /* Returns false, and writes nothing, if the diff has no room for it. */
-static bool add_patch(struct buffer *diff, const struct patch_side *old, const struct patch_side *new)
+static bool add_patch(struct buffer *diff, struct patch_budget *budget, const struct patch_side *old,
+                      const struct patch_side *new)
 {
     static const struct patch_side nothing = {.node.content = {""}};
     size_t start = diff->size;
     bool changes_kind = old->path && new->path && old->node.kind != new->node.kind;
     if (new->node.content.size > MAX_DIFF_SIZE || old->node.content.size > MAX_DIFF_SIZE)
         return false;
-    patch_write(old, changes_kind ? &nothing : new, diff);
+    patch_write(old, changes_kind ? &nothing : new, budget, diff);
     if (changes_kind)
-        patch_write(&nothing, new, diff);
+        patch_write(&nothing, new, budget, diff);
     bool fits = diff->size <= MAX_DIFF_SIZE;
     diff->size = fits ? diff->size : start;
     return fits;
@@ -141,7 +143,8 @@ static int describe_entry(struct description *description, size_t index, struct 
         return -1;
     if (is_implied(&description->change, index))
         return 0;
-    bool is_in_diff = (partner && source == entry) || add_patch(&description->diff, &old.side, &new.side);
+    bool is_in_diff = (partner && source == entry) ||
+                      add_patch(&description->diff, &description->budget, &old.side, &new.side);
     begin_file(&description->files, entry->path, entry, &source->old);
     write_end(&description->files);
     begin_file(&description->shown, buffer_text(&new.path), entry, &source->old);
