@@ -29,12 +29,18 @@ static struct fair_lane *find_lane(const struct fair_queue *queue, const char *a
     return lane;
 }
 
+static bool may_take_slot(const struct fair_queue *queue, size_t held)
+{
+    return !queue->paused && held < queue->slots_per_agent &&
+           queue->granted + (held > 0 ? queue->reserved : 0) < queue->slots;
+}
+
 /* Lanes are kept in the order in which they were last served, which breaks ties. */
 static struct fair_lane *neediest_lane(const struct fair_queue *queue)
 {
     struct fair_lane *lane, *best = NULL;
     TAILQ_FOREACH (lane, &queue->lanes, link) {
-        if (lane->waiting > 0 && lane->granted < queue->slots_per_agent &&
+        if (lane->waiting > 0 && may_take_slot(queue, lane->granted) &&
             (!best || lane->granted < best->granted))
             best = lane;
     }
@@ -46,8 +52,7 @@ static void grant(struct fair_queue *queue)
     if (queue->granting)
         return;
     queue->granting = true;
-    for (struct fair_lane *lane;
-         !queue->paused && queue->granted < queue->slots && (lane = neediest_lane(queue));) {
+    for (struct fair_lane *lane; queue->granted < queue->slots && (lane = neediest_lane(queue));) {
         struct fair_ticket *ticket = TAILQ_FIRST(&lane->tickets);
         TAILQ_REMOVE(&lane->tickets, ticket, link);
         TAILQ_REMOVE(&queue->lanes, lane, link);
@@ -72,8 +77,11 @@ bool fair_has_room(const struct fair_queue *queue, const char *agent, size_t mos
                    size_t most_in_all)
 {
     const struct fair_lane *lane = find_lane(queue, agent);
-    if (!queue->paused && queue->granted < queue->slots && (!lane || lane->granted < queue->slots_per_agent))
+    if (may_take_slot(queue, lane ? lane->granted : 0))
         return true;
+    /* The reserve delays an agent's work, and turns none away. */
+    if (!queue->paused && queue->granted + queue->reserved >= queue->slots)
+        most_per_agent += queue->slots - queue->granted;
     /* However full the queue is, an agent with nothing waiting gets a place, so none can be shut out. */
     size_t waiting = lane ? lane->waiting : 0;
     return waiting < most_per_agent && (waiting == 0 || queue->waiting < most_in_all);

@@ -19,6 +19,8 @@ struct fair_ticket {
 struct fair_queue {
     size_t slots;
     size_t slots_per_agent;
+    /* The last so many free slots go only to agents that hold none. */
+    size_t reserved;
     size_t granted;
     size_t waiting;
     bool paused;

@@ -30,3 +30,26 @@ TEST(a_free_slot_goes_to_the_agent_that_holds_the_fewest)
     CHECK_SAME(span_of(served), span_of("aabcaba"));
     CHECK(TAILQ_EMPTY(&queue.lanes));
 }
+
+TEST(the_reserved_slots_go_only_to_agents_that_hold_none)
+{
+    static char agents[][2] = {"a", "a", "b", "a", "b", "c"};
+    struct fair_ticket tickets[6];
+    struct fair_queue queue;
+    fair_init(&queue, 4, 4);
+    queue.reserved = 1;
+    fair_set_paused(&queue, false);
+    for (size_t i = 0; i < 6; i++) {
+        /* With no place to wait, the fourth job is taken on all the same, and the fifth is not. */
+        CHECK(fair_has_room(&queue, "a", 0, 100) == (i < 4));
+        tickets[i] = (struct fair_ticket){.on_granted = note, .context = agents[i]};
+        fair_enter(&queue, agents[i], &tickets[i]);
+    }
+    CHECK_SAME(span_of(served), span_of("aabc"));
+    fair_leave(&queue, &tickets[5]);
+    CHECK_SAME(span_of(served), span_of("aabc"));
+    fair_leave(&queue, &tickets[0]);
+    CHECK_SAME(span_of(served), span_of("aabca"));
+    for (size_t i = 0; i < 6; i++)
+        fair_leave(&queue, &tickets[i]);
+}
