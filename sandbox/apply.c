@@ -151,7 +151,7 @@ static int refuse_forbidden(const struct change *change, const value_t *hidden, 
 }
 
 static int write_journal(int journals, const char *id, const char *path, const value_t *envelope,
-                         const struct swap *swap, struct error *error)
+                         struct span encoded, const struct swap *swap, struct error *error)
 {
     AUTO_WRITER journal = {0};
     write_map(&journal);
@@ -159,7 +159,7 @@ static int write_journal(int journals, const char *id, const char *path, const v
     put_int(&journal, "owner", swap->owner);
     put_int(&journal, "group", swap->group);
     put_fields(&journal, field(envelope, "job"), "reversed", NULL);
-    put_fields(&journal, envelope, "change", NULL);
+    put_binary(&journal, "change", encoded);
     AUTO_CLOSE int folder = openat(journals, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int file =
         flock(folder, LOCK_SH) < 0 ? -1 : openat(journals, id, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
@@ -169,14 +169,14 @@ static int write_journal(int journals, const char *id, const char *path, const v
     return 0;
 }
 
-static int transact(int journals, const char *path, const value_t *envelope, struct swap *swap,
-                    struct error *error)
+static int transact(int journals, const char *path, const value_t *envelope, struct span encoded,
+                    struct swap *swap, struct error *error)
 {
     const char *id = field_text_or(envelope, "action", "");
     struct error later;
     if (recover_all(journals, path, error) < 0 || swap_check(swap, error) < 0)
         return -1;
-    bool is_applied = write_journal(journals, id, path, envelope, swap, error) == 0 &&
+    bool is_applied = write_journal(journals, id, path, envelope, encoded, swap, error) == 0 &&
                       swap_stage(swap, error) == 0 && set_undo(journals, id, true, error) == 0 &&
                       swap_commit(swap, error) == 0 && set_undo(journals, id, false, error) == 0;
     if (settle(journals, id, swap, &later) == 0)
@@ -187,15 +187,15 @@ static int transact(int journals, const char *path, const value_t *envelope, str
                       : error_wrap(error, "a part of it is not undone yet (%.300s), after this", later.text);
 }
 
-int apply_to_host(const struct host *host, const value_t *envelope, int interrupter, bool *is_conflict,
-                  struct error *error)
+int apply_to_host(const struct host *host, const value_t *envelope, struct span encoded, int interrupter,
+                  bool *is_conflict, struct error *error)
 {
     const value_t *job = field(envelope, "job");
     struct mounted workspace = {0};
     struct stat status;
     AUTO_CHANGE change = {0};
     if (workspace_examine(host, envelope, &workspace, error) < 0 ||
-        change_decode(&change, field_bytes(envelope, "change"), field_true(job, "reversed"), error) < 0 ||
+        change_decode(&change, encoded, field_true(job, "reversed"), error) < 0 ||
         refuse_forbidden(&change, &workspace.forbidden.root, is_conflict, error) < 0)
         return -1;
     AUTO_CLOSE int journals = open(host->journals, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -209,8 +209,9 @@ int apply_to_host(const struct host *host, const value_t *envelope, int interrup
                         host->privileged ? status.st_uid : (uid_t)-1,
                         host->privileged ? status.st_gid : (gid_t)-1,
                         true};
-    int result =
-        lock(root, interrupter, error) < 0 ? -1 : transact(journals, workspace.path, envelope, &swap, error);
+    int result = lock(root, interrupter, error) < 0
+                     ? -1
+                     : transact(journals, workspace.path, envelope, encoded, &swap, error);
     *is_conflict = swap.is_conflict;
     return result;
 }

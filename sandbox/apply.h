@@ -10,10 +10,10 @@
 
 /* These set `is_conflict` if they fail because the tree has moved on. */
 
-/* `envelope` holds the `action`, the `job`, its `workspaces` and the `change`. It waits for the workspace's
+/* `envelope` holds the `action`, the `job` and its `workspaces`. It waits for the workspace's
  * lock unless `interrupter` becomes readable; once it has the lock it goes on to the end. */
-int apply_to_host(const struct host *host, const value_t *envelope, int interrupter, bool *is_conflict,
-                  struct error *error);
+int apply_to_host(const struct host *host, const value_t *envelope, struct span encoded, int interrupter,
+                  bool *is_conflict, struct error *error);
 /* Puts a job's `base` into its overlay. */
 int apply_to_sandbox(const struct host *host, const struct mounted *workspace, struct span change,
                      bool *is_conflict, struct error *error);

@@ -9,14 +9,12 @@
 
 #include <sys/stat.h>
 
-#define MAX_ARTIFACTS 64
 #define MAX_TOTAL_SIZE (64 * MIB)
 #define MAX_NAME_SIZE 1024
 
 struct collection {
     const value_t *patterns;
-    struct fd_list *files;
-    struct writer names;
+    struct run_report *report;
     struct writer skipped;
     size_t skipped_count;
     size_t total_size;
@@ -24,7 +22,7 @@ struct collection {
 
 static void skip(struct collection *collection, const char *name, const char *reason)
 {
-    if (collection->skipped_count++ >= MAX_ARTIFACTS)
+    if (collection->skipped_count++ >= RUN_MAX_ARTIFACTS)
         return;
     write_map(&collection->skipped);
     put_text(&collection->skipped, "name", name);
@@ -39,7 +37,7 @@ static const char *take(struct collection *collection, const struct walk_entry *
         return "it is not a regular file";
     if (strlen(entry->path) > MAX_NAME_SIZE || !utf8_valid(span_of(entry->path)))
         return "its name is too long or not UTF-8";
-    if (collection->files->count == MAX_ARTIFACTS)
+    if (collection->report->artifact_count == RUN_MAX_ARTIFACTS)
         return "a job may have at most 64 artifacts";
     struct stat status;
     AUTO_CLOSE int file = file_open_beneath(entry->folder, entry->name, O_RDONLY | O_NONBLOCK | O_NOCTTY);
@@ -48,11 +46,8 @@ static const char *take(struct collection *collection, const struct walk_entry *
     if ((size_t)status.st_size > MAX_TOTAL_SIZE - collection->total_size)
         return "a job's artifacts may total at most 64 MiB";
     collection->total_size += (size_t)status.st_size;
-    write_map(&collection->names);
-    put_text(&collection->names, "name", entry->path);
-    put_int(&collection->names, "size", status.st_size);
-    write_end(&collection->names);
-    fd_list_add(collection->files, fd_take(&file));
+    collection->report->artifacts[collection->report->artifact_count++] =
+        (struct run_artifact){string_copy(entry->path), (size_t)status.st_size, fd_take(&file)};
     return NULL;
 }
 
@@ -82,12 +77,11 @@ static int skip_folder(void *context, const struct walk_entry *entry, struct err
     return 0;
 }
 
-void artifacts_collect(const value_t *patterns, struct writer *report, struct fd_list *files)
+void artifacts_collect(const value_t *patterns, struct run_report *report)
 {
     if (value_count(patterns) == 0)
         return;
-    struct collection collection = {.patterns = patterns, .files = files};
-    write_array(&collection.names);
+    struct collection collection = {.patterns = patterns, .report = report};
     write_array(&collection.skipped);
     struct error error;
     AUTO_CLOSE int workspace = open(ROOT JOB_WORKSPACE, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -95,8 +89,6 @@ void artifacts_collect(const value_t *patterns, struct writer *report, struct fd
         collection.skipped_count = 0;
         skip(&collection, ".", "the search for artifacts was stopped before its end");
     }
-    put_encoded(report, "artifacts", writer_finish(&collection.names));
-    put_encoded(report, "artifacts_skipped", writer_finish(&collection.skipped));
-    writer_free(&collection.names);
+    writer_decode(&collection.skipped, &report->artifacts_skipped);
     writer_free(&collection.skipped);
 }

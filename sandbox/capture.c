@@ -214,7 +214,7 @@ static int compare_folder(struct capture *capture, struct views views, const cha
 }
 
 int capture_change(const struct mounted *workspace, const value_t *ignored, struct timespec started,
-                   struct writer *report, bool *is_conflict, struct error *error)
+                   struct run_report *report, bool *is_conflict, struct error *error)
 {
     struct capture capture = {&workspace->forbidden.root, ignored, started,
                               clock_steady_ms() + TIME_LIMIT_MS};
@@ -233,9 +233,12 @@ int capture_change(const struct mounted *workspace, const value_t *ignored, stru
         return -1;
     AUTO_WRITER encoded = {0};
     change_encode(&capture.change, &encoded);
-    if (encoded.bytes.size > CHANGE_MAX_SIZE + 4 * MIB)
+    if (encoded.bytes.size > CHANGE_MAX_ENCODED_SIZE)
         return error_set(error, "the paths of the change are too long in all");
-    put_binary(report, "change", writer_finish(&encoded));
-    put_encoded(report, "change_skipped", writer_finish(&capture.skipped));
+    report->change_fd = sealed_file_create("the change", writer_finish(&encoded), error);
+    if (report->change_fd < 0)
+        return -1;
+    report->has_change = true;
+    writer_decode(&capture.skipped, &report->change_skipped);
     return 0;
 }

@@ -2,11 +2,12 @@
  * shows a write, so the cost does not grow with the workspace. */
 #pragma once
 
+#include "envelope/run.h"
 #include "workspace.h"
 
 #include <time.h>
 
-/* Puts `change` and `change_skipped` into the open map. Sets `is_conflict` if it fails because the host
+/* Puts the change, and what it leaves out, into the report. Sets `is_conflict` if it fails because the host
  * changed one of the same files after `started`. */
 int capture_change(const struct mounted *workspace, const value_t *ignored, struct timespec started,
-                   struct writer *report, bool *is_conflict, struct error *error);
+                   struct run_report *report, bool *is_conflict, struct error *error);

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/walk.h"
 #include "capture.h"
+#include "change/change.h"
 #include "console.h"
 #include "deliveries.h"
 #include "identity.h"
@@ -24,7 +25,6 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -46,6 +46,8 @@ struct keeper {
     struct wire init;
     /* Its job, once that has come. */
     struct message run;
+    struct run_request request;
+    struct document envelope;
     bool was_cancelled;
     pid_t init_pid;
     int init_pidfd;
@@ -150,24 +152,21 @@ static void end_sandbox(struct keeper *keeper)
     keeper->init_pid = 0;
 }
 
-static int open_stdin(struct span content, struct error *error)
+static int take_streams(struct run_request *request, const value_t *job, struct fd_list *streams,
+                        struct error *error)
 {
-    AUTO_CLOSE int file = memfd_create("stdin", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    if (file < 0 || file_write_all(file, content) < 0 || lseek(file, 0, SEEK_SET) < 0 ||
-        fcntl(file, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0)
-        return error_errno(error, "prepare stdin");
-    return fd_take(&file);
+    error_format(error, "the server has no stdin");
+    fd_list_add(streams, field(job, "mcp") ? fd_take(&request->stdin_fd)
+                                           : sealed_file_create("stdin", field_bytes(job, "stdin"), error));
+    fd_list_add(streams, fd_take(&request->stdout_fd));
+    fd_list_add(streams, fd_take(&request->stderr_fd));
+    return streams->fds[0] < 0 ? -1 : 0;
 }
 
-static int take_streams(struct message *run, struct fd_list *streams, struct error *error)
+static int map_change(struct keeper *keeper, struct mapping *change, struct error *error)
 {
-    const value_t *job = field(run->body, "job");
-    error_format(error, "the server has no stdin");
-    fd_list_add(streams, field(job, "mcp") ? fd_list_take(&run->fds, run->fds.count - 1)
-                                           : open_stdin(field_bytes(job, "stdin"), error));
-    fd_list_add(streams, fd_list_take(&run->fds, 0));
-    fd_list_add(streams, fd_list_take(&run->fds, 1));
-    return streams->fds[0] < 0 ? -1 : 0;
+    AUTO_CLOSE int file = fd_take(&keeper->request.change_fd);
+    return change_map(file, field_text_or(&keeper->envelope.root, "change_digest", ""), change, error);
 }
 
 static int prepare_workspace(struct keeper *keeper, const value_t *envelope, struct error *error)
@@ -178,8 +177,9 @@ static int prepare_workspace(struct keeper *keeper, const value_t *envelope, str
     clock_gettime(CLOCK_REALTIME, &keeper->started);
     if (!field(job, "base"))
         return 0;
-    if (apply_to_sandbox(keeper->host, &keeper->workspace, field_bytes(envelope, "change"),
-                         &keeper->is_conflict, error) < 0)
+    AUTO_MAPPING base = {0};
+    if (map_change(keeper, &base, error) < 0 ||
+        apply_to_sandbox(keeper->host, &keeper->workspace, base.bytes, &keeper->is_conflict, error) < 0)
         return -1;
     return field_is(job, "mode", "read") ? workspace_freeze(&keeper->workspace, error) : 0;
 }
@@ -195,9 +195,9 @@ static int apply_limits(struct keeper *keeper, const value_t *job, struct error 
                : root_limit_disk(keeper->limits.disk, error);
 }
 
-static int start_job(struct keeper *keeper, struct message *run, struct error *error)
+static int start_job(struct keeper *keeper, const value_t *envelope, struct error *error)
 {
-    const value_t *job = field(run->body, "job");
+    const value_t *job = field(envelope, "job");
     const char *image = field_text(job, "image");
     bool is_online = value_count(field(job, "egress")) > 0;
     AUTO_WRITER command = {0};
@@ -207,147 +207,156 @@ static int start_job(struct keeper *keeper, struct message *run, struct error *e
               : keeper->kind.is_bare && share_system(keeper->host, ROOT, error) < 0)
         return -1;
     /* First, since installing the supplies leaves the host's network namespace. */
-    const value_t *console = field(run->body, "console");
+    const value_t *console = keeper->request.console;
     AUTO_FD_LIST streams = {0};
     if ((console ? console_install(keeper->host, console, &keeper->console, &command, &streams, error)
-                 : take_streams(run, &streams, error)) < 0)
+                 : take_streams(&keeper->request, job, &streams, error)) < 0)
         return -1;
-    wire_open(&keeper->egress, fd_list_take(&run->fds, 2));
-    if ((is_online && supplies_install(field(run->body, "supplies"), keeper->network, &keeper->egress,
-                                       &command, error) < 0) ||
-        deliveries_install(keeper->host, field(run->body, "deliveries"), &keeper->egress, &command, error) <
-            0)
+    wire_open(&keeper->egress, fd_take(&keeper->request.egress_fd));
+    if ((is_online &&
+         supplies_install(keeper->request.network, keeper->network, &keeper->egress, &command, error) < 0) ||
+        deliveries_install(keeper->host, field(envelope, "deliveries"), &keeper->egress, &command, error) < 0)
         return -1;
 
     write_end(&command);
     put_bool(&command, "is_online", is_online);
     put_bool(&command, "has_terminal", field(console, "term") != NULL);
-    if (apply_limits(keeper, job, error) < 0 || prepare_workspace(keeper, run->body, error) < 0 ||
+    if (apply_limits(keeper, job, error) < 0 || prepare_workspace(keeper, envelope, error) < 0 ||
         (image && image_merge(keeper->host, image, error) < 0))
         return -1;
     put_fields(&command, job, "argv", "env", "cwd", "workspace", "mode", "limits", NULL);
     return wire_send(&keeper->init, "run", writer_finish(&command), &streams, error);
 }
 
-static const char *read_ending(struct keeper *keeper)
+static enum run_ending read_ending(struct keeper *keeper)
 {
     AUTO_MESSAGE ending = {0};
     if (wire_receive(&keeper->init, &ending, PREPARE_TIMEOUT_MS, &keeper->error) < 0)
-        return "interrupted";
+        return RUN_INTERRUPTED;
     if (strcmp(ending.name, "ended") != 0) {
         error_format(&keeper->error, "%s", value_bytes(ending.body).data);
-        return "sandbox_error";
+        return RUN_SANDBOX_ERROR;
     }
     keeper->exit_code = value_int(ending.body, -1);
-    return keeper->exit_code == GUEST_LACKED_MEMORY ? "memory_limit"
-           : keeper->exit_code == GUEST_WAS_LOST    ? "interrupted"
-                                                    : "exited";
+    return keeper->exit_code == GUEST_LACKED_MEMORY ? RUN_MEMORY_LIMIT
+           : keeper->exit_code == GUEST_WAS_LOST    ? RUN_INTERRUPTED
+                                                    : RUN_EXITED;
 }
 
-static const char *broken_limit(const struct keeper *keeper)
+static bool exceeds_cpu_time(const struct keeper *keeper)
 {
-    if (keeper->limits.cpu_time_ms &&
-        usage_cpu_ms(keeper->proc) - keeper->earlier_cpu_ms > keeper->limits.cpu_time_ms)
-        return "cpu_limit";
-    bool out_of_memory = keeper->cgroup.version
-                             ? cgroup_ran_out_of_memory(&keeper->cgroup)
-                             : (keeper->kind.tier == TIER_NAMESPACE
-                                    ? usage_exceeds_memory
-                                    : usage_of_guest_exceeds_memory)(keeper->proc, keeper->limits.memory);
-    return out_of_memory ? "memory_limit" : NULL;
+    return keeper->limits.cpu_time_ms &&
+           usage_cpu_ms(keeper->proc) - keeper->earlier_cpu_ms > keeper->limits.cpu_time_ms;
 }
 
-/* Returns how the job ended. */
-static const char *watch(struct keeper *keeper)
+static bool exceeds_memory(const struct keeper *keeper)
+{
+    if (keeper->cgroup.version)
+        return cgroup_ran_out_of_memory(&keeper->cgroup);
+    return keeper->kind.tier == TIER_NAMESPACE
+               ? usage_exceeds_memory(keeper->proc, keeper->limits.memory)
+               : usage_of_guest_exceeds_memory(keeper->proc, keeper->limits.memory);
+}
+
+static enum run_ending watch(struct keeper *keeper)
 {
     int64_t deadline = clock_steady_ms() + keeper->limits.time_ms;
     for (int64_t left; (left = deadline - clock_steady_ms()) > 0;) {
         if (launcher_spoke(keeper))
-            return "cancelled";
+            return RUN_CANCELLED;
         struct pollfd sockets[] = {{keeper->init.fd, POLLIN, 0},
                                    {keeper->launcher.fd, POLLIN, 0},
                                    {keeper->egress.fd, POLLIN, 0},
                                    {keeper->console.fd, POLLIN, 0}};
         poll(sockets, COUNT_OF(sockets), (int)(left < WATCH_INTERVAL_MS ? left : WATCH_INTERVAL_MS));
         if (sockets[0].revents) {
-            const char *ending = read_ending(keeper);
-            return cgroup_ran_out_of_memory(&keeper->cgroup) ? "memory_limit" : ending;
+            enum run_ending ending = read_ending(keeper);
+            return cgroup_ran_out_of_memory(&keeper->cgroup) ? RUN_MEMORY_LIMIT : ending;
         }
-        const char *limit = sockets[2].revents   ? "interrupted"
-                            : sockets[3].revents ? "abandoned"
-                                                 : broken_limit(keeper);
-        if (limit)
-            return limit;
+        if (sockets[2].revents)
+            return RUN_INTERRUPTED;
+        if (sockets[3].revents)
+            return RUN_ABANDONED;
+        if (exceeds_cpu_time(keeper))
+            return RUN_CPU_LIMIT;
+        if (exceeds_memory(keeper))
+            return RUN_MEMORY_LIMIT;
     }
-    return "time_limit";
+    return RUN_TIME_LIMIT;
 }
 
-static const char *failure_of(struct keeper *keeper)
+static enum run_ending failure_of(struct keeper *keeper)
 {
-    return keeper->is_conflict ? "change_conflict" : launcher_spoke(keeper) ? "cancelled" : "sandbox_error";
+    return keeper->is_conflict      ? RUN_CHANGE_CONFLICT
+           : launcher_spoke(keeper) ? RUN_CANCELLED
+                                    : RUN_SANDBOX_ERROR;
 }
 
-static const char *keep_change(struct keeper *keeper, const value_t *envelope, struct writer *report)
+static enum run_ending keep_change(struct keeper *keeper, const value_t *envelope, struct run_report *report)
 {
     const value_t *workspace =
         field(field(envelope, "workspaces"), field_text_or(field(envelope, "job"), "workspace", ""));
     if (capture_change(&keeper->workspace, field(workspace, "ignore"), keeper->started, report,
                        &keeper->is_conflict, &keeper->error) == 0)
-        return "exited";
-    return keeper->is_conflict ? "change_conflict" : "change_refused";
+        return RUN_EXITED;
+    return keeper->is_conflict ? RUN_CHANGE_CONFLICT : RUN_CHANGE_REFUSED;
 }
 
-/* Returns how the job ended. */
-static const char *run_command(struct keeper *keeper, struct message *run, struct writer *report,
-                               struct fd_list *files)
+static enum run_ending run_command(struct keeper *keeper, const value_t *envelope, struct run_report *report)
 {
-    const value_t *job = field(run->body, "job");
-    if (keeper->was_cancelled || launcher_spoke(keeper))
-        return "cancelled";
-    if (start_job(keeper, run, &keeper->error) < 0) {
+    const value_t *job = field(envelope, "job");
+    if (start_job(keeper, envelope, &keeper->error) < 0) {
         end_sandbox(keeper);
         return failure_of(keeper);
     }
-    const char *ending = watch(keeper);
-    bool exited = strcmp(ending, "exited") == 0;
+    enum run_ending ending = watch(keeper);
+    report->has_exit_code = ending == RUN_EXITED;
+    report->exit_code = keeper->exit_code;
     /* An init that reports an exit has already reaped every process; its own slow death need not be awaited.
      */
-    if (exited)
-        put_int(report, "exit_code", keeper->exit_code);
-    else
+    if (ending != RUN_EXITED)
         end_sandbox(keeper);
     walk_set_limit(COLLECTING_LIMIT_MS, keeper->launcher.fd);
-    if (strcmp(ending, "sandbox_error") != 0 && strcmp(ending, "cancelled") != 0)
-        artifacts_collect(field(job, "artifacts"), report, files);
-    return exited && field_is(job, "mode", "change") ? keep_change(keeper, run->body, report) : ending;
+    if (ending != RUN_SANDBOX_ERROR && ending != RUN_CANCELLED)
+        artifacts_collect(field(job, "artifacts"), report);
+    return ending == RUN_EXITED && field_is(job, "mode", "change") ? keep_change(keeper, envelope, report)
+                                                                   : ending;
 }
 
-static const char *run_apply(struct keeper *keeper, const value_t *envelope)
+static enum run_ending run_apply(struct keeper *keeper, const value_t *envelope)
 {
-    if (launcher_spoke(keeper))
-        return "cancelled";
-    return apply_to_host(keeper->host, envelope, keeper->launcher.fd, &keeper->is_conflict, &keeper->error) ==
-                   0
-               ? "applied"
-               : failure_of(keeper);
+    AUTO_MAPPING change = {0};
+    if (map_change(keeper, &change, &keeper->error) < 0 ||
+        apply_to_host(keeper->host, envelope, change.bytes, keeper->launcher.fd, &keeper->is_conflict,
+                      &keeper->error) < 0)
+        return failure_of(keeper);
+    return RUN_APPLIED;
 }
 
-static void run_job(struct keeper *keeper, struct message *run)
+static enum run_ending run_request(struct keeper *keeper, struct run_report *report)
 {
-    AUTO_WRITER report = {0};
-    AUTO_FD_LIST files = {0};
+    const value_t *envelope = &keeper->envelope.root;
+    run_request_decode(&keeper->request, &keeper->run);
+    if (keeper->was_cancelled || launcher_spoke(keeper))
+        return RUN_CANCELLED;
+    if (document_decode(&keeper->envelope, keeper->request.envelope, &keeper->error) < 0)
+        return RUN_SANDBOX_ERROR;
     walk_set_limit(MOUNTING_LIMIT_MS, keeper->launcher.fd);
-    write_map(&report);
-    const char *ending = field_is(field(run->body, "job"), "kind", "apply")
-                             ? run_apply(keeper, run->body)
-                             : run_command(keeper, run, &report, &files);
-    put_text(&report, "ending", ending);
-    put_text(&report, "platform", keeper->kind.platform[0] ? keeper->kind.platform : NULL);
-    bool has_reason = strcmp(ending, "sandbox_error") == 0 || strcmp(ending, "change_conflict") == 0 ||
-                      strcmp(ending, "change_refused") == 0;
-    put_text(&report, "reason", has_reason ? keeper->error.text : NULL);
+    return field_is(field(envelope, "job"), "kind", "apply") ? run_apply(keeper, envelope)
+                                                             : run_command(keeper, envelope, report);
+}
+
+static void run_job(struct keeper *keeper)
+{
+    AUTO_RUN_REPORT report = {0};
+    AUTO_WRITER body = {0};
+    AUTO_FD_LIST files = {0};
+    run_report_end(&report, run_request(keeper, &report), keeper->error.text);
+    report.platform = string_copy(keeper->kind.platform[0] ? keeper->kind.platform : NULL);
+    run_report_encode(&report, &body, &files);
     owner_map_offer(&keeper->launcher);
-    wire_send(&keeper->launcher, "ended", writer_finish(&report), &files, &keeper->error);
+    wire_send(&keeper->launcher, "ended", writer_finish(&body), &files, &keeper->error);
+    run_request_free(&keeper->request);
 }
 
 /* A sandbox whose init dies while it waits must leave the pool. */
@@ -356,7 +365,7 @@ static void await_job(struct keeper *keeper)
     struct pollfd sockets[] = {{keeper->init.fd, POLLIN, 0}, {keeper->launcher.fd, POLLIN, 0}};
     if (keeper->run.name || (poll(sockets, COUNT_OF(sockets), -1) > 0 && !sockets[0].revents &&
                              wire_receive(&keeper->launcher, &keeper->run, -1, &keeper->error) == 0))
-        run_job(keeper, &keeper->run);
+        run_job(keeper);
     message_free(&keeper->run);
 }
 

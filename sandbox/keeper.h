@@ -2,8 +2,8 @@
  * All slow work on files happens here, so that one job's workspace never delays another job.
  *
  * It tells the launcher "ready" (with its init's pidfd) or "unfit" (with the reason). It then takes one
- * "run", which holds an envelope's body, the pipes for stdout and stderr and perhaps a link to egress, and
- * answers "ended" with a report and the artifacts, perhaps after "owner_map". Any message in between cancels
+ * "run", which holds a run_request, and
+ * answers "ended" with a run_report, perhaps after "owner_map". Any message in between cancels
  * the job. */
 #pragma once
 

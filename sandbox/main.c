@@ -1,10 +1,8 @@
 /* The launcher process: verifies envelopes from the gateway and has their jobs run in sandboxes. */
 #include "apply.h"
-#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "confine/landlock.h"
-#include "envelope/envelope.h"
 #include "filter.h"
 #include "identity.h"
 #include "pool.h"
@@ -27,24 +25,28 @@ struct launcher {
     struct error cgroup_problem;
 };
 
-static void run(void *owner, struct message *request)
+static void on_ended(void *owner, int64_t ticket, struct run_report *report)
+{
+    struct launcher *launcher = owner;
+    AUTO_WRITER body = {0};
+    AUTO_FD_LIST files = {0};
+    run_report_encode(report, &body, &files);
+    channel_reply(launcher->gateway, ticket, writer_finish(&body), &files);
+}
+
+static void run(void *owner, struct message *message)
 {
     struct launcher *launcher = owner;
     struct error error = {"no sandbox can be made on this host"};
-    struct span body;
+    AUTO_RUN_REQUEST request = {RUN_REQUEST_EMPTY};
     AUTO_DOCUMENT envelope = {0};
-    if (!launcher->pool ||
-        envelope_verify(&launcher->key, request->body, clock_steady_ms(), &body, &error) < 0 ||
-        document_decode(&envelope, body, &error) < 0) {
-        AUTO_WRITER report = {0};
-        write_map(&report);
-        put_text(&report, "ending", "sandbox_error");
-        put_text(&report, "reason", error.text);
-        channel_reply(launcher->gateway, request->id, writer_finish(&report), NULL);
+    if (!launcher->pool || run_request_verify(&request, &launcher->key, message, &error) < 0 ||
+        document_decode(&envelope, request.envelope, &error) < 0) {
+        on_ended(launcher, message->id, &(struct run_report){RUN_SANDBOX_ERROR, error.text});
         return;
     }
-    pool_run(launcher->pool, request->id, field_text_or(&envelope.root, "action", ""),
-             tier_kind_for(field(&envelope.root, "job")), body, &request->fds);
+    pool_run(launcher->pool, message->id, field_text_or(&envelope.root, "action", ""),
+             tier_kind_for(field(&envelope.root, "job")), &request);
 }
 
 static void cancel(void *owner, struct message *request)
@@ -54,13 +56,14 @@ static void cancel(void *owner, struct message *request)
         pool_cancel(launcher->pool, value_bytes(request->body).data);
 }
 
-static const struct channel_request gateway_requests[] = {{"run", run}, {"cancel", cancel}, {0}};
-
-static void on_ended(void *owner, int64_t ticket, struct span report, struct fd_list *artifacts)
+static void ping(void *owner, struct message *request)
 {
     struct launcher *launcher = owner;
-    channel_reply(launcher->gateway, ticket, report, artifacts);
+    channel_reply(launcher->gateway, request->id, span_of(""), NULL);
 }
+
+static const struct channel_request gateway_requests[] = {
+    {"run", run}, {"cancel", cancel}, {"ping", ping}, {0}};
 
 /* Tells the monitor what this host can enforce. */
 static void on_probed(void *owner, const char *problem)

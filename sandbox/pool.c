@@ -34,6 +34,7 @@ struct sandbox {
     /* Set once it has a job. */
     char *action;
     int64_t ticket;
+    struct timer *deadline;
 };
 
 struct pool {
@@ -57,13 +58,11 @@ static void report_probe(struct pool *pool, const char *problem)
     pool->probed = true;
 }
 
-static void report_failure(struct pool *pool, int64_t ticket, const char *ending, const char *reason)
+static void report_failure(struct pool *pool, int64_t ticket, enum run_ending ending, const char *reason)
 {
-    AUTO_WRITER report = {0};
-    write_map(&report);
-    put_text(&report, "ending", ending);
-    put_text(&report, "reason", reason);
-    pool->events.ended(pool->events.owner, ticket, writer_finish(&report), NULL);
+    AUTO_RUN_REPORT report = {0};
+    run_report_end(&report, ending, reason);
+    pool->events.ended(pool->events.owner, ticket, &report);
 }
 
 /* Closing the channel makes a living keeper remove its sandbox. */
@@ -72,6 +71,7 @@ static void discard(struct sandbox *sandbox)
     TAILQ_REMOVE(&sandbox->pool->sandboxes, sandbox, link);
     channel_free(sandbox->channel);
     fd_close(&sandbox->init_pidfd);
+    timer_free(sandbox->deadline);
     free(sandbox->action);
     free(sandbox);
 }
@@ -83,7 +83,7 @@ static void on_init_gone(evutil_socket_t fd, short events, void *context)
     struct sandbox *sandbox = context;
     if (sandbox->action) {
         apply_start_recovery(sandbox->pool->host);
-        report_failure(sandbox->pool, sandbox->ticket, "interrupted", NULL);
+        report_failure(sandbox->pool, sandbox->ticket, RUN_INTERRUPTED, NULL);
     }
     cgroup_remove(&sandbox->pool->host->cgroups, sandbox->keeper);
     timer_ensure(sandbox->pool->refill, RETRY_DELAY_MS);
@@ -125,7 +125,7 @@ static void on_unfit(void *owner, struct message *request)
     sandbox->pool->is_pooled[sandbox->kind.tier] = false;
     if (sandbox->action)
         report_failure(sandbox->pool, sandbox->ticket,
-                       sandbox->kind.tier == TIER_NAMESPACE ? "sandbox_error" : "isolation_unavailable",
+                       sandbox->kind.tier == TIER_NAMESPACE ? RUN_SANDBOX_ERROR : RUN_ISOLATION_UNAVAILABLE,
                        reason);
     else if (sandbox->kind.tier == TIER_MICROVM)
         log_line("warning: no microVM can be started: %s", reason);
@@ -136,9 +136,9 @@ static void on_ended(void *owner, struct message *request)
 {
     struct sandbox *sandbox = owner;
     struct pool *pool = sandbox->pool;
-    AUTO_WRITER report = {0};
-    write_value(&report, request->body);
-    pool->events.ended(pool->events.owner, sandbox->ticket, writer_finish(&report), &request->fds);
+    AUTO_RUN_REPORT report = {0};
+    run_report_decode(&report, request);
+    pool->events.ended(pool->events.owner, sandbox->ticket, &report);
     discard(sandbox);
 }
 
@@ -236,18 +236,32 @@ static struct sandbox *take_spare(struct pool *pool, const struct kind *kind)
     return NULL;
 }
 
-void pool_run(struct pool *pool, int64_t ticket, const char *action, struct kind kind, struct span envelope,
-              struct fd_list *pipes)
+static void end_overdue(void *context)
+{
+    struct sandbox *sandbox = context;
+    if (!sandbox->channel)
+        return;
+    log_line("action %s: its keeper is overdue, and is killed", sandbox->action);
+    kill(sandbox->keeper, SIGKILL);
+}
+
+void pool_run(struct pool *pool, int64_t ticket, const char *action, struct kind kind,
+              struct run_request *request)
 {
     struct error error;
     struct sandbox *sandbox = take_spare(pool, &kind);
     if (!sandbox && !(sandbox = add_sandbox(pool, kind, &error))) {
-        report_failure(pool, ticket, "sandbox_error", error.text);
+        report_failure(pool, ticket, RUN_SANDBOX_ERROR, error.text);
         return;
     }
     sandbox->action = string_copy(action);
     sandbox->ticket = ticket;
-    channel_call(sandbox->channel, "run", envelope, pipes, NULL, NULL);
+    sandbox->deadline = timer_new(pool->loop, end_overdue, sandbox);
+    timer_start(sandbox->deadline, request->timeout_ms);
+    AUTO_WRITER body = {0};
+    AUTO_FD_LIST fds = {0};
+    run_request_encode(request, &body, &fds);
+    channel_call(sandbox->channel, "run", writer_finish(&body), &fds, NULL, NULL);
     if (count_spares(pool, (struct kind){TIER_NAMESPACE}).ready < SPARE_SANDBOXES / 2)
         timer_start(pool->refill, 0);
     else

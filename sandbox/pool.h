@@ -1,6 +1,7 @@
 /* The launcher's keepers: a few prepared ahead, and one for each running job. */
 #pragma once
 
+#include "envelope/run.h"
 #include "rpc/channel.h"
 #include "tier.h"
 
@@ -9,8 +10,8 @@ struct pool;
 struct pool_events {
     /* Called once, when the first sandbox is ready or has failed. `problem` is NULL if it is ready. */
     void (*probed)(void *owner, const char *problem);
-    /* Called once for each job, when all its processes are dead. `report` is a keeper's. */
-    void (*ended)(void *owner, int64_t ticket, struct span report, struct fd_list *artifacts);
+    /* Called once for each job, when all its processes are dead. */
+    void (*ended)(void *owner, int64_t ticket, struct run_report *report);
     /* Called in each new keeper, to wipe what it must not inherit. */
     void (*forked)(void *owner);
     void *owner;
@@ -19,8 +20,8 @@ struct pool_events {
 struct pool *pool_new(struct event_base *loop, const struct host *host, struct pool_events events);
 
 /* `ticket` names the job in the `ended` event, and `action` to pool_cancel. */
-void pool_run(struct pool *pool, int64_t ticket, const char *action, struct kind kind, struct span envelope,
-              struct fd_list *pipes);
+void pool_run(struct pool *pool, int64_t ticket, const char *action, struct kind kind,
+              struct run_request *request);
 void pool_cancel(struct pool *pool, const char *action);
 
 /* Ends every sandbox, and waits a short time for the keepers to remove them. */

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/reader.h"
 #include "tree.h"
 
 #include <fcntl.h>
@@ -120,7 +121,8 @@ static int stage(struct swap *swap, const struct spot *spot, struct error *error
         return 0;
     if (node->kind == NODE_FILE && file_create(spot->stage, spot->staged, 0600, node->content, error) < 0)
         return -1;
-    if ((node->kind == NODE_LINK && symlinkat(node->content.data, spot->stage, spot->staged) < 0) ||
+    AUTO_FREE char *target = node->kind == NODE_LINK ? span_copy(node->content) : NULL;
+    if ((target && symlinkat(target, spot->stage, spot->staged) < 0) ||
         (node->kind == NODE_FOLDER && mkdirat(spot->stage, spot->staged, 0700) < 0))
         return error_errno(error, "make it");
     if (swap->is_on_host && swap->owner != (uid_t)-1 && spot->entry->old.kind != NODE_NONE)

@@ -7,6 +7,8 @@
 #include <string.h>
 
 #define FORMAT 1
+/* An entry with two contents of its own takes 29. */
+#define MAX_VALUES ((size_t)64 * CHANGE_MAX_ENTRIES)
 
 bool node_has_content(const struct node *node)
 {
@@ -37,16 +39,59 @@ static bool decode_node(const value_t *stored, const value_t *contents, struct n
     int64_t kind = field_int(stored, "kind", NODE_NONE);
     *node = (struct node){(enum node_kind)kind, (unsigned)field_int(stored, "mode", 0) & 0777,
                           .content = field_bytes(content, "data")};
+    /* msgpack-c lets an empty string point anywhere. */
+    if (node->content.size == 0)
+        node->content = span_of("");
     return kind >= NODE_NONE && kind < NODE_SPECIAL &&
            (!node_has_content(node) || digest_from(&node->hash, field_bytes(content, "sha256")));
 }
 
+int change_map(int fd, const char *digest, struct mapping *mapping, struct error *error)
+{
+    if (sealed_file_map(fd, CHANGE_MAX_ENCODED_SIZE, mapping, error) < 0)
+        return error_wrap(error, "receive the change");
+    if (!digest)
+        return 0;
+    struct digest found = crypto_hash(mapping->bytes);
+    if (strcmp(digest_hex(&found).text, digest) == 0)
+        return 0;
+    mapping_free(mapping);
+    return error_set(error, "the stored change is not the one that was judged");
+}
+
+/* Unlike those of a document, the strings stay in `bytes` and have no terminator: never read one as text. */
+static bool unpack_in_place(struct span bytes, msgpack_zone *zone, value_t *root)
+{
+    static const struct scan_limits limits = {.bytes = CHANGE_MAX_ENCODED_SIZE, .values = MAX_VALUES};
+    struct scan scan = {0};
+    return scan_continue(&scan, bytes, limits, &(struct error){""}) == SCAN_COMPLETE &&
+           scan.offset == bytes.size &&
+           msgpack_unpack(bytes.data, bytes.size, NULL, zone, root) == MSGPACK_UNPACK_SUCCESS;
+}
+
+/* Returns NULL for a path with a NUL in it. */
+static const char *copy_path(msgpack_zone *zone, struct span path)
+{
+    if (path.size == 0 || memchr(path.data, '\0', path.size))
+        return NULL;
+    char *copy = msgpack_zone_malloc_no_align(zone, path.size + 1);
+    if (!copy)
+        memory_exhausted();
+    memcpy(copy, path.data, path.size);
+    copy[path.size] = '\0';
+    return copy;
+}
+
 int change_decode(struct change *change, struct span bytes, bool reversed, struct error *error)
 {
-    bool is_sound = document_decode(&change->document, bytes, error) == 0 &&
-                    field_int(&change->document.root, "format", 0) == FORMAT;
-    const value_t *entries = field(&change->document.root, "entries"),
-                  *contents = field(&change->document.root, "contents");
+    value_t root = {0};
+    change->zone = msgpack_zone_new(MSGPACK_ZONE_CHUNK_SIZE);
+    if (!change->zone)
+        memory_exhausted();
+    if (!unpack_in_place(bytes, change->zone, &root) || field_int(&root, "format", 0) != FORMAT)
+        return error_set(error, "the change is damaged");
+    const value_t *entries = field(&root, "entries"), *contents = field(&root, "contents");
+    bool is_sound = true;
     for (size_t i = 0; is_sound && i < value_count(contents); i++) {
         struct digest hash = crypto_hash(field_bytes(value_at(contents, i), "data"));
         is_sound = digest_equal(&hash, field_bytes(value_at(contents, i), "sha256"));
@@ -56,7 +101,7 @@ int change_decode(struct change *change, struct span bytes, bool reversed, struc
     for (size_t i = 0; is_sound && i < change->count; i++) {
         const value_t *stored = value_at(entries, i);
         struct change_entry *entry = &change->entries[i];
-        entry->path = field_text(stored, "path");
+        entry->path = copy_path(change->zone, field_bytes(stored, "path"));
         is_sound = is_plain_path(entry->path) &&
                    decode_node(field(stored, reversed ? "new" : "old"), contents, &entry->old) &&
                    decode_node(field(stored, reversed ? "old" : "new"), contents, &entry->new);
@@ -137,6 +182,7 @@ void change_encode(const struct change *change, struct writer *writer)
 void change_free(struct change *change)
 {
     free(change->entries);
-    document_free(&change->document);
+    if (change->zone)
+        msgpack_zone_free(change->zone);
     *change = (struct change){0};
 }

@@ -2,12 +2,15 @@
  * docs/evidence.md gives the stored form. */
 #pragma once
 
+#include "base/sealed_file.h"
 #include "crypto/crypto.h"
 #include "rpc/writer.h"
 
 #define CHANGE_MAX_ENTRIES 10000
 /* Of all different contents, old and new. */
 #define CHANGE_MAX_SIZE ((size_t)32 * 1024 * 1024)
+/* Of the stored form, with its paths. */
+#define CHANGE_MAX_ENCODED_SIZE (CHANGE_MAX_SIZE + (size_t)4 * 1024 * 1024)
 
 /* A change never holds a special file. */
 enum node_kind { NODE_NONE, NODE_FILE, NODE_LINK, NODE_FOLDER, NODE_SPECIAL };
@@ -18,6 +21,7 @@ struct node {
     unsigned mode;
     /* Of a file's content or a link's target. */
     struct digest hash;
+    /* It has no terminator. */
     struct span content;
 };
 
@@ -31,14 +35,17 @@ struct change_entry {
 struct change {
     size_t count;
     struct change_entry *entries;
-    struct document document;
+    /* Holds the paths of a decoded change. */
+    struct msgpack_zone *zone;
 };
 
 bool node_equal(const struct node *left, const struct node *right);
 bool node_has_content(const struct node *node);
 
+/* Maps the sealed file in which a change travels. With `digest`, in hex, it refuses any other change. */
+int change_map(int fd, const char *digest, struct mapping *mapping, struct error *error);
 /* Refuses a path that could lead out of a workspace, and content that does not fit its hash. With `reversed`,
- * it is the change that undoes the stored one. */
+ * it is the change that undoes the stored one. The contents point into `bytes`. */
 int change_decode(struct change *change, struct span bytes, bool reversed, struct error *error);
 void change_encode(const struct change *change, struct writer *writer);
 void change_free(struct change *change);

@@ -20,7 +20,7 @@ static const char gateway_calls[] = EVERY_WORKER
     "read readv writev pread64 pwrite64 lseek openat fstat newfstatat fcntl ioctl fsync fdatasync "
     "ftruncate unlink unlinkat fchmod fchown access faccessat readlink readlinkat pipe2 eventfd2 "
     "epoll_ctl epoll_wait epoll_pwait accept4 getsockopt setsockopt shutdown getrandom getpid "
-    "gettid getuid geteuid statfs set_robust_list rseq sched_yield nanosleep clock_nanosleep";
+    "gettid getuid geteuid statfs memfd_create set_robust_list rseq sched_yield nanosleep clock_nanosleep";
 
 static const char egress_calls[] = EVERY_WORKER
     "read writev recvfrom sendto splice pipe2 dup fcntl epoll_ctl epoll_wait epoll_pwait accept4 connect "

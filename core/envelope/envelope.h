@@ -19,6 +19,12 @@ struct envelope_key {
 /* Times are on the steady clock, so setting the date changes nothing. */
 void envelope_seal(struct envelope_key *key, struct span body, int64_t expires_ms, struct writer *sealed);
 
+/* The attachment is what has come about since the job was admitted. The MAC covers it too. */
+void envelope_seal_with(struct envelope_key *key, struct span body, struct span attachment,
+                        int64_t expires_ms, struct writer *sealed);
+
 /* Uses the envelope up and returns its body, which points into `sealed`. */
 int envelope_verify(struct envelope_key *key, const value_t *sealed, int64_t now_ms, struct span *body,
                     struct error *error);
+/* Of an envelope that has been verified. */
+struct span envelope_attachment(const value_t *sealed);

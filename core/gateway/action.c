@@ -25,7 +25,8 @@ struct action *action_new(struct gateway *gateway, const struct caller *caller, 
                           struct asker *asker)
 {
     struct action *action = memory_new(sizeof *action);
-    *action = (struct action){.gateway = gateway, .caller = *caller, .asker = asker, .link_socket = -1};
+    *action = (struct action){
+        .gateway = gateway, .caller = *caller, .asker = asker, .link_socket = -1, .change_fd = -1};
     action->received_wall_ms = clock_wall_ms();
     action->received_ms = clock_steady_ms();
     crypto_random_hex(action->id, sizeof action->id - 1);
@@ -74,13 +75,14 @@ void action_free(struct action *action)
     document_free(&action->approvals);
     document_free(&action->proposal);
     document_free(&action->shaped);
-    buffer_free(&action->change);
+    fd_close(&action->change_fd);
     outbound_free(action->outbound);
     leasing_free(action->leasing);
     fd_close(&action->link_socket);
     writer_free(&action->response);
 
-    fd_list_close(&action->artifact_files);
+    run_report_free(&action->run);
+    mapping_free(&action->made_change);
     writer_free(&action->artifacts);
     writer_free(&action->artifacts_skipped);
     writer_free(&action->result);

@@ -1,6 +1,8 @@
 /* A call on its way along the road, and those who wait for it. */
 #pragma once
 
+#include "base/sealed_file.h"
+#include "envelope/run.h"
 #include "gateway/gateway.h"
 #include "screen/excerpt.h"
 #include "screen/screen.h"
@@ -73,19 +75,21 @@ struct action {
     struct document supplies;
     /* For a profile: what sandbox/console.h needs. It holds a token, and is never recorded. */
     struct document console;
-    /* The change that the job applies or starts from, until it is sent. */
-    struct buffer change;
+    /* A sealed file with the change that the job applies or starts from, until it is sent; or -1. */
+    int change_fd;
     /* The keeper's end of its link to egress, or -1. */
     int link_socket;
     struct document ledger;
-    /* The keeper's, or for a request that of egress. */
+    /* Of egress, for a request. */
     struct document report;
+    struct run_report run;
+    /* The change in that report. */
+    struct mapping made_change;
     /* What came of the dialogue with an MCP server that ran as the job. */
     struct document upstream;
     struct writer response;
     struct excerpt output[STREAM_COUNT];
     bool output_blocked;
-    struct fd_list artifact_files;
     struct writer artifacts;
     struct writer artifacts_skipped;
     /* What is shown of the change that the job has made. */

@@ -81,6 +81,8 @@ struct gateway {
     size_t most_queued_per_agent;
     /* Executions whose launcher died, until the monitor has seen their processes die too. */
     LIST_HEAD(, execution) orphans;
+    /* When the launcher was sent a ping that it has yet to answer, or 0. */
+    int64_t launcher_pinged_ms;
 
     /* The monitor offers the first before any policy, so every call finds one, dead or alive. */
     struct channel *egress;

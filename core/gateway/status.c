@@ -72,18 +72,18 @@ void endings_from_withdrawal(struct action *action)
         action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
 }
 
-static void end_for_reason(struct action *action, const value_t *report)
+static void end_for_reason(struct action *action, const struct run_report *report)
 {
-    const char *reason = field_bytes(report, "reason").data;
-    if (field_is(report, "ending", "isolation_unavailable"))
+    const char *reason = report->reason;
+    if (report->ending == RUN_ISOLATION_UNAVAILABLE)
         action_end_as(action, "denied", "isolation_unavailable",
                       "The job needs %s isolation, which this host cannot give: %s.",
                       field_text_or(action_job(action), "isolation", ""), reason);
-    else if (field_is(report, "ending", "change_conflict"))
+    else if (report->ending == RUN_CHANGE_CONFLICT)
         action_end_as(action, "failed", "change_conflict",
                       "The workspace has moved on, and was left alone (%s)%s.", reason,
                       action->origin == ORIGIN_ROLLBACK ? "" : "; make the change again");
-    else if (field_is(report, "ending", "change_refused"))
+    else if (report->ending == RUN_CHANGE_REFUSED)
         action_end_as(action, "failed", "change_refused",
                       "What the job wrote could not be kept as a change: %s.", reason);
     else
@@ -95,37 +95,36 @@ static void end_for_reason(struct action *action, const value_t *report)
 
 void endings_from_report(struct action *action)
 {
-    const value_t *report = &action->report.root;
+    const struct run_report *report = &action->run;
     const value_t *limits = field(field(action->decision, "job"), "limits");
-    long long exit_code = field_int(report, "exit_code", -1);
+    long long exit_code = report->exit_code;
     if (action->outbound && !value_is_array(&action->ledger.root))
         action_end_as(action, "unknown", "interrupted",
                       "The network was lost while the job ran, so its outcome is not known.");
-    else if (action->output_blocked && !field_is(report, "ending", "interrupted"))
+    else if (action->output_blocked && report->ending != RUN_INTERRUPTED)
         action_end_as(action, "failed", "output_blocked", ENDING_BLOCKED);
-    else if (field_is(report, "ending", "applied") ||
-             (field_is(report, "ending", "exited") && exit_code == 0))
+    else if (report->ending == RUN_APPLIED || (report->ending == RUN_EXITED && exit_code == 0))
         action->ending.status = "ok";
-    else if (field_is(report, "ending", "exited"))
+    else if (report->ending == RUN_EXITED)
         action_end_as(action, "failed", "exit_nonzero",
                       "The command exited with status %lld; its output may say why.", exit_code);
-    else if (field_is(report, "ending", "time_limit"))
+    else if (report->ending == RUN_TIME_LIMIT)
         action_end_as(action, "failed", "time_limit",
                       "The job was stopped at its time limit of %g s; ask for less work at once.",
                       value_number(field(limits, "time"), 0));
-    else if (field_is(report, "ending", "cpu_limit"))
+    else if (report->ending == RUN_CPU_LIMIT)
         action_end_as(action, "failed", "time_limit",
                       "The job used up its processor time; ask for less work at once.");
-    else if (field_is(report, "ending", "memory_limit"))
+    else if (report->ending == RUN_MEMORY_LIMIT)
         action_end_as(
             action, "failed", "memory_limit",
             "The job was stopped at its memory limit of %.0f MiB, which the files it writes count towards.",
             value_number(field(limits, "memory"), 0) / MIB);
-    else if (field_is(report, "ending", "cancelled") && action->cancellation)
+    else if (report->ending == RUN_CANCELLED && action->cancellation)
         action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
-    else if (field_is(report, "ending", "abandoned"))
+    else if (report->ending == RUN_ABANDONED)
         action_end_as(action, "failed", "cancelled", "The `lunette run` that started it has ended.");
-    else if (field(report, "reason"))
+    else if (report->reason)
         end_for_reason(action, report);
     else
         action_end_as(action, "unknown", "interrupted",

@@ -2,7 +2,8 @@
 #include "unit.h"
 
 #include "base/clock.h"
-#include "envelope/envelope.h"
+#include "base/memory.h"
+#include "envelope/run.h"
 #include "monitor/launch.h"
 #include "monitor/state.h"
 
@@ -30,7 +31,13 @@ static struct span seal(struct envelope_key *sealer, int64_t lifetime_ms, struct
               "{\"time\": 30, \"cpu\": 1, \"memory\": 67108864, \"disk\": 1048576, \"processes\": 8}}}",
               &envelope);
     write_value(&body, &envelope.root);
-    envelope_seal(sealer, writer_finish(&body), clock_steady_ms() + lifetime_ms, sealed);
+    AUTO_WRITER attachment = {0};
+    write_map(&attachment);
+    put_int(&attachment, "stdout", 0);
+    put_int(&attachment, "stderr", 1);
+    put_int(&attachment, "timeout_ms", 30000);
+    envelope_seal_with(sealer, writer_finish(&body), writer_finish(&attachment),
+                       clock_steady_ms() + lifetime_ms, sealed);
     return writer_finish(sealed);
 }
 
@@ -73,8 +80,9 @@ TEST(the_launcher_refuses_a_changed_or_foreign_envelope)
     struct span bytes = seal(&key, 30000, &sealed);
     char *changes[] = {(char *)memmem(bytes.data, bytes.size, "exit 7", 6) + 5,
                        (char *)memmem(bytes.data, bytes.size, "sequence", 8) + 8,
-                       (char *)memmem(bytes.data, bytes.size, "body", 4) - 2};
-    for (size_t i = 0; i < 3; i++) {
+                       (char *)memmem(bytes.data, bytes.size, "body", 4) - 2,
+                       (char *)memmem(bytes.data, bytes.size, "stderr", 6) + 6};
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
         *changes[i] ^= 2;
         present(bytes, "the envelope is not authentic");
         *changes[i] ^= 2;

@@ -14,9 +14,9 @@ struct export
 {
     struct action *action;
     void (*done)(struct action * action, const char *failure);
-    struct fd_list files;
+    const struct run_report *report;
     size_t index;
-    char *names[WIRE_MAX_FDS];
+    char *names[RUN_MAX_ARTIFACTS];
     size_t total_size;
 
     /* The file in hand. `screen` is NULL between files. */
@@ -31,14 +31,15 @@ struct export
     int64_t hidden_before;
 };
 
-static void note_skipped(struct action *action, const value_t *name, const char *reason)
+static void note_skipped(struct action *action, const char *name, const char *reason)
 {
     struct writer *skipped = &action->artifacts_skipped;
     if (skipped->bytes.size == 0)
         write_array(skipped);
     write_map(skipped);
     write_text(skipped, "name");
-    screen_value(&action->tally, name, skipped);
+    screen_value(&action->tally, &(value_t){MSGPACK_OBJECT_STR, .via.str = {(uint32_t)strlen(name), name}},
+                 skipped);
     put_text(skipped, "reason", reason);
     write_end(skipped);
 }
@@ -57,13 +58,13 @@ static bool is_binary(int file)
 
 static int begin_file(struct export *export, struct error *error)
 {
-    const value_t *listed = value_at(field(&export->action->report.root, "artifacts"), export->index);
+    const struct run_artifact *listed = &export->report->artifacts[export->index];
     AUTO_BUFFER name = {0};
-    if (screen_text(&export->action->tally, field_bytes(listed, "name"), &name, error) < 0)
+    if (screen_text(&export->action->tally, span_of(listed->name), &name, error) < 0)
         return -1;
     for (size_t i = 0; i < export->index; i++) {
         if (export->names[i] && strcmp(export->names[i], buffer_text(&name)) == 0) {
-            note_skipped(export->action, field(listed, "name"), "once screened, its name is that of another");
+            note_skipped(export->action, listed->name, "once screened, its name is that of another");
             export->index++;
             return 0;
         }
@@ -71,10 +72,10 @@ static int begin_file(struct export *export, struct error *error)
     export->names[export->index] = string_copy(buffer_text(&name));
     export->screen = screen_stream_new(&export->action->tally);
     export->hasher = crypto_hash_begin();
-    export->unread = (size_t)field_int(listed, "size", 0);
+    export->unread = listed->size;
     export->size = 0;
     export->part = 0;
-    export->pass = is_binary(export->files.fds[export->index]) ? PASS_SCANS : PASS_SCREENS;
+    export->pass = is_binary(export->report->artifacts[export->index].fd) ? PASS_SCANS : PASS_SCREENS;
     export->hidden_before = export->action->tally.hidden;
     return 0;
 }
@@ -112,16 +113,15 @@ static void write_part(struct export *export, struct span data, struct writer *p
 
 static void end_scan(struct export *export)
 {
-    const value_t *listed = value_at(field(&export->action->report.root, "artifacts"), export->index);
+    const struct run_artifact *listed = &export->report->artifacts[export->index];
     if (export->action->tally.hidden > export->hidden_before) {
-        note_skipped(export->action, field(listed, "name"),
-                     "it is binary and holds a match, so it is withheld");
+        note_skipped(export->action, listed->name, "it is binary and holds a match, so it is withheld");
         drop_file(export);
         export->index++;
         return;
     }
-    lseek(export->files.fds[export->index], 0, SEEK_SET);
-    export->unread = (size_t)field_int(listed, "size", 0);
+    lseek(export->report->artifacts[export->index].fd, 0, SEEK_SET);
+    export->unread = listed->size;
     export->pass = PASS_COPIES;
 }
 
@@ -129,7 +129,7 @@ static void end_scan(struct export *export)
 static ssize_t advance_file(struct export *export, struct writer *parts, struct error *error)
 {
     char bytes[READ_SIZE];
-    ssize_t count = read(export->files.fds[export->index], bytes,
+    ssize_t count = read(export->report->artifacts[export->index].fd, bytes,
                          export->unread < READ_SIZE ? export->unread : READ_SIZE);
     if (count < 0)
         return error_errno(error, "read an artifact");
@@ -161,9 +161,8 @@ static void finish(struct export *export, const char *failure)
 {
     if (export->screen)
         drop_file(export);
-    for (size_t i = 0; i < export->files.count; i++)
+    for (size_t i = 0; i < export->report->artifact_count; i++)
         free(export->names[i]);
-    fd_list_close(&export->files);
     buffer_free(&export->screened);
     export->done(export->action, failure);
     free(export);
@@ -175,7 +174,7 @@ static void step(void *context, const value_t *output, const char *failure)
     (void)output;
     struct export *export = context;
     struct action *action = export->action;
-    if (failure || action->output_blocked || export->index == export->files.count) {
+    if (failure || action->output_blocked || export->index == export->report->artifact_count) {
         finish(export, failure);
         return;
     }
@@ -185,7 +184,7 @@ static void step(void *context, const value_t *output, const char *failure)
     put_text(&input, "id", action->id);
     put_array(&input, "parts");
     int64_t stop_at_us = action->tally.spent_us + SCREENING_PER_STEP_US;
-    for (size_t consumed = 0; consumed < STORE_PART_SIZE && export->index < export->files.count &&
+    for (size_t consumed = 0; consumed < STORE_PART_SIZE && export->index < export->report->artifact_count &&
                               action->tally.spent_us < stop_at_us;) {
         ssize_t count = export->screen ? advance_file(export, &input, &error) : begin_file(export, &error);
         if (count < 0) {
@@ -199,15 +198,14 @@ static void step(void *context, const value_t *output, const char *failure)
     store_submit(action->gateway->store, "store_parts", &input, step, export);
 }
 
-void export_artifacts(struct action *action, struct fd_list *files,
-                      void (*done)(struct action *action, const char *failure))
+void export_artifacts(struct action *action, void (*done)(struct action *action, const char *failure))
 {
-    const value_t *skipped = field(&action->report.root, "artifacts_skipped");
+    const value_t *skipped = &action->run.artifacts_skipped.root;
     for (size_t i = 0; i < value_count(skipped); i++)
-        note_skipped(action, field(value_at(skipped, i), "name"), field_text(value_at(skipped, i), "reason"));
+        note_skipped(action, field_text_or(value_at(skipped, i), "name", ""),
+                     field_text(value_at(skipped, i), "reason"));
     struct export *export = memory_new(sizeof *export);
-    *export = (struct export){.action = action, .done = done, .files = *files};
-    files->count = 0;
+    *export = (struct export){.action = action, .done = done, .report = &action->run};
     write_array(&action->artifacts);
     step(export, NULL, NULL);
 }

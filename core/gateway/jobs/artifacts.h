@@ -3,7 +3,6 @@
 
 #include "gateway/action.h"
 
-/* Takes the files over, and fills action->artifacts and action->artifacts_skipped. `done` may be called
- * before this returns. It gets the store's failure, if there was one. */
-void export_artifacts(struct action *action, struct fd_list *files,
-                      void (*done)(struct action *action, const char *failure));
+/* Reads the files of action->run, and fills action->artifacts and action->artifacts_skipped. `done` may be
+ * called before this returns. It gets the store's failure, if there was one. */
+void export_artifacts(struct action *action, void (*done)(struct action *action, const char *failure));

@@ -176,19 +176,20 @@ static int describe_all(struct description *description, struct span bytes, stru
 
 void proposal_describe(struct action *action)
 {
-    const value_t *report = &action->report.root;
+    const struct run_report *report = &action->run;
     struct description description = {&action->tally};
     struct error error;
-    if (!field(report, "change") || action->output_blocked)
+    if (!report->has_change || action->output_blocked)
         return;
     action->tally.keeps_invisible = true;
-    action->output_blocked = describe_all(&description, field_bytes(report, "change"), &error) < 0;
+    action->output_blocked = change_map(report->change_fd, NULL, &action->made_change, &error) < 0 ||
+                             describe_all(&description, action->made_change.bytes, &error) < 0;
     action->tally.keeps_invisible = false;
     if (action->output_blocked) {
         log_line("action %s: %s", action->id, error.text);
-    } else if (description.change.count > 0 || field_int(report, "exit_code", -1) == 0) {
+    } else if (description.change.count > 0 || report->exit_code == 0) {
         AUTO_WRITER proposal = {0};
-        struct digest digest = crypto_hash(field_bytes(report, "change"));
+        struct digest digest = crypto_hash(action->made_change.bytes);
         write_map(&proposal);
         put_fields(&proposal, action_job(action), "workspace", NULL);
         put_text(&proposal, "digest", digest_hex(&digest).text);
@@ -196,7 +197,7 @@ void proposal_describe(struct action *action)
         put_encoded(&proposal, "shown", writer_finish(&description.shown));
         put_string(&proposal, "diff", buffer_span(&description.diff));
         write_text(&proposal, "skipped");
-        screen_value(&action->tally, field(report, "change_skipped"), &proposal);
+        screen_value(&action->tally, &report->change_skipped.root, &proposal);
         writer_decode(&proposal, &action->proposal);
     }
     change_free(&description.change);
@@ -240,5 +241,5 @@ void proposal_put_for_store(struct action *action, struct writer *outcome)
     if (!action->proposal.zone)
         return;
     put_value(outcome, "proposal", &action->proposal.root);
-    put_fields(outcome, &action->report.root, "change", NULL);
+    put_binary(outcome, "change", action->made_change.bytes);
 }

@@ -95,10 +95,9 @@ static void end_with_result(struct action *action, const value_t *result)
     else if (field_true(result, "isError"))
         action_end_as(action, "failed", "upstream_error",
                       "The tool reported an error; its result may say why.");
-    else if (field_is(action_job(action), "mode", "change") &&
-             !field_is(&action->report.root, "ending", "exited"))
+    else if (field_is(action_job(action), "mode", "change") && action->run.ending != RUN_EXITED)
         action_end_as(action, "failed", "change_refused", "What the server wrote could not be kept: %s.",
-                      field_text_or(&action->report.root, "reason", "it did not exit when its input ended"));
+                      action->run.reason ? action->run.reason : "it did not exit when its input ended");
     else
         action->ending.status = "ok";
 }
@@ -121,7 +120,7 @@ void tool_result_take(struct action *action)
     else if (is_remote || field(heard, "code"))
         action_end_as(action, "failed", field_text_or(heard, "code", "upstream_error"), "%s",
                       field_text_or(heard, "message", "The daemon's network process ended."));
-    else if (field_is(&action->report.root, "ending", "exited"))
+    else if (action->run.ending == RUN_EXITED)
         action_end_as(action, "failed", "upstream_error",
                       "The server exited before it answered; its stderr may say why.");
     else

@@ -192,7 +192,7 @@ void outbound_close(struct action *action, outbound_done_fn *done)
 {
     AUTO_WRITER request = {0};
     begin_request(action, &request);
-    put_bool(&request, "drains", field_is(&action->report.root, "ending", "exited"));
+    put_bool(&request, "drains", action->run.ending == RUN_EXITED);
     action->outbound->done = done;
     ask(action, "close", &request, 0, &action->ledger);
 }

@@ -11,8 +11,8 @@
 #include <sys/stat.h>
 
 #define READ_SIZE (16 * KIB)
-/* How long after the time limit a silent launcher is taken to be stuck. It covers mounting a large tree. */
-#define LAUNCHER_GRACE_MS (120 * SECOND_MS)
+#define PING_INTERVAL_MS (5 * SECOND_MS)
+#define PING_PATIENCE_MS (30 * SECOND_MS)
 
 struct pipe_reader {
     struct execution *execution;
@@ -32,7 +32,7 @@ struct execution {
     /* For an MCP server, whose stdout goes there. */
     struct conversation *conversation;
     struct timer *deadline;
-    void (*done)(struct action *action, struct fd_list *artifacts);
+    void (*done)(struct action *action);
 };
 
 /* A stream carries as much as the output limit. The result then holds the tail. */
@@ -97,7 +97,7 @@ static void on_readable(evutil_socket_t fd, short events, void *reader)
     read_output(reader);
 }
 
-static int open_reader(struct execution *execution, enum stream stream, struct fd_list *write_ends)
+static int open_reader(struct execution *execution, enum stream stream, int *write_end)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -108,7 +108,7 @@ static int open_reader(struct execution *execution, enum stream stream, struct f
     reader->readable =
         loop_event(execution->action->gateway->loop, reader->fd, EV_READ | EV_PERSIST, on_readable, reader);
     event_add(reader->readable, NULL);
-    fd_list_add(write_ends, ends[1]);
+    *write_end = ends[1];
     /* The job is another user, and programs open /dev/stdout by name. */
     return fchmod(ends[1], 0666) < 0 ? -1 : fcntl(reader->fd, F_SETFL, O_NONBLOCK);
 }
@@ -127,24 +127,20 @@ static void close_reader(struct pipe_reader *reader)
     buffer_free(&reader->unsent);
 }
 
-static void complete(struct execution *execution, struct fd_list *artifacts)
+static void complete(struct execution *execution)
 {
     for (size_t i = 0; i < STREAM_COUNT; i++)
         close_reader(&execution->readers[i]);
     conversation_end(execution->conversation);
     timer_free(execution->deadline);
-    execution->done(execution->action, artifacts);
+    execution->done(execution->action);
     free(execution);
 }
 
-static void complete_without_report(struct execution *execution, const char *ending, const char *reason)
+static void complete_without_report(struct execution *execution, enum run_ending ending, const char *reason)
 {
-    AUTO_WRITER report = {0};
-    write_map(&report);
-    put_text(&report, "ending", ending);
-    put_text(&report, "reason", reason);
-    writer_decode(&report, &execution->action->report);
-    complete(execution, &(struct fd_list){0});
+    run_report_end(&execution->action->run, ending, reason);
+    complete(execution);
 }
 
 static void on_report(void *context, struct message *reply)
@@ -154,70 +150,64 @@ static void on_report(void *context, struct message *reply)
         LIST_INSERT_HEAD(&execution->action->gateway->orphans, execution, orphan_link);
         return;
     }
-    document_copy(&execution->action->report, reply->body);
-    complete(execution, &reply->fds);
+    run_report_decode(&execution->action->run, reply);
+    complete(execution);
 }
 
-static void on_overdue(void *context)
+static void on_pong(void *context, struct message *reply)
+{
+    (void)reply;
+    struct gateway *gateway = context;
+    gateway->launcher_pinged_ms = 0;
+}
+
+/* The launcher ends a slow job by itself, so it is replaced only if it does not answer at all. */
+static void check_launcher(void *context)
 {
     struct execution *execution = context;
-    channel_call(execution->action->gateway->monitor, "launcher_stuck", span_of(""), NULL, NULL, NULL);
+    struct gateway *gateway = execution->action->gateway;
+    timer_start(execution->deadline, PING_INTERVAL_MS);
+    if (!gateway->launcher_pinged_ms) {
+        gateway->launcher_pinged_ms = clock_steady_ms();
+        channel_call(gateway->launcher, "ping", span_of(""), NULL, on_pong, gateway);
+    } else if (clock_steady_ms() - gateway->launcher_pinged_ms > PING_PATIENCE_MS) {
+        channel_call(gateway->monitor, "launcher_stuck", span_of(""), NULL, NULL, NULL);
+    }
 }
 
 static void on_unstarted(void *context)
 {
     struct execution *execution = context;
     const char *problem = field_text(&execution->action->gateway->walls.root, "problem");
-    complete_without_report(execution, "sandbox_error",
+    complete_without_report(execution, RUN_SANDBOX_ERROR,
                             problem ? problem : "the daemon has no descriptors left");
 }
 
-/* The supplies, the console and the change come under the seal too. The recorded digest is of the admitted
- * envelope, which holds only the change's digest. */
-static void seal_envelope(struct action *action, struct writer *sealed)
-{
-    AUTO_DOCUMENT admitted = {0};
-    AUTO_WRITER supplied = {0};
-    bool has_more = action->outbound || action->change.size > 0 || action->console.zone;
-    if (has_more) {
-        writer_decode(&action->envelope, &admitted);
-        write_map(&supplied);
-        put_fields(&supplied, &admitted.root, "action", "job", "workspaces", "deliveries", NULL);
-        put_value(&supplied, "supplies", &action->supplies.root);
-        put_value(&supplied, "console", &action->console.root);
-        put_binary(&supplied, "change", buffer_span(&action->change));
-        buffer_free(&action->change);
-    }
-    envelope_seal(&action->gateway->envelope_key, writer_finish(has_more ? &supplied : &action->envelope),
-                  clock_steady_ms() + ENVELOPE_LIFETIME_MS, sealed);
-}
-
-void execution_start(struct action *action, void (*done)(struct action *action, struct fd_list *artifacts))
+void execution_start(struct action *action, void (*done)(struct action *action))
 {
     struct gateway *gateway = action->gateway;
     struct execution *execution = memory_new(sizeof *execution);
     *execution = (struct execution){.action = action, .done = done};
     const value_t *limits = field(field(action->decision, "job"), "limits");
-    AUTO_FD_LIST write_ends = {0};
-    bool ready = gateway->launcher != NULL;
-    for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
+    AUTO_RUN_REQUEST request = {RUN_REQUEST_EMPTY, .envelope = buffer_span(&action->envelope.bytes),
+                                .network = &action->supplies.root, .console = &action->console.root,
+                                .timeout_ms = action_time_limit_ms(action) + RUN_GRACE_MS};
+    for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
         action->output[stream].limit = (size_t)field_int(limits, "output", 0);
-        ready = ready && open_reader(execution, stream, &write_ends) == 0;
-    }
-    AUTO_CLOSE int input = -1;
+    bool ready = gateway->launcher && open_reader(execution, STREAM_STDOUT, &request.stdout_fd) == 0 &&
+                 open_reader(execution, STREAM_STDERR, &request.stderr_fd) == 0;
     if (ready && action_is_kind(action, "mcp"))
-        ready = (execution->conversation = conversation_begin(action, &input)) != NULL;
-    execution->deadline = timer_new(gateway->loop, ready ? on_overdue : on_unstarted, execution);
-    timer_start(execution->deadline, ready ? action_time_limit_ms(action) + LAUNCHER_GRACE_MS : 0);
+        ready = (execution->conversation = conversation_begin(action, &request.stdin_fd)) != NULL;
+    execution->deadline = timer_new(gateway->loop, ready ? check_launcher : on_unstarted, execution);
+    timer_start(execution->deadline, ready ? PING_INTERVAL_MS : 0);
     if (!ready)
         return;
+    request.egress_fd = fd_take(&action->link_socket);
+    request.change_fd = fd_take(&action->change_fd);
     AUTO_WRITER sealed = {0};
-    seal_envelope(action, &sealed);
-    if (action->link_socket >= 0)
-        fd_list_add(&write_ends, fd_take(&action->link_socket));
-    if (input >= 0)
-        fd_list_add(&write_ends, fd_take(&input));
-    channel_call(gateway->launcher, "run", writer_finish(&sealed), &write_ends, on_report, execution);
+    AUTO_FD_LIST fds = {0};
+    run_request_seal(&request, &gateway->envelope_key, &sealed, &fds);
+    channel_call(gateway->launcher, "run", writer_finish(&sealed), &fds, on_report, execution);
 }
 
 void execution_cancel(struct action *action)
@@ -248,7 +238,7 @@ void execution_use_launcher(struct gateway *gateway, struct message *offer)
             channel_new(gateway->loop, fd_list_take(&offer->fds, 0), NULL, on_launcher_lost, gateway);
     for (struct execution *orphan = LIST_FIRST(&gateway->orphans), *next; orphan; orphan = next) {
         next = LIST_NEXT(orphan, orphan_link);
-        complete_without_report(orphan, "interrupted", NULL);
+        complete_without_report(orphan, RUN_INTERRUPTED, NULL);
     }
     LIST_INIT(&gateway->orphans);
     fair_set_paused(&gateway->jobs, gateway->stopping);

@@ -4,8 +4,8 @@
 #include "gateway/action.h"
 
 /* `done` is called, never before this returns, when all the job's processes are dead. By then
- * action->report and action->output are filled. The artifacts' descriptors are the callee's to take. */
-void execution_start(struct action *action, void (*done)(struct action *action, struct fd_list *artifacts));
+ * action->run and action->output are filled. */
+void execution_start(struct action *action, void (*done)(struct action *action));
 void execution_cancel(struct action *action);
 
 /* `offer` is the monitor's: a new launcher's socket, key and walls. Any earlier launcher's jobs are dead. */

@@ -88,7 +88,8 @@ void outcome_write(struct action *action, struct writer *outcome)
 {
     bool withheld = action->output_blocked || strcmp(action->ending.status, "unknown") == 0;
     outcome_bare_result(action);
-    put_fields(&action->result, &action->report.root, "exit_code", NULL);
+    if (action->run.has_exit_code)
+        put_int(&action->result, "exit_code", action->run.exit_code);
     if (action_is_kind(action, "apply"))
         put_applied(action, &action->result);
     else if (action->artifacts.bytes.size > 0 && !withheld)
@@ -116,7 +117,9 @@ void outcome_write(struct action *action, struct writer *outcome)
     put_text(outcome, "agent", action->caller.agent);
     put_fields(outcome, &action->request.root, "capability", NULL);
     put_ending(action, outcome);
-    put_fields(outcome, &action->report.root, "exit_code", "platform", NULL);
+    if (action->run.has_exit_code)
+        put_int(outcome, "exit_code", action->run.exit_code);
+    put_text(outcome, "platform", action->run.platform);
     if (action->started_ms) {
         put_int(outcome, "queued_ms", action->started_ms - action->admitted_ms);
         put_int(outcome, "duration_ms", clock_steady_ms() - action->started_ms);

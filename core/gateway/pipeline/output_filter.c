@@ -55,7 +55,8 @@ void shaping_apply(struct action *action, void (*done)(struct action *action))
     put_fields(&question, &action->request.root, "capability", NULL);
     put_map(&question, "output");
     put_text(&question, "status", action->ending.status);
-    put_fields(&question, &action->report.root, "exit_code", NULL);
+    if (action->run.has_exit_code)
+        put_int(&question, "exit_code", action->run.exit_code);
     put_bool(&question, "truncated",
              field_true(&action->report.root, "truncated") ||
                  excerpt_is_cut(&action->output[STREAM_STDOUT]) ||

@@ -42,7 +42,7 @@ static void open_network(struct action *action);
 static outbound_done_fn on_network_open;
 static void run(struct action *action);
 static outbound_done_fn on_response;
-static void on_executed(struct action *action, struct fd_list *artifacts);
+static void on_executed(struct action *action);
 static outbound_done_fn on_network_closed;
 static void on_exported(struct action *action, const char *failure);
 static void record(struct action *action);
@@ -292,7 +292,7 @@ static void run(struct action *action)
     if (action->cancellation)
         endings_from_withdrawal(action);
     if (action->ending.status)
-        on_executed(action, &(struct fd_list){0});
+        on_executed(action);
     else if (action_sends_request(action))
         outbound_send(action, on_response);
     else
@@ -308,7 +308,7 @@ static void on_response(struct action *action, const char *failure)
         traffic_screen_response(action);
         endings_from_response(action);
     }
-    on_executed(action, &(struct fd_list){0});
+    on_executed(action);
 }
 
 static void export(struct action *action)
@@ -316,14 +316,12 @@ static void export(struct action *action)
     if (action->ending.status)
         record(action);
     else
-        export_artifacts(action, &action->artifact_files, on_exported);
+        export_artifacts(action, on_exported);
 }
 
-static void on_executed(struct action *action, struct fd_list *artifacts)
+static void on_executed(struct action *action)
 {
     action->stage = STAGE_RECORDING;
-    action->artifact_files = *artifacts;
-    artifacts->count = 0;
     if (action->outbound)
         outbound_close(action, on_network_closed);
     else

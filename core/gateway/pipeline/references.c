@@ -1,7 +1,5 @@
 #include "gateway/pipeline/references.h"
 
-#include "crypto/crypto.h"
-
 #include <string.h>
 
 #define MOST_IDS 32
@@ -44,12 +42,13 @@ void references_find(struct action *action, void (*done)(struct action *action))
 static void on_loaded(void *context, const value_t *output, const char *failure)
 {
     struct action *action = context;
-    struct digest digest = crypto_hash(field_bytes(output, "change"));
-    if (!failure && field_is(action->decision, "change_digest", digest_hex(&digest).text))
-        buffer_add(&action->change, field_bytes(output, "change"));
-    else
+    struct error error;
+    /* The keeper holds it against the envelope's digest. */
+    if (!failure)
+        action->change_fd = sealed_file_create("the change", field_bytes(output, "change"), &error);
+    if (action->change_fd < 0)
         action_end_as(action, "failed", "sandbox_error", "The job could not start: %s.",
-                      failure ? failure : "the stored change is not the one that was judged");
+                      failure ? failure : error.text);
     action->next_stage(action);
 }
 

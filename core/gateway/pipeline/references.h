@@ -7,6 +7,7 @@
 /* Fills action->references with the session's actions whose ids are among the arguments. `done` may be called
  * before this returns. */
 void references_find(struct action *action, void (*done)(struct action *action));
-/* Fills action->change, or sets the action's ending. `done` is called at once for a job that has no change.
+/* Fills action->change_fd, or sets the action's ending. `done` is called at once for a job that has no
+ * change.
  */
 void references_load_change(struct action *action, void (*done)(struct action *action));

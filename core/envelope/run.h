@@ -1,0 +1,110 @@
+/* The protocol by which the gateway has a job run. The launcher serves three requests:
+ *
+ *   run     a sealed run_request. The reply, a run_report, comes when all the job's processes are dead.
+ *   cancel  an action's id. It has no reply; the job's own report follows.
+ *   ping    nothing. The empty reply comes at once, whatever any job does.
+ *
+ * The launcher ends a keeper that overruns its request's timeout, or ignores a cancellation, and reports on
+ * that job alone. So only a ping without a reply shows that the launcher itself must be replaced. */
+#pragma once
+
+#include "envelope/envelope.h"
+#include "rpc/wire.h"
+
+/* What a keeper is given beyond its job's time limit, to boot, mount, and collect files. */
+#define RUN_GRACE_MS 120000
+#define RUN_MAX_ARTIFACTS 64
+
+struct run_request {
+    /* The admitted body, byte for byte. Its digest is in the decision's record. */
+    struct span envelope;
+    /* What egress has prepared for a job with grants, and what `lunette run` asks for; or NULL. */
+    const value_t *network;
+    const value_t *console;
+    /* After this long the launcher ends the keeper, and reports RUN_INTERRUPTED. */
+    int64_t timeout_ms;
+
+    /* The request owns these. Each is -1 where the job has none. */
+    int stdin_fd; /* Of an MCP server. Other jobs have their input in the envelope. */
+    int stdout_fd;
+    int stderr_fd;
+    int egress_fd;
+    int change_fd; /* A sealed file with the change that the envelope's `change_digest` names. */
+
+    /* Holds `network` and `console` of a verified request. */
+    struct document attachment;
+};
+
+#define RUN_REQUEST_EMPTY .stdin_fd = -1, .stdout_fd = -1, .stderr_fd = -1, .egress_fd = -1, .change_fd = -1
+
+/* These two hand the descriptors over to `fds`. The gateway seals, and the launcher encodes for a keeper. */
+void run_request_seal(struct run_request *request, struct envelope_key *key, struct writer *body,
+                      struct fd_list *fds);
+void run_request_encode(struct run_request *request, struct writer *body, struct fd_list *fds);
+/* These two take the message's descriptors. The rest of the request points into the message. */
+int run_request_verify(struct run_request *request, struct envelope_key *key, struct message *message,
+                       struct error *error);
+void run_request_decode(struct run_request *request, struct message *message);
+void run_request_free(struct run_request *request);
+
+#define AUTO_RUN_REQUEST AUTO(run_request_free) struct run_request
+
+enum run_ending {
+    /* The outcome is not known. An unknown or missing ending decodes as this one. */
+    RUN_INTERRUPTED,
+    RUN_EXITED,
+    RUN_APPLIED,
+    RUN_TIME_LIMIT,
+    RUN_CPU_LIMIT,
+    RUN_MEMORY_LIMIT,
+    RUN_CANCELLED,
+    /* The `lunette run` that started the job has ended. */
+    RUN_ABANDONED,
+    /* These four come with a reason. */
+    RUN_SANDBOX_ERROR,
+    RUN_ISOLATION_UNAVAILABLE,
+    RUN_CHANGE_CONFLICT,
+    RUN_CHANGE_REFUSED,
+    RUN_ENDING_COUNT,
+};
+
+struct run_artifact {
+    char *name;
+    size_t size;
+    int fd;
+};
+
+/* It owns all that it holds. A zeroed report is an empty one of an interrupted job. */
+struct run_report {
+    enum run_ending ending;
+    /* NULL unless the ending comes with one. */
+    char *reason;
+    /* What a stronger tier ran on, such as ptrace or kvm; or NULL. */
+    char *platform;
+    /* Also when the command's change was then refused. */
+    bool has_exit_code;
+    int64_t exit_code;
+
+    size_t artifact_count;
+    struct run_artifact artifacts[RUN_MAX_ARTIFACTS];
+    /* An array of {name, reason}, or nil. */
+    struct document artifacts_skipped;
+
+    bool has_change;
+    /* A sealed file, for change_map. */
+    int change_fd;
+    /* An array of {path, reason}, or nil. */
+    struct document change_skipped;
+};
+
+bool run_ending_has_reason(enum run_ending ending);
+
+/* Sets the ending, and copies the reason if the ending comes with one. */
+void run_report_end(struct run_report *report, enum run_ending ending, const char *reason);
+/* Hands the descriptors over to `fds`. */
+void run_report_encode(struct run_report *report, struct writer *body, struct fd_list *fds);
+/* Takes the message's descriptors. A report that lacks one which it names decodes as interrupted. */
+void run_report_decode(struct run_report *report, struct message *message);
+void run_report_free(struct run_report *report);
+
+#define AUTO_RUN_REPORT AUTO(run_report_free) struct run_report
