@@ -78,6 +78,7 @@ add_folder(monitor core/monitor envelope protocol store)
 add_folder(cli core/cli envelope monitor screen store upstream)
 add_folder(import core/import confine cryptography PkgConfig::ARCHIVE)
 add_folder(sandbox sandbox change confine envelope protocol PkgConfig::NETLINK)
+target_include_directories(sandbox PUBLIC sandbox)
 
 function(embed target name)
     file(GLOB files RELATIVE ${CMAKE_SOURCE_DIR} CONFIGURE_DEPENDS ${ARGN})
@@ -102,7 +103,7 @@ endfunction()
 add_program(lunette bin core/cli/main.c cli)
 add_program(lunette-gateway libexec/lunette core/gateway/main.c frontend)
 add_program(lunette-policy libexec/lunette core/policy/main.c policy)
-add_program(lunette-launcher libexec/lunette sandbox/main.c sandbox)
+add_program(lunette-launcher libexec/lunette sandbox/launcher/main.c sandbox)
 add_program(lunette-egress libexec/lunette core/egress/main.c egress)
 add_program(lunette-import libexec/lunette core/import/main.c import)
 
@@ -110,8 +111,9 @@ add_program(lunette-import libexec/lunette core/import/main.c import)
 file(GLOB guest_sources CONFIGURE_DEPENDS sandbox/guest/*.c)
 add_folder(guest_base core/base)
 find_library(STATIC_MSGPACK NAMES libmsgpack-c.a libmsgpackc.a REQUIRED)
-add_executable(lunette-guest ${guest_sources} sandbox/command.c sandbox/job_limits.c core/confine/privileges.c
+add_executable(lunette-guest ${guest_sources} sandbox/init/command.c sandbox/job_limits.c core/confine/privileges.c
     core/protocol/guest_frames.c core/rpc/scan.c core/rpc/value.c core/rpc/writer.c)
+target_include_directories(lunette-guest PRIVATE sandbox)
 target_link_libraries(lunette-guest PRIVATE guest_base ${STATIC_MSGPACK})
 set_target_properties(lunette-guest PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/libexec/lunette
     LINK_OPTIONS "-static-pie;LINKER:-z,relro,-z,now,--strip-debug")

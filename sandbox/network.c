@@ -1,7 +1,7 @@
 #include "network.h"
 
 #include "base/memory.h"
-#include "envelope/supplies.h"
+#include "envelope/job_network.h"
 #include "protocol/ip_address.h"
 
 #include <linux/filter.h>

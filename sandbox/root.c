@@ -2,9 +2,9 @@
 
 #include "base/file.h"
 #include "base/memory.h"
+#include "bind_mount.h"
 #include "identity.h"
-#include "jail.h"
-#include "share.h"
+#include "tiers/jail.h"
 
 #include <inttypes.h>
 #include <sys/mount.h>

@@ -5,7 +5,7 @@
  * mounts later appears inside, while nothing travels the other way. */
 #pragma once
 
-#include "tier.h"
+#include "tiers/tier.h"
 
 /* The sandbox's root, relative to the keeper's current folder. */
 #define ROOT "root"

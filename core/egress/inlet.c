@@ -4,7 +4,7 @@
 #include "base/reader.h"
 #include "egress/connection.h"
 #include "egress/name_server.h"
-#include "envelope/supplies.h"
+#include "envelope/job_network.h"
 
 #include <netinet/tcp.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/reader.h"
-#include "envelope/supplies.h"
+#include "envelope/job_network.h"
 
 #include <string.h>
 

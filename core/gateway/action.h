@@ -73,7 +73,7 @@ struct action {
     /* NULL unless it has credentials. */
     struct leasing *leasing;
     struct document supplies;
-    /* For a profile: what sandbox/console.h needs. It holds a token, and is never recorded. */
+    /* For a profile: what sandbox/keeper/console.h needs. It holds a token, and is never recorded. */
     struct document console;
     /* A sealed file with the change that the job applies or starts from, until it is sent; or -1. */
     int change_fd;

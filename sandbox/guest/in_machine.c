@@ -1,11 +1,11 @@
 /* In a microVM, one port carries the job, its streams and its end. The job runs in a pid namespace beneath
  * this process, which relays. */
-#include "guest.h"
+#include "guest/guest.h"
 
-#include "../job_limits.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "job_limits.h"
 
 #include <poll.h>
 #include <sched.h>

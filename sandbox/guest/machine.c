@@ -1,5 +1,5 @@
 /* Setting a bare kernel up. */
-#include "guest.h"
+#include "guest/guest.h"
 
 #include "base/file.h"
 #include "base/memory.h"

@@ -1,4 +1,4 @@
-#include "guest.h"
+#include "guest/guest.h"
 
 #include "base/log.h"
 

@@ -1,7 +1,7 @@
 /* A tracer that mends two faults of Debian 12's gVisor. It refuses AT_NO_AUTOMOUNT, which `ls` and `stat`
  * pass and which means nothing in a guest. And on a host's socket, `read` and `write` fail with EAGAIN where
  * they should wait, while `recvfrom` and `sendto` work. */
-#include "guest.h"
+#include "guest/guest.h"
 
 #include "base/memory.h"
 

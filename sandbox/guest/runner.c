@@ -1,10 +1,10 @@
-#include "guest.h"
+#include "guest/guest.h"
 
-#include "../command.h"
-#include "../host.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "confine/privileges.h"
+#include "host.h"
+#include "init/command.h"
 
 #include <sched.h>
 #include <sys/resource.h>

@@ -1,5 +1,5 @@
 /* gVisor has set the mounts and the streams up, so little is left. */
-#include "guest.h"
+#include "guest/guest.h"
 
 #include "base/file.h"
 #include "base/memory.h"

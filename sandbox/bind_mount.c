@@ -1,0 +1,120 @@
+#include "bind_mount.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <glob.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+/* Programs, libraries, and the parts of /etc that they need and that say nothing about the host. */
+static const char *const shared_paths[] = {"/usr",
+                                           "/bin",
+                                           "/sbin",
+                                           "/lib",
+                                           "/lib32",
+                                           "/lib64",
+                                           "/libx32",
+                                           "/etc/alternatives",
+                                           "/etc/ld.so.cache",
+                                           "/etc/ssl/certs",
+                                           "/etc/ssl/openssl.cnf",
+                                           "/etc/java*",
+                                           "/etc/python3*",
+                                           "/etc/maven",
+                                           "/etc/fonts",
+                                           "/etc/protocols",
+                                           "/etc/services",
+                                           "/etc/mime.types",
+                                           "/etc/os-release"};
+
+/* Parts of /usr where people keep things other than programs. */
+static const char *const private_paths[] = {"/usr/src", "/usr/local/etc", "/usr/local/src", "/usr/local/var"};
+
+static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full",
+                                      "/dev/random", "/dev/urandom", "/dev/tty"};
+
+/* It is restricted before it is attached, since a sandbox that exists already gets a copy at once. */
+int share_mount(const char *source, const char *target, uint64_t restrictions, struct error *error)
+{
+    struct mount_attr attributes = {.attr_set = restrictions};
+    AUTO_CLOSE int tree = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
+    if (tree < 0 ||
+        (restrictions &&
+         mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &attributes, sizeof attributes) < 0) ||
+        move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return error_errno(error, "mount %s", source);
+    return 0;
+}
+
+int share_path(const char *source, const char *target, uint64_t restrictions, struct error *error)
+{
+    struct stat status;
+    if (lstat(source, &status) < 0)
+        return 0;
+    AUTO_FREE char *parent = string_format("%.*s", (int)(strrchr(target, '/') - target), target);
+    if (folder_make(AT_FDCWD, S_ISDIR(status.st_mode) ? target : parent, 0755, error) < 0)
+        return -1;
+    if (S_ISLNK(status.st_mode)) {
+        char destination[PATH_MAX] = "";
+        if (readlink(source, destination, sizeof destination - 1) < 0 || symlink(destination, target) < 0)
+            return error_errno(error, "copy the link %s", source);
+        return 0;
+    }
+    if (!S_ISDIR(status.st_mode) && file_create(AT_FDCWD, target, 0644, span_of(""), error) < 0)
+        return -1;
+    return share_mount(source, target, restrictions, error);
+}
+
+static int share_each(const char *const *paths, size_t count, const char *root, uint64_t restrictions,
+                      struct error *error)
+{
+    for (size_t i = 0; i < count; i++) {
+        AUTO_FREE char *target = string_format("%s%s", root, paths[i]);
+        if (share_path(paths[i], target, restrictions, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int share_devices(const char *root, struct error *error)
+{
+    return share_each(devices, COUNT_OF(devices), root, SHARE_DEVICE, error);
+}
+
+/* Covers a host path, if one of the shared folders has brought it in. */
+static int mask(const char *root, const char *path, struct error *error)
+{
+    AUTO_FREE char *real = realpath(path, NULL);
+    AUTO_FREE char *target = string_format("%s%s", root, real ? real : "");
+    struct stat outside, inside;
+    if (!real || stat(real, &outside) < 0 || lstat(target, &inside) < 0 || inside.st_dev != outside.st_dev ||
+        inside.st_ino != outside.st_ino)
+        return 0;
+    return share_mount(S_ISDIR(inside.st_mode) ? SHARE_EMPTY_FOLDER : SHARE_EMPTY_FILE, target,
+                       SHARE_READ_ONLY, error);
+}
+
+static int mask_private_paths(const struct host *host, const char *root, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(private_paths); i++) {
+        if (mask(root, private_paths[i], error) < 0)
+            return -1;
+    }
+    for (size_t i = 0; i < value_count(host->protected_paths); i++) {
+        if (mask(root, value_text(value_at(host->protected_paths, i)), error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int share_system(const struct host *host, const char *root, struct error *error)
+{
+    AUTO(globfree) glob_t found = {0};
+    for (size_t i = 0; i < COUNT_OF(shared_paths); i++)
+        glob(shared_paths[i], GLOB_NOSORT | (i ? GLOB_APPEND : 0), NULL, &found);
+    if (share_each((const char *const *)found.gl_pathv, found.gl_pathc, root, SHARE_READ_ONLY, error) < 0)
+        return -1;
+    return mask_private_paths(host, root, error);
+}

@@ -1,0 +1,14 @@
+/* The sandbox's first process. It raises the walls, runs one command and reaps; its death kills the rest.
+ *
+ * From its keeper it reads "mapped", then "run" with the job and its three streams. It answers "ready" with
+ * its platform, the sandbox's /proc and its network namespace, then "ended" once no other process is left; or
+ * at any point "failed". */
+#pragma once
+
+#include "tiers/tier.h"
+
+/* Taking a sandbox apart is costly, so it waits until the job's outcome has been recorded and sent. */
+#define INIT_LINGER_MS 4
+
+_Noreturn void init_main(const struct host *host, const struct cgroup *cgroup, struct kind kind,
+                         int keeper_socket);

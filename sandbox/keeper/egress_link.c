@@ -1,0 +1,50 @@
+#include "keeper/egress_link.h"
+
+#include "base/file.h"
+#include "envelope/job_network.h"
+#include "keeper/ca_trust.h"
+#include "network.h"
+#include "root.h"
+
+#include <fcntl.h>
+#include <sys/mount.h>
+
+#define FOLDER_FLAGS (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+
+/* Without these a lookup fails as an unknown name, and not as a name server that is down. */
+static int point_to_name_server(struct error *error)
+{
+    unlink(ROOT "/etc/nsswitch.conf");
+    if (file_create(AT_FDCWD, ROOT "/etc/nsswitch.conf", 0644,
+                    span_of("passwd: files\ngroup: files\nhosts: files dns\n"), error) < 0)
+        return -1;
+    return file_create(AT_FDCWD, ROOT "/etc/resolv.conf", 0644,
+                       span_of("nameserver " SUPPLIES_NAME_SERVER "\n"), error);
+}
+
+static int add_files(const value_t *supplies, struct writer *variables, struct error *error)
+{
+    struct span authorities = field_bytes(supplies, "authorities");
+    if (authorities.size == 0)
+        return 0;
+    if (folder_make(AT_FDCWD, ROOT SUPPLIES_FOLDER, 0755, error) < 0)
+        return -1;
+    if (mount("supplies", ROOT SUPPLIES_FOLDER, "tmpfs", FOLDER_FLAGS, "mode=0755,size=32m") < 0)
+        return error_errno(error, "mount " SUPPLIES_FOLDER);
+    if (trust_install(authorities, variables, error) < 0)
+        return -1;
+    if (mount(NULL, ROOT SUPPLIES_FOLDER, NULL, MS_REMOUNT | MS_RDONLY | FOLDER_FLAGS, NULL) < 0)
+        return error_errno(error, "make " SUPPLIES_FOLDER " read-only");
+    return 0;
+}
+
+int supplies_install(const value_t *supplies, int namespace, struct wire *link, struct writer *variables,
+                     struct error *error)
+{
+    AUTO_FD_LIST sockets = {0};
+    if (point_to_name_server(error) < 0 || add_files(supplies, variables, error) < 0 ||
+        network_open_sockets(namespace, field(supplies, "listeners"), &sockets, error) < 0)
+        return -1;
+    return wire_send(link, "sockets", span_of(""), &sockets, error) < 0 ? error_wrap(error, "reach egress")
+                                                                        : 0;
+}

@@ -1,0 +1,150 @@
+/* The launcher process: verifies envelopes from the gateway and has their jobs run in sandboxes. */
+#include "base/log.h"
+#include "base/memory.h"
+#include "confine/landlock.h"
+#include "identity.h"
+#include "init/seccomp_filter.h"
+#include "launcher/pool.h"
+#include "rpc/loop.h"
+#include "rpc/worker.h"
+#include "workspace/apply.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+struct launcher {
+    struct event_base *loop;
+    struct host host;
+    struct message settings;
+    struct envelope_key key;
+    struct channel *monitor;
+    struct channel *gateway;
+    struct pool *pool;
+    struct error cgroup_problem;
+};
+
+static void on_ended(void *owner, int64_t ticket, struct run_report *report)
+{
+    struct launcher *launcher = owner;
+    AUTO_WRITER body = {0};
+    AUTO_FD_LIST files = {0};
+    run_report_encode(report, &body, &files);
+    channel_reply(launcher->gateway, ticket, writer_finish(&body), &files);
+}
+
+static void run(void *owner, struct message *message)
+{
+    struct launcher *launcher = owner;
+    struct error error = {"no sandbox can be made on this host"};
+    AUTO_RUN_REQUEST request = {RUN_REQUEST_EMPTY};
+    AUTO_DOCUMENT envelope = {0};
+    if (!launcher->pool || run_request_verify(&request, &launcher->key, message, &error) < 0 ||
+        document_decode(&envelope, request.envelope, &error) < 0) {
+        on_ended(launcher, message->id, &(struct run_report){RUN_SANDBOX_ERROR, error.text});
+        return;
+    }
+    pool_run(launcher->pool, message->id, field_text_or(&envelope.root, "action", ""),
+             tier_kind_for(field(&envelope.root, "job")), &request);
+}
+
+static void cancel(void *owner, struct message *request)
+{
+    struct launcher *launcher = owner;
+    if (launcher->pool)
+        pool_cancel(launcher->pool, value_bytes(request->body).data);
+}
+
+static void ping(void *owner, struct message *request)
+{
+    struct launcher *launcher = owner;
+    channel_reply(launcher->gateway, request->id, span_of(""), NULL);
+}
+
+static const struct channel_request gateway_requests[] = {
+    {"run", run}, {"cancel", cancel}, {"ping", ping}, {0}};
+
+/* Tells the monitor what this host can enforce. */
+static void on_probed(void *owner, const char *problem)
+{
+    struct launcher *launcher = owner;
+    AUTO_WRITER walls = {0};
+    write_map(&walls);
+    put_text(&walls, "problem", problem);
+    put_int(&walls, "cgroup", launcher->host.cgroups.version);
+    put_text(&walls, "cgroup_problem", launcher->host.cgroups.version ? NULL : launcher->cgroup_problem.text);
+    put_bool(&walls, "landlock", landlock_version() >= LANDLOCK_VERSION_WITH_MOVES);
+    put_bool(&walls, "rootless", !launcher->host.privileged);
+    channel_call(launcher->monitor, "ready", writer_finish(&walls), NULL, NULL, NULL);
+}
+
+static void on_forked(void *owner)
+{
+    struct launcher *launcher = owner;
+    explicit_bzero(&launcher->key, sizeof launcher->key);
+}
+
+static void on_lost(void *owner, const char *reason)
+{
+    (void)reason;
+    struct launcher *launcher = owner;
+    event_base_loopbreak(launcher->loop);
+}
+
+static int examine_host(struct launcher *launcher, struct error *error)
+{
+    const value_t *settings = launcher->settings.body;
+    struct host *host = &launcher->host;
+    host->staging = field_text_or(settings, "staging", "");
+    host->journals = field_text_or(settings, "journals", "");
+    host->agent_socket = field_text_or(settings, "agent_socket", "");
+    host->policy_folder = field_text_or(settings, "policy_folder", "");
+    host->protected_paths = field(settings, "protected_paths");
+    host->images = field_text_or(settings, "images", "");
+    host->guest_program = field_text_or(settings, "guest_program", "");
+    host->vm_folder = field_text_or(settings, "vm_folder", "");
+    host->may_emulate = field_true(settings, "may_emulate");
+    host->vm_pool = field_int(settings, "vm_pool", 0);
+    host->vm_memory = field_int(settings, "vm_memory", 0);
+    struct span key = field_bytes(settings, "key");
+    if (!digest_from(&launcher->key.secret, key))
+        return error_set(error, "the launcher got no envelope key");
+    explicit_bzero((char *)key.data, key.size);
+    cgroup_find_parents(&host->cgroups, &launcher->cgroup_problem);
+    if (identity_choose(host, error) < 0)
+        return -1;
+    /* No job may see a workspace that a crash has left half changed. */
+    pid_t recovery = apply_start_recovery(host);
+    if (recovery > 0)
+        waitpid(recovery, NULL, 0);
+    return filter_compile(&host->filter, false, error) < 0 ? -1
+                                                           : filter_compile(&host->jail_filter, true, error);
+}
+
+int main(void)
+{
+    static struct launcher launcher;
+    worker_await_settings(&launcher.settings);
+    umask(022);
+    crypto_start();
+    /* An init whose keeper was killed is then reaped here. */
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    launcher.loop = loop_new();
+    /* The monitor kills this process once the socket closes, and the channel closes its own before the pool
+     * is down. */
+    (void)fcntl(WORKER_SOCKET, F_DUPFD_CLOEXEC, 0);
+    launcher.monitor = channel_new(launcher.loop, WORKER_SOCKET, NULL, on_lost, &launcher);
+    launcher.gateway = channel_new(launcher.loop, fd_list_take(&launcher.settings.fds, 0), gateway_requests,
+                                   on_lost, &launcher);
+    struct error error;
+    if (examine_host(&launcher, &error) < 0)
+        on_probed(&launcher, error.text);
+    else
+        launcher.pool = pool_new(launcher.loop, &launcher.host,
+                                 (struct pool_events){on_probed, on_ended, on_forked, &launcher});
+    event_base_dispatch(launcher.loop);
+    if (launcher.pool)
+        pool_close(launcher.pool);
+    return 0;
+}

@@ -1,0 +1,13 @@
+/* Turning what a job wrote to its workspace into a change. It looks only where the overlay's upper layer
+ * shows a write, so the cost does not grow with the workspace. */
+#pragma once
+
+#include "envelope/run.h"
+#include "workspace/workspace.h"
+
+#include <time.h>
+
+/* Puts the change, and what it leaves out, into the report. Sets `is_conflict` if it fails because the host
+ * changed one of the same files after `started`. */
+int capture_change(const struct mounted *workspace, const value_t *ignored, struct timespec started,
+                   struct run_report *report, bool *is_conflict, struct error *error);

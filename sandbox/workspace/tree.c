@@ -1,0 +1,82 @@
+#include "workspace/tree.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+
+#define READ_SIZE (64 * KIB)
+
+/* With `content`, it keeps what it reads, up to just past `limit`. */
+static int hash_content(int folder, const char *name, enum node_kind kind, struct buffer *content,
+                        size_t limit, struct digest *hash, struct error *error)
+{
+    static char bytes[READ_SIZE];
+    AUTO_CLOSE int file =
+        kind == NODE_FILE ? file_open_beneath(folder, name, O_RDONLY | O_NONBLOCK | O_NOCTTY) : -1;
+    if (kind == NODE_FILE && file < 0)
+        return error_errno(error, "open it");
+    struct crypto_hasher *hasher = crypto_hash_begin();
+    ssize_t count;
+    do {
+        count =
+            kind == NODE_FILE ? read(file, bytes, sizeof bytes) : readlinkat(folder, name, bytes, PATH_MAX);
+        struct span piece = {bytes, count > 0 ? (size_t)count : 0};
+        crypto_hash_add(hasher, piece);
+        if (content)
+            buffer_add(content, piece);
+    } while (count > 0 && kind == NODE_FILE && (!content || content->size <= limit));
+    *hash = crypto_hash_end(hasher);
+    return count < 0 ? error_errno(error, "read it") : 0;
+}
+
+int tree_describe(int folder, const char *name, struct node *node, struct stat *status, struct error *error)
+{
+    struct stat own;
+    status = status ? status : &own;
+    *node = (struct node){.content = span_of("")};
+    if (folder < 0 || fstatat(folder, name, status, AT_SYMLINK_NOFOLLOW) < 0)
+        return folder < 0 || errno == ENOENT ? 0 : error_errno(error, "look at it");
+    node->kind = S_ISREG(status->st_mode)   ? NODE_FILE
+                 : S_ISLNK(status->st_mode) ? NODE_LINK
+                 : S_ISDIR(status->st_mode) ? NODE_FOLDER
+                                            : NODE_SPECIAL;
+    node->mode = node->kind == NODE_LINK ? 0 : status->st_mode & 0777;
+    /* No change holds a file this large, so its size stands in for its hash. */
+    if (node->kind == NODE_FILE && (size_t)status->st_size > CHANGE_MAX_SIZE) {
+        const int64_t identity[] = {status->st_size, status->st_mtim.tv_sec, status->st_mtim.tv_nsec};
+        memcpy(&node->hash, identity, sizeof identity);
+        return 0;
+    }
+    return node_has_content(node) ? hash_content(folder, name, node->kind, NULL, 0, &node->hash, error) : 0;
+}
+
+int tree_read(int folder, const char *name, const struct node *node, size_t limit, struct buffer *content,
+              struct error *error)
+{
+    struct digest hash;
+    if (hash_content(folder, name, node->kind, content, limit, &hash, error) < 0)
+        return -1;
+    if (content->size > limit)
+        return error_set(
+            error,
+            "the change would hold more than %zu MiB; the workspace's `ignore` can leave build output out",
+            CHANGE_MAX_SIZE / MIB);
+    return digest_equal(&hash, digest_span(&node->hash)) ? 0
+                                                         : error_set(error, "it changed while it was read");
+}
+
+int tree_open_parent(int root, const char *path, const char **name)
+{
+    const char *slash = strrchr(path, '/');
+    AUTO_FREE char *parent = slash ? string_format("%.*s", (int)(slash - path), path) : string_copy(".");
+    *name = slash ? slash + 1 : path;
+    return file_open_beneath(root, parent, O_RDONLY | O_DIRECTORY);
+}
+
+bool tree_parent_is_missing(void)
+{
+    return errno == ENOENT || errno == ENOTDIR || errno == ELOOP;
+}

@@ -1,0 +1,273 @@
+#include "workspace/workspace.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "bind_mount.h"
+#include "root.h"
+#include "rpc/writer.h"
+#include "workspace/checks.h"
+#include "workspace/copy.h"
+#include "workspace/hide.h"
+#include "workspace/ownership.h"
+
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+/* A larger workspace would cost each job more than a second. */
+static const struct extent largest_copy = {.bytes = 256 * MIB, .entries = 10000};
+
+struct overlay {
+    const struct host *host;
+    /* The folder that holds this overlay's layers. */
+    const char *layers;
+    const char *target;
+    bool writable;
+    /* Also mount the workspace as it was. */
+    bool shows_before;
+    int source;
+};
+
+/* Returns the rest of the real path `inner` below `outer`, or NULL. It compares inodes, so that a second
+ * name for a folder, through a bind mount, changes nothing. */
+static const char *inside_of(const char *inner, const struct stat *outer)
+{
+    for (size_t size = 1; size <= strlen(inner); size++) {
+        if (size > 1 && inner[size] != '/' && inner[size] != '\0')
+            continue;
+        AUTO_FREE char *ancestor = string_format("%.*s", (int)size, inner);
+        struct stat status;
+        if (stat(ancestor, &status) == 0 && status.st_dev == outer->st_dev && status.st_ino == outer->st_ino)
+            return inner + size + (inner[size] == '/');
+    }
+    return NULL;
+}
+
+/* In a workspace beneath the policy folder, every Lua file is part of the policy. */
+static int hide_policy_files(const struct hiding *hiding, struct error *error)
+{
+    AUTO_WRITER writer = {0};
+    AUTO_DOCUMENT patterns = {0};
+    write_array(&writer);
+    write_text(&writer, "**/*.lua");
+    writer_decode(&writer, &patterns);
+    return hide_patterns(hiding, &patterns.root, error);
+}
+
+static int protect(const struct host *host, const struct hiding *hiding, const char *workspace,
+                   const char *protected_path, struct error *error)
+{
+    AUTO_FREE char *real = realpath(protected_path, NULL);
+    struct stat protected_status, workspace_status;
+    hide_forbid_links(hiding, protected_path);
+    if (!real && errno == ENOENT)
+        return 0;
+    if (!real || stat(real, &protected_status) < 0 || fstat(hiding->source, &workspace_status) < 0)
+        return error_errno(error, "locate the daemon's own files");
+    const char *below = inside_of(workspace, &protected_status);
+    if (below && *below && strcmp(protected_path, host->policy_folder) == 0)
+        return hide_policy_files(hiding, error);
+    if (below)
+        return error_set(error, "it is the daemon's own state or policy folder, which no job may see");
+    below = inside_of(real, &workspace_status);
+    if (!below)
+        return 0;
+    write_text(hiding->forbidden, below);
+    return hide_path(hiding, below, error);
+}
+
+static int protect_all(const struct host *host, const struct hiding *hiding, const char *workspace,
+                       const value_t *paths, struct error *error)
+{
+    for (size_t i = 0; i < value_count(paths); i++) {
+        if (protect(host, hiding, workspace, value_bytes(value_at(paths, i)).data, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int hide_all(const struct host *host, const value_t *workspace, struct hiding hiding,
+                    struct mounted *mounted, struct error *error)
+{
+    AUTO_WRITER forbidden = {0};
+    hiding.forbidden = &forbidden;
+    write_array(&forbidden);
+    if (protect_all(host, &hiding, mounted->path, host->protected_paths, error) < 0 ||
+        protect_all(host, &hiding, mounted->path, field(workspace, "protected"), error) < 0 ||
+        workspace_check_submounts(host, mounted->path, error) < 0 ||
+        hide_patterns(&hiding, field(workspace, "hide"), error) < 0)
+        return -1;
+    writer_decode(&forbidden, &mounted->forbidden);
+    return 0;
+}
+
+static int open_source(const value_t *workspace, struct mounted *mounted, struct error *error)
+{
+    mounted->path = realpath(field_text_or(workspace, "path", ""), NULL);
+    int source = mounted->path ? open(mounted->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
+    return source < 0 ? error_errno(error, "open its folder") : source;
+}
+
+int workspace_examine(const struct host *host, const value_t *envelope, struct mounted *own,
+                      struct error *error)
+{
+    const char *name = field_text_or(field(envelope, "job"), "workspace", "");
+    const value_t *workspace = field(field(envelope, "workspaces"), name);
+    AUTO_CLOSE int source = open_source(workspace, own, error);
+    if (source < 0 || hide_all(host, workspace, (struct hiding){source, own->path, -1}, own, error) < 0)
+        return error_wrap(error, "workspace %s", name);
+    return 0;
+}
+
+/* The topmost layer lends its owner and mode to the overlay's root. */
+static int make_layer(const struct overlay *overlay, const char *name, struct error *error)
+{
+    struct stat status;
+    AUTO_FREE char *path = string_format("%s/%s", overlay->layers, name);
+    if (folder_make(AT_FDCWD, path, 0755, error) < 0)
+        return -1;
+    uid_t owner = overlay->host->job_id;
+    if (fstat(overlay->source, &status) < 0 || chown(path, owner, owner) < 0 ||
+        chmod(path, (status.st_mode & 0777) | S_IRWXU) < 0)
+        return error_errno(error, "create the layer %s", name);
+    return 0;
+}
+
+static int mount_layers(const struct overlay *overlay, const char *lower, struct error *error)
+{
+    AUTO_BUFFER options = {0};
+    buffer_format(&options, "lowerdir=%s/hide:%s,%s", overlay->layers, lower,
+                  overlay->host->privileged ? "redirect_dir=on,metacopy=off,index=off" : "userxattr");
+    AUTO_FREE char *before = string_format("%s/before", overlay->layers);
+    if (overlay->shows_before &&
+        (folder_make(AT_FDCWD, before, 0700, error) < 0 ||
+         mount("before", before, "overlay", MS_NOSUID | MS_NODEV | MS_RDONLY, buffer_text(&options)) < 0))
+        return error_errno(error, "mount an overlay");
+    if (overlay->writable)
+        buffer_format(&options, ",upperdir=%s/upper,workdir=%s/work", overlay->layers, overlay->layers);
+    unsigned long flags = MS_NOSUID | MS_NODEV | (overlay->writable ? 0 : MS_RDONLY);
+    if (mount("workspace", overlay->target, "overlay", flags, buffer_text(&options)) < 0)
+        return error_errno(error, "mount an overlay");
+    return 0;
+}
+
+static int mount_overlay(const struct overlay *overlay, int hidden, struct error *error)
+{
+    if (!overlay->host->privileged) {
+        AUTO_FREE char *lower = string_format("/proc/self/fd/%d", overlay->source);
+        return mount_layers(overlay, lower, error);
+    }
+    AUTO_FREE char *lower = string_format("%s/lower", overlay->layers);
+    if (ownership_remap(overlay->host, overlay->source, lower, error) == 0 &&
+        mount_layers(overlay, lower, error) == 0)
+        return 0;
+    if (ownership_copy(overlay->host, overlay->source, hidden, lower, error) < 0)
+        return -1;
+    return mount_layers(overlay, lower, error);
+}
+
+/* To remove a folder of a lower layer, an overlay marks the upper one with an extended attribute. Before
+ * Linux 6.6, a tmpfs keeps those only for root. */
+static bool can_remove_folders(const struct overlay *overlay)
+{
+    return overlay->host->privileged || setxattr(overlay->layers, "user.lunette", "", 0, 0) == 0;
+}
+
+static int copy_to_layer(const struct overlay *overlay, int source, int hidden, const char *layer,
+                         struct extent size, struct error *error)
+{
+    AUTO_FREE char *target = string_format("%s/%s", overlay->layers, layer);
+    if (make_layer(overlay, layer, error) < 0 || root_widen_disk(size.bytes, size.entries, error) < 0)
+        return -1;
+    return copy_tree(overlay->host, source, hidden, target, error);
+}
+
+/* The copy takes the place of the upper layer, and is mounted as it is. The host's files are read once, or an
+ * edit of theirs between two readings would pass for the job's. */
+static int mount_copy(const struct overlay *overlay, int hidden, struct extent size, struct error *error)
+{
+    AUTO_FREE char *path = string_format("%s/upper", overlay->layers);
+    AUTO_CLOSE int upper = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (copy_to_layer(overlay, overlay->source, hidden, "upper", size, error) < 0 ||
+        (overlay->shows_before && copy_to_layer(overlay, upper, -1, "before", size, error) < 0))
+        return -1;
+    return share_mount(path, overlay->target, 0, error);
+}
+
+static int build_overlay(struct overlay *overlay, const value_t *workspace, struct mounted *mounted,
+                         struct error *error)
+{
+    static const char *const layers[] = {"hide", "lower", "upper", "work"};
+    const struct host *host = overlay->host;
+    AUTO_CLOSE int source = open_source(workspace, mounted, error);
+    if (source < 0)
+        return -1;
+    overlay->source = source;
+    for (size_t i = 0; i < COUNT_OF(layers); i++) {
+        if (make_layer(overlay, layers[i], error) < 0)
+            return -1;
+    }
+    AUTO_FREE char *hide_layer = string_format("%s/hide", overlay->layers);
+    AUTO_CLOSE int hidden = open(hide_layer, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (hide_all(host, workspace, (struct hiding){source, mounted->path, hidden, host->job_id}, mounted,
+                 error) < 0 ||
+        folder_make(AT_FDCWD, overlay->target, 0755, error) < 0)
+        return -1;
+    struct extent size;
+    mounted->is_copy = overlay->writable && !can_remove_folders(overlay) &&
+                       copy_fits(host, source, hidden, largest_copy, &size);
+    return mounted->is_copy ? mount_copy(overlay, hidden, size, error)
+                            : mount_overlay(overlay, hidden, error);
+}
+
+/* `overlay` says where and how. */
+static int mount_workspace(struct overlay overlay, const value_t *envelope, const char *name,
+                           struct mounted *mounted, struct error *error)
+{
+    static size_t count;
+    AUTO_FREE char *target = string_format(ROOT "%s", overlay.target);
+    overlay.target = target;
+    overlay.layers = mounted->layers = string_format("layers/%zu", count++);
+    if (build_overlay(&overlay, field(field(envelope, "workspaces"), name), mounted, error) < 0)
+        return error_wrap(error, "workspace %s", name);
+    return 0;
+}
+
+static void mounted_free(struct mounted *mounted)
+{
+    free(mounted->path);
+    free(mounted->layers);
+    document_free(&mounted->forbidden);
+}
+
+int workspace_mount_all(const struct host *host, const value_t *envelope, struct mounted *own,
+                        struct error *error)
+{
+    const value_t *job = field(envelope, "job");
+    const value_t *mounts = field(job, "mounts");
+    for (size_t i = 0; i < value_count(mounts); i++) {
+        const value_t *mount = value_at(mounts, i);
+        AUTO(mounted_free) struct mounted other = {0};
+        struct overlay overlay = {host, .target = field_text_or(mount, "at", "/mnt")};
+        if (mount_workspace(overlay, envelope, field_text_or(mount, "workspace", ""), &other, error) < 0)
+            return -1;
+    }
+    const char *name = field_text(job, "workspace");
+    if (!name)
+        return 0;
+    bool is_change = field_is(job, "mode", "change");
+    struct overlay overlay = {host, .target = JOB_WORKSPACE,
+                              .writable = is_change || field_is(job, "mode", "scratch") || field(job, "base"),
+                              .shows_before = is_change};
+    return mount_workspace(overlay, envelope, name, own, error) < 0 ? -1 : workspace_check_worktree(error);
+}
+
+int workspace_freeze(const struct mounted *own, struct error *error)
+{
+    /* A copy shares its filesystem with the job's other folders, so a read-only view goes over it. */
+    if (own->is_copy)
+        return share_mount(ROOT JOB_WORKSPACE, ROOT JOB_WORKSPACE, SHARE_READ_ONLY, error);
+    if (mount(NULL, ROOT JOB_WORKSPACE, NULL, MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
+        return error_errno(error, "make the workspace read-only");
+    return 0;
+}
