@@ -1,6 +1,6 @@
 #pragma once
 
-#include "cli/commands.h"
+#include "cli/command_table.h"
 
 /* These write into the current folder. */
 void describe_in_pages(void);

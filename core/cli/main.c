@@ -1,7 +1,7 @@
 /* The `lunette` program: finds the command and runs it. */
 #include "base/log.h"
 #include "base/memory.h"
-#include "cli/commands.h"
+#include "cli/command_table.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/reader.h"
-#include "cli/loading.h"
+#include "cli/policy_loader.h"
 #include "screen/scratch.h"
 
 #include <fcntl.h>

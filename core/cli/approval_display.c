@@ -1,0 +1,185 @@
+#include "cli/approval_display.h"
+
+#include "base/memory.h"
+#include "base/reader.h"
+#include "base/utf8.h"
+#include "cli/display.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#define BOLD "1"
+#define RED "31"
+#define GREEN "32"
+#define YELLOW "33"
+#define CYAN "36"
+
+static void print_in(const char *colour, const char *text)
+{
+    const char *refusal = getenv("NO_COLOR");
+    if (colour && isatty(STDOUT_FILENO) && !(refusal && *refusal))
+        printf("\033[%sm%s\033[0m", colour, text);
+    else
+        fputs(text, stdout);
+}
+
+static void print_warning(const char *text)
+{
+    display_label("note");
+    print_in(YELLOW, text);
+    putchar('\n');
+}
+
+static const char *colour_of(struct span line, bool is_in_hunk)
+{
+    if (reader_skip(&line, "@@"))
+        return CYAN;
+    return !is_in_hunk ? BOLD : reader_skip(&line, "+") ? GREEN : reader_skip(&line, "-") ? RED : NULL;
+}
+
+/* A file's own lines always start with a blank, a plus or a minus, so they cannot pass for the diff's. */
+static void print_diff(struct span diff, size_t most)
+{
+    for (bool is_in_hunk = false, is_binary = false; diff.size > 0; reader_take(&diff, 1)) {
+        if (most-- == 0) {
+            printf("... (%zu more bytes; --full shows all)\n", diff.size);
+            return;
+        }
+        AUTO_BUFFER shown = {0};
+        struct span line = reader_until(&diff, "\n"), start = line;
+        bool starts_file = reader_skip(&start, "diff --git ");
+        is_in_hunk = !starts_file && (is_in_hunk || reader_skip(&start, "@@"));
+        is_binary &= !starts_file;
+        if (is_binary)
+            continue;
+        is_binary = !is_in_hunk && span_is(line, "GIT binary patch");
+        utf8_escape(&shown, is_binary ? span_of("[binary content, not shown]") : line, true);
+        fputs("| ", stdout);
+        print_in(is_binary ? YELLOW : colour_of(line, is_in_hunk), buffer_text(&shown));
+        putchar('\n');
+    }
+}
+
+static void print_file(const value_t *file)
+{
+    display_label(field_text_or(file, "op", ""));
+    display_field(file, "path");
+    if (!field_is(file, "kind", "file"))
+        printf(" (%s)", field_text_or(file, "kind", ""));
+    if (field(file, "old_kind"))
+        printf(", was a %s", field_text_or(file, "old_kind", ""));
+    fputs(field(file, "from") ? ", from " : "", stdout);
+    display_field(file, "from");
+    bool is_usual = field_is(file, "mode", field_is(file, "kind", "folder") ? "755" : "644");
+    if (field(file, "mode") && (field(file, "old_mode") || (field_is(file, "op", "add") && !is_usual)))
+        printf(", mode %s", field_text_or(file, "mode", ""));
+    print_in(YELLOW, field_true(file, "screened")
+                         ? " [parts are redacted, and changes within them are not shown]"
+                         : "");
+    print_in(YELLOW, field_true(file, "cut") ? " [too large: not in the diff]" : "");
+    putchar('\n');
+}
+
+static void print_each(const char *label, const value_t *list)
+{
+    for (size_t i = 0; i < value_count(list); i++)
+        display_row(label, value_at(list, i));
+}
+
+void review_print_change(const value_t *change, size_t most)
+{
+    const value_t *files = field(change, "files");
+    if (!change)
+        return;
+    display_label("change");
+    printf("%s, of %zu path(s) in %s\n", field_text_or(change, "id", ""), value_count(files),
+           field_text_or(change, "workspace", ""));
+    for (size_t i = 0; i < value_count(files) && i < most; i++)
+        print_file(value_at(files, i));
+    print_each("left out", field(change, "skipped"));
+    print_diff(field_bytes(change, "diff"), most);
+    if (field_true(change, "truncated"))
+        print_warning("the diff is cut");
+}
+
+void review_print_asks(const value_t *asks)
+{
+    for (size_t i = 0; i < value_count(asks); i++) {
+        const value_t *ask = value_at(asks, i);
+        display_label("rule");
+        display_field(ask, "name");
+        printf(": %zu of %lld approval(s) from ", value_count(field(ask, "approved_by")),
+               (long long)field_int(ask, "quorum", 0));
+        display_field(ask, "approvers");
+        if (value_count(field(ask, "approved_by")) > 0) {
+            fputs(", by ", stdout);
+            display_field(ask, "approved_by");
+        }
+        if (field(ask, "remember"))
+            printf("; may be remembered for %g s", value_number(field(ask, "remember"), 0));
+        putchar('\n');
+    }
+}
+
+void review_print_task(const value_t *job)
+{
+    display_row("command", field(job, "argv"));
+    display_row("in folder", field(job, "cwd"));
+    display_row("variables", field(job, "env"));
+    display_block("stdin", field_bytes(job, "stdin"), 20);
+    display_row("memory", field(job, "memory"));
+    print_each("step", field(job, "steps"));
+    display_row("request", field(job, "request"));
+    display_row("tool", field(job, "mcp"));
+    display_row("applies", field(job, "apply"));
+}
+
+void review_print_scope(const value_t *job)
+{
+    if (field(job, "workspace")) {
+        display_label("workspace");
+        display_field(job, "workspace");
+        printf(" (%s)\n",
+               field_text_or(job, "mode",
+                             field_true(job, "reversed") ? "rollback" : "the change is written to it"));
+    }
+    display_row("isolation", field(job, "isolation"));
+    display_row("image", field(job, "image"));
+    display_row("base", field(job, "base"));
+    display_row("mounts", field(job, "mounts"));
+    print_each("destination", field(job, "egress"));
+    print_each("credential", field(job, "credentials"));
+}
+
+void review_print(const value_t *waiting)
+{
+    const value_t *decision = field(waiting, "decision");
+    display_label("action");
+    print_in(BOLD, field_text_or(waiting, "id", ""));
+    fputs(", expires ", stdout);
+    display_time(field_int(waiting, "expires", 0));
+    putchar('\n');
+    display_label("asked by");
+    printf("%s (team %s, environment %s)\n", field_text_or(decision, "agent", ""),
+           field_text_or(decision, "team", ""), field_text_or(decision, "environment", ""));
+    display_label("capability");
+    printf("%s (%s)\n", field_text_or(decision, "capability", ""), field_text_or(decision, "effect", ""));
+    display_row("acting for", field(decision, "on_behalf_of"));
+    display_row("step of", field(decision, "parent"));
+    display_row("labels", field(waiting, "labels"));
+    display_row("target", field(decision, "target"));
+    if (field(waiting, "intent")) {
+        display_label("intent");
+        print_in(YELLOW, "[the agent's own words, not checked] ");
+        display_field(waiting, "intent");
+        putchar('\n');
+    }
+    display_row("arguments", field(waiting, "args"));
+    review_print_task(field(waiting, "job"));
+    review_print_scope(field(waiting, "job"));
+    if (field_true(waiting, "withheld"))
+        print_warning(
+            "parts of the call are redacted or withheld in this view; the job gets them as they were");
+    review_print_change(field(waiting, "change"), SIZE_MAX);
+    review_print_asks(field(waiting, "asks"));
+}

@@ -1,0 +1,84 @@
+/* lunette agent add, list, rotate and revoke */
+#include "cli/admin.h"
+#include "cli/command_table.h"
+#include "cli/display.h"
+#include "rpc/json.h"
+
+#include <stdio.h>
+
+static enum exit_status change(const struct invocation *invocation, const char *method, enum admin_need need)
+{
+    AUTO_WRITER parameters = {0};
+    write_map(&parameters);
+    put_text(&parameters, "team", option(invocation, "team"));
+    put_text(&parameters, "environment", option(invocation, "environment"));
+    put_text(&parameters, "owner", option(invocation, "owner"));
+    if (option(invocation, "delegate"))
+        put_bool(&parameters, "delegate", true);
+    return admin_change_token(invocation, need, method, &parameters);
+}
+
+static enum exit_status add(const struct invocation *invocation)
+{
+    return change(invocation, "agent.add", ADMIN_CREATE);
+}
+
+static enum exit_status rotate(const struct invocation *invocation)
+{
+    return change(invocation, "agent.rotate", ADMIN_WRITE);
+}
+
+static enum exit_status revoke_token(const struct invocation *invocation)
+{
+    return change(invocation, "agent.revoke", ADMIN_WRITE);
+}
+
+static enum exit_status list(const struct invocation *invocation)
+{
+    AUTO_WRITER parameters = {0};
+    AUTO_DOCUMENT result = {0};
+    struct error error;
+    write_map(&parameters);
+    if (admin_once(invocation, ADMIN_READ, "agent.list", &parameters, &result, &error) < 0)
+        return command_failed(&error);
+    const value_t *agents = field(&result.root, "agents");
+    if (invocation->json) {
+        json_print(agents);
+        return EXIT_DONE;
+    }
+    const char *const row = "%-20s %-16s %-14s %-14s %s\n";
+    printf(row, "NAME", "TEAM", "ENVIRONMENT", "OWNER", "STATE");
+    for (size_t i = 0; i < value_count(agents); i++) {
+        const value_t *agent = value_at(agents, i);
+        printf(row, field_text_or(agent, "name", ""), field_text_or(agent, "team", ""),
+               field_text_or(agent, "environment", ""), field_text_or(agent, "owner", "-"),
+               field_true(agent, "revoked") ? "revoked" : "active");
+    }
+    return EXIT_DONE;
+}
+
+const struct command command_agent_add = {
+    "agent add",
+    "NAME",
+    "Register an agent and print its token, which is never shown again",
+    1,
+    1,
+    add,
+    {{"team", "TEAM", "the team that rules see", .required = true},
+     {"environment", "NAME", "the environment that rules see", .required = true},
+     {"owner", "USER", "the person who answers for the agent"},
+     {"delegate", NULL,
+      "an orchestrator: the sessions that it opens start clean, and may act for a person"}}};
+
+const struct command command_agent_list = {"agent list", "", "List the agents", 0, 0, list};
+
+const struct command command_agent_rotate = {
+    "agent rotate",
+    "NAME",
+    "Print a new token for an agent, and cut off the old one and the sessions that it opened",
+    1,
+    1,
+    rotate};
+
+const struct command command_agent_revoke = {
+    "agent revoke", "NAME", "End an agent's token, connections and jobs", 1, 1, revoke_token};

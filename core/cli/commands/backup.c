@@ -1,0 +1,186 @@
+/* lunette backup and restore. A backup has the form of a state folder. */
+#include "base/file.h"
+#include "base/memory.h"
+#include "cli/admin.h"
+#include "cli/command_table.h"
+#include "cli/commands/verify.h"
+#include "monitor/keyring.h"
+#include "monitor/pin.h"
+#include "monitor/state.h"
+#include "rpc/json.h"
+#include "store/operations.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#define MAX_FILE_SIZE (64 * MIB)
+/* The store gets its name last, so a copy that was cut short is never taken for one. */
+#define PARTIAL STATE_STORE ".partial"
+
+static const struct {
+    const char *name;
+    mode_t mode;
+    bool is_secret;
+} kept_files[] = {{STATE_PUBLIC_KEY, 0644},       {PIN_FILE, 0600},
+                  {KEYRING_OWN_FILE, 0600, true}, {STATE_SIGNING_KEY, 0600, true},
+                  {STATE_TLS_KEY, 0600, true},    {STATE_TLS_CERTIFICATE, 0644, true}};
+
+static int read_if_there(const char *folder, const char *name, struct buffer *content, struct error *error)
+{
+    AUTO_FREE char *path = string_format("%s/%s", folder, name);
+    return access(path, F_OK) < 0 ? 0 : file_read(AT_FDCWD, path, MAX_FILE_SIZE, content, error);
+}
+
+/* A file that is there already must be the same: keys are never replaced. */
+static int copy_files(const char *from, const char *to, bool with_keys, struct error *error)
+{
+    for (size_t i = 0; i < COUNT_OF(kept_files); i++) {
+        AUTO_BUFFER content = {0};
+        AUTO_BUFFER present = {0};
+        AUTO_FREE char *path = string_format("%s/%s", to, kept_files[i].name);
+        if (kept_files[i].is_secret && !with_keys)
+            continue;
+        if (read_if_there(from, kept_files[i].name, &content, error) < 0 ||
+            read_if_there(to, kept_files[i].name, &present, error) < 0)
+            return -1;
+        if (content.size > 0 && present.size > 0 && !span_equal(buffer_span(&content), buffer_span(&present)))
+            return error_set(error, "%s differs from the one in %s", path, from);
+        if (content.size > 0 &&
+            file_replace(AT_FDCWD, path, kept_files[i].mode, buffer_span(&content), error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int copy_store(struct database *database, const char *to, struct error *error)
+{
+    AUTO_FREE char *partial = string_format("%s/" PARTIAL, to);
+    return folder_make(AT_FDCWD, partial, 0700, error) < 0 ? -1 : database_copy(database, partial, error);
+}
+
+static int complete(const char *folder, struct error *error)
+{
+    AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 || renameat(fd, PARTIAL, fd, STATE_STORE) < 0 || fsync(fd) < 0)
+        return error_errno(error, "complete %s", folder);
+    return 0;
+}
+
+/* The keys are read before the store and after it, which shows a `secret rekey` in between. */
+static int back_up(const char *state, const char *folder, bool with_keys, struct error *error)
+{
+    AUTO_FREE char *store = string_format("%s/" STATE_STORE, state);
+    AUTO_DATABASE database = {0};
+    if (database_open(&database, store, DATABASE_COPY, error) < 0 ||
+        folder_make(AT_FDCWD, folder, 0700, error) < 0)
+        return -1;
+    AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_LISTING *listing = fd < 0 ? NULL : folder_list(fd);
+    if (!listing || folder_next(listing))
+        return error_set(error, "%s must be a new or empty folder", folder);
+    if (copy_files(state, folder, with_keys, error) < 0 || copy_store(&database, folder, error) < 0 ||
+        copy_files(state, folder, with_keys, error) < 0)
+        return -1;
+    return complete(folder, error);
+}
+
+static enum exit_status report(const struct invocation *invocation, const char *folder, const char *sentence)
+{
+    AUTO_WRITER result = {0};
+    write_map(&result);
+    put_text(&result, "folder", folder);
+    if (invocation->json)
+        json_print_writer(&result);
+    else
+        printf("%s %s\n", sentence, folder);
+    return EXIT_DONE;
+}
+
+static enum exit_status backup(const struct invocation *invocation)
+{
+    AUTO_WRITER note = {0};
+    struct error error;
+    bool with_keys = !option(invocation, "no-keys");
+    AUTO_FREE char *state = state_choose(option(invocation, "state"), &error);
+    umask(077);
+    if (!state || back_up(state, invocation->arguments[0], with_keys, &error) < 0)
+        return command_failed(&error);
+    AUTO_DATABASE current = {0};
+    write_map(&note);
+    put_bool(&note, "with_keys", with_keys);
+    /* Writing would migrate an older store, which is what a backup is made before. Reading refuses one. */
+    if (admin_read_store(invocation, &current, &error) < 0 ||
+        admin_record(invocation, "backup", &note, &error) < 0)
+        command_note("the backup is complete, and is not in the evidence: %s", error.text);
+    return report(invocation, invocation->arguments[0],
+                  with_keys ? "backed up, with the keys, to" : "backed up to");
+}
+
+/* The copy is brought up to date first, so that a backup from an older version can be verified. */
+static int restore_store(const struct invocation *invocation, const char *state, struct error *error)
+{
+    AUTO_FREE char *partial = string_format("%s/" PARTIAL, state);
+    AUTO_FREE char *actor = string_format("uid %u", geteuid());
+    AUTO_DATABASE database = {0};
+    AUTO_WRITER note = {0};
+    AUTO_DOCUMENT result = {0};
+    struct verification found = {0};
+    if (database_open(&database, partial, DATABASE_WRITE, error) < 0 ||
+        verify_open_store(invocation->arguments[0], invocation, &database, &found, error) < 0)
+        return error_wrap(error, "the backup does not verify");
+    write_map(&note);
+    put_text(&note, "actor", actor);
+    put_int(&note, "records", found.records);
+    if (transaction_run_one(&database, "restore", &note, &result, error) < 0)
+        return -1;
+    if (field_int(&result.root, "ended", 0) > 0)
+        command_note("%lld action(s) that had not ended now have the status unknown",
+                     (long long)field_int(&result.root, "ended", 0));
+    return 0;
+}
+
+static int restore_into(const struct invocation *invocation, const char *state, struct error *error)
+{
+    const char *folder = invocation->arguments[0];
+    AUTO_FREE char *source = string_format("%s/" STATE_STORE, folder);
+    AUTO_FREE char *existing = string_format("%s/" STATE_STORE "/lunette.db", state);
+    AUTO_FREE char *checkpoint = string_format("%s/" STATE_CHECKPOINT, state);
+    AUTO_DATABASE database = {0};
+    if (database_open(&database, source, DATABASE_COPY, error) < 0 || state_prepare(state, error) < 0)
+        return -1;
+    AUTO_CLOSE int lock = state_lock(state, error);
+    if (lock < 0)
+        return -1;
+    if (access(existing, F_OK) == 0 || access(checkpoint, F_OK) == 0)
+        return error_set(error,
+                         "%s holds evidence already; move it aside, or restore to a new folder with --state",
+                         state);
+    if (copy_store(&database, state, error) < 0 || restore_store(invocation, state, error) < 0 ||
+        copy_files(folder, state, true, error) < 0)
+        return -1;
+    return complete(state, error);
+}
+
+static enum exit_status restore(const struct invocation *invocation)
+{
+    struct error error;
+    AUTO_FREE char *state = state_choose(option(invocation, "state"), &error);
+    umask(077);
+    if (!state || restore_into(invocation, state, &error) < 0)
+        return command_failed(&error);
+    return report(invocation, state, "restored to");
+}
+
+const struct command command_backup = {
+    "backup", "DIR",  "Copy the store and the keys to a new folder, while the daemon runs or not",     1,
+    1,        backup, {{"no-keys", NULL, "leave the master key, the signing key and the TLS key out"}}};
+
+const struct command command_restore = {
+    "restore",
+    "DIR",
+    "Verify a backup, and make a new state folder of it",
+    1,
+    1,
+    restore,
+    {{"key", "FILE", "the public key to trust (default: the backup's own)"},
+     {"checkpoint", "FILE", "also check the backup against these checkpoints"}}};

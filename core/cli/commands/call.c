@@ -1,0 +1,249 @@
+/* lunette call */
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/normal.h"
+#include "base/utf8.h"
+#include "cli/action_status.h"
+#include "cli/admin.h"
+#include "cli/arguments.h"
+#include "cli/client.h"
+#include "cli/command_table.h"
+#include "monitor/state.h"
+#include "rpc/json.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+
+#define ANSWER_TIMEOUT_MS 60000
+
+static volatile sig_atomic_t interrupted;
+
+static void on_interrupt(int number)
+{
+    (void)number;
+    interrupted = true;
+}
+
+static int write_request(const struct invocation *invocation, const value_t *schema, struct writer *request,
+                         struct error *error)
+{
+    write_map(request);
+    put_text(request, "capability", invocation->arguments[0]);
+    put_text(request, "key", option(invocation, "key"));
+    put_text(request, "intent", option(invocation, "intent"));
+    /* The first answer brings the id, which an interrupt needs in order to cancel. */
+    put_int(request, "wait", 0);
+    write_text(request, "args");
+    return arguments_write(invocation, 1, schema, request, error);
+}
+
+static int await_end(struct client *client, bool until_pending, struct document *action, struct error *error)
+{
+    AUTO_WRITER id = {0};
+    AUTO_WRITER wait = {0};
+    write_map(&id);
+    put_fields(&id, &action->root, "id", NULL);
+    write_map(&wait);
+    put_fields(&wait, &action->root, "id", NULL);
+    put_bool(&wait, "until_pending", until_pending);
+    if (!interrupted && client_call(client, "action.wait", writer_finish(&wait), -1, action, error) == 0)
+        return 0;
+    return interrupted
+               ? client_call(client, "action.cancel", writer_finish(&id), ANSWER_TIMEOUT_MS, action, error)
+               : -1;
+}
+
+static int follow(struct client *client, bool waits_for_people, struct document *action, struct error *error)
+{
+    if (field_is(&action->root, "status", "running") && await_end(client, true, action, error) < 0)
+        return -1;
+    if (!waits_for_people || !field_is(&action->root, "status", "pending"))
+        return 0;
+    command_note("waiting for approval of action %s",
+                 field_text_or(&action->root, field(&action->root, "step") ? "step" : "id", ""));
+    return await_end(client, false, action, error);
+}
+
+static int copy_artifact(struct client *client, const value_t *action, const char *name, int file,
+                         struct error *error)
+{
+    for (int64_t offset = 0;;) {
+        AUTO_WRITER request = {0};
+        AUTO_DOCUMENT part = {0};
+        write_map(&request);
+        put_fields(&request, action, "id", NULL);
+        put_text(&request, "name", name);
+        put_int(&request, "offset", offset);
+        if (client_call(client, "artifact.read", writer_finish(&request), ANSWER_TIMEOUT_MS, &part, error) <
+            0)
+            return -1;
+        struct span data = field_bytes(&part.root, "data");
+        if (file_write_all(file, data) < 0)
+            return error_errno(error, "write");
+        if (field_true(&part.root, "eof") || data.size == 0)
+            return 0;
+        offset += (int64_t)data.size;
+    }
+}
+
+/* The job chose the names, so nothing that exists is replaced and no link is followed. */
+static int save_artifact(struct client *client, const value_t *action, const char *name, int folder,
+                         struct error *error)
+{
+    struct normal path;
+    if (normal_path(span_of(name), &path))
+        return error_set(error, "its name is not a plain relative path");
+    for (char *slash = strchr(path.text, '/'); slash; slash = strchr(slash + 1, '/')) {
+        *slash = '\0';
+        AUTO_CLOSE int existing = file_open_beneath(folder, path.text, O_PATH | O_DIRECTORY);
+        if (existing < 0 && (errno != ENOENT || folder_make(folder, path.text, 0777, error) < 0))
+            return error_errno(error, "create folder %s", path.text);
+        *slash = '/';
+    }
+    AUTO_CLOSE int file = openat(folder, path.text, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    return file < 0 ? error_errno(error, "create it") : copy_artifact(client, action, name, file, error);
+}
+
+static int save_artifacts(struct client *client, const value_t *action, const char *path, struct error *error)
+{
+    const value_t *artifacts = field(action, "artifacts");
+    if (!path || value_count(artifacts) == 0)
+        return 0;
+    if (folder_make(AT_FDCWD, path, 0777, error) < 0)
+        return -1;
+    AUTO_CLOSE int folder = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    for (size_t i = 0; i < value_count(artifacts); i++) {
+        const char *name = field_text_or(value_at(artifacts, i), "name", "");
+        if (save_artifact(client, action, name, folder, error) < 0)
+            return error_wrap(error, "save the artifact %s in %s", name, path);
+    }
+    return 0;
+}
+
+static void print_stream(struct span text, FILE *stream)
+{
+    AUTO_BUFFER shown = {0};
+    if (isatty(fileno(stream))) {
+        utf8_escape(&shown, text, true);
+        text = buffer_span(&shown);
+    }
+    fwrite(text.data, 1, text.size, stream);
+    fflush(stream);
+}
+
+static void print_result(const value_t *result)
+{
+    AUTO_BUFFER text = {0};
+    /* Of a response, its JSON; and all of what memory or a workflow returns. */
+    const value_t *json = field(result, "headers")  ? field(result, "json")
+                          : field(result, "change") ? NULL
+                                                    : result;
+    if (json) {
+        json_from_value(json, &text);
+        buffer_add(&text, span_of("\n"));
+    }
+    buffer_add(&text, field_bytes(result, "body"));
+    print_stream(buffer_span(&text), stdout);
+}
+
+/* The diff goes to stdout, where `git apply` can take it. */
+static void print_change(const value_t *action)
+{
+    const value_t *change = field(action, "change"), *skipped = field(change, "skipped"),
+                  *result = field(action, "result");
+    print_stream(field_bytes(change, "diff"), stdout);
+    if (change)
+        command_note("change %s, of %zu path(s)%s", field_text_or(change, "id", ""),
+                     value_count(field(change, "files")),
+                     field_true(change, "truncated") ? "; the diff is cut" : "");
+    for (size_t i = 0; i < value_count(skipped); i++)
+        command_note("skipped %s: %s", field_bytes(value_at(skipped, i), "path").data,
+                     field_bytes(value_at(skipped, i), "reason").data);
+    if (field(result, "change"))
+        command_note("applied to %s by action %s", field_text_or(result, "workspace", ""),
+                     field_text_or(action, "id", ""));
+}
+
+static void print_action(const value_t *action)
+{
+
+    print_result(field(action, "result"));
+    print_stream(field_bytes(action, "stdout"), stdout);
+    print_stream(field_bytes(action, "stderr"), stderr);
+    print_change(action);
+    const value_t *lists[] = {field(action, "artifacts"), field(action, "artifacts_skipped")};
+    for (size_t list = 0; list < COUNT_OF(lists); list++) {
+        for (size_t i = 0; i < value_count(lists[list]); i++) {
+            const value_t *artifact = value_at(lists[list], i);
+            AUTO_FREE char *size = string_format("%lld bytes", (long long)field_int(artifact, "size", 0));
+            command_note("%s %s: %s", list ? "skipped" : "artifact", field_bytes(artifact, "name").data,
+                         field_text_or(artifact, "reason", size));
+        }
+    }
+    ending_note_refusals(action);
+    if (field_true(action, "erased"))
+        command_note("this call has been made before, and its output has been erased since");
+    if (field(action, "result") && field_true(action, "truncated"))
+        command_note("the response was cut at the capability's output limit");
+    if (field(action, "step"))
+        command_note("the step that waits is action %s", field_text_or(action, "step", ""));
+    if (!field_is(action, "status", "ok"))
+        ending_note(action);
+}
+
+static enum exit_status perform(const struct invocation *invocation, struct client *client,
+                                struct span request)
+{
+    AUTO_DOCUMENT action = {0};
+    struct error error;
+    struct sigaction once = {.sa_handler = on_interrupt, .sa_flags = (int)SA_RESETHAND};
+    sigaction(SIGINT, &once, NULL);
+    sigaction(SIGTERM, &once, NULL);
+    if (client_call(client, "call", request, ANSWER_TIMEOUT_MS, &action, &error) < 0 && !client->unanswered)
+        return command_failed(&error);
+    if (client->unanswered || follow(client, option(invocation, "wait") != NULL, &action, &error) < 0) {
+        command_note("the outcome is unknown: %s", error.text);
+        return EXIT_UNKNOWN;
+    }
+    (invocation->json ? json_print : print_action)(&action.root);
+    if (save_artifacts(client, &action.root, option(invocation, "artifacts"), &error) < 0) {
+        error_prepend(&error, "the call is over, as action %s, but an artifact is not saved",
+                      field_bytes(&action.root, "id").data);
+        return command_failed(&error);
+    }
+    return ending_status(&action.root);
+}
+
+static enum exit_status call(const struct invocation *invocation)
+{
+    AUTO_CLIENT client = {0};
+    AUTO_DOCUMENT capabilities = {0};
+    AUTO_WRITER request = {0};
+    struct error error = {"LUNETTE_TOKEN is not set; `lunette agent add` prints a token"};
+    const char *token = getenv("LUNETTE_TOKEN");
+    if (!token || !*token)
+        return command_misused(invocation->command, &error);
+    if (admin_reach_agent_socket(invocation, &client, &error) < 0 ||
+        client_hello(&client, token, &error) < 0 ||
+        (invocation->argument_count > 1 &&
+         client_call(&client, "capabilities", span_of(""), ANSWER_TIMEOUT_MS, &capabilities, &error) < 0))
+        return command_failed(&error);
+    if (write_request(invocation, arguments_schema(&capabilities.root, invocation->arguments[0]), &request,
+                      &error) < 0)
+        return command_misused(invocation->command, &error);
+    return perform(invocation, &client, writer_finish(&request));
+}
+
+const struct command command_call = {
+    "call",
+    "CAPABILITY [KEY=VALUE...]",
+    "Make one call, as the agent whose token is in LUNETTE_TOKEN",
+    1,
+    MOST_WORDS,
+    call,
+    {{"args", "JSON", "the arguments, as an object"},
+     {"key", "KEY", "an idempotency key: the call runs once, however often it is repeated"},
+     {"intent", "TEXT", "why the call is made; it is recorded"},
+     {"wait", NULL, "if it needs approval, wait for that"},
+     {"artifacts", "DIR", "save the artifacts in this folder"}}};

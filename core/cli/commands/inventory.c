@@ -1,0 +1,114 @@
+/* lunette policy inventory */
+#include "base/memory.h"
+#include "cli/admin.h"
+#include "cli/command_table.h"
+#include "cli/display.h"
+#include "cli/policy_loader.h"
+#include "rpc/json.h"
+
+#include <stdio.h>
+
+static void print_list(const value_t *items)
+{
+    for (size_t i = 0; i < value_count(items); i++) {
+        fputs(i ? ", " : "", stdout);
+        display_value(value_at(items, i));
+    }
+}
+
+static void print_rule(const char *label, const value_t *rule)
+{
+    static const char *const keys[] = {"agent", "team", "environment", "target", "approvers", "quorum",
+                                       "max",   "per",  "concurrent",  "by",     "isolation"};
+    const char *separator = ": ";
+    display_label(label);
+    display_field(rule, "name");
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        const value_t *value = field(rule, keys[i]);
+        if (!value)
+            continue;
+        printf("%s%s ", separator, keys[i]);
+        (value_is_array(value) ? print_list : display_value)(value);
+        fputs(strcmp(keys[i], "per") == 0 ? " s" : "", stdout);
+        separator = "; ";
+    }
+    printf("%s%s\n", separator[0] == ':' ? ": any caller" : "",
+           field(rule, "when") ? "; on a condition" : "");
+}
+
+static void print_capability(const value_t *capability)
+{
+    static const char *const lists[][2] = {{"targets", "targets"},
+                                           {"workspaces", "workspaces"},
+                                           {"destinations", "network"},
+                                           {"credentials", "credentials"}};
+    static const char *const rules[][3] = {{"allow", "allowed", "to nobody"},
+                                           {"ask", "approval", "never needed"},
+                                           {"deny", "denied"},
+                                           {"quota", "quota"},
+                                           {"isolate", "isolated"}};
+    display_row(field_text_or(capability, "effect", ""), field(capability, "name"));
+    for (size_t i = 0; i < COUNT_OF(lists); i++) {
+        const value_t *items = field(capability, lists[i][0]);
+        display_label(lists[i][1]);
+        print_list(items);
+        puts(value_count(items)                  ? ""
+             : i == 0                            ? "none"
+             : field_true(capability, "sampled") ? "none seen"
+                                                 : "unknown: its job refuses made-up arguments");
+    }
+    for (size_t i = 0; i < COUNT_OF(rules); i++) {
+        const value_t *found = field(capability, rules[i][0]);
+        for (size_t each = 0; each < value_count(found); each++)
+            print_rule(rules[i][1], value_at(found, each));
+        if (value_count(found) == 0 && rules[i][2]) {
+            display_label(rules[i][1]);
+            puts(rules[i][2]);
+        }
+    }
+    display_label("last used");
+    if (field(capability, "last_used"))
+        display_time(field_int(capability, "last_used", 0));
+    puts(field(capability, "last_used") ? "\n" : "never\n");
+}
+
+static enum exit_status inventory(const struct invocation *invocation)
+{
+    AUTO_POLICY policy = {0};
+    AUTO_MESSAGE entries = {0};
+    AUTO_WRITER parameters = {0};
+    AUTO_DOCUMENT usage = {0};
+    struct error error;
+    const char *folder = invocation->arguments[0];
+    if ((folder ? loading_open(&policy, folder, &error)
+                : loading_open_stored(&policy, invocation, NULL, &error)) < 0 ||
+        evaluator_ask(&policy.evaluator, "inventory", span_of(""), &entries, &error) < 0)
+        return command_failed(&error);
+    write_map(&parameters);
+    if (admin_once(invocation, ADMIN_READ, "policy.usage", &parameters, &usage, &error) < 0)
+        command_note("no use is known: %s", error.text);
+    AUTO_WRITER writer = {0};
+    AUTO_DOCUMENT listed = {0};
+    write_array(&writer);
+    for (size_t i = 0; i < value_count(entries.body); i++) {
+        write_map(&writer);
+        put_all_fields(&writer, value_at(entries.body, i));
+        put_value(&writer, "last_used",
+                  field(&usage.root, field_text_or(value_at(entries.body, i), "name", "")));
+        write_end(&writer);
+    }
+    writer_decode(&writer, &listed);
+    for (size_t i = 0; !invocation->json && i < value_count(&listed.root); i++)
+        print_capability(value_at(&listed.root, i));
+    if (invocation->json)
+        json_print(&listed.root);
+    return EXIT_DONE;
+}
+
+const struct command command_policy_inventory = {
+    "policy inventory",
+    "[DIR]",
+    "List each capability: what it reaches, who may call it, and its last use",
+    0,
+    1,
+    inventory};

@@ -1,0 +1,215 @@
+/* lunette mcp: carries lines between a client's pipes and the daemon, and outlasts a restart of that. */
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/reader.h"
+#include "cli/admin.h"
+#include "cli/command_table.h"
+#include "mcp/exchange.h"
+#include "rpc/json.h"
+
+#include <poll.h>
+#include <string.h>
+
+#define READ_SIZE (64 * KIB)
+/* A socket that can be written to takes this much without waiting. */
+#define PIECE_SIZE (4 * KIB)
+/* Below the daemon's bound for a connection, so that it still reads a cancellation. */
+#define MOST_OPEN 128
+#define RECONNECT_MS 1000
+#define ANSWER_TIMEOUT_MS 60000
+
+struct carried {
+    /* 0 for a free place. */
+    int64_t msgid;
+    struct document message;
+};
+
+struct bridge {
+    const struct invocation *invocation;
+    struct client client;
+    struct carried open[MOST_OPEN];
+    struct buffer line;
+    bool line_is_too_long;
+    /* A client with a handshake hears of changes for as long as it lives. */
+    bool has_shaken_hands;
+};
+
+static void print_line(struct span json)
+{
+    AUTO_BUFFER line = {0};
+    buffer_add(&line, json);
+    buffer_add(&line, span_of("\n"));
+    if (json.size > 0 && file_write_all(STDOUT_FILENO, buffer_span(&line)) < 0)
+        exit(EXIT_DONE);
+}
+
+static void print_error(const value_t *id, enum mcp_error code, const char *message)
+{
+    AUTO_WRITER response = {0};
+    AUTO_BUFFER json = {0};
+    vocabulary_begin(&response, id);
+    put_map(&response, "error");
+    put_int(&response, "code", code);
+    put_text(&response, "message", message);
+    json_from_writer(&response, &json);
+    if (id)
+        print_line(buffer_span(&json));
+}
+
+/* `failure` is NULL if it has been answered. */
+static void settle(struct carried *carried, const char *failure)
+{
+    if (failure)
+        print_error(field(&carried->message.root, "id"), MCP_INTERNAL, failure);
+    document_free(&carried->message);
+    *carried = (struct carried){0};
+}
+
+static void disconnect(struct bridge *bridge)
+{
+    client_close(&bridge->client);
+    for (size_t i = 0; i < MOST_OPEN; i++)
+        settle(&bridge->open[i],
+               "the daemon was lost before it answered, so the call may or may not have run");
+}
+
+static struct carried *find(struct bridge *bridge, int64_t msgid)
+{
+    for (size_t i = 0; i < MOST_OPEN; i++) {
+        if (bridge->open[i].msgid == msgid)
+            return &bridge->open[i];
+    }
+    return NULL;
+}
+
+static void take_answer(struct bridge *bridge);
+
+/* The daemon stops reading while its answers are unread, so they are taken meanwhile. */
+static int send_line(struct bridge *bridge, struct span line, struct error *error)
+{
+    AUTO_WRITER parameters = {0};
+    write_map(&parameters);
+    put_binary(&parameters, "message", line);
+    AUTO_WRITER request = {0};
+    client_encode(&bridge->client, "mcp.message", writer_finish(&parameters), &request);
+    for (struct span rest = writer_finish(&request); rest.size > 0 && bridge->client.is_open;) {
+        struct pollfd daemon = {bridge->client.fd, POLLIN | POLLOUT};
+        poll(&daemon, 1, ANSWER_TIMEOUT_MS);
+        if (daemon.revents & POLLIN)
+            take_answer(bridge);
+        else if (!daemon.revents || client_write(&bridge->client, reader_take(&rest, PIECE_SIZE), error) < 0)
+            disconnect(bridge);
+    }
+    return bridge->client.is_open ? 0
+                                  : error_set(error, "the daemon was lost, so nothing was sent; try again");
+}
+
+static int connect_to_daemon(struct bridge *bridge, struct error *error)
+{
+    if (admin_reach_agent_socket(bridge->invocation, &bridge->client, error) < 0 ||
+        client_hello(&bridge->client, getenv("LUNETTE_TOKEN"), error) < 0) {
+        client_close(&bridge->client);
+        return -1;
+    }
+    if (!bridge->has_shaken_hands)
+        return 0;
+    /* The policy may have changed meanwhile. */
+    print_line(span_of("{\"jsonrpc\":\"2.0\",\"method\":\"notifications/tools/list_changed\"}"));
+    return send_line(bridge, span_of("{\"jsonrpc\":\"2.0\",\"method\":\"notifications/initialized\"}"),
+                     error);
+}
+
+static void carry(struct bridge *bridge, struct span line)
+{
+    AUTO_DOCUMENT message = {0};
+    struct error error;
+    struct carried *place = find(bridge, 0);
+    json_to_document(line, &message, &error);
+    const value_t *id = field(&message.root, "id");
+    if (id && !place) {
+        print_error(id, MCP_INTERNAL, "too many requests are open; wait for some to end");
+    } else if ((!bridge->client.is_open && connect_to_daemon(bridge, &error) < 0) ||
+               send_line(bridge, line, &error) < 0) {
+        print_error(id, MCP_INTERNAL, error.text);
+    } else if (place) {
+        bridge->has_shaken_hands |= field_is(&message.root, "method", "notifications/initialized");
+        *place = (struct carried){bridge->client.last_id, message};
+        message = (struct document){0};
+    }
+}
+
+static void take_input(struct bridge *bridge, struct span input)
+{
+    while (input.size > 0) {
+        buffer_add(&bridge->line, reader_line(&input));
+        bridge->line_is_too_long |= bridge->line.size > MCP_MAX_MESSAGE_SIZE;
+        bridge->line.size = bridge->line_is_too_long ? 0 : bridge->line.size;
+        if (!reader_skip(&input, "\n"))
+            return;
+        if (bridge->line_is_too_long)
+            print_error(&(value_t){0}, MCP_INVALID_REQUEST, "a message may have at most 4 MiB");
+        else if (span_trim(buffer_span(&bridge->line)).size > 0)
+            carry(bridge, buffer_span(&bridge->line));
+        bridge->line.size = 0;
+        bridge->line_is_too_long = false;
+    }
+}
+
+static void take_answer(struct bridge *bridge)
+{
+    AUTO_DOCUMENT received = {0};
+    struct error error;
+    if (client_receive(&bridge->client, ANSWER_TIMEOUT_MS, &received, &error) < 0) {
+        disconnect(bridge);
+        return;
+    }
+    const value_t *message = &received.root, *answer = value_at(message, 3);
+    struct carried *carried = find(bridge, value_int(value_at(message, 1), -1));
+    print_line(field_bytes(answer ? answer : value_at(value_at(message, 2), 0), "message"));
+    if (carried)
+        settle(carried, value_text(value_at(value_at(message, 2), 1)));
+}
+
+static bool owes_answers(const struct bridge *bridge)
+{
+    for (size_t i = 0; i < MOST_OPEN; i++) {
+        const value_t *message = &bridge->open[i].message.root;
+        if (bridge->open[i].msgid && !field_is(message, "method", "subscriptions/listen") &&
+            !field_is(message, "method", "notifications/initialized"))
+            return true;
+    }
+    return false;
+}
+
+static enum exit_status serve_mcp(const struct invocation *invocation)
+{
+    static struct bridge bridge;
+    static char bytes[READ_SIZE];
+    struct error error = {"LUNETTE_TOKEN is not set; `lunette agent add` prints a token"};
+    const char *token = getenv("LUNETTE_TOKEN");
+    bridge.invocation = invocation;
+    if (!token || !*token)
+        return command_misused(invocation->command, &error);
+    if (connect_to_daemon(&bridge, &error) < 0)
+        return command_failed(&error);
+    for (bool reads = true; reads || owes_answers(&bridge);) {
+        struct client *client = &bridge.client;
+        struct pollfd ends[] = {{reads ? STDIN_FILENO : -1, POLLIN},
+                                {client->is_open ? client->fd : -1, POLLIN}};
+        bool has_more = client->input.size > 0 || (client->tls && SSL_has_pending(client->tls));
+        if (!has_more && poll(ends, COUNT_OF(ends), client->is_open ? -1 : RECONNECT_MS) == 0)
+            connect_to_daemon(&bridge, &error);
+        if (has_more || ends[1].revents) {
+            take_answer(&bridge);
+        } else if (ends[0].revents) {
+            ssize_t count = read(STDIN_FILENO, bytes, sizeof bytes);
+            reads = count > 0;
+            take_input(&bridge, reads ? (struct span){bytes, (size_t)count} : span_of("\n"));
+        }
+    }
+    return EXIT_DONE;
+}
+
+const struct command command_mcp = {
+    "mcp", "", "Serve MCP on stdin and stdout, as the agent whose token is in LUNETTE_TOKEN",
+    0,     0,  serve_mcp};

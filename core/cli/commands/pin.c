@@ -1,0 +1,104 @@
+/* lunette pin */
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/utf8.h"
+#include "cli/admin.h"
+#include "cli/command_table.h"
+#include "rpc/json.h"
+
+#include <stdio.h>
+
+#define MAX_PINS_SIZE (2 * MIB)
+
+static const value_t *find_tool(const value_t *tools, const char *name)
+{
+    for (size_t i = 0; i < value_count(tools); i++) {
+        if (field_is(value_at(tools, i), "name", name))
+            return value_at(tools, i);
+    }
+    return NULL;
+}
+
+static void print_tool(const char *state, const value_t *tool)
+{
+    AUTO_BUFFER name = {0};
+    utf8_escape(&name, field_bytes(tool, "name"), false);
+    printf("%-9s %s\n", state, buffer_text(&name));
+}
+
+/* A tool that has not changed keeps its entry, which someone may have narrowed by hand. */
+static void merge(const value_t *before, const value_t *now, bool prints, struct writer *pins)
+{
+    write_map(pins);
+    put_array(pins, "tools");
+    for (size_t i = 0; i < value_count(now); i++) {
+        const value_t *tool = value_at(now, i), *old = find_tool(before, field_text_or(tool, "name", ""));
+        bool is_same = field_is(old, "sha256", field_text_or(tool, "sha256", ""));
+        write_value(pins, is_same ? old : tool);
+        if (prints)
+            print_tool(is_same ? "unchanged" : old ? "changed" : "new", tool);
+    }
+    for (size_t i = 0; prints && i < value_count(before); i++) {
+        if (!find_tool(now, field_text_or(value_at(before, i), "name", "")))
+            print_tool("gone", value_at(before, i));
+    }
+}
+
+static int save(const struct invocation *invocation, const value_t *tools, struct error *error)
+{
+    AUTO_FREE char *folder = string_format("%s/pins", invocation->arguments[0]);
+    AUTO_FREE char *path = string_format("%s/%s.json", folder, invocation->arguments[1]);
+    AUTO_BUFFER text = {0};
+    AUTO_DOCUMENT before = {0};
+    AUTO_DOCUMENT pins = {0};
+    AUTO_WRITER merged = {0};
+    if (file_read(AT_FDCWD, path, MAX_PINS_SIZE, &text, error) == 0)
+        json_to_document(buffer_span(&text), &before, error);
+    merge(field(&before.root, "tools"), tools, !invocation->json, &merged);
+    writer_decode(&merged, &pins);
+    text.size = 0;
+    json_for_review(&pins.root, &text);
+    if (text.size > MAX_PINS_SIZE)
+        return error_set(error, "the definitions take more than the 2 MiB that a policy's file may have");
+    if (folder_make(AT_FDCWD, folder, 0777, error) < 0 ||
+        file_replace(AT_FDCWD, path, 0644, buffer_span(&text), error) < 0)
+        return -1;
+    if (invocation->json)
+        json_print(&pins.root);
+    command_note("wrote %s; read it, since models will, and then reload", path);
+    return 0;
+}
+
+static enum exit_status pin(const struct invocation *invocation)
+{
+    const char *environment = option(invocation, "environment");
+    AUTO_WRITER parameters = {0};
+    AUTO_DOCUMENT answer = {0};
+    struct error error;
+    const value_t *action = &answer.root;
+    if (access(invocation->arguments[0], W_OK) < 0) {
+        error_format_errno(&error, "write to the policy folder %s", invocation->arguments[0]);
+        return command_failed(&error);
+    }
+    write_map(&parameters);
+    put_text(&parameters, "server", invocation->arguments[1]);
+    put_text(&parameters, "environment", environment ? environment : "development");
+    if (admin_once(invocation, ADMIN_DAEMON, "pin", &parameters, &answer, &error) < 0)
+        return command_failed(&error);
+    if (field_is(action, "status", "ok"))
+        return save(invocation, field(field(action, "result"), "tools"), &error) < 0 ? command_failed(&error)
+                                                                                     : EXIT_DONE;
+    command_note("%s: %s [action %s] %s", field_text_or(action, "code", ""),
+                 field_text_or(action, "message", ""), field_text_or(action, "id", ""),
+                 field_text_or(action, "stderr", ""));
+    return EXIT_FAILED;
+}
+
+const struct command command_pin = {
+    "pin",
+    "DIR SERVER",
+    "Write an upstream MCP server's tool definitions into a policy folder",
+    2,
+    2,
+    pin,
+    {{"environment", "NAME", "whose secrets and hosts reach the server (default: development)"}}};

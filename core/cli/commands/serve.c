@@ -1,0 +1,134 @@
+/* lunette serve */
+#include "base/memory.h"
+#include "cli/command_table.h"
+#include "cli/option_units.h"
+#include "monitor/monitor.h"
+#include "monitor/state.h"
+
+#include <grp.h>
+
+#define LEAST_DEFAULT_JOBS 8
+#define DEFAULT_QUEUED 64
+#define DEFAULT_RETAIN_SECONDS ((int64_t)90 * 86400)
+#define DEFAULT_MAX_STORE ((int64_t)20 << 30)
+
+static int read_group(const char *name, int64_t *id, struct error *error)
+{
+    *id = -1;
+    if (!name)
+        return 0;
+    const struct group *group = getgrnam(name);
+    if (!group && strspn(name, "0123456789") != strlen(name))
+        return error_set(error, "there is no group %s", name);
+    *id = group ? group->gr_gid : strtoll(name, NULL, 10);
+    return 0;
+}
+
+static int read_listening(const struct invocation *invocation, struct listener_settings *listening,
+                          struct error *error)
+{
+    static const char *addresses[MOST_LISTENERS];
+    listening->addresses = addresses;
+    for (size_t i = 0; i < invocation->option_count; i++) {
+        struct address address;
+        if (strcmp(invocation->options[i].name, "listen") != 0)
+            continue;
+        if (listening->address_count == MOST_LISTENERS)
+            return error_set(error, "--listen may be given at most %d times", MOST_LISTENERS);
+        if (address_parse(&address, invocation->options[i].value, error) < 0)
+            return -1;
+        addresses[listening->address_count++] = invocation->options[i].value;
+    }
+    listening->http = option(invocation, "http");
+    if (listening->http && listeners_parse_http(&(struct address){0}, listening->http, error) < 0)
+        return -1;
+    listening->tls_certificate = option(invocation, "tls-cert");
+    listening->tls_key = option(invocation, "tls-key");
+    if (!listening->tls_certificate != !listening->tls_key)
+        return error_set(error, "--tls-cert and --tls-key go together");
+    return read_group(option(invocation, "admin-group"), &listening->admin_group, error);
+}
+
+static int read_retention(const struct invocation *invocation, int64_t *seconds, struct error *error)
+{
+    bool is_forever = option(invocation, "retain") && strcmp(option(invocation, "retain"), "forever") == 0;
+    *seconds = is_forever ? 0 : DEFAULT_RETAIN_SECONDS;
+    return is_forever ? 0 : option_seconds(invocation, "retain", seconds, error);
+}
+
+/* Returns NULL unless the service manager has passed a master key. */
+static char *systemd_credential(void)
+{
+    const char *folder = getenv("CREDENTIALS_DIRECTORY");
+    char *path = folder && *folder ? string_format("%s/" KEYRING_SYSTEMD_NAME, folder) : NULL;
+    if (path && access(path, F_OK) == 0)
+        return path;
+    free(path);
+    return NULL;
+}
+
+static enum exit_status serve(const struct invocation *invocation)
+{
+    int64_t twice_the_processors = 2 * sysconf(_SC_NPROCESSORS_ONLN);
+    struct monitor_options options = {
+        .policy_folder = option(invocation, "policy"),
+        .network = {option(invocation, "proxy"), option(invocation, "ca"), option(invocation, "dns")},
+        .max_jobs = twice_the_processors > LEAST_DEFAULT_JOBS ? twice_the_processors : LEAST_DEFAULT_JOBS,
+        .max_queued = DEFAULT_QUEUED,
+        .signing_key = option(invocation, "signing-key"),
+        .max_store = DEFAULT_MAX_STORE,
+        .machines = {option(invocation, "vm-emulation") != NULL, .pool = 1, .memory = (int64_t)1 << 30},
+        .strict = option(invocation, "strict") != NULL,
+        .watches = option(invocation, "watch") != NULL,
+    };
+    struct error error;
+    const char *proxy = getenv("LUNETTE_PROXY");
+    if (!options.network.proxy && proxy && *proxy)
+        options.network.proxy = proxy;
+    if (network_options_check(&options.network, &error) < 0 ||
+        read_listening(invocation, &options.listening, &error) < 0 ||
+        read_retention(invocation, &options.retain, &error) < 0 ||
+        option_bytes(invocation, "max-store", &options.max_store, &error) < 0 ||
+        option_number(invocation, "vm-pool", 0, 64, &options.machines.pool, &error) < 0 ||
+        option_bytes(invocation, "vm-memory", &options.machines.memory, &error) < 0 ||
+        option_number(invocation, "max-jobs", 1, 1024, &options.max_jobs, &error) < 0 ||
+        option_number(invocation, "max-queued", 0, 1024, &options.max_queued, &error) < 0)
+        return command_misused(invocation->command, &error);
+    AUTO_FREE char *state = state_choose(option(invocation, "state"), &error);
+    if (!state)
+        return command_failed(&error);
+    options.listening.state = state;
+    AUTO_FREE char *credential = systemd_credential();
+    options.master_key = option(invocation, "master-key") ? option(invocation, "master-key") : credential;
+    return monitor_run(&options) == 0 ? EXIT_DONE : EXIT_FAILED;
+}
+
+const struct command command_serve = {
+    "serve",
+    "",
+    "Run the daemon in the foreground",
+    0,
+    0,
+    serve,
+    {{"policy", "DIR", "the policy folder", .required = true},
+     {"listen", "ADDRESS", "also listen on unix:PATH or tls:HOST:PORT", .repeats = true},
+     {"http", "HOST:PORT",
+      "serve the console, and MCP at /mcp; with TLS unless HOST is loopback and has no tls: before it"},
+     {"tls-cert", "FILE", "the certificate and its chain, in PEM (default: a self-signed one)"},
+     {"tls-key", "FILE", "the certificate's key, in PEM"},
+     {"master-key", "FILE",
+      "the key that seals secrets (default: a systemd credential, or STATE/master.key)"},
+     {"signing-key", "FILE", "the Ed25519 key that signs checkpoints (default: STATE/signing.key)"},
+     {"retain", "TIME", "how long payloads are kept where policy does not say, or forever (default: 90d)"},
+     {"max-store", "SIZE", "deny calls once the store is this large (default: 20GiB)"},
+     {"admin-group", "GROUP", "let this group administer the daemon"},
+     {"max-jobs", "N", "how many jobs run at once (default: twice the processors, and at least 8)"},
+     {"max-queued", "N", "how many more of one agent's jobs may wait (default: 64)"},
+     {"vm-pool", "N", "how many booted microVMs wait, once a guest is prepared (default: 1)"},
+     {"vm-memory", "SIZE", "the most memory that those can give a job (default: 1GiB)"},
+     {"vm-emulation", NULL, "emulate microVMs in software where KVM does not work"},
+     {"proxy", "URL", "reach public hosts through this HTTP proxy (default: $LUNETTE_PROXY)"},
+     {"ca", "FILE", "trust these authorities for every host that jobs reach"},
+     {"dns", "ADDRESS", "ask this name server, and not those in /etc/resolv.conf"},
+     {"watch", NULL, "reload when the policy folder changes"},
+     {"strict", NULL, "refuse to start unless every wall can be enforced"}}};

@@ -1,0 +1,76 @@
+#include "cli/import_directory.h"
+
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/removal.h"
+#include "monitor/spawn.h"
+#include "monitor/state.h"
+
+#include <signal.h>
+#include <spawn.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+static volatile sig_atomic_t running_child;
+
+int importing_begin(struct importing *importing, const struct invocation *invocation, struct error *error)
+{
+    *importing = (struct importing){state_choose(option(invocation, "state"), error), .lock = -1};
+    if (!importing->state || state_prepare(importing->state, error) < 0)
+        return -1;
+    importing->images = string_format("%s/" STATE_IMAGES, importing->state);
+    if (folder_make(AT_FDCWD, importing->images, 0700, error) < 0)
+        return -1;
+    /* lunette-import inherits the lock, in case it outlives this process. */
+    importing->lock = open(importing->images, O_RDONLY | O_DIRECTORY);
+    if (flock(importing->lock, LOCK_EX | LOCK_NB) < 0)
+        return error_set(error, "another import is under way in %s", importing->images);
+    importing->folder = string_format("%s/incoming", importing->images);
+    if (removal_of_tree(AT_FDCWD, importing->folder, error) < 0 ||
+        folder_make(AT_FDCWD, importing->folder, 0755, error) < 0)
+        return -1;
+    /* Whatever the umask, and whatever setgid bit the state folder hands down. */
+    return chmod(importing->folder, 0755) < 0 ? error_errno(error, "create %s", importing->folder) : 0;
+}
+
+void importing_end(struct importing *importing)
+{
+    struct error error;
+    if (importing->folder && removal_of_tree(AT_FDCWD, importing->folder, &error) < 0)
+        command_note("%s", error.text);
+    fd_close(&importing->lock);
+    free(importing->state);
+    free(importing->images);
+    free(importing->folder);
+}
+
+static void pass_on(int number)
+{
+    kill(running_child, number);
+}
+
+/* A signal ends the child alone, so that this process can clean up. The child is reaped last, since its id
+ * may then be another's. */
+static int await_child(pid_t child, int *status)
+{
+    static const int endings[] = {SIGINT, SIGTERM, SIGHUP};
+    struct sigaction passing = {.sa_handler = pass_on, .sa_flags = SA_RESTART}, before[COUNT_OF(endings)];
+    running_child = child;
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        sigaction(endings[i], &passing, &before[i]);
+    waitid(P_PID, (id_t)child, &(siginfo_t){0}, WEXITED | WNOWAIT);
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
+        sigaction(endings[i], &before[i], NULL);
+    return waitpid(child, status, 0);
+}
+
+bool importing_run(const char *path, const char *const *argv)
+{
+    AUTO_FREE char *own = spawn_path_of("import");
+    pid_t child;
+    int status = -1, code = posix_spawn(&child, path ? path : own, NULL, NULL, (char **)argv, environ);
+    if (code != 0 || await_child(child, &status) < 0 || !WIFEXITED(status))
+        command_note("%s %s", path ? path : own, code ? "cannot be run" : "was killed");
+    return status == 0;
+}
