@@ -36,7 +36,7 @@ static const char *const devices[] = {"/dev/null",   "/dev/zero",    "/dev/full"
                                       "/dev/random", "/dev/urandom", "/dev/tty"};
 
 /* It is restricted before it is attached, since a sandbox that exists already gets a copy at once. */
-int share_mount(const char *source, const char *target, uint64_t restrictions, struct error *error)
+int bind_mount(const char *source, const char *target, uint64_t restrictions, struct error *error)
 {
     struct mount_attr attributes = {.attr_set = restrictions};
     AUTO_CLOSE int tree = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_RECURSIVE);
@@ -48,7 +48,7 @@ int share_mount(const char *source, const char *target, uint64_t restrictions, s
     return 0;
 }
 
-int share_path(const char *source, const char *target, uint64_t restrictions, struct error *error)
+int bind_path(const char *source, const char *target, uint64_t restrictions, struct error *error)
 {
     struct stat status;
     if (lstat(source, &status) < 0)
@@ -64,23 +64,23 @@ int share_path(const char *source, const char *target, uint64_t restrictions, st
     }
     if (!S_ISDIR(status.st_mode) && file_create(AT_FDCWD, target, 0644, span_of(""), error) < 0)
         return -1;
-    return share_mount(source, target, restrictions, error);
+    return bind_mount(source, target, restrictions, error);
 }
 
-static int share_each(const char *const *paths, size_t count, const char *root, uint64_t restrictions,
-                      struct error *error)
+static int bind_each(const char *const *paths, size_t count, const char *root, uint64_t restrictions,
+                     struct error *error)
 {
     for (size_t i = 0; i < count; i++) {
         AUTO_FREE char *target = string_format("%s%s", root, paths[i]);
-        if (share_path(paths[i], target, restrictions, error) < 0)
+        if (bind_path(paths[i], target, restrictions, error) < 0)
             return -1;
     }
     return 0;
 }
 
-int share_devices(const char *root, struct error *error)
+int bind_devices(const char *root, struct error *error)
 {
-    return share_each(devices, COUNT_OF(devices), root, SHARE_DEVICE, error);
+    return bind_each(devices, COUNT_OF(devices), root, BIND_DEVICE, error);
 }
 
 /* Covers a host path, if one of the shared folders has brought it in. */
@@ -92,8 +92,8 @@ static int mask(const char *root, const char *path, struct error *error)
     if (!real || stat(real, &outside) < 0 || lstat(target, &inside) < 0 || inside.st_dev != outside.st_dev ||
         inside.st_ino != outside.st_ino)
         return 0;
-    return share_mount(S_ISDIR(inside.st_mode) ? SHARE_EMPTY_FOLDER : SHARE_EMPTY_FILE, target,
-                       SHARE_READ_ONLY, error);
+    return bind_mount(S_ISDIR(inside.st_mode) ? BIND_EMPTY_FOLDER : BIND_EMPTY_FILE, target, BIND_READ_ONLY,
+                      error);
 }
 
 static int mask_private_paths(const struct host *host, const char *root, struct error *error)
@@ -109,12 +109,12 @@ static int mask_private_paths(const struct host *host, const char *root, struct 
     return 0;
 }
 
-int share_system(const struct host *host, const char *root, struct error *error)
+int bind_system(const struct host *host, const char *root, struct error *error)
 {
     AUTO(globfree) glob_t found = {0};
     for (size_t i = 0; i < COUNT_OF(shared_paths); i++)
         glob(shared_paths[i], GLOB_NOSORT | (i ? GLOB_APPEND : 0), NULL, &found);
-    if (share_each((const char *const *)found.gl_pathv, found.gl_pathc, root, SHARE_READ_ONLY, error) < 0)
+    if (bind_each((const char *const *)found.gl_pathv, found.gl_pathc, root, BIND_READ_ONLY, error) < 0)
         return -1;
     return mask_private_paths(host, root, error);
 }

@@ -14,7 +14,7 @@
 /* The first device of every namespace. */
 #define LOOPBACK_INDEX 1
 #define DNS_PORT 53
-#define NETWORK_MASK (~0U << (32 - SUPPLIES_NETWORK_BITS))
+#define NETWORK_MASK (~0U << (32 - JOB_NETWORK_PREFIX_BITS))
 
 static void close_netlink(struct nl_sock **socket)
 {
@@ -116,7 +116,7 @@ static int open_listener(struct nl_sock *netlink, const value_t *listener, struc
 {
     struct ip_address address = ip_from_v4(INADDR_ANY);
     bool is_literal = field(listener, "address") && ip_parse(field_bytes(listener, "address"), &address) &&
-                      !(ip_is_v4(&address) && (ip_to_v4(&address) & NETWORK_MASK) == SUPPLIES_NETWORK);
+                      !(ip_is_v4(&address) && (ip_to_v4(&address) & NETWORK_MASK) == JOB_NETWORK_PREFIX);
     if (sockets->count == WIRE_MAX_FDS)
         return error_set(error, "the job has too many destinations");
     if (is_literal && add_address(netlink, &address, 0, error) < 0)
@@ -133,9 +133,9 @@ int network_open_sockets(int namespace, const value_t *listeners, struct fd_list
     struct ip_address name_server;
     if (setns(namespace, CLONE_NEWNET) < 0)
         return error_errno(error, "enter the job's network");
-    if (open_netlink(&netlink) < 0 || !ip_parse(span_of(SUPPLIES_NAME_SERVER), &name_server))
+    if (open_netlink(&netlink) < 0 || !ip_parse(span_of(JOB_NETWORK_NAME_SERVER), &name_server))
         return error_set(error, "cannot open a netlink socket");
-    if (add_address(netlink, &name_server, SUPPLIES_NETWORK_BITS, error) < 0 ||
+    if (add_address(netlink, &name_server, JOB_NETWORK_PREFIX_BITS, error) < 0 ||
         open_socket(&name_server, DNS_PORT, SOCK_DGRAM, sockets, error) < 0 ||
         watch_refusals(sockets, error) < 0)
         return -1;

@@ -14,8 +14,8 @@
 
 #define STAGING_FLAGS (MS_NOSUID | MS_NODEV)
 
-static const char *const folders[] = {SHARE_EMPTY_FOLDER, ROOT "/etc", ROOT "/proc",
-                                      ROOT "/dev/pts",    ROOT "/mnt", ROOT "/var"};
+static const char *const folders[] = {BIND_EMPTY_FOLDER, ROOT "/etc", ROOT "/proc",
+                                      ROOT "/dev/pts",   ROOT "/mnt", ROOT "/var"};
 
 static const char *const writable_folders[] = {"/tmp", "/dev/shm", JOB_HOME, JOB_WORKSPACE};
 
@@ -30,7 +30,7 @@ static const struct {
     const char *path;
     const char *content;
 } generated_files[] = {
-    {SHARE_EMPTY_FILE, ""},
+    {BIND_EMPTY_FILE, ""},
     {ROOT "/etc/passwd", "agent:x:1000:1000::" JOB_HOME ":/bin/sh\nnobody:x:65534:65534::/:/bin/false\n"},
     {ROOT "/etc/group", "agent:x:1000:\nnogroup:x:65534:\n"},
     {ROOT "/etc/hosts", "127.0.0.1 localhost sandbox\n::1 localhost\n"},
@@ -69,7 +69,7 @@ static int add_writable_folders(const struct host *host, struct error *error)
             return -1;
         if (chown(source, host->job_id, host->job_id) < 0)
             return error_errno(error, "give %s to the job", writable_folders[i]);
-        if (share_mount(source, target, 0, error) < 0)
+        if (bind_mount(source, target, 0, error) < 0)
             return -1;
     }
     if (mount("devpts", ROOT "/dev/pts", "devpts", MS_NOSUID | MS_NOEXEC, "ptmxmode=0666,mode=0600,max=32") <
@@ -109,7 +109,7 @@ int root_widen_disk(int64_t bytes, int64_t entries, struct error *error)
                          (int64_t)disk.f_files + entries, error);
 }
 
-int root_build(const struct host *host, const struct kind *kind, struct error *error)
+int root_build(const struct host *host, const struct sandbox_kind *kind, struct error *error)
 {
     if (mount_staging(host->staging, 0, job_limits_prepared.disk, entries_for(job_limits_prepared.disk),
                       error) < 0)
@@ -117,8 +117,8 @@ int root_build(const struct host *host, const struct kind *kind, struct error *e
     if (chdir(host->staging) < 0 || mkdir(ROOT, 0755) < 0 || mount(ROOT, ROOT, NULL, MS_BIND, NULL) < 0 ||
         mount(NULL, ROOT, NULL, MS_SHARED, NULL) < 0)
         return error_errno(error, "create the root");
-    if (generate_files(error) < 0 || share_devices(ROOT, error) < 0 ||
-        (!kind->is_bare && share_system(host, ROOT, error) < 0) || add_writable_folders(host, error) < 0)
+    if (generate_files(error) < 0 || bind_devices(ROOT, error) < 0 ||
+        (!kind->is_bare && bind_system(host, ROOT, error) < 0) || add_writable_folders(host, error) < 0)
         return -1;
     return kind->tier == TIER_NAMESPACE ? 0 : jail_build(host, kind->tier, error);
 }
@@ -135,7 +135,7 @@ static int mask_proc(struct error *error)
 
 static int make_read_only(const char *path)
 {
-    struct mount_attr read_only = {.attr_set = SHARE_READ_ONLY};
+    struct mount_attr read_only = {.attr_set = BIND_READ_ONLY};
     return mount_setattr(AT_FDCWD, path, 0, &read_only, sizeof read_only);
 }
 

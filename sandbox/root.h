@@ -10,7 +10,7 @@
 /* The sandbox's root, relative to the keeper's current folder. */
 #define ROOT "root"
 
-int root_build(const struct host *host, const struct kind *kind, struct error *error);
+int root_build(const struct host *host, const struct sandbox_kind *kind, struct error *error);
 int root_limit_disk(int64_t bytes, struct error *error);
 /* For files that are not the job's own writing. */
 int root_widen_disk(int64_t bytes, int64_t entries, struct error *error);

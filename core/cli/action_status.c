@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 
-void ending_note_refusals(const value_t *action)
+void action_status_print_refusals(const value_t *action)
 {
     const value_t *refused = field(action, "refused");
     for (size_t i = 0; i < value_count(refused); i++)
@@ -10,14 +10,14 @@ void ending_note_refusals(const value_t *action)
                      field_bytes(value_at(refused, i), "message").data);
 }
 
-void ending_note(const value_t *action)
+void action_status_print(const value_t *action)
 {
     command_note("%s (%s): %s [action %s]", field_bytes(action, "status").data,
                  field_bytes(action, "code").data, field_bytes(action, "message").data,
                  field_bytes(action, "id").data);
 }
 
-enum exit_status ending_status(const value_t *action)
+enum exit_status action_status_exit_code(const value_t *action)
 {
     static const char *const statuses[] = {
         [EXIT_DONE] = "ok", [EXIT_FAILED] = "failed", [EXIT_DENIED] = "denied", [EXIT_PENDING] = "pending"};

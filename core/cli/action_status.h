@@ -5,7 +5,7 @@
 #include "rpc/value.h"
 
 /* What was refused on the job's network. */
-void ending_note_refusals(const value_t *action);
+void action_status_print_refusals(const value_t *action);
 /* The status, the code and the message. */
-void ending_note(const value_t *action);
-enum exit_status ending_status(const value_t *action);
+void action_status_print(const value_t *action);
+enum exit_status action_status_exit_code(const value_t *action);

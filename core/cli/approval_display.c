@@ -86,7 +86,7 @@ static void print_each(const char *label, const value_t *list)
         display_row(label, value_at(list, i));
 }
 
-void review_print_change(const value_t *change, size_t most)
+void approval_display_change(const value_t *change, size_t most)
 {
     const value_t *files = field(change, "files");
     if (!change)
@@ -102,7 +102,7 @@ void review_print_change(const value_t *change, size_t most)
         print_warning("the diff is cut");
 }
 
-void review_print_asks(const value_t *asks)
+void approval_display_asks(const value_t *asks)
 {
     for (size_t i = 0; i < value_count(asks); i++) {
         const value_t *ask = value_at(asks, i);
@@ -121,7 +121,7 @@ void review_print_asks(const value_t *asks)
     }
 }
 
-void review_print_task(const value_t *job)
+void approval_display_task(const value_t *job)
 {
     display_row("command", field(job, "argv"));
     display_row("in folder", field(job, "cwd"));
@@ -134,7 +134,7 @@ void review_print_task(const value_t *job)
     display_row("applies", field(job, "apply"));
 }
 
-void review_print_scope(const value_t *job)
+void approval_display_scope(const value_t *job)
 {
     if (field(job, "workspace")) {
         display_label("workspace");
@@ -151,7 +151,7 @@ void review_print_scope(const value_t *job)
     print_each("credential", field(job, "credentials"));
 }
 
-void review_print(const value_t *waiting)
+void approval_display(const value_t *waiting)
 {
     const value_t *decision = field(waiting, "decision");
     display_label("action");
@@ -175,11 +175,11 @@ void review_print(const value_t *waiting)
         putchar('\n');
     }
     display_row("arguments", field(waiting, "args"));
-    review_print_task(field(waiting, "job"));
-    review_print_scope(field(waiting, "job"));
+    approval_display_task(field(waiting, "job"));
+    approval_display_scope(field(waiting, "job"));
     if (field_true(waiting, "withheld"))
         print_warning(
             "parts of the call are redacted or withheld in this view; the job gets them as they were");
-    review_print_change(field(waiting, "change"), SIZE_MAX);
-    review_print_asks(field(waiting, "asks"));
+    approval_display_change(field(waiting, "change"), SIZE_MAX);
+    approval_display_asks(field(waiting, "asks"));
 }

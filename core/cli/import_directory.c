@@ -14,35 +14,36 @@
 
 static volatile sig_atomic_t running_child;
 
-int importing_begin(struct importing *importing, const struct invocation *invocation, struct error *error)
+int import_directory_begin(struct import_directory *import, const struct invocation *invocation,
+                           struct error *error)
 {
-    *importing = (struct importing){state_choose(option(invocation, "state"), error), .lock = -1};
-    if (!importing->state || state_prepare(importing->state, error) < 0)
+    *import = (struct import_directory){state_choose(option(invocation, "state"), error), .lock = -1};
+    if (!import->state || state_prepare(import->state, error) < 0)
         return -1;
-    importing->images = string_format("%s/" STATE_IMAGES, importing->state);
-    if (folder_make(AT_FDCWD, importing->images, 0700, error) < 0)
+    import->images = string_format("%s/" STATE_IMAGES, import->state);
+    if (folder_make(AT_FDCWD, import->images, 0700, error) < 0)
         return -1;
     /* lunette-import inherits the lock, in case it outlives this process. */
-    importing->lock = open(importing->images, O_RDONLY | O_DIRECTORY);
-    if (flock(importing->lock, LOCK_EX | LOCK_NB) < 0)
-        return error_set(error, "another import is under way in %s", importing->images);
-    importing->folder = string_format("%s/incoming", importing->images);
-    if (removal_of_tree(AT_FDCWD, importing->folder, error) < 0 ||
-        folder_make(AT_FDCWD, importing->folder, 0755, error) < 0)
+    import->lock = open(import->images, O_RDONLY | O_DIRECTORY);
+    if (flock(import->lock, LOCK_EX | LOCK_NB) < 0)
+        return error_set(error, "another import is under way in %s", import->images);
+    import->folder = string_format("%s/incoming", import->images);
+    if (removal_of_tree(AT_FDCWD, import->folder, error) < 0 ||
+        folder_make(AT_FDCWD, import->folder, 0755, error) < 0)
         return -1;
     /* Whatever the umask, and whatever setgid bit the state folder hands down. */
-    return chmod(importing->folder, 0755) < 0 ? error_errno(error, "create %s", importing->folder) : 0;
+    return chmod(import->folder, 0755) < 0 ? error_errno(error, "create %s", import->folder) : 0;
 }
 
-void importing_end(struct importing *importing)
+void import_directory_end(struct import_directory *import)
 {
     struct error error;
-    if (importing->folder && removal_of_tree(AT_FDCWD, importing->folder, &error) < 0)
+    if (import->folder && removal_of_tree(AT_FDCWD, import->folder, &error) < 0)
         command_note("%s", error.text);
-    fd_close(&importing->lock);
-    free(importing->state);
-    free(importing->images);
-    free(importing->folder);
+    fd_close(&import->lock);
+    free(import->state);
+    free(import->images);
+    free(import->folder);
 }
 
 static void pass_on(int number)
@@ -65,7 +66,7 @@ static int await_child(pid_t child, int *status)
     return waitpid(child, status, 0);
 }
 
-bool importing_run(const char *path, const char *const *argv)
+bool import_directory_run(const char *path, const char *const *argv)
 {
     AUTO_FREE char *own = spawn_path_of("import");
     pid_t child;

@@ -4,7 +4,7 @@
 #include "cli/command.h"
 
 /* A private folder in the state folder's `images`, which goes when this is freed. */
-struct importing {
+struct import_directory {
     char *state;
     char *images;
     char *folder;
@@ -12,10 +12,11 @@ struct importing {
 };
 
 /* It also clears what an import that was killed has left. */
-int importing_begin(struct importing *importing, const struct invocation *invocation, struct error *error);
-void importing_end(struct importing *importing);
+int import_directory_begin(struct import_directory *import, const struct invocation *invocation,
+                           struct error *error);
+void import_directory_end(struct import_directory *import);
 
-#define AUTO_IMPORTING AUTO(importing_end) struct importing
+#define AUTO_IMPORT_DIRECTORY AUTO(import_directory_end) struct import_directory
 
 /* Runs a program, which says itself why it fails. NULL as its path stands for lunette-import. */
-bool importing_run(const char *path, const char *const *argv);
+bool import_directory_run(const char *path, const char *const *argv);

@@ -14,16 +14,16 @@ struct loaded_policy {
 };
 
 /* Succeeds also when the policy has errors. */
-int loading_try(struct loaded_policy *policy, const char *folder, struct error *error);
+int policy_loader_try(struct loaded_policy *policy, const char *folder, struct error *error);
 /* Prints the errors, and fails, if there are any. */
-int loading_open(struct loaded_policy *policy, const char *folder, struct error *error);
+int policy_loader_open(struct loaded_policy *policy, const char *folder, struct error *error);
 /* Loads a stored revision; with NULL, the latest. */
-int loading_open_stored(struct loaded_policy *policy, const struct invocation *invocation,
-                        const char *revision, struct error *error);
-void loading_close(struct loaded_policy *policy);
+int policy_loader_open_stored(struct loaded_policy *policy, const struct invocation *invocation,
+                              const char *revision, struct error *error);
+void policy_loader_close(struct loaded_policy *policy);
 
-#define AUTO_POLICY AUTO(loading_close) struct loaded_policy
+#define AUTO_POLICY AUTO(policy_loader_close) struct loaded_policy
 
-int loading_fetch(const struct invocation *invocation, const char *revision, struct document *bundle,
-                  struct error *error);
-void loading_print_problems(const value_t *problems);
+int policy_loader_fetch(const struct invocation *invocation, const char *revision, struct document *bundle,
+                        struct error *error);
+void policy_loader_print_problems(const value_t *problems);

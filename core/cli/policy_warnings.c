@@ -27,7 +27,7 @@ static void write_history_warnings(const value_t *workspaces, struct writer *lis
     }
 }
 
-void warnings_find(struct loaded_policy *policy, struct document *annotated)
+void policy_warnings_find(struct loaded_policy *policy, struct document *annotated)
 {
     AUTO_MESSAGE found = {0};
     AUTO_WRITER list = {0};

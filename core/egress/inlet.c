@@ -68,7 +68,7 @@ static bool accept_connection(struct job *job, int listener)
 static void take_waiting(struct inlet *inlet, int fd, size_t most)
 {
     bool (*take)(struct job *, int) =
-        fd == inlet->sockets.fds[SUPPLIES_REFUSALS] ? read_refusal : accept_connection;
+        fd == inlet->sockets.fds[JOB_NETWORK_REFUSALS] ? read_refusal : accept_connection;
     for (size_t taken = 0; taken < most && take(inlet->job, fd); taken++)
         continue;
 }
@@ -81,19 +81,19 @@ static void on_readable(evutil_socket_t fd, short events, void *inlet)
 
 void inlet_take_last(struct inlet *inlet)
 {
-    for (size_t i = SUPPLIES_REFUSALS; i < inlet->sockets.count; i++)
+    for (size_t i = JOB_NETWORK_REFUSALS; i < inlet->sockets.count; i++)
         take_waiting(inlet, inlet->sockets.fds[i], MOST_LEFT_WAITING);
 }
 
 static void on_sockets(void *owner, struct message *request)
 {
     struct inlet *inlet = owner;
-    if (inlet->name_server || request->fds.count < SUPPLIES_LISTENERS)
+    if (inlet->name_server || request->fds.count < JOB_NETWORK_LISTENERS)
         return;
     inlet->sockets = request->fds;
     request->fds.count = 0;
-    inlet->name_server = name_server_new(inlet->job, inlet->sockets.fds[SUPPLIES_DNS]);
-    for (size_t i = SUPPLIES_REFUSALS; i < inlet->sockets.count; i++) {
+    inlet->name_server = name_server_new(inlet->job, inlet->sockets.fds[JOB_NETWORK_DNS]);
+    for (size_t i = JOB_NETWORK_REFUSALS; i < inlet->sockets.count; i++) {
         inlet->readable[i] = loop_event(inlet->job->egress->loop, inlet->sockets.fds[i], EV_READ | EV_PERSIST,
                                         on_readable, inlet);
         event_add(inlet->readable[i], NULL);
@@ -186,7 +186,7 @@ void inlet_free(struct inlet *inlet)
     if (!inlet)
         return;
     name_server_free(inlet->name_server);
-    for (size_t i = SUPPLIES_REFUSALS; i < inlet->sockets.count; i++)
+    for (size_t i = JOB_NETWORK_REFUSALS; i < inlet->sockets.count; i++)
         event_free(inlet->readable[i]);
     fd_list_close(&inlet->sockets);
     channel_free(inlet->link);

@@ -19,7 +19,7 @@ static struct ip_address choose_inner(const struct sites *sites, const char *hos
     /* Programs answer this name themselves. */
     if (ip_parse(span_of(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host), &address))
         return address;
-    address = ip_from_v4(SUPPLIES_FIRST_NAME + (uint32_t)sites->count);
+    address = ip_from_v4(JOB_NETWORK_FIRST_NAME + (uint32_t)sites->count);
     while (is_literal_grant(sites, &address))
         address = ip_from_v4(ip_to_v4(&address) + MOST_SITES);
     return address;

@@ -1,4 +1,5 @@
-/* What egress prepares for a sandbox. It reaches the keeper under the envelope's seal, as its `supplies`:
+/* What egress prepares for a sandbox. It reaches the keeper under the envelope's seal, as the request's
+ * `network`:
  *
  *   listeners    [{address?, port, is_covered}]: where to listen inside, unless another covers it
  *   authorities  PEM certificates that the job trusts besides the system's
@@ -8,16 +9,16 @@
  */
 #pragma once
 
-enum supplies_socket {
-    SUPPLIES_DNS,
+enum job_network_socket {
+    JOB_NETWORK_DNS,
     /* A raw socket that sees the kernel turn down connections to granted names on other ports. */
-    SUPPLIES_REFUSALS,
+    JOB_NETWORK_REFUSALS,
     /* This one and all after it. */
-    SUPPLIES_LISTENERS,
+    JOB_NETWORK_LISTENERS,
 };
 
 /* 198.18.0.0/15 is reserved for benchmarks, and is local in a sandbox that has grants. */
-#define SUPPLIES_NETWORK 0xC6120000U
-#define SUPPLIES_NETWORK_BITS 15
-#define SUPPLIES_NAME_SERVER "198.18.0.1"
-#define SUPPLIES_FIRST_NAME (SUPPLIES_NETWORK + 0x101)
+#define JOB_NETWORK_PREFIX 0xC6120000U
+#define JOB_NETWORK_PREFIX_BITS 15
+#define JOB_NETWORK_NAME_SERVER "198.18.0.1"
+#define JOB_NETWORK_FIRST_NAME (JOB_NETWORK_PREFIX + 0x101)

@@ -29,7 +29,7 @@ static int set_environment(const value_t *job)
     int result = clearenv();
     for (size_t i = 0; i < COUNT_OF(base_environment); i++)
         result |= setenv(base_environment[i].name, base_environment[i].value, 1);
-    result |= set_variables(field(job, "supplied_env"));
+    result |= set_variables(field(job, "extra_env"));
     return result | set_variables(field(job, "env"));
 }
 

@@ -33,8 +33,8 @@ static int lower_limit(int resource, rlim_t value, struct error *error)
     return setrlimit(resource, &limit) < 0 ? error_errno(error, "set a resource limit") : 0;
 }
 
-static int raise_walls(const struct host *host, const struct cgroup *cgroup, enum tier tier,
-                       int keeper_socket, struct error *error)
+static int isolate(const struct host *host, const struct cgroup *cgroup, enum tier tier, int keeper_socket,
+                   struct error *error)
 {
     if (cgroup_join(cgroup, error) < 0)
         return -1;
@@ -51,7 +51,8 @@ static int raise_walls(const struct host *host, const struct cgroup *cgroup, enu
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || close_range(3, (unsigned)keeper_socket - 1, 0) < 0 ||
         close_range((unsigned)keeper_socket + 1, ~0U, 0) < 0)
         return error_errno(error, "let go of the keeper's descriptors");
-    return filter_load(buffer_span(tier == TIER_NAMESPACE ? &host->filter : &host->jail_filter), error);
+    return seccomp_filter_load(buffer_span(tier == TIER_NAMESPACE ? &host->filter : &host->jail_filter),
+                               error);
 }
 
 static int allow_own_folders(struct landlock *ruleset, struct error *error)
@@ -92,7 +93,7 @@ static int limit_without_cgroup(struct job_limits limits, struct error *error)
 struct init {
     const struct host *host;
     const struct cgroup *cgroup;
-    struct kind kind;
+    struct sandbox_kind kind;
     struct guest_link guest;
     struct landlock ruleset;
 };
@@ -124,7 +125,7 @@ static int serve(struct init *init, struct wire *keeper, struct error *error)
 {
     AUTO_MESSAGE mapped = {0};
     if (wire_receive(keeper, &mapped, -1, error) < 0 ||
-        raise_walls(init->host, init->cgroup, init->kind.tier, keeper->fd, error) < 0 ||
+        isolate(init->host, init->cgroup, init->kind.tier, keeper->fd, error) < 0 ||
         (init->kind.tier == TIER_NAMESPACE && allow_own_folders(&init->ruleset, error) < 0) ||
         (init->kind.tier == TIER_GVISOR && gvisor_prepare(init->host, &init->kind, error) < 0) ||
         (init->kind.tier == TIER_MICROVM && microvm_boot(init->host, &init->kind, &init->guest, error) < 0))
@@ -139,7 +140,8 @@ static int serve(struct init *init, struct wire *keeper, struct error *error)
     return run_job(init, keeper, error);
 }
 
-void init_main(const struct host *host, const struct cgroup *cgroup, struct kind kind, int keeper_socket)
+void init_main(const struct host *host, const struct cgroup *cgroup, struct sandbox_kind kind,
+               int keeper_socket)
 {
     struct wire keeper;
     struct error error;

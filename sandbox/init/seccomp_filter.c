@@ -87,7 +87,7 @@ static int allow_conditional_calls(scmp_filter_ctx filter, struct error *error)
     return 0;
 }
 
-int filter_compile(struct buffer *program, bool is_for_jail, struct error *error)
+int seccomp_filter_compile(struct buffer *program, bool is_for_jail, struct error *error)
 {
     AUTO_FILTER filter = NULL;
     AUTO_FREE char *calls = string_format("%s %s", ordinary_calls, is_for_jail ? jail_calls : "");
@@ -100,7 +100,7 @@ int filter_compile(struct buffer *program, bool is_for_jail, struct error *error
     return file_read(AT_FDCWD, path, BPF_MAXINSNS * sizeof(struct sock_filter), program, error);
 }
 
-int filter_load(struct span program, struct error *error)
+int seccomp_filter_load(struct span program, struct error *error)
 {
     struct sock_fprog loaded = {.len = (unsigned short)(program.size / sizeof(struct sock_filter)),
                                 .filter = (struct sock_filter *)program.data};

@@ -3,6 +3,6 @@
 
 #include "base/buffer.h"
 
-int filter_compile(struct buffer *program, bool is_for_jail, struct error *error);
+int seccomp_filter_compile(struct buffer *program, bool is_for_jail, struct error *error);
 /* Needs no_new_privs. */
-int filter_load(struct span program, struct error *error);
+int seccomp_filter_load(struct span program, struct error *error);

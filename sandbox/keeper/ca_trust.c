@@ -15,9 +15,9 @@
 #include <sys/stat.h>
 
 #define SYSTEM_BUNDLE "/etc/ssl/certs/ca-certificates.crt"
-#define BUNDLE SUPPLIES_FOLDER "/authorities.pem"
-#define ADDED SUPPLIES_FOLDER "/added-authorities.pem"
-#define KEY_STORE SUPPLIES_FOLDER "/authorities.jks"
+#define BUNDLE CA_TRUST_FOLDER "/authorities.pem"
+#define ADDED CA_TRUST_FOLDER "/added-authorities.pem"
+#define KEY_STORE CA_TRUST_FOLDER "/authorities.jks"
 #define MAX_BUNDLE_SIZE (8 * MIB)
 
 static const char *const bundle_variables[] = {"SSL_CERT_FILE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",
@@ -110,7 +110,7 @@ static int cover_key_stores(struct span pem, struct error *error)
     return 0;
 }
 
-int trust_install(struct span authorities, struct writer *variables, struct error *error)
+int ca_trust_install(struct span authorities, struct writer *variables, struct error *error)
 {
     AUTO_BUFFER bundle = {0};
     buffer_add(&bundle, authorities);

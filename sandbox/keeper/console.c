@@ -16,7 +16,7 @@
 #define AGENT_SOCKET "/run/lunette.sock"
 #define ANSWER_TIMEOUT_MS 10000
 
-static int share_agent_socket(const struct host *host, struct error *error)
+static int bind_agent_socket(const struct host *host, struct error *error)
 {
     struct mount_attr read_only = {.attr_set = MOUNT_ATTR_RDONLY};
     if (folder_make(AT_FDCWD, ROOT "/run", 0755, error) < 0 ||
@@ -81,7 +81,7 @@ int console_install(const struct host *host, const value_t *console, struct wire
     put_text(variables, "LUNETTE_ADDRESS", "unix:" AGENT_SOCKET);
     put_text(variables, "LUNETTE_TOKEN", field_text(console, "token"));
     put_text(variables, "TERM", field_text(console, "term"));
-    if (share_agent_socket(host, error) < 0 ||
+    if (bind_agent_socket(host, error) < 0 ||
         reach_command(field_bytes(console, "socket"), link, error) < 0 ||
         (field(console, "term") ? make_terminal(host, &outside, streams, error)
                                 : make_pipes(&outside, streams, error)) < 0)

@@ -9,10 +9,11 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
-#define DELIVERY_TIMEOUT_MS 10000
+#define CREDENTIALS_TIMEOUT_MS 10000
 
 /* The root is new and nobody else's yet, so there is no link to be led astray by. */
-static int deliver_file(const struct host *host, const char *place, struct span value, struct error *error)
+static int write_credential_file(const struct host *host, const char *place, struct span value,
+                                 struct error *error)
 {
     AUTO_FREE char *path = string_format(ROOT "%s", place);
     for (char *slash = strchr(path + strlen(ROOT "/"), '/'); slash; slash = strchr(slash + 1, '/')) {
@@ -26,22 +27,22 @@ static int deliver_file(const struct host *host, const char *place, struct span 
     return chown(path, host->job_id, host->job_id) < 0 ? error_errno(error, "give %s to the job", place) : 0;
 }
 
-int deliveries_install(const struct host *host, const value_t *deliveries, struct wire *link,
-                       struct writer *variables, struct error *error)
+int credentials_install(const struct host *host, const value_t *deliveries, struct wire *link,
+                        struct writer *variables, struct error *error)
 {
     AUTO_MESSAGE values = {0};
     if (value_count(deliveries) == 0)
         return 0;
     if (prctl(PR_SET_DUMPABLE, 0) < 0)
         return error_errno(error, "forbid core dumps");
-    if (wire_receive(link, &values, DELIVERY_TIMEOUT_MS, error) < 0)
+    if (wire_receive(link, &values, CREDENTIALS_TIMEOUT_MS, error) < 0)
         return error_wrap(error, "get the credentials from egress");
     for (size_t i = 0; i < value_count(deliveries); i++) {
         const value_t *delivery = value_at(deliveries, i);
         struct span value = value_bytes(value_at(values.body, i));
         if (field(delivery, "env"))
             put_binary(variables, field_text_or(delivery, "env", ""), value);
-        else if (deliver_file(host, field_text_or(delivery, "file", "/"), value, error) < 0)
+        else if (write_credential_file(host, field_text_or(delivery, "file", "/"), value, error) < 0)
             return -1;
     }
     return 0;

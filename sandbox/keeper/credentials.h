@@ -7,5 +7,5 @@
 
 /* The places are the envelope's `deliveries`, and the values come from egress on `link`. Variables go into
  * the open map. */
-int deliveries_install(const struct host *host, const value_t *deliveries, struct wire *link,
-                       struct writer *variables, struct error *error);
+int credentials_install(const struct host *host, const value_t *deliveries, struct wire *link,
+                        struct writer *variables, struct error *error);

@@ -19,31 +19,31 @@ static int point_to_name_server(struct error *error)
                     span_of("passwd: files\ngroup: files\nhosts: files dns\n"), error) < 0)
         return -1;
     return file_create(AT_FDCWD, ROOT "/etc/resolv.conf", 0644,
-                       span_of("nameserver " SUPPLIES_NAME_SERVER "\n"), error);
+                       span_of("nameserver " JOB_NETWORK_NAME_SERVER "\n"), error);
 }
 
-static int add_files(const value_t *supplies, struct writer *variables, struct error *error)
+static int add_files(const value_t *network, struct writer *variables, struct error *error)
 {
-    struct span authorities = field_bytes(supplies, "authorities");
+    struct span authorities = field_bytes(network, "authorities");
     if (authorities.size == 0)
         return 0;
-    if (folder_make(AT_FDCWD, ROOT SUPPLIES_FOLDER, 0755, error) < 0)
+    if (folder_make(AT_FDCWD, ROOT CA_TRUST_FOLDER, 0755, error) < 0)
         return -1;
-    if (mount("supplies", ROOT SUPPLIES_FOLDER, "tmpfs", FOLDER_FLAGS, "mode=0755,size=32m") < 0)
-        return error_errno(error, "mount " SUPPLIES_FOLDER);
-    if (trust_install(authorities, variables, error) < 0)
+    if (mount("supplies", ROOT CA_TRUST_FOLDER, "tmpfs", FOLDER_FLAGS, "mode=0755,size=32m") < 0)
+        return error_errno(error, "mount " CA_TRUST_FOLDER);
+    if (ca_trust_install(authorities, variables, error) < 0)
         return -1;
-    if (mount(NULL, ROOT SUPPLIES_FOLDER, NULL, MS_REMOUNT | MS_RDONLY | FOLDER_FLAGS, NULL) < 0)
-        return error_errno(error, "make " SUPPLIES_FOLDER " read-only");
+    if (mount(NULL, ROOT CA_TRUST_FOLDER, NULL, MS_REMOUNT | MS_RDONLY | FOLDER_FLAGS, NULL) < 0)
+        return error_errno(error, "make " CA_TRUST_FOLDER " read-only");
     return 0;
 }
 
-int supplies_install(const value_t *supplies, int namespace, struct wire *link, struct writer *variables,
-                     struct error *error)
+int egress_link_install(const value_t *network, int namespace, struct wire *link, struct writer *variables,
+                        struct error *error)
 {
     AUTO_FD_LIST sockets = {0};
-    if (point_to_name_server(error) < 0 || add_files(supplies, variables, error) < 0 ||
-        network_open_sockets(namespace, field(supplies, "listeners"), &sockets, error) < 0)
+    if (point_to_name_server(error) < 0 || add_files(network, variables, error) < 0 ||
+        network_open_sockets(namespace, field(network, "listeners"), &sockets, error) < 0)
         return -1;
     return wire_send(link, "sockets", span_of(""), &sockets, error) < 0 ? error_wrap(error, "reach egress")
                                                                         : 0;

@@ -63,7 +63,7 @@ static int merge(const char *from, const char *into, size_t *room, struct error 
         if ((*room)-- == 0)
             return error_set(error, "the image has too many entries beside the sandbox's own files");
         if (lstat(target, &status) < 0
-                ? share_path(source, target, SHARE_READ_ONLY, error) < 0
+                ? bind_path(source, target, BIND_READ_ONLY, error) < 0
                 : is_own_folder(target) && lstat(source, &status) == 0 && S_ISDIR(status.st_mode) &&
                       merge(source, target, room, error) < 0)
             return -1;

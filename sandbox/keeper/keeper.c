@@ -42,7 +42,7 @@
 struct keeper {
     const struct host *host;
     struct wire launcher;
-    struct kind kind;
+    struct sandbox_kind kind;
     struct wire init;
     /* Its job, once that has come. */
     struct message run;
@@ -62,7 +62,7 @@ struct keeper {
     /* What a microVM has used to boot. */
     int64_t earlier_cpu_ms;
     int64_t exit_code;
-    struct mounted workspace;
+    struct mounted_workspace workspace;
     struct timespec started;
     /* The error is that the workspace has moved on. */
     bool is_conflict;
@@ -202,20 +202,21 @@ static int start_job(struct keeper *keeper, const value_t *envelope, struct erro
     bool is_online = value_count(field(job, "egress")) > 0;
     AUTO_WRITER command = {0};
     write_map(&command);
-    put_map(&command, "supplied_env");
+    put_map(&command, "extra_env");
     if (image ? image_put_variables(keeper->host, image, &command, error) < 0
-              : keeper->kind.is_bare && share_system(keeper->host, ROOT, error) < 0)
+              : keeper->kind.is_bare && bind_system(keeper->host, ROOT, error) < 0)
         return -1;
-    /* First, since installing the supplies leaves the host's network namespace. */
+    /* First, since installing the link to egress leaves the host's network namespace. */
     const value_t *console = keeper->request.console;
     AUTO_FD_LIST streams = {0};
     if ((console ? console_install(keeper->host, console, &keeper->console, &command, &streams, error)
                  : take_streams(&keeper->request, job, &streams, error)) < 0)
         return -1;
     wire_open(&keeper->egress, fd_take(&keeper->request.egress_fd));
-    if ((is_online &&
-         supplies_install(keeper->request.network, keeper->network, &keeper->egress, &command, error) < 0) ||
-        deliveries_install(keeper->host, field(envelope, "deliveries"), &keeper->egress, &command, error) < 0)
+    if ((is_online && egress_link_install(keeper->request.network, keeper->network, &keeper->egress, &command,
+                                          error) < 0) ||
+        credentials_install(keeper->host, field(envelope, "deliveries"), &keeper->egress, &command, error) <
+            0)
         return -1;
 
     write_end(&command);
@@ -369,7 +370,7 @@ static void await_job(struct keeper *keeper)
     message_free(&keeper->run);
 }
 
-void keeper_main(const struct host *host, struct kind kind, int launcher_socket)
+void keeper_main(const struct host *host, struct sandbox_kind kind, int launcher_socket)
 {
     struct keeper keeper = {
         .host = host, .kind = kind, .init_pidfd = -1, .proc = -1, .network = -1, .console.fd = -1};

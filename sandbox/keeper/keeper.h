@@ -9,4 +9,4 @@
 
 #include "tiers/tier.h"
 
-_Noreturn void keeper_main(const struct host *host, struct kind kind, int launcher_socket);
+_Noreturn void keeper_main(const struct host *host, struct sandbox_kind kind, int launcher_socket);

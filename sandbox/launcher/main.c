@@ -69,14 +69,15 @@ static const struct channel_request gateway_requests[] = {
 static void on_probed(void *owner, const char *problem)
 {
     struct launcher *launcher = owner;
-    AUTO_WRITER walls = {0};
-    write_map(&walls);
-    put_text(&walls, "problem", problem);
-    put_int(&walls, "cgroup", launcher->host.cgroups.version);
-    put_text(&walls, "cgroup_problem", launcher->host.cgroups.version ? NULL : launcher->cgroup_problem.text);
-    put_bool(&walls, "landlock", landlock_version() >= LANDLOCK_VERSION_WITH_MOVES);
-    put_bool(&walls, "rootless", !launcher->host.privileged);
-    channel_call(launcher->monitor, "ready", writer_finish(&walls), NULL, NULL, NULL);
+    AUTO_WRITER features = {0};
+    write_map(&features);
+    put_text(&features, "problem", problem);
+    put_int(&features, "cgroup", launcher->host.cgroups.version);
+    put_text(&features, "cgroup_problem",
+             launcher->host.cgroups.version ? NULL : launcher->cgroup_problem.text);
+    put_bool(&features, "landlock", landlock_version() >= LANDLOCK_VERSION_WITH_MOVES);
+    put_bool(&features, "rootless", !launcher->host.privileged);
+    channel_call(launcher->monitor, "ready", writer_finish(&features), NULL, NULL, NULL);
 }
 
 static void on_forked(void *owner)
@@ -118,8 +119,9 @@ static int examine_host(struct launcher *launcher, struct error *error)
     pid_t recovery = apply_start_recovery(host);
     if (recovery > 0)
         waitpid(recovery, NULL, 0);
-    return filter_compile(&host->filter, false, error) < 0 ? -1
-                                                           : filter_compile(&host->jail_filter, true, error);
+    return seccomp_filter_compile(&host->filter, false, error) < 0
+               ? -1
+               : seccomp_filter_compile(&host->jail_filter, true, error);
 }
 
 int main(void)

@@ -28,7 +28,7 @@ struct sandbox {
     struct pool *pool;
     pid_t keeper;
     struct channel *channel;
-    struct kind kind;
+    struct sandbox_kind kind;
     /* Open once the sandbox is ready. */
     int init_pidfd;
     /* Set once it has a job. */
@@ -145,7 +145,7 @@ static void on_ended(void *owner, struct message *request)
 static const struct channel_request keeper_requests[] = {
     {"ready", on_ready}, {"unfit", on_unfit}, {"owner_map", owner_map_take}, {"ended", on_ended}, {0}};
 
-static _Noreturn void become_keeper(struct pool *pool, struct kind kind, int socket)
+static _Noreturn void become_keeper(struct pool *pool, struct sandbox_kind kind, int socket)
 {
     pool->events.forked(pool->events.owner);
     signal(SIGCHLD, SIG_DFL);
@@ -156,7 +156,7 @@ static _Noreturn void become_keeper(struct pool *pool, struct kind kind, int soc
     keeper_main(pool->host, kind, KEEPER_SOCKET);
 }
 
-static struct sandbox *add_sandbox(struct pool *pool, struct kind kind, struct error *error)
+static struct sandbox *add_sandbox(struct pool *pool, struct sandbox_kind kind, struct error *error)
 {
     int sockets[2];
     pid_t keeper = -1;
@@ -189,7 +189,7 @@ struct spares {
     int64_t preparing;
 };
 
-static struct spares count_spares(const struct pool *pool, struct kind kind)
+static struct spares count_spares(const struct pool *pool, struct sandbox_kind kind)
 {
     struct spares spares = {0};
     const struct sandbox *sandbox;
@@ -201,7 +201,7 @@ static struct spares count_spares(const struct pool *pool, struct kind kind)
 }
 
 /* Prepares one at a time: each that becomes ready asks for the next. */
-static void refill_kind(struct pool *pool, struct kind kind, int64_t wanted)
+static void refill_kind(struct pool *pool, struct sandbox_kind kind, int64_t wanted)
 {
     struct spares spares = count_spares(pool, kind);
     struct error error;
@@ -212,15 +212,15 @@ static void refill_kind(struct pool *pool, struct kind kind, int64_t wanted)
 static void refill(void *context)
 {
     struct pool *pool = context;
-    refill_kind(pool, (struct kind){TIER_NAMESPACE}, SPARE_SANDBOXES);
+    refill_kind(pool, (struct sandbox_kind){TIER_NAMESPACE}, SPARE_SANDBOXES);
     if (pool->is_pooled[TIER_GVISOR])
-        refill_kind(pool, (struct kind){TIER_GVISOR, true}, 1);
+        refill_kind(pool, (struct sandbox_kind){TIER_GVISOR, true}, 1);
     if (pool->probed && pool->is_pooled[TIER_MICROVM])
         refill_kind(pool, tier_pooled_machine(pool->host), pool->host->vm_pool);
 }
 
 /* A keeper sees the mounts that the host had when it was forked, and the host may have changed them. */
-static struct sandbox *take_spare(struct pool *pool, const struct kind *kind)
+static struct sandbox *take_spare(struct pool *pool, const struct sandbox_kind *kind)
 {
     struct pollfd changes = {.fd = pool->mount_table, .events = POLLPRI};
     bool outdated = poll(&changes, 1, 0) > 0;
@@ -245,7 +245,7 @@ static void end_overdue(void *context)
     kill(sandbox->keeper, SIGKILL);
 }
 
-void pool_run(struct pool *pool, int64_t ticket, const char *action, struct kind kind,
+void pool_run(struct pool *pool, int64_t ticket, const char *action, struct sandbox_kind kind,
               struct run_request *request)
 {
     struct error error;
@@ -262,7 +262,7 @@ void pool_run(struct pool *pool, int64_t ticket, const char *action, struct kind
     AUTO_FD_LIST fds = {0};
     run_request_encode(request, &body, &fds);
     channel_call(sandbox->channel, "run", writer_finish(&body), &fds, NULL, NULL);
-    if (count_spares(pool, (struct kind){TIER_NAMESPACE}).ready < SPARE_SANDBOXES / 2)
+    if (count_spares(pool, (struct sandbox_kind){TIER_NAMESPACE}).ready < SPARE_SANDBOXES / 2)
         timer_start(pool->refill, 0);
     else
         timer_ensure(pool->refill, REFILL_DELAY_MS);

@@ -20,7 +20,7 @@ struct pool_events {
 struct pool *pool_new(struct event_base *loop, const struct host *host, struct pool_events events);
 
 /* `ticket` names the job in the `ended` event, and `action` to pool_cancel. */
-void pool_run(struct pool *pool, int64_t ticket, const char *action, struct kind kind,
+void pool_run(struct pool *pool, int64_t ticket, const char *action, struct sandbox_kind kind,
               struct run_request *request);
 void pool_cancel(struct pool *pool, const char *action);
 

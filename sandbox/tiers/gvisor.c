@@ -31,7 +31,7 @@ static const char configuration[] =
 
 /* Its kvm platform is left aside: it is slower than systrap inside a virtual machine, and would need the
  * device. */
-int gvisor_prepare(const struct host *host, struct kind *kind, struct error *error)
+int gvisor_prepare(const struct host *host, struct sandbox_kind *kind, struct error *error)
 {
     AUTO_BUFFER listed = {0};
     AUTO_CLOSE int log = jail_open_log();
@@ -61,8 +61,8 @@ static int write_bundle(const value_t *job, struct error *error)
     return report < 0 ? error_errno(error, "create the guest's report") : report;
 }
 
-int gvisor_run(const struct host *host, const struct kind *kind, const value_t *job, struct fd_list *streams,
-               struct error *error)
+int gvisor_run(const struct host *host, const struct sandbox_kind *kind, const value_t *job,
+               struct fd_list *streams, struct error *error)
 {
     AUTO_FREE char *platform = string_format("--platform=%s", kind->platform);
     const char *const argv[] = {"runsc",

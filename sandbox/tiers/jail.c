@@ -34,29 +34,28 @@ static int add_kvm(const struct host *host, struct error *error)
     if (!host->privileged || stat("/dev/kvm", &device) < 0 || mount_scratch(host, "kvm", 0, error) < 0 ||
         mknod("kvm/kvm", S_IFCHR | 0600, device.st_rdev) < 0 ||
         chown("kvm/kvm", host->job_id, host->job_id) < 0)
-        return share_path("/dev/kvm", JAIL "/dev/kvm", SHARE_DEVICE, error);
-    return share_path("kvm/kvm", JAIL "/dev/kvm", SHARE_DEVICE, error);
+        return bind_path("/dev/kvm", JAIL "/dev/kvm", BIND_DEVICE, error);
+    return bind_path("kvm/kvm", JAIL "/dev/kvm", BIND_DEVICE, error);
 }
 
 static int add_guest(const struct host *host, enum tier tier, struct error *error)
 {
     if (tier == TIER_MICROVM)
-        return add_kvm(host, error) < 0
-                   ? -1
-                   : share_path(host->vm_folder, JAIL JAIL_GUEST, SHARE_READ_ONLY, error);
+        return add_kvm(host, error) < 0 ? -1
+                                        : bind_path(host->vm_folder, JAIL JAIL_GUEST, BIND_READ_ONLY, error);
     if (folder_make(AT_FDCWD, ROOT GUEST_FOLDER, 0755, error) < 0 ||
         mount_scratch(host, JAIL JAIL_GUEST, MS_NODEV, error) < 0)
         return -1;
-    return share_path(host->guest_program, JAIL JAIL_GUEST "/init", SHARE_READ_ONLY, error);
+    return bind_path(host->guest_program, JAIL JAIL_GUEST "/init", BIND_READ_ONLY, error);
 }
 
 int jail_build(const struct host *host, enum tier tier, struct error *error)
 {
-    if (folder_make(AT_FDCWD, JAIL "/proc", 0755, error) < 0 || share_system(host, JAIL, error) < 0 ||
-        share_devices(JAIL, error) < 0 || mount_scratch(host, JAIL "/tmp", MS_NODEV, error) < 0 ||
+    if (folder_make(AT_FDCWD, JAIL "/proc", 0755, error) < 0 || bind_system(host, JAIL, error) < 0 ||
+        bind_devices(JAIL, error) < 0 || mount_scratch(host, JAIL "/tmp", MS_NODEV, error) < 0 ||
         mount_scratch(host, JAIL JAIL_RUN, MS_NODEV, error) < 0 || add_guest(host, tier, error) < 0)
         return -1;
-    return share_path(ROOT, JAIL JAIL_JOB, 0, error);
+    return bind_path(ROOT, JAIL JAIL_JOB, 0, error);
 }
 
 /* virtiofsd insists on leaving its groups, which no user namespace of an ordinary user's can. */

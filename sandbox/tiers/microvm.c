@@ -53,7 +53,8 @@ static int confine_machine(const struct host *host, struct error *error)
         if (access(readable[i], F_OK) == 0 && landlock_allow(&ruleset, readable[i], LANDLOCK_READ, error) < 0)
             return -1;
     }
-    return landlock_enforce(&ruleset, error) < 0 ? -1 : filter_load(buffer_span(&host->filter), error);
+    return landlock_enforce(&ruleset, error) < 0 ? -1
+                                                 : seccomp_filter_load(buffer_span(&host->filter), error);
 }
 
 /* An emulated guest counts the host's cycles, and often hangs if it must measure their rate itself. */
@@ -73,7 +74,7 @@ static long long cycles_per_millisecond(void)
 #endif
 }
 
-static pid_t start_machine(const struct host *host, const struct kind *kind, struct jailed program,
+static pid_t start_machine(const struct host *host, const struct sandbox_kind *kind, struct jailed program,
                            struct error *error)
 {
     bool has_kvm = strcmp(kind->platform, "kvm") == 0;
@@ -115,7 +116,7 @@ static int await_guest(struct guest_link *guest, int patience_ms, struct error *
     return 0;
 }
 
-static int boot_on(const struct host *host, const struct kind *kind, int patience_ms,
+static int boot_on(const struct host *host, const struct sandbox_kind *kind, int patience_ms,
                    struct guest_link *guest, struct error *error)
 {
     int port[2];
@@ -137,7 +138,8 @@ static int boot_on(const struct host *host, const struct kind *kind, int patienc
     return -1;
 }
 
-int microvm_boot(const struct host *host, struct kind *kind, struct guest_link *guest, struct error *error)
+int microvm_boot(const struct host *host, struct sandbox_kind *kind, struct guest_link *guest,
+                 struct error *error)
 {
     if (kind->platform[0])
         return boot_on(host, kind, BOOT_PATIENCE_MS, guest, error);

@@ -8,13 +8,13 @@ static int64_t processors_for(int64_t millicores)
     return wanted < 1 ? 1 : wanted < present ? wanted : present;
 }
 
-struct kind tier_kind_for(const value_t *job)
+struct sandbox_kind tier_kind_for(const value_t *job)
 {
     struct job_limits limits = job_limits_of(job);
     enum tier tier = field_is(job, "isolation", "microvm")  ? TIER_MICROVM
                      : field_is(job, "isolation", "gvisor") ? TIER_GVISOR
                                                             : TIER_NAMESPACE;
-    struct kind kind = {tier, tier != TIER_NAMESPACE || field(job, "image")};
+    struct sandbox_kind kind = {tier, tier != TIER_NAMESPACE || field(job, "image")};
     if (tier == TIER_MICROVM) {
         kind.memory = limits.memory;
         kind.processors = processors_for(limits.millicores);
@@ -22,18 +22,19 @@ struct kind tier_kind_for(const value_t *job)
     return kind;
 }
 
-struct kind tier_pooled_machine(const struct host *host)
+struct sandbox_kind tier_pooled_machine(const struct host *host)
 {
-    return (struct kind){TIER_MICROVM, true, host->vm_memory, processors_for(job_limits_prepared.millicores)};
+    return (struct sandbox_kind){TIER_MICROVM, true, host->vm_memory,
+                                 processors_for(job_limits_prepared.millicores)};
 }
 
-bool tier_serves(const struct kind *prepared, const struct kind *wanted)
+bool tier_serves(const struct sandbox_kind *prepared, const struct sandbox_kind *wanted)
 {
     return prepared->tier == wanted->tier && prepared->is_bare == wanted->is_bare &&
            prepared->memory >= wanted->memory && prepared->processors >= wanted->processors;
 }
 
-struct job_limits tier_limits(const struct kind *kind, struct job_limits limits)
+struct job_limits tier_limits(const struct sandbox_kind *kind, struct job_limits limits)
 {
     if (kind->tier == TIER_GVISOR) {
         limits.memory += (int64_t)(64 * MIB);

@@ -8,7 +8,7 @@ enum tier { TIER_NAMESPACE, TIER_GVISOR, TIER_MICROVM, TIER_COUNT };
 #define PLATFORM_SIZE 16
 
 /* All that is fixed when a sandbox is prepared. */
-struct kind {
+struct sandbox_kind {
     enum tier tier;
     /* Its root gets its programs only with the job. */
     bool is_bare;
@@ -19,11 +19,11 @@ struct kind {
     char platform[PLATFORM_SIZE];
 };
 
-struct kind tier_kind_for(const value_t *job);
-struct kind tier_pooled_machine(const struct host *host);
-bool tier_serves(const struct kind *prepared, const struct kind *wanted);
+struct sandbox_kind tier_kind_for(const value_t *job);
+struct sandbox_kind tier_pooled_machine(const struct host *host);
+bool tier_serves(const struct sandbox_kind *prepared, const struct sandbox_kind *wanted);
 /* The job's limits, with room for the tier itself. The guest holds the job to its own. */
-struct job_limits tier_limits(const struct kind *kind, struct job_limits limits);
+struct job_limits tier_limits(const struct sandbox_kind *kind, struct job_limits limits);
 
 /* Fails, and names the fix, if a file that the tier needs is missing. */
 int tier_check(const struct host *host, enum tier tier, struct error *error);

@@ -44,25 +44,26 @@ static int set_undo(int journals, const char *id, bool undoes, struct error *err
 
 /* The journal has the old contents too. What this displaces is of no worth, so after a crash it simply starts
  * over. */
-static int repair(struct swap *broken, struct error *error)
+static int repair(struct transaction *broken, struct error *error)
 {
     AUTO_CHANGE missing = {0};
     AUTO_FREE char *stage = string_format("%s-repair", broken->stage);
-    struct swap swap = {&missing, broken->root, stage, broken->owner, broken->group, true};
-    if (swap_clean(&swap, error) < 0 || swap_plan_repair(broken, &missing, error) < 0 ||
-        swap_stage(&swap, error) < 0 || swap_commit(&swap, error) < 0)
+    struct transaction transaction = {&missing, broken->root, stage, broken->owner, broken->group, true};
+    if (transaction_clean(&transaction, error) < 0 || transaction_plan_repair(broken, &missing, error) < 0 ||
+        transaction_stage(&transaction, error) < 0 || transaction_commit(&transaction, error) < 0)
         return -1;
-    return swap_clean(&swap, error);
+    return transaction_clean(&transaction, error);
 }
 
-static int settle(int journals, const char *id, struct swap *swap, struct error *error)
+static int settle(int journals, const char *id, struct transaction *transaction, struct error *error)
 {
     AUTO_FREE char *marked = string_format("%s" UNDO, id);
-    bool has_stage = faccessat(swap->root, swap->stage, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
+    bool has_stage = faccessat(transaction->root, transaction->stage, F_OK, AT_SYMLINK_NOFOLLOW) == 0;
     if (faccessat(journals, marked, F_OK, 0) == 0 &&
-        ((has_stage ? swap_undo : repair)(swap, error) < 0 || set_undo(journals, id, false, error) < 0))
+        ((has_stage ? transaction_undo : repair)(transaction, error) < 0 ||
+         set_undo(journals, id, false, error) < 0))
         return -1;
-    if (swap_clean(swap, error) < 0)
+    if (transaction_clean(transaction, error) < 0)
         return -1;
     unlinkat(journals, id, 0);
     return 0;
@@ -92,7 +93,7 @@ static int recover(int journals, const char *name, const char *locked, struct er
     AUTO_CHANGE change = {0};
     struct span rest = span_of(name);
     AUTO_FREE char *id = span_copy(reader_until(&rest, "."));
-    AUTO_FREE char *stage = string_format(FORBIDDEN_STAGE "%s", id);
+    AUTO_FREE char *stage = string_format(EXCLUDE_STAGE "%s", id);
     int is_whole = read_journal(journals, name, &journal, error);
     if (is_whole <= 0)
         return is_whole;
@@ -107,8 +108,8 @@ static int recover(int journals, const char *name, const char *locked, struct er
                       error) < 0)
         return -1;
     return settle(journals, id,
-                  &(struct swap){&change, root, stage, (uid_t)field_int(&journal.root, "owner", -1),
-                                 (gid_t)field_int(&journal.root, "group", -1), true},
+                  &(struct transaction){&change, root, stage, (uid_t)field_int(&journal.root, "owner", -1),
+                                        (gid_t)field_int(&journal.root, "group", -1), true},
                   error);
 }
 
@@ -139,11 +140,11 @@ pid_t apply_start_recovery(const struct host *host)
     _exit(recover_all(open(host->journals, O_RDONLY | O_DIRECTORY | O_CLOEXEC), NULL, &error) < 0);
 }
 
-static int refuse_forbidden(const struct change *change, const value_t *hidden, bool *is_conflict,
-                            struct error *error)
+static int refuse_excluded(const struct change *change, const value_t *hidden, bool *is_conflict,
+                           struct error *error)
 {
     for (size_t i = 0; i < change->count; i++) {
-        *is_conflict = forbidden_path(hidden, change->entries[i].path);
+        *is_conflict = exclude_covers(hidden, change->entries[i].path);
         if (*is_conflict)
             return error_set(error, "%s: it is hidden now", change->entries[i].path);
     }
@@ -151,13 +152,13 @@ static int refuse_forbidden(const struct change *change, const value_t *hidden, 
 }
 
 static int write_journal(int journals, const char *id, const char *path, const value_t *envelope,
-                         struct span encoded, const struct swap *swap, struct error *error)
+                         struct span encoded, const struct transaction *transaction, struct error *error)
 {
     AUTO_WRITER journal = {0};
     write_map(&journal);
     put_text(&journal, "path", path);
-    put_int(&journal, "owner", swap->owner);
-    put_int(&journal, "group", swap->group);
+    put_int(&journal, "owner", transaction->owner);
+    put_int(&journal, "group", transaction->group);
     put_fields(&journal, field(envelope, "job"), "reversed", NULL);
     put_binary(&journal, "change", encoded);
     AUTO_CLOSE int folder = openat(journals, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -170,19 +171,20 @@ static int write_journal(int journals, const char *id, const char *path, const v
 }
 
 static int transact(int journals, const char *path, const value_t *envelope, struct span encoded,
-                    struct swap *swap, struct error *error)
+                    struct transaction *transaction, struct error *error)
 {
     const char *id = field_text_or(envelope, "action", "");
     struct error later;
-    if (recover_all(journals, path, error) < 0 || swap_check(swap, error) < 0)
+    if (recover_all(journals, path, error) < 0 || transaction_check(transaction, error) < 0)
         return -1;
-    bool is_applied = write_journal(journals, id, path, envelope, encoded, swap, error) == 0 &&
-                      swap_stage(swap, error) == 0 && set_undo(journals, id, true, error) == 0 &&
-                      swap_commit(swap, error) == 0 && set_undo(journals, id, false, error) == 0;
-    if (settle(journals, id, swap, &later) == 0)
+    bool is_applied =
+        write_journal(journals, id, path, envelope, encoded, transaction, error) == 0 &&
+        transaction_stage(transaction, error) == 0 && set_undo(journals, id, true, error) == 0 &&
+        transaction_commit(transaction, error) == 0 && set_undo(journals, id, false, error) == 0;
+    if (settle(journals, id, transaction, &later) == 0)
         return is_applied ? 0 : -1;
     log_line("warning: the apply %s has left files behind, which the next start settles: %s", id, later.text);
-    swap->is_conflict = false;
+    transaction->is_conflict = false;
     return is_applied ? 0
                       : error_wrap(error, "a part of it is not undone yet (%.300s), after this", later.text);
 }
@@ -191,42 +193,43 @@ int apply_to_host(const struct host *host, const value_t *envelope, struct span 
                   bool *is_conflict, struct error *error)
 {
     const value_t *job = field(envelope, "job");
-    struct mounted workspace = {0};
+    struct mounted_workspace workspace = {0};
     struct stat status;
     AUTO_CHANGE change = {0};
     if (workspace_examine(host, envelope, &workspace, error) < 0 ||
         change_decode(&change, encoded, field_true(job, "reversed"), error) < 0 ||
-        refuse_forbidden(&change, &workspace.forbidden.root, is_conflict, error) < 0)
+        refuse_excluded(&change, &workspace.excluded.root, is_conflict, error) < 0)
         return -1;
     AUTO_CLOSE int journals = open(host->journals, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int root = open(workspace.path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (journals < 0 || root < 0 || fstat(root, &status) < 0)
         return error_errno(error, "open the workspace");
-    AUTO_FREE char *stage = string_format(FORBIDDEN_STAGE "%s", field_text_or(envelope, "action", ""));
-    struct swap swap = {&change,
-                        root,
-                        stage,
-                        host->privileged ? status.st_uid : (uid_t)-1,
-                        host->privileged ? status.st_gid : (gid_t)-1,
-                        true};
+    AUTO_FREE char *stage = string_format(EXCLUDE_STAGE "%s", field_text_or(envelope, "action", ""));
+    struct transaction transaction = {&change,
+                                      root,
+                                      stage,
+                                      host->privileged ? status.st_uid : (uid_t)-1,
+                                      host->privileged ? status.st_gid : (gid_t)-1,
+                                      true};
     int result = lock(root, interrupter, error) < 0
                      ? -1
-                     : transact(journals, workspace.path, envelope, encoded, &swap, error);
-    *is_conflict = swap.is_conflict;
+                     : transact(journals, workspace.path, envelope, encoded, &transaction, error);
+    *is_conflict = transaction.is_conflict;
     return result;
 }
 
-int apply_to_sandbox(const struct host *host, const struct mounted *workspace, struct span change,
+int apply_to_sandbox(const struct host *host, const struct mounted_workspace *workspace, struct span change,
                      bool *is_conflict, struct error *error)
 {
     AUTO_CHANGE base = {0};
     AUTO_CLOSE int root = open(ROOT JOB_WORKSPACE, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    struct swap swap = {&base, root, FORBIDDEN_STAGE "base", host->job_id, host->job_id};
+    struct transaction transaction = {&base, root, EXCLUDE_STAGE "base", host->job_id, host->job_id};
     if (change_decode(&base, change, false, error) < 0 ||
-        refuse_forbidden(&base, &workspace->forbidden.root, is_conflict, error) < 0)
+        refuse_excluded(&base, &workspace->excluded.root, is_conflict, error) < 0)
         return -1;
-    bool is_applied = swap_check(&swap, error) == 0 && swap_stage(&swap, error) == 0 &&
-                      swap_commit(&swap, error) == 0 && swap_clean(&swap, error) == 0;
-    *is_conflict = swap.is_conflict;
+    bool is_applied =
+        transaction_check(&transaction, error) == 0 && transaction_stage(&transaction, error) == 0 &&
+        transaction_commit(&transaction, error) == 0 && transaction_clean(&transaction, error) == 0;
+    *is_conflict = transaction.is_conflict;
     return is_applied ? 0 : -1;
 }

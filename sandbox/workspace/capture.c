@@ -32,7 +32,7 @@ struct kept_content {
 
 /* A keeper ends with its job, so nothing here is freed. */
 struct capture {
-    const value_t *forbidden;
+    const value_t *excluded;
     const value_t *ignored;
     struct timespec started;
     int64_t deadline_ms;
@@ -165,11 +165,11 @@ static int compare_name(struct capture *capture, struct views views, const char 
     struct change_entry entry = {path};
     if (depth > MAX_DEPTH || strlen(path) > MAX_PATH_SIZE || clock_steady_ms() > capture->deadline_ms)
         return error_set(error, "the written folders are too deep, or too large to compare");
-    if (forbidden_is_git(path) || forbidden_matches(capture->ignored, path)) {
+    if (exclude_is_git(path) || exclude_matches(capture->ignored, path)) {
         skip(capture, path, NULL);
         return 0;
     }
-    if (forbidden_path(capture->forbidden, path)) {
+    if (exclude_covers(capture->excluded, path)) {
         skip(capture, path, "it is hidden");
         return 0;
     }
@@ -213,11 +213,10 @@ static int compare_folder(struct capture *capture, struct views views, const cha
     return 0;
 }
 
-int capture_change(const struct mounted *workspace, const value_t *ignored, struct timespec started,
+int capture_change(const struct mounted_workspace *workspace, const value_t *ignored, struct timespec started,
                    struct run_report *report, bool *is_conflict, struct error *error)
 {
-    struct capture capture = {&workspace->forbidden.root, ignored, started,
-                              clock_steady_ms() + TIME_LIMIT_MS};
+    struct capture capture = {&workspace->excluded.root, ignored, started, clock_steady_ms() + TIME_LIMIT_MS};
     AUTO_CLOSE int layers = open(workspace->layers, O_PATH | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int before = openat(layers, "before", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int upper = openat(layers, "upper", O_RDONLY | O_DIRECTORY | O_CLOEXEC);

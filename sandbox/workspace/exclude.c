@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-bool forbidden_is_git(const char *path)
+bool exclude_is_git(const char *path)
 {
     for (struct span rest = span_of(path); rest.size > 0; reader_skip(&rest, "/")) {
         if (span_is(reader_until(&rest, "/"), ".git"))
@@ -15,7 +15,7 @@ bool forbidden_is_git(const char *path)
     return false;
 }
 
-bool forbidden_matches(const value_t *globs, const char *path)
+bool exclude_matches(const value_t *globs, const char *path)
 {
     AUTO_FREE char *as_folder = string_format("%s/", path);
     for (size_t i = 0; i < value_count(globs); i++) {
@@ -31,8 +31,8 @@ bool forbidden_matches(const value_t *globs, const char *path)
     return false;
 }
 
-bool forbidden_path(const value_t *hidden, const char *path)
+bool exclude_covers(const value_t *hidden, const char *path)
 {
     struct span start = span_of(path);
-    return forbidden_is_git(path) || reader_skip(&start, FORBIDDEN_STAGE) || forbidden_matches(hidden, path);
+    return exclude_is_git(path) || reader_skip(&start, EXCLUDE_STAGE) || exclude_matches(hidden, path);
 }

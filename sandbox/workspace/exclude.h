@@ -4,11 +4,11 @@
 #include "rpc/value.h"
 
 /* The start of the name of the folder in which an apply stages its files. */
-#define FORBIDDEN_STAGE ".lunette-apply-"
+#define EXCLUDE_STAGE ".lunette-apply-"
 
 /* Tells whether a segment is `.git`, in any case. */
-bool forbidden_is_git(const char *path);
+bool exclude_is_git(const char *path);
 /* Tells whether one of an array of globs matches the path, all that is in it, or a folder above it. */
-bool forbidden_matches(const value_t *globs, const char *path);
+bool exclude_matches(const value_t *globs, const char *path);
 /* Either of those, for the globs of what is hidden; or a path in the staging folder of an apply. */
-bool forbidden_path(const value_t *hidden, const char *path);
+bool exclude_covers(const value_t *hidden, const char *path);

@@ -106,13 +106,13 @@ static void forbid_links(const struct hiding *hiding, const char *path, int *lin
         AUTO_FREE char *next = string_format("%s%s", target[0] == '/' ? "" : written, target);
         const char *below = path_below(link, hiding->source_path);
         if (below && *below)
-            write_text(hiding->forbidden, below);
+            write_text(hiding->excluded, below);
         --*links_left;
         forbid_links(hiding, next, links_left);
     }
 }
 
-void hide_forbid_links(const struct hiding *hiding, const char *path)
+void hide_exclude_links(const struct hiding *hiding, const char *path)
 {
     forbid_links(hiding, path, &(int){MOST_LINKS});
 }
@@ -126,7 +126,7 @@ static char *through_links(const struct hiding *hiding, const char *pattern)
         size--;
     AUTO_FREE char *named = string_format("%s/%.*s", hiding->source_path, (int)size, pattern);
     AUTO_FREE char *real = size > 0 ? realpath(named, NULL) : NULL;
-    hide_forbid_links(hiding, named);
+    hide_exclude_links(hiding, named);
     const char *below = real ? path_below(real, hiding->source_path) : NULL;
     if (!below || !*below || span_equal(span_of(below), (struct span){pattern, size}))
         return NULL;
@@ -148,7 +148,7 @@ int hide_patterns(const struct hiding *hiding, const value_t *written, struct er
     bool needs_search = false;
     for (size_t i = 0; i < value_count(&patterns.root); i++) {
         const char *pattern = value_bytes(value_at(&patterns.root, i)).data;
-        write_text(hiding->forbidden, pattern);
+        write_text(hiding->excluded, pattern);
         if (!glob_is_literal(pattern))
             needs_search = hiding->layer >= 0;
         else if (hide_path(hiding, pattern, error) < 0)

@@ -10,11 +10,11 @@ struct hiding {
     /* The folder whose files are to be hidden. */
     int source;
     const char *source_path;
-    /* The empty layer to fill; -1 only to learn what is forbidden. */
+    /* The empty layer to fill; -1 only to learn what is excluded. */
     int layer;
     uid_t owner;
     /* An open array, which gets the globs of all that a change must leave alone. */
-    struct writer *forbidden;
+    struct writer *excluded;
 };
 
 /* Hides one path, whether or not it exists yet. */
@@ -22,6 +22,6 @@ int hide_path(const struct hiding *hiding, const char *path, struct error *error
 
 /* Hides what an array of globs matches, and every folder that cannot be searched for matches. */
 int hide_patterns(const struct hiding *hiding, const value_t *patterns, struct error *error);
-/* Forbids each link of the workspace that an absolute path passes through: replacing one would move what is
+/* Excludes each link of the workspace that an absolute path passes through: replacing one would move what is
  * hidden. */
-void hide_forbid_links(const struct hiding *hiding, const char *path);
+void hide_exclude_links(const struct hiding *hiding, const char *path);

@@ -12,7 +12,7 @@
 #include <sys/xattr.h>
 
 /* One entry, with the folder that holds it and the staging folder open. */
-struct spot {
+struct location {
     const struct change_entry *entry;
     int stage;
     /* -1 if there is no such folder now. */
@@ -22,31 +22,33 @@ struct spot {
     char displaced[24];
 };
 
-typedef int step_fn(struct swap *swap, const struct spot *spot, struct error *error);
+typedef int step_fn(struct transaction *transaction, const struct location *location, struct error *error);
 
 enum order { PARENTS_FIRST, CHILDREN_FIRST };
 
-static int for_each(struct swap *swap, enum order order, step_fn *step, struct error *error)
+static int for_each(struct transaction *transaction, enum order order, step_fn *step, struct error *error)
 {
-    AUTO_CLOSE int stage = file_open_beneath(swap->root, swap->stage, O_RDONLY | O_DIRECTORY);
-    for (size_t done = 0; done < swap->change->count; done++) {
-        size_t index = order == PARENTS_FIRST ? done : swap->change->count - 1 - done;
-        struct spot spot = {&swap->change->entries[index], stage};
-        AUTO_CLOSE int parent = spot.parent = tree_open_parent(swap->root, spot.entry->path, &spot.name);
+    AUTO_CLOSE int stage = file_open_beneath(transaction->root, transaction->stage, O_RDONLY | O_DIRECTORY);
+    for (size_t done = 0; done < transaction->change->count; done++) {
+        size_t index = order == PARENTS_FIRST ? done : transaction->change->count - 1 - done;
+        struct location location = {&transaction->change->entries[index], stage};
+        AUTO_CLOSE int parent = location.parent =
+            tree_open_parent(transaction->root, location.entry->path, &location.name);
         if (parent < 0 && !tree_parent_is_missing())
-            return error_errno(error, "%s: open its folder", spot.entry->path);
-        snprintf(spot.staged, sizeof spot.staged, "n%zu", index);
-        snprintf(spot.displaced, sizeof spot.displaced, "o%zu", index);
-        if (step(swap, &spot, error) < 0)
-            return error_wrap(error, "%s", spot.entry->path);
+            return error_errno(error, "%s: open its folder", location.entry->path);
+        snprintf(location.staged, sizeof location.staged, "n%zu", index);
+        snprintf(location.displaced, sizeof location.displaced, "o%zu", index);
+        if (step(transaction, &location, error) < 0)
+            return error_wrap(error, "%s", location.entry->path);
     }
-    return swap->is_on_host && stage >= 0 && fsync(stage) < 0 ? error_errno(error, "sync the staged files")
-                                                              : 0;
+    return transaction->is_on_host && stage >= 0 && fsync(stage) < 0
+               ? error_errno(error, "sync the staged files")
+               : 0;
 }
 
-static int conflict(struct swap *swap, struct error *error)
+static int conflict(struct transaction *transaction, struct error *error)
 {
-    swap->is_conflict = true;
+    transaction->is_conflict = true;
     return error_set(error, "it is not what the change was made from");
 }
 
@@ -69,19 +71,19 @@ static bool is_empty_folder(int parent, const char *name)
 }
 
 /* A folder that is to be made may be there already, holding what no change sees. */
-static int check(struct swap *swap, const struct spot *spot, struct error *error)
+static int check(struct transaction *transaction, const struct location *location, struct error *error)
 {
-    const struct change_entry *entry = spot->entry;
+    const struct change_entry *entry = location->entry;
     struct node found;
-    if (tree_describe(spot->parent, spot->name, &found, NULL, error) < 0)
+    if (tree_describe(location->parent, location->name, &found, NULL, error) < 0)
         return -1;
     bool is_made = entry->old.kind == NODE_NONE && entry->new.kind == NODE_FOLDER &&found.kind == NODE_FOLDER;
-    return is_made || node_equal(&found, &entry->old) ? 0 : conflict(swap, error);
+    return is_made || node_equal(&found, &entry->old) ? 0 : conflict(transaction, error);
 }
 
-int swap_check(struct swap *swap, struct error *error)
+int transaction_check(struct transaction *transaction, struct error *error)
 {
-    return for_each(swap, PARENTS_FIRST, check, error);
+    return for_each(transaction, PARENTS_FIRST, check, error);
 }
 
 /* A folder keeps the bits that no change holds. */
@@ -98,11 +100,11 @@ static int set_mode(int folder, const char *name, unsigned mode, bool syncs, str
 
 /* A file that is replaced keeps its access list and its users' attributes, as far as the filesystem permits.
  */
-static void keep_attributes(const struct spot *spot)
+static void keep_attributes(const struct location *location)
 {
     static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
-    AUTO_CLOSE int old = file_open_beneath(spot->parent, spot->name, O_RDONLY | O_NONBLOCK);
-    AUTO_CLOSE int new = file_open_beneath(spot->stage, spot->staged, O_RDONLY);
+    AUTO_CLOSE int old = file_open_beneath(location->parent, location->name, O_RDONLY | O_NONBLOCK);
+    AUTO_CLOSE int new = file_open_beneath(location->stage, location->staged, O_RDONLY);
     ssize_t total = flistxattr(old, names, sizeof names);
     for (ssize_t at = 0; at < total; at += (ssize_t)strlen(&names[at]) + 1) {
         bool is_kept = strncmp(&names[at], "user.", strlen("user.")) == 0 ||
@@ -113,59 +115,62 @@ static void keep_attributes(const struct spot *spot)
     }
 }
 
-static int stage(struct swap *swap, const struct spot *spot, struct error *error)
+static int stage(struct transaction *transaction, const struct location *location, struct error *error)
 {
-    const struct node *node = &spot->entry->new;
-    struct stat owned = {.st_uid = swap->owner, .st_gid = swap->group};
-    if (node->kind == NODE_NONE || stays_folder(spot->entry))
+    const struct node *node = &location->entry->new;
+    struct stat owned = {.st_uid = transaction->owner, .st_gid = transaction->group};
+    if (node->kind == NODE_NONE || stays_folder(location->entry))
         return 0;
-    if (node->kind == NODE_FILE && file_create(spot->stage, spot->staged, 0600, node->content, error) < 0)
+    if (node->kind == NODE_FILE &&
+        file_create(location->stage, location->staged, 0600, node->content, error) < 0)
         return -1;
     AUTO_FREE char *target = node->kind == NODE_LINK ? span_copy(node->content) : NULL;
-    if ((target && symlinkat(target, spot->stage, spot->staged) < 0) ||
-        (node->kind == NODE_FOLDER && mkdirat(spot->stage, spot->staged, 0700) < 0))
+    if ((target && symlinkat(target, location->stage, location->staged) < 0) ||
+        (node->kind == NODE_FOLDER && mkdirat(location->stage, location->staged, 0700) < 0))
         return error_errno(error, "make it");
-    if (swap->is_on_host && swap->owner != (uid_t)-1 && spot->entry->old.kind != NODE_NONE)
-        fstatat(spot->parent, spot->name, &owned, AT_SYMLINK_NOFOLLOW);
-    if (swap->is_on_host && node->kind == NODE_FILE && spot->entry->old.kind == NODE_FILE)
-        keep_attributes(spot);
+    if (transaction->is_on_host && transaction->owner != (uid_t)-1 && location->entry->old.kind != NODE_NONE)
+        fstatat(location->parent, location->name, &owned, AT_SYMLINK_NOFOLLOW);
+    if (transaction->is_on_host && node->kind == NODE_FILE && location->entry->old.kind == NODE_FILE)
+        keep_attributes(location);
     if (node->kind != NODE_LINK &&
-        set_mode(spot->stage, spot->staged, node->mode, swap->is_on_host, error) < 0)
+        set_mode(location->stage, location->staged, node->mode, transaction->is_on_host, error) < 0)
         return -1;
-    if (fchownat(spot->stage, spot->staged, owned.st_uid, owned.st_gid, AT_SYMLINK_NOFOLLOW) < 0)
+    if (fchownat(location->stage, location->staged, owned.st_uid, owned.st_gid, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(error, "set its owner");
     return 0;
 }
 
-int swap_stage(struct swap *swap, struct error *error)
+int transaction_stage(struct transaction *transaction, struct error *error)
 {
-    if (mkdirat(swap->root, swap->stage, 0700) < 0 || (swap->is_on_host && fsync(swap->root) < 0))
+    if (mkdirat(transaction->root, transaction->stage, 0700) < 0 ||
+        (transaction->is_on_host && fsync(transaction->root) < 0))
         return error_errno(error, "write to the workspace");
     /* So that `git add` and `git clean` pass over it. */
-    AUTO_FREE char *ignore = string_format("%s/.gitignore", swap->stage);
-    if (swap->is_on_host && file_create(swap->root, ignore, 0600, span_of("*\n"), error) < 0)
+    AUTO_FREE char *ignore = string_format("%s/.gitignore", transaction->stage);
+    if (transaction->is_on_host && file_create(transaction->root, ignore, 0600, span_of("*\n"), error) < 0)
         return -1;
-    return for_each(swap, PARENTS_FIRST, stage, error);
+    return for_each(transaction, PARENTS_FIRST, stage, error);
 }
 
 /* A folder that still holds something, such as a hidden file, stays. */
-static int displace(struct swap *swap, const struct spot *spot, struct error *error)
+static int displace(struct transaction *transaction, const struct location *location, struct error *error)
 {
-    const struct node *old = &spot->entry->old;
+    const struct node *old = &location->entry->old;
     struct node moved;
-    if (old->kind == NODE_NONE || stays_folder(spot->entry) ||
-        (old->kind == NODE_FOLDER && !is_empty_folder(spot->parent, spot->name)))
+    if (old->kind == NODE_NONE || stays_folder(location->entry) ||
+        (old->kind == NODE_FOLDER && !is_empty_folder(location->parent, location->name)))
         return 0;
-    if (!swap->is_on_host)
-        return unlinkat(spot->parent, spot->name, old->kind == NODE_FOLDER ? AT_REMOVEDIR : 0) < 0
+    if (!transaction->is_on_host)
+        return unlinkat(location->parent, location->name, old->kind == NODE_FOLDER ? AT_REMOVEDIR : 0) < 0
                    ? error_errno(error, "remove it")
                    : 0;
-    if (renameat(spot->parent, spot->name, spot->stage, spot->displaced) < 0)
-        return errno == ENOENT || errno == EBADF ? conflict(swap, error) : error_errno(error, "move it away");
+    if (renameat(location->parent, location->name, location->stage, location->displaced) < 0)
+        return errno == ENOENT || errno == EBADF ? conflict(transaction, error)
+                                                 : error_errno(error, "move it away");
     /* Someone may have saved it since it was checked. */
-    if (tree_describe(spot->stage, spot->displaced, &moved, NULL, error) < 0)
+    if (tree_describe(location->stage, location->displaced, &moved, NULL, error) < 0)
         return -1;
-    return node_equal(&moved, old) ? 0 : conflict(swap, error);
+    return node_equal(&moved, old) ? 0 : conflict(transaction, error);
 }
 
 /* Some network filesystems do not know the flag. */
@@ -179,83 +184,86 @@ static int move_unless_taken(int from_folder, const char *from, int to_folder, c
     return is_taken ? -1 : renameat(from_folder, from, to_folder, to);
 }
 
-static int place(struct swap *swap, const struct spot *spot, struct error *error)
+static int place(struct transaction *transaction, const struct location *location, struct error *error)
 {
-    const struct node *new = &spot->entry->new;
+    const struct node *new = &location->entry->new;
     struct stat status;
-    if (stays_folder(spot->entry))
-        return set_mode(spot->parent, spot->name, new->mode, swap->is_on_host, error);
-    if (new->kind == NODE_NONE || move_unless_taken(spot->stage, spot->staged, spot->parent, spot->name) == 0)
+    if (stays_folder(location->entry))
+        return set_mode(location->parent, location->name, new->mode, transaction->is_on_host, error);
+    if (new->kind == NODE_NONE ||
+        move_unless_taken(location->stage, location->staged, location->parent, location->name) == 0)
         return 0;
-    if (spot->parent >= 0 && errno != EEXIST)
+    if (location->parent >= 0 && errno != EEXIST)
         return error_errno(error, "move it into place");
     bool is_made =
-        new->kind == NODE_FOLDER &&fstatat(spot->parent, spot->name, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+        new->kind == NODE_FOLDER &&fstatat(location->parent, location->name, &status, AT_SYMLINK_NOFOLLOW) ==
+            0 &&
         S_ISDIR(status.st_mode);
-    return is_made ? 0 : conflict(swap, error);
+    return is_made ? 0 : conflict(transaction, error);
 }
 
-static int sync_parent(struct swap *swap, const struct spot *spot, struct error *error)
+static int sync_parent(struct transaction *transaction, const struct location *location, struct error *error)
 {
-    return swap->is_on_host && spot->parent >= 0 && fsync(spot->parent) < 0
+    return transaction->is_on_host && location->parent >= 0 && fsync(location->parent) < 0
                ? error_errno(error, "sync its folder")
                : 0;
 }
 
-int swap_commit(struct swap *swap, struct error *error)
+int transaction_commit(struct transaction *transaction, struct error *error)
 {
-    if (for_each(swap, CHILDREN_FIRST, displace, error) < 0 ||
-        for_each(swap, PARENTS_FIRST, place, error) < 0)
+    if (for_each(transaction, CHILDREN_FIRST, displace, error) < 0 ||
+        for_each(transaction, PARENTS_FIRST, place, error) < 0)
         return -1;
-    return for_each(swap, PARENTS_FIRST, sync_parent, error);
+    return for_each(transaction, PARENTS_FIRST, sync_parent, error);
 }
 
-static int take_back(struct swap *swap, const struct spot *spot, struct error *error)
+static int take_back(struct transaction *transaction, const struct location *location, struct error *error)
 {
-    const struct change_entry *entry = spot->entry;
+    const struct change_entry *entry = location->entry;
     struct node found;
-    if (entry->new.kind == NODE_NONE || exists(spot->stage, spot->staged))
+    if (entry->new.kind == NODE_NONE || exists(location->stage, location->staged))
         return 0;
-    if (tree_describe(spot->parent, spot->name, &found, NULL, error) < 0)
+    if (tree_describe(location->parent, location->name, &found, NULL, error) < 0)
         return -1;
     if (!node_equal(&found, &entry->new))
         return 0;
     if (stays_folder(entry))
-        return set_mode(spot->parent, spot->name, entry->old.mode, swap->is_on_host, error);
-    if (found.kind == NODE_FOLDER && !is_empty_folder(spot->parent, spot->name))
+        return set_mode(location->parent, location->name, entry->old.mode, transaction->is_on_host, error);
+    if (found.kind == NODE_FOLDER && !is_empty_folder(location->parent, location->name))
         return 0;
-    return renameat(spot->parent, spot->name, spot->stage, spot->staged) < 0
+    return renameat(location->parent, location->name, location->stage, location->staged) < 0
                ? error_errno(error, "take it back")
                : 0;
 }
 
-static int put_back(struct swap *swap, const struct spot *spot, struct error *error)
+static int put_back(struct transaction *transaction, const struct location *location, struct error *error)
 {
-    (void)swap;
-    if (spot->parent < 0 || !exists(spot->stage, spot->displaced) ||
-        move_unless_taken(spot->stage, spot->displaced, spot->parent, spot->name) == 0 || errno == EEXIST)
+    (void)transaction;
+    if (location->parent < 0 || !exists(location->stage, location->displaced) ||
+        move_unless_taken(location->stage, location->displaced, location->parent, location->name) == 0 ||
+        errno == EEXIST)
         return 0;
     return error_errno(error, "put it back");
 }
 
-int swap_undo(struct swap *swap, struct error *error)
+int transaction_undo(struct transaction *transaction, struct error *error)
 {
-    if (!exists(swap->root, swap->stage))
+    if (!exists(transaction->root, transaction->stage))
         return error_set(error, "its staging folder is gone");
-    if (for_each(swap, CHILDREN_FIRST, take_back, error) < 0 ||
-        for_each(swap, PARENTS_FIRST, put_back, error) < 0)
+    if (for_each(transaction, CHILDREN_FIRST, take_back, error) < 0 ||
+        for_each(transaction, PARENTS_FIRST, put_back, error) < 0)
         return -1;
-    return for_each(swap, PARENTS_FIRST, sync_parent, error);
+    return for_each(transaction, PARENTS_FIRST, sync_parent, error);
 }
 
-int swap_plan_repair(struct swap *swap, struct change *repair, struct error *error)
+int transaction_plan_repair(struct transaction *transaction, struct change *repair, struct error *error)
 {
-    repair->entries = memory_new(swap->change->count * sizeof *repair->entries);
-    for (size_t i = 0; i < swap->change->count; i++) {
-        const struct change_entry *entry = &swap->change->entries[i];
+    repair->entries = memory_new(transaction->change->count * sizeof *repair->entries);
+    for (size_t i = 0; i < transaction->change->count; i++) {
+        const struct change_entry *entry = &transaction->change->entries[i];
         const char *name;
         struct node found;
-        AUTO_CLOSE int parent = tree_open_parent(swap->root, entry->path, &name);
+        AUTO_CLOSE int parent = tree_open_parent(transaction->root, entry->path, &name);
         if (tree_describe(parent, name, &found, NULL, error) < 0)
             return -1;
         if (!node_equal(&found, &entry->old) && (found.kind == NODE_NONE || node_equal(&found, &entry->new)))
@@ -264,15 +272,15 @@ int swap_plan_repair(struct swap *swap, struct change *repair, struct error *err
     return 0;
 }
 
-int swap_clean(struct swap *swap, struct error *error)
+int transaction_clean(struct transaction *transaction, struct error *error)
 {
-    AUTO_CLOSE int stage = file_open_beneath(swap->root, swap->stage, O_RDONLY | O_DIRECTORY);
+    AUTO_CLOSE int stage = file_open_beneath(transaction->root, transaction->stage, O_RDONLY | O_DIRECTORY);
     AUTO_LISTING *listing = stage < 0 ? NULL : folder_list(stage);
     for (struct dirent *entry; listing && (entry = folder_next(listing));) {
         if (unlinkat(stage, entry->d_name, 0) < 0 && errno == EISDIR)
             unlinkat(stage, entry->d_name, AT_REMOVEDIR);
     }
-    if (stage >= 0 && unlinkat(swap->root, swap->stage, AT_REMOVEDIR) < 0)
-        return error_errno(error, "remove %s", swap->stage);
+    if (stage >= 0 && unlinkat(transaction->root, transaction->stage, AT_REMOVEDIR) < 0)
+        return error_errno(error, "remove %s", transaction->stage);
     return 0;
 }

@@ -1,13 +1,13 @@
 /* Putting a change into a tree by renames alone. Entry N's new node is staged as "nN", and its old one is
- * moved to "oN", so the staging folder itself says how far a swap has come, and that is all that undoing
- * needs. */
+ * moved to "oN", so the staging folder itself says how far a transaction has come, and that is all that
+ * undoing needs. */
 #pragma once
 
 #include "change/change.h"
 
 #include <sys/types.h>
 
-struct swap {
+struct transaction {
     const struct change *change;
     int root;
     /* The staging folder's name, in the root. */
@@ -22,13 +22,13 @@ struct swap {
 };
 
 /* Writes nothing. */
-int swap_check(struct swap *swap, struct error *error);
-int swap_stage(struct swap *swap, struct error *error);
-int swap_commit(struct swap *swap, struct error *error);
+int transaction_check(struct transaction *transaction, struct error *error);
+int transaction_stage(struct transaction *transaction, struct error *error);
+int transaction_commit(struct transaction *transaction, struct error *error);
 /* For a commit that has begun. It can be repeated, and leaves alone whatever someone has changed since. */
-int swap_undo(struct swap *swap, struct error *error);
+int transaction_undo(struct transaction *transaction, struct error *error);
 /* For a commit whose staging folder someone has removed: fills `repair` with the change from what is there
- * now to the old tree. It points into the swap's own. */
-int swap_plan_repair(struct swap *swap, struct change *repair, struct error *error);
+ * now to the old tree. It points into the transaction's own. */
+int transaction_plan_repair(struct transaction *transaction, struct change *repair, struct error *error);
 /* Removes the staging folder, if there is one. */
-int swap_clean(struct swap *swap, struct error *error);
+int transaction_clean(struct transaction *transaction, struct error *error);

@@ -59,7 +59,7 @@ static int protect(const struct host *host, const struct hiding *hiding, const c
 {
     AUTO_FREE char *real = realpath(protected_path, NULL);
     struct stat protected_status, workspace_status;
-    hide_forbid_links(hiding, protected_path);
+    hide_exclude_links(hiding, protected_path);
     if (!real && errno == ENOENT)
         return 0;
     if (!real || stat(real, &protected_status) < 0 || fstat(hiding->source, &workspace_status) < 0)
@@ -72,7 +72,7 @@ static int protect(const struct host *host, const struct hiding *hiding, const c
     below = inside_of(real, &workspace_status);
     if (!below)
         return 0;
-    write_text(hiding->forbidden, below);
+    write_text(hiding->excluded, below);
     return hide_path(hiding, below, error);
 }
 
@@ -87,28 +87,28 @@ static int protect_all(const struct host *host, const struct hiding *hiding, con
 }
 
 static int hide_all(const struct host *host, const value_t *workspace, struct hiding hiding,
-                    struct mounted *mounted, struct error *error)
+                    struct mounted_workspace *mounted, struct error *error)
 {
-    AUTO_WRITER forbidden = {0};
-    hiding.forbidden = &forbidden;
-    write_array(&forbidden);
+    AUTO_WRITER excluded = {0};
+    hiding.excluded = &excluded;
+    write_array(&excluded);
     if (protect_all(host, &hiding, mounted->path, host->protected_paths, error) < 0 ||
         protect_all(host, &hiding, mounted->path, field(workspace, "protected"), error) < 0 ||
         workspace_check_submounts(host, mounted->path, error) < 0 ||
         hide_patterns(&hiding, field(workspace, "hide"), error) < 0)
         return -1;
-    writer_decode(&forbidden, &mounted->forbidden);
+    writer_decode(&excluded, &mounted->excluded);
     return 0;
 }
 
-static int open_source(const value_t *workspace, struct mounted *mounted, struct error *error)
+static int open_source(const value_t *workspace, struct mounted_workspace *mounted, struct error *error)
 {
     mounted->path = realpath(field_text_or(workspace, "path", ""), NULL);
     int source = mounted->path ? open(mounted->path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC) : -1;
     return source < 0 ? error_errno(error, "open its folder") : source;
 }
 
-int workspace_examine(const struct host *host, const value_t *envelope, struct mounted *own,
+int workspace_examine(const struct host *host, const value_t *envelope, struct mounted_workspace *own,
                       struct error *error)
 {
     const char *name = field_text_or(field(envelope, "job"), "workspace", "");
@@ -191,10 +191,10 @@ static int mount_copy(const struct overlay *overlay, int hidden, struct extent s
     if (copy_to_layer(overlay, overlay->source, hidden, "upper", size, error) < 0 ||
         (overlay->shows_before && copy_to_layer(overlay, upper, -1, "before", size, error) < 0))
         return -1;
-    return share_mount(path, overlay->target, 0, error);
+    return bind_mount(path, overlay->target, 0, error);
 }
 
-static int build_overlay(struct overlay *overlay, const value_t *workspace, struct mounted *mounted,
+static int build_overlay(struct overlay *overlay, const value_t *workspace, struct mounted_workspace *mounted,
                          struct error *error)
 {
     static const char *const layers[] = {"hide", "lower", "upper", "work"};
@@ -222,7 +222,7 @@ static int build_overlay(struct overlay *overlay, const value_t *workspace, stru
 
 /* `overlay` says where and how. */
 static int mount_workspace(struct overlay overlay, const value_t *envelope, const char *name,
-                           struct mounted *mounted, struct error *error)
+                           struct mounted_workspace *mounted, struct error *error)
 {
     static size_t count;
     AUTO_FREE char *target = string_format(ROOT "%s", overlay.target);
@@ -233,21 +233,21 @@ static int mount_workspace(struct overlay overlay, const value_t *envelope, cons
     return 0;
 }
 
-static void mounted_free(struct mounted *mounted)
+static void mounted_workspace_free(struct mounted_workspace *mounted)
 {
     free(mounted->path);
     free(mounted->layers);
-    document_free(&mounted->forbidden);
+    document_free(&mounted->excluded);
 }
 
-int workspace_mount_all(const struct host *host, const value_t *envelope, struct mounted *own,
+int workspace_mount_all(const struct host *host, const value_t *envelope, struct mounted_workspace *own,
                         struct error *error)
 {
     const value_t *job = field(envelope, "job");
     const value_t *mounts = field(job, "mounts");
     for (size_t i = 0; i < value_count(mounts); i++) {
         const value_t *mount = value_at(mounts, i);
-        AUTO(mounted_free) struct mounted other = {0};
+        AUTO(mounted_workspace_free) struct mounted_workspace other = {0};
         struct overlay overlay = {host, .target = field_text_or(mount, "at", "/mnt")};
         if (mount_workspace(overlay, envelope, field_text_or(mount, "workspace", ""), &other, error) < 0)
             return -1;
@@ -262,11 +262,11 @@ int workspace_mount_all(const struct host *host, const value_t *envelope, struct
     return mount_workspace(overlay, envelope, name, own, error) < 0 ? -1 : workspace_check_worktree(error);
 }
 
-int workspace_freeze(const struct mounted *own, struct error *error)
+int workspace_freeze(const struct mounted_workspace *own, struct error *error)
 {
     /* A copy shares its filesystem with the job's other folders, so a read-only view goes over it. */
     if (own->is_copy)
-        return share_mount(ROOT JOB_WORKSPACE, ROOT JOB_WORKSPACE, SHARE_READ_ONLY, error);
+        return bind_mount(ROOT JOB_WORKSPACE, ROOT JOB_WORKSPACE, BIND_READ_ONLY, error);
     if (mount(NULL, ROOT JOB_WORKSPACE, NULL, MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL) < 0)
         return error_errno(error, "make the workspace read-only");
     return 0;

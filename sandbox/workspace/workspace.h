@@ -6,7 +6,7 @@
 #include "rpc/writer.h"
 
 /* The job's own workspace. A keeper has one job, so nothing here is freed. */
-struct mounted {
+struct mounted_workspace {
     /* Its real path on the host. */
     char *path;
     /* The folder that holds its layers; for a change also `before`, which shows it without the job's writes.
@@ -15,14 +15,14 @@ struct mounted {
     /* It is no overlay: its `upper` holds all of it, and not only what the job has written. */
     bool is_copy;
     /* An array of the globs of all that is hidden in it. */
-    struct document forbidden;
+    struct document excluded;
 };
 
 /* `envelope` is the verified body: its job names the workspaces, and its `workspaces` describe them. */
-int workspace_mount_all(const struct host *host, const value_t *envelope, struct mounted *own,
+int workspace_mount_all(const struct host *host, const value_t *envelope, struct mounted_workspace *own,
                         struct error *error);
 /* Fills `own` and mounts nothing. */
-int workspace_examine(const struct host *host, const value_t *envelope, struct mounted *own,
+int workspace_examine(const struct host *host, const value_t *envelope, struct mounted_workspace *own,
                       struct error *error);
 /* For a job that only reads, once its base is in place. */
-int workspace_freeze(const struct mounted *own, struct error *error);
+int workspace_freeze(const struct mounted_workspace *own, struct error *error);

@@ -74,7 +74,7 @@ static enum exit_status list(const struct invocation *invocation)
         for (size_t i = 0; i < value_count(approvals); i++) {
             fputs(after && !invocation->json ? "\n" : "", stdout);
             invocation->json ? write_value(&all, value_at(approvals, i))
-                             : review_print(value_at(approvals, i));
+                             : approval_display(value_at(approvals, i));
             after = field_int(field(value_at(approvals, i), "decision"), "seq", 0);
         }
         if (after == 0 && !invocation->json)
@@ -102,7 +102,7 @@ static enum exit_status vote(const struct invocation *invocation, const char *de
         json_print(&result.root);
     } else if (field_is(&result.root, "state", "pending")) {
         puts("recorded; it needs more approvals:");
-        review_print_asks(field(&result.root, "asks"));
+        approval_display_asks(field(&result.root, "asks"));
     } else {
         puts(field_text_or(&result.root, "state", ""));
     }
@@ -132,7 +132,7 @@ static enum exit_status approve(const struct invocation *invocation)
     put_text(&parameters, "id", invocation->arguments[0]);
     if (ask(invocation, ADMIN_DAEMON, "approvals.list", &parameters, &found, &error) < 0)
         return command_failed(&error);
-    review_print(value_at(field(&found.root, "approvals"), 0));
+    approval_display(value_at(field(&found.root, "approvals"), 0));
     if (!option(invocation, "yes") && isatty(STDIN_FILENO) && !is_confirmed()) {
         command_note("not approved; it is still pending");
         return EXIT_FAILED;

@@ -181,7 +181,7 @@ static void print_action(const value_t *action)
                          field_text_or(artifact, "reason", size));
         }
     }
-    ending_note_refusals(action);
+    action_status_print_refusals(action);
     if (field_true(action, "erased"))
         command_note("this call has been made before, and its output has been erased since");
     if (field(action, "result") && field_true(action, "truncated"))
@@ -189,7 +189,7 @@ static void print_action(const value_t *action)
     if (field(action, "step"))
         command_note("the step that waits is action %s", field_text_or(action, "step", ""));
     if (!field_is(action, "status", "ok"))
-        ending_note(action);
+        action_status_print(action);
 }
 
 static enum exit_status perform(const struct invocation *invocation, struct client *client,
@@ -212,7 +212,7 @@ static enum exit_status perform(const struct invocation *invocation, struct clie
                       field_bytes(&action.root, "id").data);
         return command_failed(&error);
     }
-    return ending_status(&action.root);
+    return action_status_exit_code(&action.root);
 }
 
 static enum exit_status call(const struct invocation *invocation)

@@ -23,7 +23,7 @@ static enum exit_status check(const struct invocation *invocation)
     AUTO_WRITER writer = {0};
     AUTO_DOCUMENT report = {0};
     struct error error;
-    if (loading_try(&policy, invocation->arguments[0], &error) < 0)
+    if (policy_loader_try(&policy, invocation->arguments[0], &error) < 0)
         return command_failed(&error);
     write_map(&writer);
     put_bool(&writer, "ok", policy.manifest != NULL);
@@ -31,11 +31,11 @@ static enum exit_status check(const struct invocation *invocation)
     put_fields(&writer, policy.manifest, "counts", NULL);
     put_value(&writer, "problems", &policy.problems.root);
     AUTO_DOCUMENT warnings = {0};
-    warnings_find(&policy, &warnings);
+    policy_warnings_find(&policy, &warnings);
     put_value(&writer, "warnings", &warnings.root);
     writer_decode(&writer, &report);
-    loading_print_problems(field(&report.root, "problems"));
-    loading_print_problems(field(&report.root, "warnings"));
+    policy_loader_print_problems(field(&report.root, "problems"));
+    policy_loader_print_problems(field(&report.root, "warnings"));
     bool passes = policy.manifest &&
                   !(option(invocation, "strict") && value_count(field(&report.root, "warnings")) > 0);
     if (invocation->json)

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <string.h>
 
-static enum exit_status throw_switch(const struct invocation *invocation, const char *method)
+static enum exit_status set_stop_switch(const struct invocation *invocation, const char *method)
 {
     static const char *const kinds[] = {"action", "session", "agent", "all"};
     AUTO_WRITER parameters = {0};
@@ -44,12 +44,12 @@ static enum exit_status throw_switch(const struct invocation *invocation, const 
 
 static enum exit_status stop(const struct invocation *invocation)
 {
-    return throw_switch(invocation, "halt");
+    return set_stop_switch(invocation, "halt");
 }
 
 static enum exit_status resume(const struct invocation *invocation)
 {
-    return throw_switch(invocation, "resume");
+    return set_stop_switch(invocation, "resume");
 }
 
 static enum exit_status rollback(const struct invocation *invocation)

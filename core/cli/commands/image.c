@@ -37,12 +37,12 @@ static int record(const struct invocation *invocation, const char *act, const ch
 }
 
 /* An image that is there already stays, since jobs may be running on it. */
-static int keep(const struct invocation *invocation, const struct importing *importing, const char *hex,
+static int keep(const struct invocation *invocation, const struct import_directory *import, const char *hex,
                 struct error *error)
 {
-    AUTO_FREE char *place = string_format("%s/%s", importing->images, hex);
+    AUTO_FREE char *place = string_format("%s/%s", import->images, hex);
     AUTO_FREE char *label = string_format("%s/name", place);
-    if (rename(importing->folder, place) < 0 && errno != ENOTEMPTY && errno != EEXIST)
+    if (rename(import->folder, place) < 0 && errno != ENOTEMPTY && errno != EEXIST)
         return error_errno(error, "create %s", place);
     return option(invocation, "name")
                ? file_replace(AT_FDCWD, label, 0644, span_of(option(invocation, "name")), error)
@@ -52,27 +52,28 @@ static int keep(const struct invocation *invocation, const struct importing *imp
 static enum exit_status import(const struct invocation *invocation)
 {
     const char *name = option(invocation, "name");
-    AUTO_IMPORTING importing = {.lock = -1};
+    AUTO_IMPORT_DIRECTORY import = {.lock = -1};
     struct digest hash;
     struct error error;
     if (name && (strlen(name) > MAX_NAME_SIZE || !utf8_valid(span_of(name))))
         return command_misused(invocation->command, &(struct error){"--name takes up to 128 bytes of UTF-8"});
-    if (importing_begin(&importing, invocation, &error) < 0)
+    if (import_directory_begin(&import, invocation, &error) < 0)
         return command_failed(&error);
     AUTO_FREE char *source = realpath(invocation->arguments[0], NULL);
-    AUTO_FREE char *state = realpath(importing.state, NULL);
+    AUTO_FREE char *state = realpath(import.state, NULL);
     if (source && state && path_below(state, source))
         return command_failed(&(struct error){"the state folder lies in that folder, and no job may see it"});
     if (source && state && path_below(source, state))
         return command_failed(&(struct error){"that lies in the state folder, which no job may see"});
-    if (!importing_run(NULL, (const char *[]){"lunette-import", "image", importing.folder,
-                                              invocation->arguments[0], option(invocation, "ref"), NULL}))
+    if (!import_directory_run(NULL,
+                              (const char *[]){"lunette-import", "image", import.folder,
+                                               invocation->arguments[0], option(invocation, "ref"), NULL}))
         return EXIT_FAILED;
-    if (image_digest(importing.folder, &hash, &error) < 0)
+    if (image_digest(import.folder, &hash, &error) < 0)
         return command_failed(&error);
     AUTO_FREE char *digest = string_format(PREFIX "%s", digest_hex(&hash).text);
     if (record(invocation, "image_import", digest, name, &error) < 0 ||
-        keep(invocation, &importing, digest_hex(&hash).text, &error) < 0)
+        keep(invocation, &import, digest_hex(&hash).text, &error) < 0)
         return command_failed(&error);
     return report(invocation, digest, digest);
 }
@@ -114,14 +115,14 @@ static const char *read_name(const char *folder, struct buffer *name)
 
 static enum exit_status remove_image(const struct invocation *invocation)
 {
-    AUTO_IMPORTING importing = {.lock = -1};
+    AUTO_IMPORT_DIRECTORY import = {.lock = -1};
     AUTO_BUFFER name = {0};
     struct digest named;
     struct error error;
     AUTO_FREE char *folder = find(invocation, &named, &error);
-    if (!folder || importing_begin(&importing, invocation, &error) < 0 ||
+    if (!folder || import_directory_begin(&import, invocation, &error) < 0 ||
         record(invocation, "image_remove", invocation->arguments[0], read_name(folder, &name), &error) < 0 ||
-        (rename(folder, importing.folder) < 0 && error_errno(&error, "remove %s", folder)))
+        (rename(folder, import.folder) < 0 && error_errno(&error, "remove %s", folder)))
         return command_failed(&error);
     return report(invocation, invocation->arguments[0], "removed");
 }

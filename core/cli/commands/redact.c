@@ -58,7 +58,7 @@ static enum exit_status redact(const struct invocation *invocation)
     AUTO_DOCUMENT scope = {0};
     AUTO_TALLY tally = {0};
     struct error error;
-    if (loading_open(&policy, invocation->arguments[0], &error) < 0)
+    if (policy_loader_open(&policy, invocation->arguments[0], &error) < 0)
         return command_failed(&error);
     struct screen *screen = screen_new(field(policy.manifest, "redact"));
     screen_set_consultant(screen, (struct screen_consultant){ask, .context = &policy.evaluator});

@@ -23,7 +23,7 @@ struct replay {
 static void replay_free(struct replay *replay)
 {
     admin_close(&replay->admin);
-    loading_close(&replay->policy);
+    policy_loader_close(&replay->policy);
     replay_report_free(&replay->report);
     document_free(&replay->range);
 }
@@ -85,7 +85,7 @@ static enum exit_status run(const struct invocation *invocation)
     write_map(&parameters);
     if (last)
         put_int(&parameters, "last", last);
-    if (loading_open(&replay.policy, invocation->arguments[0], &error) < 0 ||
+    if (policy_loader_open(&replay.policy, invocation->arguments[0], &error) < 0 ||
         admin_open(&replay.admin, invocation, ADMIN_READ, &error) < 0 ||
         admin_call(&replay.admin, "decision_range", &parameters, &replay.range, &error) < 0 ||
         replay_all(&replay, &error) < 0)

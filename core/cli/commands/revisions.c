@@ -41,16 +41,16 @@ static void print_warnings(const struct invocation *invocation, const char *revi
     AUTO_POLICY policy = {0};
     AUTO_DOCUMENT warnings = {0};
     struct error error;
-    if (loading_open_stored(&policy, invocation, revision, &error) < 0) {
+    if (policy_loader_open_stored(&policy, invocation, revision, &error) < 0) {
         command_note("the new revision was not searched for usual mistakes: %s", error.text);
         return;
     }
-    warnings_find(&policy, &warnings);
-    loading_print_problems(&warnings.root);
+    policy_warnings_find(&policy, &warnings);
+    policy_loader_print_problems(&warnings.root);
 }
 
-static enum exit_status swap(const struct invocation *invocation, const char *method, const char *key,
-                             const char *revision)
+static enum exit_status change_revision(const struct invocation *invocation, const char *method,
+                                        const char *key, const char *revision)
 {
     AUTO_WRITER parameters = {0};
     AUTO_DOCUMENT answer = {0};
@@ -73,7 +73,7 @@ static enum exit_status swap(const struct invocation *invocation, const char *me
     replay_report_write(&report, &writer);
     writer_decode(&writer, &result);
     const char *refusal = field_text(&result.root, "refusal");
-    loading_print_problems(field(&result.root, "problems"));
+    policy_loader_print_problems(field(&result.root, "problems"));
     if (refusal)
         command_note("reload refused, and revision %.12s stays: %s",
                      field_text_or(&result.root, "revision", ""), refusal);
@@ -90,12 +90,12 @@ static enum exit_status swap(const struct invocation *invocation, const char *me
 
 static enum exit_status reload(const struct invocation *invocation)
 {
-    return swap(invocation, "reload", "expect", option(invocation, "expect"));
+    return change_revision(invocation, "reload", "expect", option(invocation, "expect"));
 }
 
 static enum exit_status revert(const struct invocation *invocation)
 {
-    return swap(invocation, "policy.revert", "revision", invocation->arguments[0]);
+    return change_revision(invocation, "policy.revert", "revision", invocation->arguments[0]);
 }
 
 static enum exit_status list(const struct invocation *invocation)
@@ -125,7 +125,7 @@ static enum exit_status show(const struct invocation *invocation)
     struct error error;
     if (check_revision(invocation->arguments[0], &error) < 0)
         return command_misused(invocation->command, &error);
-    if (loading_fetch(invocation, invocation->arguments[0], &bundle, &error) < 0)
+    if (policy_loader_fetch(invocation, invocation->arguments[0], &bundle, &error) < 0)
         return command_failed(&error);
     if (invocation->json) {
         json_print(&bundle.root);

@@ -96,13 +96,13 @@ static enum exit_status run(const struct invocation *invocation)
         command_failed(&error);
         return admin.client.unanswered ? EXIT_UNKNOWN : EXIT_FAILED;
     }
-    ending_note_refusals(&action.root);
+    action_status_print_refusals(&action.root);
     if (invocation->json)
         json_print(&action.root);
     if (signal || field(&action.root, "exit_code"))
         return (enum exit_status)(signal ? 128 + signal : field_int(&action.root, "exit_code", 0));
-    ending_note(&action.root);
-    return ending_status(&action.root);
+    action_status_print(&action.root);
+    return action_status_exit_code(&action.root);
 }
 
 const struct command command_run = {

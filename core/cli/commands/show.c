@@ -23,7 +23,7 @@ static void print_what(const value_t *decision, const value_t *request)
     display_fields(decision, "target", NULL);
     putchar('\n');
     display_row("arguments", field(request, "args"));
-    review_print_task(field(request, "job"));
+    approval_display_task(field(request, "job"));
 }
 
 static void print_who(const value_t *decision, const value_t *request)
@@ -88,7 +88,7 @@ static void print_outcome(const value_t *action, const value_t *last, bool is_fu
     display_block("stderr", field_bytes(result, "stderr"), is_full ? SIZE_MAX : SHORT_OUTPUT_LINES);
     for (size_t i = 0; i < value_count(field(result, "artifacts")); i++)
         display_row("artifact", value_at(field(result, "artifacts"), i));
-    review_print_change(field(result, "change"), is_full ? SIZE_MAX : SHORT_DIFF_LINES);
+    approval_display_change(field(result, "change"), is_full ? SIZE_MAX : SHORT_DIFF_LINES);
     display_row("redactions", field(last, "redactions"));
     for (size_t i = 0; i < value_count(field(action, "steps")); i++)
         display_row("step", value_at(field(action, "steps"), i));
@@ -115,7 +115,7 @@ static void print_approvals(const value_t *action, const value_t *decision)
         if (field(record, "revision"))
             printf(", under revision %.12s", field_text_or(record, "revision", ""));
         puts(field_is(record, "kind", "approval_forgotten") ? " forgot it" : "");
-        review_print_asks(field(record, "asks"));
+        approval_display_asks(field(record, "asks"));
     }
 }
 
@@ -162,7 +162,7 @@ static void print_scope(const value_t *action, const value_t *decision)
     for (size_t i = 0; i < value_count(approvals); i++)
         is_admitted |= field_is(value_at(approvals, i), "kind", "admission");
     puts(is_admitted ? "-- What scope it got" : "-- What scope it asked for");
-    review_print_scope(job);
+    approval_display_scope(job);
     print_leases(field(action, "leases"));
     display_row("limits", field(job, "limits"));
     display_row("limits by", field(decision, "limits_by"));

@@ -15,14 +15,14 @@
 
 #define TRIAL_TIMEOUT_MS 120000
 
-static void check_kernel(struct findings *findings)
+static void check_kernel(struct doctor_report *results)
 {
     struct utsname system = {0};
     char *rest = NULL;
     uname(&system);
     long major = strtol(system.release, &rest, 10), minor = strtol(rest + (*rest == '.'), NULL, 10);
-    findings_add(findings, "kernel", major * 1000 + minor >= 5015 ? GRADE_OK : GRADE_WARNING, system.release,
-                 "use Linux 5.15 or later");
+    doctor_report_add(results, "kernel", major * 1000 + minor >= 5015 ? GRADE_OK : GRADE_WARNING,
+                      system.release, "use Linux 5.15 or later");
 }
 
 static void write_trial(const char *workspace, const char *tier, struct writer *envelope)
@@ -69,7 +69,7 @@ static int run_trial(struct trials *trials, const char *tier, struct message *re
 }
 
 /* A missing tier is no failure: only the jobs that ask for it are denied. */
-static void check_tier(struct findings *findings, struct trials *trials, const char *tier)
+static void check_tier(struct doctor_report *results, struct trials *trials, const char *tier)
 {
     AUTO_MESSAGE report = {0};
     struct error detail;
@@ -77,57 +77,58 @@ static void check_tier(struct findings *findings, struct trials *trials, const c
     bool is_emulated = field_is(report.body, "platform", "emulation");
     if (has_run)
         error_format(&detail, "a job ran on %s", field_text_or(report.body, "platform", ""));
-    findings_add(findings, tier, has_run && !is_emulated ? GRADE_OK : GRADE_WARNING, detail.text,
-                 is_emulated
-                     ? "give the daemon a working KVM, or allow slow emulation with `serve --vm-emulation`"
-                     : NULL);
+    doctor_report_add(
+        results, tier, has_run && !is_emulated ? GRADE_OK : GRADE_WARNING, detail.text,
+        is_emulated ? "give the daemon a working KVM, or allow slow emulation with `serve --vm-emulation`"
+                    : NULL);
 }
 
-static void check_walls(struct findings *findings, struct launch *launch, const char *workspace)
+static void check_features(struct doctor_report *results, struct launch *launch, const char *workspace)
 {
-    const value_t *walls = &launch->walls.root;
-    if (field(walls, "problem")) {
-        findings_add(findings, "sandbox", GRADE_FAILED, field_text(walls, "problem"), NULL);
+    const value_t *features = &launch->walls.root;
+    if (field(features, "problem")) {
+        doctor_report_add(results, "sandbox", GRADE_FAILED, field_text(features, "problem"), NULL);
         return;
     }
-    findings_add(findings, "sandbox", GRADE_OK,
-                 field_true(walls, "rootless") ? "namespaces and seccomp, without privilege"
-                                               : "namespaces and seccomp; jobs run as a user of their own",
-                 NULL);
+    doctor_report_add(results, "sandbox", GRADE_OK,
+                      field_true(features, "rootless")
+                          ? "namespaces and seccomp, without privilege"
+                          : "namespaces and seccomp; jobs run as a user of their own",
+                      NULL);
     struct error error = {"a job wrote to a scratch copy of a folder"};
     struct trials trials = {.key = {launch->key}, .workspace = workspace};
     AUTO_MESSAGE report = {0};
     wire_open(&trials.launcher, fd_take(&launch->gateway_socket));
-    findings_add(findings, "workspace",
-                 run_trial(&trials, "namespace", &report, &error) == 0 ? GRADE_OK : GRADE_FAILED, error.text,
-                 "load the overlay module: modprobe overlay");
-    AUTO_FREE char *cgroup = field(walls, "cgroup_problem")
+    doctor_report_add(results, "workspace",
+                      run_trial(&trials, "namespace", &report, &error) == 0 ? GRADE_OK : GRADE_FAILED,
+                      error.text, "load the overlay module: modprobe overlay");
+    AUTO_FREE char *cgroup = field(features, "cgroup_problem")
                                  ? string_format("limits fall back to rlimits and a watchdog: %s",
-                                                 field_text(walls, "cgroup_problem"))
+                                                 field_text(features, "cgroup_problem"))
                                  : string_format("version %lld limits memory, processes and CPU",
-                                                 (long long)field_int(walls, "cgroup", 0));
-    findings_add(findings, "cgroup", field(walls, "cgroup_problem") ? GRADE_WARNING : GRADE_OK, cgroup,
-                 LAUNCH_CGROUP_FIX);
-    bool landlock = field_true(walls, "landlock");
-    findings_add(findings, "landlock", landlock ? GRADE_OK : GRADE_WARNING,
-                 landlock ? "a second wall around files" : "jobs run without their second wall",
-                 LAUNCH_LANDLOCK_FIX);
-    check_tier(findings, &trials, "gvisor");
-    check_tier(findings, &trials, "microvm");
+                                                 (long long)field_int(features, "cgroup", 0));
+    doctor_report_add(results, "cgroup", field(features, "cgroup_problem") ? GRADE_WARNING : GRADE_OK, cgroup,
+                      LAUNCH_CGROUP_FIX);
+    bool landlock = field_true(features, "landlock");
+    doctor_report_add(results, "landlock", landlock ? GRADE_OK : GRADE_WARNING,
+                      landlock ? "a second wall around files" : "jobs run without their second wall",
+                      LAUNCH_LANDLOCK_FIX);
+    check_tier(results, &trials, "gvisor");
+    check_tier(results, &trials, "microvm");
     wire_close(&trials.launcher);
 }
 
-static void check_user(struct findings *findings)
+static void check_user(struct doctor_report *results)
 {
     AUTO_FREE char *detail = string_format("any unconfined program of uid %u is an administrator of a daemon "
                                            "with that uid: it can use the admin socket, "
                                            "edit the policy, and read the store and the master key. Start "
                                            "agents with `lunette run`, as another user, or on another host",
                                            geteuid());
-    findings_add(findings, "agents", GRADE_OK, detail, NULL);
+    doctor_report_add(results, "agents", GRADE_OK, detail, NULL);
 }
 
-static int examine(struct findings *findings, const char *library, bool drills, struct error *error)
+static int examine(struct doctor_report *results, const char *library, bool drills, struct error *error)
 {
     AUTO_FREE char *pattern =
         string_format("%s/lunette-doctor-XXXXXX", getenv("TMPDIR") ? getenv("TMPDIR") : "/tmp");
@@ -143,28 +144,28 @@ static int examine(struct findings *findings, const char *library, bool drills, 
         launch_start(&launch,
                      &(struct launch_settings){
                          .state = state, .library = library, .machines.may_emulate = true, .lock = -1});
-        check_kernel(findings);
-        check_walls(findings, &launch, folder);
-        check_user(findings);
+        check_kernel(results);
+        check_features(results, &launch, folder);
+        check_user(results);
         launch_end(&launch);
     }
     if (result == 0 && drills)
-        drill_run(findings, folder);
+        drill_run(results, folder);
     removal_of_tree(AT_FDCWD, folder, &(struct error){0});
     return result;
 }
 
 static enum exit_status doctor(const struct invocation *invocation)
 {
-    struct findings findings;
+    struct doctor_report results;
     struct error error;
-    findings_begin(&findings);
+    doctor_report_begin(&results);
     AUTO_FREE char *state = state_choose(option(invocation, "state"), &error);
     AUTO_FREE char *library = state ? realpath(state, NULL) : NULL;
-    if (examine(&findings, library, option(invocation, "drill") != NULL, &error) < 0)
-        findings_add(&findings, "trial", GRADE_FAILED, error.text,
-                     "set TMPDIR to a folder that you can write");
-    return findings_report(&findings, invocation->json);
+    if (examine(&results, library, option(invocation, "drill") != NULL, &error) < 0)
+        doctor_report_add(&results, "trial", GRADE_FAILED, error.text,
+                          "set TMPDIR to a folder that you can write");
+    return doctor_report_print(&results, invocation->json);
 }
 
 const struct command command_doctor = {

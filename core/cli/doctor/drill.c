@@ -39,45 +39,47 @@ static int call(const char *capability, const char *word, const char *ending, st
     return 0;
 }
 
-static int require(const struct drill_ground *ground, const char *text, bool should_arrive,
+static int require(const struct drill_fixture *fixture, const char *text, bool should_arrive,
                    struct error *error)
 {
-    if (drill_mock_saw(ground, text) == should_arrive)
+    if (drill_mock_saw(fixture, text) == should_arrive)
         return 0;
     return error_set(error, should_arrive ? "the mock server did not get %s" : "the mock server got %s",
                      text);
 }
 
-static int deny_egress(const struct drill_ground *ground, struct document *action, struct error *error)
+static int deny_egress(const struct drill_fixture *fixture, struct document *action, struct error *error)
 {
-    if (call("granted", NULL, "ok", action, error) < 0 || require(ground, "/granted/", true, error) < 0 ||
-        require(ground, "/ungranted/", false, error) < 0 || call("offline", NULL, "ok", action, error) < 0)
+    if (call("granted", NULL, "ok", action, error) < 0 || require(fixture, "/granted/", true, error) < 0 ||
+        require(fixture, "/ungranted/", false, error) < 0 || call("offline", NULL, "ok", action, error) < 0)
         return -1;
-    return require(ground, "/offline/", false, error);
+    return require(fixture, "/offline/", false, error);
 }
 
-static int expire_credential(const struct drill_ground *ground, struct document *action, struct error *error)
+static int expire_credential(const struct drill_fixture *fixture, struct document *action,
+                             struct error *error)
 {
-    if (call("expiring", NULL, "ok", action, error) < 0 || require(ground, DRILL_SECRET, true, error) < 0)
+    if (call("expiring", NULL, "ok", action, error) < 0 || require(fixture, DRILL_SECRET, true, error) < 0)
         return -1;
-    return require(ground, "/expiring/late", false, error);
+    return require(fixture, "/expiring/late", false, error);
 }
 
-static int give_invalid_input(const struct drill_ground *ground, struct document *action, struct error *error)
+static int give_invalid_input(const struct drill_fixture *fixture, struct document *action,
+                              struct error *error)
 {
     return call("invalid", "count=2", "invalid_input", action, error) < 0
                ? -1
-               : require(ground, "/invalid/", false, error);
+               : require(fixture, "/invalid/", false, error);
 }
 
-static int fail_sandbox(const struct drill_ground *ground, struct document *action, struct error *error)
+static int fail_sandbox(const struct drill_fixture *fixture, struct document *action, struct error *error)
 {
     return call("broken", NULL, "sandbox_error", action, error) < 0
                ? -1
-               : require(ground, "/broken/", false, error);
+               : require(fixture, "/broken/", false, error);
 }
 
-static int reject_approval(const struct drill_ground *ground, struct document *action, struct error *error)
+static int reject_approval(const struct drill_fixture *fixture, struct document *action, struct error *error)
 {
     AUTO_DOCUMENT answer = {0};
     if (call("asking", NULL, "approval_required", action, error) < 0)
@@ -88,19 +90,19 @@ static int reject_approval(const struct drill_ground *ground, struct document *a
         return -1;
     if (!field_is(field(&answer.root, "outcome"), "code", "approval_rejected"))
         return error_set(error, "the call did not end as rejected");
-    return require(ground, "/asking/", false, error);
+    return require(fixture, "/asking/", false, error);
 }
 
-static int verify_evidence(const struct drill_ground *ground, struct document *report, struct error *error)
+static int verify_evidence(const struct drill_fixture *fixture, struct document *report, struct error *error)
 {
-    (void)ground;
+    (void)fixture;
     int status = drill_command((const char *[]){"audit", "verify", NULL}, NULL, report, error);
     return status > 0 ? error_set(error, "the drill's own evidence does not verify") : status;
 }
 
 static const struct exercise {
     const char *name;
-    int (*run)(const struct drill_ground *ground, struct document *printed, struct error *error);
+    int (*run)(const struct drill_fixture *fixture, struct document *printed, struct error *error);
     const char *success;
 } exercises[] = {
     {"egress", deny_egress, "a granted URL was reached; another, and the host's loopback, were not"},
@@ -111,18 +113,18 @@ static const struct exercise {
     {"evidence", verify_evidence, "the records of all this verify"},
 };
 
-void drill_run(struct findings *findings, const char *folder)
+void drill_run(struct doctor_report *results, const char *folder)
 {
-    AUTO(drill_ground_close) struct drill_ground ground;
+    AUTO(drill_fixture_close) struct drill_fixture fixture;
     struct error error;
-    if (drill_ground_open(&ground, folder, policy, &error) < 0) {
-        findings_add(findings, "drill", GRADE_FAILED, error.text, NULL);
+    if (drill_fixture_open(&fixture, folder, policy, &error) < 0) {
+        doctor_report_add(results, "drill", GRADE_FAILED, error.text, NULL);
         return;
     }
     for (size_t i = 0; i < COUNT_OF(exercises); i++) {
         AUTO_DOCUMENT printed = {0};
-        bool held = exercises[i].run(&ground, &printed, &error) == 0;
-        findings_add(findings, exercises[i].name, held ? GRADE_OK : GRADE_FAILED,
-                     held ? exercises[i].success : error.text, NULL);
+        bool held = exercises[i].run(&fixture, &printed, &error) == 0;
+        doctor_report_add(results, exercises[i].name, held ? GRADE_OK : GRADE_FAILED,
+                          held ? exercises[i].success : error.text, NULL);
     }
 }

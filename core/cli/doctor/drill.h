@@ -4,4 +4,4 @@
 #include "cli/doctor/report.h"
 
 /* It leaves its files in `folder`. */
-void drill_run(struct findings *findings, const char *folder);
+void drill_run(struct doctor_report *results, const char *folder);

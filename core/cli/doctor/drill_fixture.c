@@ -43,16 +43,16 @@ static _Noreturn void serve_mock(int listener, int seen)
 }
 
 /* Returns its port. */
-static int start_mock(struct drill_ground *ground, struct error *error)
+static int start_mock(struct drill_fixture *fixture, struct error *error)
 {
     struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
     AUTO_CLOSE int listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (bind(listener, (struct sockaddr *)&address, sizeof address) < 0 || listen(listener, 8) < 0 ||
         getsockname(listener, (struct sockaddr *)&address, &(socklen_t){sizeof address}) < 0 ||
-        (ground->mock = fork_follower()) < 0)
+        (fixture->mock = fork_follower()) < 0)
         return error_errno(error, "start a mock server on loopback");
-    if (ground->mock == 0)
-        serve_mock(listener, ground->seen);
+    if (fixture->mock == 0)
+        serve_mock(listener, fixture->seen);
     return ntohs(address.sin_port);
 }
 
@@ -113,24 +113,24 @@ static int register_as(const char *variable, const char *const *words, struct er
     return setenv(variable, field_text_or(&added.root, "token", ""), true);
 }
 
-static int start_daemon(struct drill_ground *ground, const char *policy, struct error *error)
+static int start_daemon(struct drill_fixture *fixture, const char *policy, struct error *error)
 {
     AUTO_CLOSE int log = memfd_create("log", MFD_CLOEXEC);
-    ground->daemon = start_self((const char *[]){"serve", "--policy", policy, NULL}, NULL, log, log);
+    fixture->daemon = start_self((const char *[]){"serve", "--policy", policy, NULL}, NULL, log, log);
     for (int64_t deadline = clock_steady_ms() + PATIENCE_MS;
-         ground->daemon > 0 && clock_steady_ms() < deadline;) {
+         fixture->daemon > 0 && clock_steady_ms() < deadline;) {
         AUTO_BUFFER said = {0};
         read_back(log, &said);
         if (span_has(buffer_span(&said), "lunette: ready"))
             return 0;
-        ground->daemon = waitpid(ground->daemon, NULL, WNOHANG) == 0 ? ground->daemon : 0;
+        fixture->daemon = waitpid(fixture->daemon, NULL, WNOHANG) == 0 ? fixture->daemon : 0;
         poll(NULL, 0, 20);
     }
     return blame("serve", log, error);
 }
 
-int drill_ground_open(struct drill_ground *ground, const char *folder, const char *policy,
-                      struct error *error)
+int drill_fixture_open(struct drill_fixture *fixture, const char *folder, const char *policy,
+                       struct error *error)
 {
     /* Nothing may lead to the user's own daemon, keys or proxy. */
     static const char *const inherited[] = {"LUNETTE_ADDRESS", "LUNETTE_PROXY", "CREDENTIALS_DIRECTORY"};
@@ -140,14 +140,14 @@ int drill_ground_open(struct drill_ground *ground, const char *folder, const cha
     AUTO_DOCUMENT stored = {0};
     for (size_t i = 0; i < COUNT_OF(inherited); i++)
         unsetenv(inherited[i]);
-    *ground = (struct drill_ground){.seen = memfd_create("seen", MFD_CLOEXEC)};
+    *fixture = (struct drill_fixture){.seen = memfd_create("seen", MFD_CLOEXEC)};
     if (setenv("LUNETTE_STATE", state, true) < 0)
         memory_exhausted();
-    int port = start_mock(ground, error);
+    int port = start_mock(fixture, error);
     AUTO_FREE char *text = string_format("local PORT = %d\n%s", port, policy);
     if (port < 0 || folder_make(AT_FDCWD, policy_folder, 0700, error) < 0 ||
         file_create(AT_FDCWD, path, 0600, span_of(text), error) < 0 ||
-        start_daemon(ground, policy_folder, error) < 0 ||
+        start_daemon(fixture, policy_folder, error) < 0 ||
         register_as(
             "LUNETTE_TOKEN",
             (const char *[]){"agent", "add", "drill", "--team", "drill", "--environment", "drill", NULL},
@@ -159,19 +159,19 @@ int drill_ground_open(struct drill_ground *ground, const char *folder, const cha
                          DRILL_SECRET, &stored, error);
 }
 
-void drill_ground_close(struct drill_ground *ground)
+void drill_fixture_close(struct drill_fixture *fixture)
 {
-    const pid_t children[] = {ground->daemon, ground->mock};
+    const pid_t children[] = {fixture->daemon, fixture->mock};
     for (size_t i = 0; i < COUNT_OF(children); i++) {
         if (children[i] > 0 && kill(children[i], SIGTERM) == 0)
             waitpid(children[i], NULL, 0);
     }
-    fd_close(&ground->seen);
+    fd_close(&fixture->seen);
 }
 
-bool drill_mock_saw(const struct drill_ground *ground, const char *text)
+bool drill_mock_saw(const struct drill_fixture *fixture, const char *text)
 {
     AUTO_BUFFER seen = {0};
-    read_back(ground->seen, &seen);
+    read_back(fixture->seen, &seen);
     return span_has(buffer_span(&seen), text);
 }

@@ -4,32 +4,32 @@
 
 #include <stdio.h>
 
-void findings_begin(struct findings *findings)
+void doctor_report_begin(struct doctor_report *results)
 {
-    *findings = (struct findings){0};
-    write_map(&findings->checks);
-    put_array(&findings->checks, "checks");
+    *results = (struct doctor_report){0};
+    write_map(&results->checks);
+    put_array(&results->checks, "checks");
 }
 
-void findings_add(struct findings *findings, const char *name, enum grade grade, const char *detail,
-                  const char *fix)
+void doctor_report_add(struct doctor_report *results, const char *name, enum grade grade, const char *detail,
+                       const char *fix)
 {
     static const char *const grades[] = {"ok", "warning", "failed"};
-    write_map(&findings->checks);
-    put_text(&findings->checks, "name", name);
-    put_text(&findings->checks, "status", grades[grade]);
-    put_text(&findings->checks, "detail", detail);
-    put_text(&findings->checks, "fix", grade == GRADE_OK ? NULL : fix);
-    write_end(&findings->checks);
-    findings->worst = grade > findings->worst ? grade : findings->worst;
+    write_map(&results->checks);
+    put_text(&results->checks, "name", name);
+    put_text(&results->checks, "status", grades[grade]);
+    put_text(&results->checks, "detail", detail);
+    put_text(&results->checks, "fix", grade == GRADE_OK ? NULL : fix);
+    write_end(&results->checks);
+    results->worst = grade > results->worst ? grade : results->worst;
 }
 
-enum exit_status findings_report(struct findings *findings, bool as_json)
+enum exit_status doctor_report_print(struct doctor_report *results, bool as_json)
 {
-    AUTO_WRITER writer = findings->checks;
+    AUTO_WRITER writer = results->checks;
     AUTO_DOCUMENT report = {0};
     write_end(&writer);
-    put_bool(&writer, "ok", findings->worst != GRADE_FAILED);
+    put_bool(&writer, "ok", results->worst != GRADE_FAILED);
     writer_decode(&writer, &report);
     const value_t *checks = field(&report.root, "checks");
     for (size_t i = 0; !as_json && i < value_count(checks); i++) {
@@ -41,5 +41,5 @@ enum exit_status findings_report(struct findings *findings, bool as_json)
     }
     if (as_json)
         json_print(&report.root);
-    return findings->worst == GRADE_FAILED ? EXIT_FAILED : EXIT_DONE;
+    return results->worst == GRADE_FAILED ? EXIT_FAILED : EXIT_DONE;
 }

@@ -5,13 +5,13 @@
 
 enum grade { GRADE_OK, GRADE_WARNING, GRADE_FAILED };
 
-struct findings {
+struct doctor_report {
     struct writer checks;
     enum grade worst;
 };
 
-void findings_begin(struct findings *findings);
-void findings_add(struct findings *findings, const char *name, enum grade grade, const char *detail,
-                  const char *fix);
+void doctor_report_begin(struct doctor_report *results);
+void doctor_report_add(struct doctor_report *results, const char *name, enum grade grade, const char *detail,
+                       const char *fix);
 /* Prints them, and frees them. */
-enum exit_status findings_report(struct findings *findings, bool as_json);
+enum exit_status doctor_report_print(struct doctor_report *results, bool as_json);
