@@ -1,11 +1,10 @@
 /* lunette doctor: starts a launcher of its own, runs a real job, and reports what held. */
-#include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/removal.h"
 #include "cli/command_table.h"
 #include "cli/doctor/drill.h"
-#include "envelope/envelope.h"
+#include "envelope/run.h"
 #include "monitor/launch.h"
 #include "monitor/state.h"
 #include "rpc/json.h"
@@ -51,32 +50,37 @@ struct trials {
 };
 
 /* On success, `error` is left alone, and `report` has the job's. */
-static int run_trial(struct trials *trials, const char *tier, struct message *report, struct error *error)
+static int run_trial(struct trials *trials, const char *tier, struct run_report *report, struct error *error)
 {
     AUTO_WRITER envelope = {0};
     AUTO_WRITER sealed = {0};
     AUTO_FD_LIST outputs = {0};
+    AUTO_MESSAGE reply = {0};
     write_trial(trials->workspace, tier, &envelope);
-    envelope_seal(&trials->key, writer_finish(&envelope), clock_steady_ms() + TRIAL_TIMEOUT_MS, &sealed);
-    fd_list_add(&outputs, open("/dev/null", O_WRONLY | O_CLOEXEC));
-    fd_list_add(&outputs, open("/dev/null", O_WRONLY | O_CLOEXEC));
+    AUTO_RUN_REQUEST request = {RUN_REQUEST_EMPTY, .envelope = writer_finish(&envelope),
+                                .timeout_ms = TRIAL_TIMEOUT_MS};
+    request.stdout_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    request.stderr_fd = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    run_request_seal(&request, &trials->key, &sealed, &outputs);
     if (wire_send(&trials->launcher, "run", writer_finish(&sealed), &outputs, error) < 0 ||
-        wire_receive(&trials->launcher, report, TRIAL_TIMEOUT_MS, error) < 0)
+        wire_receive(&trials->launcher, &reply, TRIAL_TIMEOUT_MS, error) < 0)
         return -1;
-    if (field_int(report->body, "exit_code", -1) != 0)
-        return error_set(error, "%s", field_text_or(report->body, "reason", "the trial job did not succeed"));
+    run_report_decode(report, &reply);
+    if (!report->has_exit_code || report->exit_code != 0)
+        return error_set(error, "%s", report->reason ? report->reason : "the trial job did not succeed");
     return 0;
 }
 
 /* A missing tier is no failure: only the jobs that ask for it are denied. */
 static void check_tier(struct doctor_report *results, struct trials *trials, const char *tier)
 {
-    AUTO_MESSAGE report = {0};
+    AUTO_RUN_REPORT report = {0};
     struct error detail;
     bool has_run = run_trial(trials, tier, &report, &detail) == 0;
-    bool is_emulated = field_is(report.body, "platform", "emulation");
+    const char *platform = report.platform ? report.platform : "";
+    bool is_emulated = strcmp(platform, "emulation") == 0;
     if (has_run)
-        error_format(&detail, "a job ran on %s", field_text_or(report.body, "platform", ""));
+        error_format(&detail, "a job ran on %s", platform);
     doctor_report_add(
         results, tier, has_run && !is_emulated ? GRADE_OK : GRADE_WARNING, detail.text,
         is_emulated ? "give the daemon a working KVM, or allow slow emulation with `serve --vm-emulation`"
@@ -97,7 +101,7 @@ static void check_features(struct doctor_report *results, struct launch *launch,
                       NULL);
     struct error error = {"a job wrote to a scratch copy of a folder"};
     struct trials trials = {.key = {launch->key}, .workspace = workspace};
-    AUTO_MESSAGE report = {0};
+    AUTO_RUN_REPORT report = {0};
     wire_open(&trials.launcher, fd_take(&launch->gateway_socket));
     doctor_report_add(results, "workspace",
                       run_trial(&trials, "namespace", &report, &error) == 0 ? GRADE_OK : GRADE_FAILED,
