@@ -89,7 +89,7 @@ function(embed target name)
     target_sources(${target} PRIVATE ${name}.c)
 endfunction()
 
-embed(policy embedded_language lua/lunette/*.lua)
+embed(policy embedded_language lua/lunette/*.lua lua/lunette/*/*.lua)
 embed(monitor embedded_plugins plugins/*.lua plugins/lib/*.lua)
 embed(cli embedded_stubs lua/stubs/*.lua)
 embed(console embedded_console console/*.html console/*.css console/*.js console/*.svg)

@@ -2,7 +2,7 @@
  * checked, or to the upstream proxy. */
 #pragma once
 
-#include "egress/site.h"
+#include "egress/remote_hosts.h"
 #include "protocol/http_head.h"
 
 struct dial;

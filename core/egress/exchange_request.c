@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "egress/injection.h"
 #include "egress/inspection.h"
-#include "protocol/opening.h"
+#include "protocol/sniff.h"
 
 #include <string.h>
 

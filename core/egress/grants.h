@@ -1,7 +1,7 @@
 /* What a job may reach. Nothing here does I/O. */
 #pragma once
 
-#include "egress/problem.h"
+#include "egress/net_error.h"
 #include "protocol/git_push.h"
 #include "rpc/value.h"
 

@@ -2,9 +2,9 @@
 
 #include "base/memory.h"
 #include "egress/connection.h"
-#include "egress/inlet.h"
 #include "egress/mint.h"
 #include "egress/request.h"
+#include "egress/sandbox_sockets.h"
 
 #define DRAIN_MS 2000
 

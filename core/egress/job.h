@@ -1,9 +1,9 @@
 /* One admitted job's share of the network, from the gateway's `open` to its `close`. */
 #pragma once
 
+#include "egress/access_log.h"
 #include "egress/lease.h"
-#include "egress/ledger.h"
-#include "egress/site.h"
+#include "egress/remote_hosts.h"
 
 struct job {
     LIST_ENTRY(job) link;

@@ -4,10 +4,10 @@
 #include "base/memory.h"
 #include "confine/workers.h"
 #include "egress/fetch.h"
-#include "egress/inlet.h"
+#include "egress/mcp_call.h"
 #include "egress/mint.h"
 #include "egress/request.h"
-#include "egress/tool_call.h"
+#include "egress/sandbox_sockets.h"
 #include "rpc/worker.h"
 
 #include <malloc.h>

@@ -2,8 +2,8 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "egress/handover.h"
 #include "egress/issuer.h"
+#include "egress/lease_export.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "egress/exchange.h"
 #include "egress/splice.h"
-#include "protocol/opening.h"
+#include "protocol/sniff.h"
 #include "protocol/tls_hello.h"
 
 /* A client that is silent for this long is waiting for the server to speak first. */

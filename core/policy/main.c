@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "confine/workers.h"
 #include "crypto/crypto.h"
-#include "policy/questions.h"
+#include "policy/handlers.h"
 #include "rpc/wire.h"
 #include "rpc/worker.h"
 #include <poll.h>

@@ -1,5 +1,5 @@
 /* Deciding recorded calls again, and saying how each answer differs. */
-#include "policy/questions.h"
+#include "policy/handlers.h"
 
 #include "base/clock.h"
 #include "base/memory.h"

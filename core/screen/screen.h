@@ -15,7 +15,7 @@
 struct screen;
 struct screen_stream;
 
-/* `rules` is the manifest's `redact`, as lua/lunette/redaction.lua describes it. */
+/* `rules` is the manifest's `redact`, as lua/lunette/load/redaction.lua describes it. */
 struct screen *screen_new(const value_t *rules);
 /* It is done at the first use otherwise. On failure `culprit` is the index of the bad rule. */
 int screen_compile(struct screen *screen, size_t *culprit, struct error *error);

@@ -1,7 +1,7 @@
 -- The `test` statement for busted. Each call is judged by the `lunette` program, so by the daemon's own evaluator.
 --
 --   local test = require("lunette.busted").policy("path/to/policy")
-local expectations = require "lunette.expectations"
+local expectations = require "lunette.tools.expectations"
 local json = require "dkjson"
 
 local helpers = {}

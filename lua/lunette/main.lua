@@ -1,34 +1,34 @@
 -- What the policy worker can be asked. Each function takes one plain value and returns one.
-local collectors = require "lunette.collectors"
-local decide = require "lunette.decide"
-local declarations = require "lunette.declarations"
-local fingerprint = require "lunette.fingerprint"
-local given = require "lunette.given"
+local collectors = require "lunette.load.collectors"
+local decide = require "lunette.decide.evaluator"
+local declarations = require "lunette.load.declarations"
+local fingerprint = require "lunette.load.fingerprint"
+local given = require "lunette.tools.mock_call"
 local host = require "lunette.host"
-local loader = require "lunette.loader"
-local ordered = require "lunette.ordered"
-local problems = require "lunette.problems"
-local redaction = require "lunette.redaction"
-local rules = require "lunette.rules"
-local schema = require "lunette.schema"
-local source = require "lunette.source"
-local standing = require "lunette.standing"
-local tests = require "lunette.tests"
+local loader = require "lunette.load.loader"
+local ordered = require "lunette.types.ordered"
+local problems = require "lunette.load.problems"
+local redaction = require "lunette.load.redaction"
+local rules = require "lunette.decide.rules"
+local schema = require "lunette.types.to_json_schema"
+local source = require "lunette.load.source"
+local standing = require "lunette.decide.session_state"
+local tests = require "lunette.tools.tests"
 
 local main = {
-  alerts = require "lunette.alerts",
+  alerts = require "lunette.decide.alerts",
   decide = decide,
-  explain = require "lunette.explain",
-  inventory = require "lunette.inventory",
+  explain = require "lunette.tools.explain",
+  inventory = require "lunette.tools.inventory",
   made_up_call = given.call,
-  next_step = require "lunette.next_step",
-  notices = require("lunette.notices").plan,
-  shape = require "lunette.output",
+  next_step = require "lunette.decide.next_step",
+  notices = require("lunette.decide.notices").plan,
+  shape = require "lunette.decide.output_filter",
   test_judge = tests.judge,
   test_list = tests.list,
   test_trial = tests.trial,
-  warnings = require "lunette.warnings",
-  widening = require "lunette.widening",
+  warnings = require "lunette.tools.warnings",
+  widening = require "lunette.tools.access_diff",
 }
 
 local policy = declarations.policy

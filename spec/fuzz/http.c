@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "protocol/http_body.h"
-#include "protocol/opening.h"
+#include "protocol/sniff.h"
 #include "protocol/url_path.h"
 
 enum outcome { OUTCOME_INCOMPLETE, OUTCOME_REFUSED, OUTCOME_WHOLE };

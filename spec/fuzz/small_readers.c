@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "protocol/ip_address.h"
-#include "protocol/opening.h"
+#include "protocol/sniff.h"
 #include "protocol/websocket.h"
 #include "protocol/xml_text.h"
 #include "upstream/vocabulary.h"

@@ -5,7 +5,7 @@
 #include "egress/grants.h"
 #include "protocol/http_body.h"
 #include "protocol/ip_address.h"
-#include "protocol/opening.h"
+#include "protocol/sniff.h"
 
 static void check_class(const char *addresses, enum ip_class expected)
 {

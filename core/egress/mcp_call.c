@@ -1,0 +1,153 @@
+#include "egress/mcp_call.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/reader.h"
+#include "egress/request.h"
+#include "rpc/json.h"
+#include "upstream/dialogue.h"
+#include "upstream/vocabulary.h"
+
+#include <string.h>
+
+#define FAREWELL_MS 2000
+
+struct tool_call {
+    struct job *job;
+    struct dialogue *dialogue;
+    int64_t deadline_ms;
+    /* The server's name for this dialogue, until it has been told to forget that. */
+    char *session;
+
+    bool expects_answer;
+};
+
+static void proceed(struct tool_call *call);
+
+static void finish(struct tool_call *call)
+{
+    AUTO_WRITER report = {0};
+    write_map(&report);
+    dialogue_put_report(call->dialogue, &report);
+
+    channel_reply(call->job->egress->gateway, call->job->request_ticket, writer_finish(&report), NULL);
+    dialogue_free(call->dialogue);
+    free(call->session);
+    free(call);
+}
+
+static void hear(struct tool_call *call, const struct fetch_result *result)
+{
+    struct dialogue *dialogue = call->dialogue;
+    const char *type = http_get(&result->head, "Content-Type");
+    int64_t awaited = dialogue->last_id;
+    int status = result->head.status;
+    if (dialogue->step == DIALOGUE_GREETING && !call->session)
+        call->session = string_copy(http_get(&result->head, "Mcp-Session-Id"));
+    if (result->is_truncated)
+        dialogue_fail(dialogue, "upstream_error", "The server's answer is too long; ask for less at once.");
+    else if (type && span_has(span_of(type), "text/event-stream"))
+        dialogue_hear_events(dialogue, buffer_span(&result->body));
+    else if (call->expects_answer && status != 401 && status != 403)
+        dialogue_hear(dialogue, span_trim(buffer_span(&result->body)));
+    if (!call->expects_answer || dialogue->last_id != awaited || dialogue->step == DIALOGUE_OVER)
+        return;
+    dialogue->is_unanswered = status / 100 != 4;
+    dialogue_fail(dialogue, "upstream_error", "The server gave the status %d, and no answer.", status);
+}
+
+static void on_fetched(void *context, struct fetch_result *result)
+{
+    struct tool_call *call = context;
+    struct dialogue *dialogue = call->dialogue;
+    request_note(call->job, dialogue->step == DIALOGUE_OVER ? "DELETE" : "POST", result);
+    if (result->problem.code && dialogue->step != DIALOGUE_OVER) {
+        dialogue->was_called &= result->was_sent;
+        dialogue->is_unanswered = true;
+        dialogue_fail(dialogue,
+                      strcmp(result->problem.code, "time_limit") == 0 ? "time_limit" : "upstream_error", "%s",
+                      result->problem.message);
+    }
+    if (!result->problem.code && dialogue->step != DIALOGUE_OVER)
+        hear(call, result);
+    /* After a problem the job may be closing, and nothing more is sent for it. */
+    (result->problem.code ? finish : proceed)(call);
+}
+
+static void add_mirror(struct http_head *head, const char *name, struct span value)
+{
+    AUTO_BUFFER encoded = {0};
+    vocabulary_write_header(value, &encoded);
+    if (http_is_token(span_of(name)) && head->count < HTTP_MAX_FIELDS)
+        http_add(head, span_of(name), buffer_span(&encoded));
+}
+
+static void mirror_arguments(const value_t *schema, const value_t *value, struct http_head *head)
+{
+    const value_t *properties = field(schema, "properties");
+    AUTO_BUFFER json = {0};
+    for (size_t i = 0; value && i < value_count(properties) && value_is_map(properties); i++)
+        mirror_arguments(value_at(properties, i), field(value, value_bytes(value_key_at(properties, i)).data),
+                         head);
+    if (!value || !field_text(schema, "x-mcp-header"))
+        return;
+    AUTO_FREE char *name = string_format("Mcp-Param-%s", field_text(schema, "x-mcp-header"));
+    json_from_value(value, &json);
+    add_mirror(head, name, value_is_bytes(value) ? value_bytes(value) : buffer_span(&json));
+}
+
+static void describe(const struct tool_call *call, struct http_head *head)
+{
+    const struct dialogue *dialogue = call->dialogue;
+    bool is_call = dialogue->step == DIALOGUE_CALLING;
+    http_set(head, "Accept", "application/json, text/event-stream");
+    http_set(head, "Content-Type", "application/json");
+    if (*dialogue->version)
+        http_set(head, "MCP-Protocol-Version", dialogue->version);
+    if (call->session)
+        http_set(head, "Mcp-Session-Id", call->session);
+    if (dialogue->is_modern)
+        http_set(head, "Mcp-Method", is_call ? "tools/call" : "tools/list");
+    if (!dialogue->is_modern || !is_call)
+        return;
+    add_mirror(head, "Mcp-Name", field_bytes(dialogue->order, "tool"));
+    mirror_arguments(field(&dialogue->definition.root, "inputSchema"), field(dialogue->order, "arguments"),
+                     head);
+}
+
+static void proceed(struct tool_call *call)
+{
+    struct dialogue *dialogue = call->dialogue;
+    bool is_over = dialogue->step == DIALOGUE_OVER;
+    struct span unsent = buffer_span(&dialogue->unsent), line = reader_until(&unsent, "\n");
+    int64_t left_ms = call->deadline_ms - clock_steady_ms();
+    AUTO_ORDER order = {.limit = dialogue_longest_message(dialogue),
+                        .timeout_ms = is_over       ? FAREWELL_MS
+                                      : left_ms > 0 ? left_ms
+                                                    : 1};
+    if (is_over && !call->session) {
+        finish(call);
+        return;
+    }
+    describe(call, &order.head);
+    buffer_add(&order.body, line);
+    AUTO_DOCUMENT sent = {0};
+    struct error ignored;
+    json_to_document(line, &sent, &ignored);
+    call->expects_answer = field(&sent.root, "id") && field(&sent.root, "method");
+    buffer_consume(&dialogue->unsent, line.size + (unsent.size > 0));
+    if (is_over) {
+        free(call->session);
+        call->session = NULL;
+    }
+    request_start(call->job, is_over ? "DELETE" : "POST", &order, on_fetched, call);
+}
+
+void tool_call_start(struct job *job, int64_t ticket)
+{
+    struct tool_call *call = memory_new(sizeof *call);
+    job->request_ticket = ticket;
+    *call = (struct tool_call){job, dialogue_new(field(&job->envelope.root, "job")),
+                               clock_steady_ms() + request_time_limit_ms(job)};
+    proceed(call);
+}

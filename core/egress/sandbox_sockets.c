@@ -1,0 +1,194 @@
+#include "egress/sandbox_sockets.h"
+
+#include "base/memory.h"
+#include "base/reader.h"
+#include "egress/connection.h"
+#include "egress/name_server.h"
+#include "envelope/job_network.h"
+
+#include <netinet/tcp.h>
+#include <string.h>
+
+/* So that one job cannot keep the loop to itself. */
+#define MOST_AT_ONCE 64
+#define MOST_LEFT_WAITING 4096
+
+struct inlet {
+    struct job *job;
+    struct channel *link;
+    struct name_server *name_server;
+    struct fd_list sockets;
+    struct event *readable[WIRE_MAX_FDS];
+};
+
+static void note_refusal(struct job *job, const struct ip_address *inner, int port)
+{
+    struct problem problem;
+    struct ip_text literal = ip_format(inner);
+    const struct site *site = sites_at(&job->sites, inner, port);
+    struct asked asked = {site ? site->host : literal.text, port};
+    if (grants_reach(&job->grants, asked.host, port, &problem) == REACH_NONE)
+        ledger_note(&job->ledger, &asked, &problem);
+}
+
+/* Each packet is the kernel's reset of a connection to a port where nothing listens. */
+static bool read_refusal(struct job *job, int fd)
+{
+    enum { SOURCE_OFFSET = 12, HEADER_SIZE = 20 };
+    char packet[HEADER_SIZE + 2];
+    size_t source, port;
+    if (read(fd, packet, sizeof packet) != sizeof packet)
+        return false;
+    struct span from_source = span_slice((struct span){packet, sizeof packet}, SOURCE_OFFSET, SIZE_MAX);
+    struct span from_port = span_slice((struct span){packet, sizeof packet}, HEADER_SIZE, SIZE_MAX);
+    if (reader_number(&from_source, 4, &source) && reader_number(&from_port, 2, &port)) {
+        struct ip_address inner = ip_from_v4((uint32_t)source);
+        note_refusal(job, &inner, (int)port);
+    }
+    return true;
+}
+
+static bool accept_connection(struct job *job, int listener)
+{
+    union socket_address local;
+    int port;
+    AUTO_CLOSE int fd = accept4(listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0 || getsockname(fd, &local.any, &(socklen_t){sizeof local}) < 0)
+        return fd >= 0;
+    struct ip_address inner = ip_from_socket(&local.any, &port);
+    struct site *site = sites_at(&job->sites, &inner, port);
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (site)
+        connection_accept(job, site, port, fd_take(&fd));
+    else
+        note_refusal(job, &inner, port);
+    return true;
+}
+
+static void take_waiting(struct inlet *inlet, int fd, size_t most)
+{
+    bool (*take)(struct job *, int) =
+        fd == inlet->sockets.fds[JOB_NETWORK_REFUSALS] ? read_refusal : accept_connection;
+    for (size_t taken = 0; taken < most && take(inlet->job, fd); taken++)
+        continue;
+}
+
+static void on_readable(evutil_socket_t fd, short events, void *inlet)
+{
+    (void)events;
+    take_waiting(inlet, fd, MOST_AT_ONCE);
+}
+
+void inlet_take_last(struct inlet *inlet)
+{
+    for (size_t i = JOB_NETWORK_REFUSALS; i < inlet->sockets.count; i++)
+        take_waiting(inlet, inlet->sockets.fds[i], MOST_LEFT_WAITING);
+}
+
+static void on_sockets(void *owner, struct message *request)
+{
+    struct inlet *inlet = owner;
+    if (inlet->name_server || request->fds.count < JOB_NETWORK_LISTENERS)
+        return;
+    inlet->sockets = request->fds;
+    request->fds.count = 0;
+    inlet->name_server = name_server_new(inlet->job, inlet->sockets.fds[JOB_NETWORK_DNS]);
+    for (size_t i = JOB_NETWORK_REFUSALS; i < inlet->sockets.count; i++) {
+        inlet->readable[i] = loop_event(inlet->job->egress->loop, inlet->sockets.fds[i], EV_READ | EV_PERSIST,
+                                        on_readable, inlet);
+        event_add(inlet->readable[i], NULL);
+    }
+}
+
+static const struct channel_request keeper_requests[] = {{"sockets", on_sockets}, {0}};
+
+/* NULL for a wildcard, whose names get their addresses only when they are asked for. */
+static const struct site *site_of(struct job *job, const value_t *destination)
+{
+    const char *host = field_text_or(destination, "host", "*");
+    return host[0] == '*' ? NULL : sites_get(&job->sites, host);
+}
+
+/* A wildcard's listener takes the port on every address. IPv6 is apart, since it has only literals. */
+static bool shares_listener(struct job *job, const value_t *destinations, size_t index)
+{
+    const value_t *destination = value_at(destinations, index);
+    const struct site *site = site_of(job, destination);
+    for (size_t i = 0; i < value_count(destinations); i++) {
+        const struct site *other = site_of(job, value_at(destinations, i));
+        bool is_same =
+            site && other ? memcmp(&site->inner, &other->inner, sizeof site->inner) == 0 : site == other;
+        if (field_int(value_at(destinations, i), "port", 0) == field_int(destination, "port", 0) &&
+            ((is_same && i < index) || (site && !other && ip_is_v4(&site->inner))))
+            return true;
+    }
+    return false;
+}
+
+static void put_listeners(struct job *job, struct writer *supplies)
+{
+    const value_t *destinations = grants_destinations(&job->grants);
+    put_array(supplies, "listeners");
+    for (size_t i = 0; i < value_count(destinations); i++) {
+        const struct site *site = site_of(job, value_at(destinations, i));
+        write_map(supplies);
+        put_bool(supplies, "is_covered", shares_listener(job, destinations, i));
+        if (site)
+            put_text(supplies, "address", ip_format(&site->inner).text);
+        put_fields(supplies, value_at(destinations, i), "port", NULL);
+        write_end(supplies);
+    }
+    write_end(supplies);
+}
+
+/* Through a tunnel the job verifies the server itself, so it needs the private authorities too. */
+static void put_authorities(const struct job *job, struct writer *supplies)
+{
+    AUTO_BUFFER pem = {0};
+    const value_t *destinations = grants_destinations(&job->grants);
+    const value_t *declared = field(job->grants.admitted, "authorities");
+    bool inspects = false, tunnels = false;
+    for (size_t i = 0; i < value_count(destinations); i++) {
+        struct span url = field_bytes(value_at(destinations, i), "url");
+        tunnels |= url.size == 0;
+        inspects |= reader_skip(&url, "https:");
+    }
+    if (inspects)
+        buffer_add(&pem, authority_pem(job->egress->authority));
+    if (tunnels)
+        buffer_add(&pem, trust_everywhere(job->egress->trust));
+    for (size_t i = 0; tunnels && i < value_count(declared); i++)
+        buffer_add(&pem, value_bytes(value_at(declared, i)));
+    put_string(supplies, "authorities", buffer_span(&pem));
+}
+
+int inlet_open(struct job *job, struct writer *supplies, struct fd_list *link, struct error *error)
+{
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(error, "create a socket pair");
+    job->inlet = memory_new(sizeof *job->inlet);
+    job->inlet->job = job;
+    job->inlet->link = channel_new(job->egress->loop, ends[0], keeper_requests, NULL, job->inlet);
+    fd_list_add(link, ends[1]);
+    put_listeners(job, supplies);
+    put_authorities(job, supplies);
+    return 0;
+}
+
+void inlet_deliver(struct inlet *inlet, struct span values)
+{
+    channel_call(inlet->link, "deliveries", values, NULL, NULL, NULL);
+}
+
+void inlet_free(struct inlet *inlet)
+{
+    if (!inlet)
+        return;
+    name_server_free(inlet->name_server);
+    for (size_t i = JOB_NETWORK_REFUSALS; i < inlet->sockets.count; i++)
+        event_free(inlet->readable[i]);
+    fd_list_close(&inlet->sockets);
+    channel_free(inlet->link);
+    free(inlet);
+}

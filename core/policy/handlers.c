@@ -1,0 +1,78 @@
+#include "policy/handlers.h"
+
+#include "base/memory.h"
+
+const struct budget budget_of_load = {.instructions = 200000000, .memory = 128 * MIB, .time_ms = 5000};
+static const struct budget budget_of_decision = {
+    .instructions = 10000000, .memory = 64 * MIB, .time_ms = 200, .is_mostly_brief = true};
+
+static int run(const char *function, const value_t *argument, struct budget budget, struct writer *result,
+               struct error *error)
+{
+    struct vm_failure failure;
+    if (vm_run(function, argument, budget, result, &failure) == 0)
+        return 0;
+    *error = failure.error;
+    return failure.file[0] ? error_wrap(error, "%s:%d", failure.file, failure.line) : -1;
+}
+
+int question_decide(struct screen *screen, const value_t *call, struct writer *reply, struct error *error)
+{
+    (void)screen;
+    return run("decide", call, budget_of_decision, reply, error);
+}
+
+int question_plain(const char *name, const value_t *body, struct writer *reply, struct error *error)
+{
+    return run(name, body, budget_of_decision, reply, error);
+}
+
+int question_warnings(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
+{
+    (void)screen;
+    return run("warnings", body, budget_of_load, reply, error);
+}
+
+int question_inventory(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
+{
+    (void)screen;
+    return run("inventory", body, budget_of_load, reply, error);
+}
+
+int question_consult(const char *function, const value_t *argument, struct document *result,
+                     struct error *error)
+{
+    AUTO_WRITER writer = {0};
+    if (run(function, argument, budget_of_load, &writer, error) < 0)
+        return -1;
+    writer_decode(&writer, result);
+    return 0;
+}
+
+void question_verdict(const value_t *call, struct document *verdict)
+{
+    AUTO_WRITER writer = {0};
+    struct error error;
+    if (question_decide(NULL, call, &writer, &error) < 0) {
+        writer_free(&writer);
+        write_map(&writer);
+        put_text(&writer, "decision", "deny");
+        put_text(&writer, "code", "policy_error");
+        put_text(&writer, "policy_failure", error.text);
+    }
+    writer_decode(&writer, verdict);
+}
+
+void question_recorded_call(const value_t *decision, const value_t *request, struct document *call)
+{
+    AUTO_WRITER writer = {0};
+    write_map(&writer);
+    put_fields(&writer, decision, "agent", "team", "environment", "session", "family", "on_behalf_of",
+               "parent", "capability", "used", NULL);
+    put_fields(&writer, request, "args", "key", "time", "terms", "references", "standing", NULL);
+    if (field_is(decision, "method", "run"))
+        put_bool(&writer, "is_profile", true);
+    if (field_is(decision, "method", "pin"))
+        put_bool(&writer, "is_pin", true);
+    writer_decode(&writer, call);
+}

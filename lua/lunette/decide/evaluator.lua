@@ -1,0 +1,422 @@
+-- The evaluator. In the order of STAGES, each ends the hearing with an objection or adds to the verdict.
+local declarations = require "lunette.load.declarations"
+local earlier = require "lunette.decide.references"
+local host = require "lunette.host"
+local job = require "lunette.jobs.job"
+local leases = require "lunette.decide.leases"
+local problems = require "lunette.load.problems"
+local quotas = require "lunette.decide.quotas"
+local readonly = require "lunette.decide.readonly"
+local resources = require "lunette.decide.resources"
+local rules = require "lunette.decide.rules"
+local shape = require "lunette.types.readers"
+local spelling = require "lunette.load.spelling"
+local standing = require "lunette.decide.session_state"
+local validate = require "lunette.types.validate"
+local CALL_FIELDS = require "lunette.decide.call_fields"
+
+---@class lunette.Call
+---@field agent string
+---@field team string
+---@field environment string
+---@field capability string
+---@field effect? string
+---@field target? string
+---@field args? table
+---@field key? string
+---@field time? number
+---@field session? string
+---@field labels? table<string, true>
+---@field job? lunette.Job
+---@field actions? table<string, lunette.EarlierAction> those that typed arguments name
+---@field change? lunette.Change
+---@field references? table<string, lunette.EarlierAction> those that any argument might name
+---@field asked_at? number when an approved call was first made
+---@field standing? lunette.Standing
+---@field family? string the session whose labels and quotas this one shares
+---@field on_behalf_of? string
+---@field parent? { capability: string } the workflow that it is a step of
+---@field step_of? string that workflow's capability
+---@field is_profile? true for `lunette run`; `capability` is then a profile's name
+---@field is_pin? true for `lunette pin`; `capability` is then an MCP server's name
+---@field used? table<string, integer> how much of each quota is spent
+---@field terms? lunette.Terms those under which a recorded call was counted
+
+---@class lunette.Objection
+---@field decision? string "deny" unless it is given
+---@field code string
+---@field message string
+
+---@class lunette.Hearing
+---@field call lunette.Call
+---@field used table<string, integer>
+---@field counted? lunette.Terms
+---@field references table<string, lunette.EarlierAction>
+---@field asked_at? number
+---@field capability lunette.Capability
+---@field rules lunette.Rule[] those that still match
+---@field workspaces table<string, table>
+---@field hosts? table[] the declarations that say how to reach the job's destinations
+---@field used_resources lunette.Resource[]
+---@field leases? lunette.Lease[]
+---@field deliveries? table[]
+---@field over_quota? true
+---@field charges lunette.Charge[]
+---@field targeted? true set once the target is known
+---@field judged? true set once `rules` holds only rules that match in full
+
+local policy = declarations.policy
+
+local LONGEST_TARGET = 8192
+local EFFECT_RANKS = { read = 1, propose = 2, execute = 3 }
+local USUAL_EXPIRY = 24 * 3600
+
+---A rule may read an argument that any of its capabilities has. Another name is a mistake, and reading it as
+---nil would switch a deny off.
+---@param rule lunette.Rule
+---@param call lunette.Call
+---@return lunette.Fields
+local function fields_for(rule, call)
+  local arguments = {}
+  for name in pairs(policy.capability[call.capability].input or {}) do arguments[name] = true end
+  setmetatable(arguments, { __index = function(_, name)
+    for _, capability in pairs(policy.capability) do
+      local has_it = capability.input and capability.input[name]
+      if has_it and declarations.any_matches(rule.capability, capability.name) then return true end
+    end
+  end })
+  local known = { args = { name = "args", known = arguments } }
+  for name, field in pairs(CALL_FIELDS.known) do known[name] = known[name] or field end
+  return { name = CALL_FIELDS.name, known = known }
+end
+
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function find_capability(hearing)
+  local call = hearing.call
+  hearing.capability = policy.capability[call.capability]
+  call.effect = hearing.capability and hearing.capability.effect
+  -- A session that holds a workflow need not hold its steps.
+  local is_granted = call.step_of or standing.grants(call.standing, call.capability)
+  if hearing.capability and is_granted and rules.enables(call) then
+    local reason = hearing.capability.disabled
+    return reason and { code = "capability_not_enabled",
+      message = ("The capability %s is disabled: %s."):format(call.capability, reason) } or nil
+  end
+  return {
+    code = "capability_not_enabled",
+    message = ("The capability %s is not enabled for you; use one that you have been given."):format(
+      call.capability),
+  }
+end
+
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function check_arguments(hearing)
+  local args, problem = validate.check(hearing.call.args or {}, hearing.capability.arguments, "")
+  if problem then return { code = "invalid_input", message = problem } end
+  hearing.call.args = args
+  hearing.call.actions, problem = earlier.named(args, hearing.capability.arguments, hearing.references)
+  return problem and { code = "invalid_input", message = problem }
+end
+
+---@param capability lunette.Capability
+---@param call lunette.Call
+---@return string?
+local function target_of(capability, call)
+  local source, target = capability.target, nil
+  if type(source) == "function" then
+    target = source(readonly.copy(call.args), readonly.view(call, CALL_FIELDS).actions)
+  elseif source then
+    target = call.args[source]
+  end
+  if type(target) == "number" then return tostring(target) end
+  if target ~= nil and (type(target) ~= "string" or #target > LONGEST_TARGET) then
+    shape.fail("the target must be a string of at most 8192 bytes or nil, not %s", shape.show(target))
+  end
+  return target
+end
+
+---@param call lunette.Call
+---@return lunette.Objection
+local function target_denial(call)
+  local template = call.target and "You may not use %s on %s; choose a target that you have been given."
+    or "You may use %s only on particular targets, and this call has none."
+  return { code = "target_not_allowlisted", message = template:format(call.capability, call.target) }
+end
+
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function check_target(hearing)
+  local call = hearing.call
+  call.target = problems.call(hearing.capability, target_of, hearing.capability, call)
+  hearing.rules, hearing.targeted = rules.concerning(call), true
+  if not rules.first(hearing.rules, "allow") then return target_denial(call) end
+end
+
+---@param capability lunette.Capability
+---@param call lunette.Call
+---@return lunette.Job
+local function planned_job(capability, call)
+  local planned = capability.job(readonly.copy(call.args), readonly.view(call, CALL_FIELDS))
+  return job.normalise(planned, capability)
+end
+
+---A workflow's effect must not understate its steps', since rules and people go by it.
+---@param call lunette.Call
+local function check_steps(call)
+  if call.job.steps and call.step_of then shape.fail("the job: a step cannot be a workflow itself") end
+  for _, step in ipairs(call.job.steps or {}) do
+    for _, name in ipairs { step.capability, step.undo and step.undo.capability } do
+      local capability = policy.capability[name]
+        or shape.fail('the job: there is no capability "%s"%s', name, spelling.hint(name, policy.capability))
+      if EFFECT_RANKS[capability.effect] > EFFECT_RANKS[call.effect] then
+        shape.fail("the job: the step %s needs the effect %s", step.name, capability.effect)
+      end
+    end
+  end
+end
+
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function plan(hearing)
+  -- An approved call is planned for the time that it was made, so that a job that holds the time stays the same.
+  local now = hearing.call.time
+  hearing.call.time = hearing.asked_at or now
+  ---@type boolean, any
+  local succeeded, result = xpcall(planned_job, problems.locate, hearing.capability, hearing.call)
+  hearing.call.time = now
+  if not succeeded and result.is_invalid then return { code = "invalid_input", message = result.message } end
+  hearing.call.job = succeeded and result or problems.raise(hearing.capability, result)
+  problems.call(hearing.capability, check_steps, hearing.call)
+  local problem = earlier.bind_change(hearing.call)
+  if (result.memory or {}).namespace == "person" and not hearing.call.on_behalf_of then
+    problem = "This session acts for no person, so it has no such memory."
+  end
+  return problem and { code = "invalid_input", message = problem }
+end
+
+---@param resource lunette.Resource
+---@param call lunette.Call
+---@return lunette.Objection?
+local function check_environment(resource, call)
+  if not resource.environment or resource.environment == call.environment then return nil end
+  return { code = "environment_mismatch", message = ("The %s %s belongs to another environment than %s."):format(
+    resource.kind, resource.name, call.environment) }
+end
+
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function check_resources(hearing)
+  local call = hearing.call
+  local used, kind, name = resources.of(call.job)
+  if not used and name == call.target then return target_denial(call) end
+  for _, resource in ipairs(used or shape.fail("%s: the job: there is no %s %s%s",
+    problems.describe_place(hearing.capability), kind, shape.show(name), spelling.hint(name, policy[kind]))) do
+    local objection = check_environment(resource, call)
+    if objection then return objection end
+    for _, label in ipairs(resource.labels or {}) do call.labels[label] = true end
+  end
+  hearing.used_resources = used or {}
+  for _, label in ipairs(hearing.capability.labels or {}) do call.labels[label] = true end
+  for _, workspace_name in ipairs(job.workspace_names(call.job)) do
+    local workspace = policy.workspace[workspace_name]
+    hearing.workspaces[workspace_name] = { path = workspace.path, written = workspace.written, hide = workspace.hide,
+      protected = workspace.protected, ignore = workspace.ignore }
+  end
+  return leases.check(call.job)
+end
+
+---@param rule lunette.Rule
+---@param call lunette.Call
+---@return string
+local function condition(rule, call)
+  local result = rule.when(readonly.view(call, fields_for(rule, call)))
+  if result ~= nil and type(result) ~= "boolean" then
+    shape.fail("%s: when must return true, false or nil, not %s", declarations.subject(rule), shape.show(result))
+  end
+  return result and "holds" or "fails"
+end
+
+---Every condition runs, each on its own, so that no rule can sway or hide the error of another.
+---@param rule lunette.Rule
+---@param call lunette.Call
+---@return boolean
+local function holds(rule, call)
+  return not rule.when or host.isolated(problems.call, rule, condition, rule, call) == "holds"
+end
+
+---Before the other rules, which then judge the job as it will run.
+---@param hearing lunette.Hearing
+local function isolate(hearing)
+  local planned, left = hearing.call.job or {}, {}
+  local tier = planned.isolation
+  for _, rule in ipairs(hearing.rules) do
+    if rule.kind ~= "isolate" then
+      left[#left + 1] = rule
+    elseif tier and holds(rule, hearing.call) then
+      left[#left + 1] = rule
+      tier = job.STRENGTH[rule.isolation] > job.STRENGTH[tier] and rule.isolation or tier
+    end
+  end
+  hearing.rules, planned.isolation = left, tier
+end
+
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function judge(hearing)
+  local matching = {}
+  for _, rule in ipairs(hearing.rules) do
+    if rule.kind == "isolate" or holds(rule, hearing.call) then matching[#matching + 1] = rule end
+  end
+  hearing.rules, hearing.judged = matching, true
+  local deny = rules.first(matching, "deny")
+  if deny then
+    return { code = deny.code or "not_allowed",
+      message = deny.message or ("The rule %s forbids this call."):format(deny.name) }
+  end
+  if not rules.first(matching, "allow") then
+    return { code = "not_allowed", message = "No rule allows this call with these arguments at this time." }
+  end
+end
+
+---Only for a call that the rules allow, and after them, so that no provider can sway a rule.
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function plan_leases(hearing)
+  local used = hearing.used_resources
+  hearing.leases, hearing.deliveries = leases.plan(hearing.call)
+  for _, issuer in ipairs(leases.issuers(hearing.leases or {})) do resources.add_hosts(issuer, used) end
+  for _, resource in ipairs(used) do
+    local objection = check_environment(resource, hearing.call)
+    if objection then return objection end
+  end
+  hearing.hosts = resources.routes(used)
+end
+
+---@param rule lunette.Rule
+---@param call lunette.Call
+---@return string
+local function amount_of(rule, call)
+  return tostring(quotas.read_amount(rule.amount(readonly.view(call, fields_for(rule, call)))))
+end
+
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function check_quotas(hearing)
+  for _, rule in ipairs(hearing.rules) do
+    if rule.kind == "quota" then
+      local amount = rule.amount and tonumber(host.isolated(problems.call, rule, amount_of, rule, hearing.call))
+      table.insert(hearing.charges, quotas.charge(rule, hearing.call, math.tointeger(amount) or 1, hearing.call.family))
+    end
+  end
+  local exceeded = quotas.first_exceeded(hearing.charges, hearing.used, hearing.counted)
+  hearing.over_quota = exceeded and not rules.first(hearing.rules, "ask") or nil
+  return exceeded and { code = "quota_exceeded", message = exceeded.message .. "." }
+end
+
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function check_approval(hearing)
+  local ask = rules.first(hearing.rules, "ask")
+  return ask and { decision = "ask", code = ask.code or "approval_required",
+    message = ask.message or ("The rule %s needs a person to approve this call."):format(ask.name) }
+end
+
+local STAGES = { find_capability, check_arguments, check_target, plan, check_resources, isolate, judge, plan_leases,
+  check_quotas, check_approval }
+
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function find_declared(hearing)
+  local name, kind = hearing.call.capability, hearing.call.is_pin and "mcp_server" or "profile"
+  hearing.capability, hearing.judged = (hearing.call.is_pin and policy.mcp_server or policy.profile)[name], true
+  return not hearing.capability and { code = "capability_not_enabled",
+    message = ("The policy has no %s %s%s."):format(kind, name, spelling.hint(name, policy[kind]):gsub("%?$", "")) }
+      or nil
+end
+
+-- An administrator starts a profile and pins a server's tools, so no rule is asked.
+local ADMIN_STAGES = { find_declared, check_arguments, plan, check_resources, plan_leases }
+
+---@param hearing lunette.Hearing
+---@return lunette.Objection?
+local function hear(hearing)
+  for _, stage in ipairs((hearing.call.is_profile or hearing.call.is_pin) and ADMIN_STAGES or STAGES) do
+    local objection = stage(hearing)
+    if objection then return objection end
+  end
+end
+
+---@class lunette.Terms
+---@field quota? table<string, { by: string, per: number? }>
+---@field ask? table<string, { approvers: string[], quorum: integer, remember: number? }>
+
+---What the matching quotas and asks demand, so that a replay can tell when that has changed.
+---@param matching lunette.Rule[]
+---@return lunette.Terms?
+local function terms_of(matching)
+  local terms = {}
+  for _, rule in ipairs(matching) do
+    if rule.kind == "quota" or rule.kind == "ask" then
+      terms[rule.kind] = terms[rule.kind] or {}
+      terms[rule.kind][rule.name] = rule.kind == "quota" and { by = rule.by or "agent", per = rule.per }
+        or { approvers = rule.approvers, quorum = rule.quorum or 1, remember = rule.remember }
+    end
+  end
+  return next(terms) and terms
+end
+
+---@param planned lunette.Job?
+---@return true?
+local function has_confidential_step(planned)
+  for _, step in ipairs(planned and planned.steps or {}) do
+    for _, name in ipairs { step.capability, step.undo and step.undo.capability } do
+      if policy.capability[name].confidential then return true end
+    end
+  end
+end
+
+---What the gateway needs in order to ask people.
+---@param matching lunette.Rule[]
+---@param verdict table
+---@return table verdict
+local function with_asks(matching, verdict)
+  for _, rule in ipairs(verdict.decision == "ask" and matching or {}) do
+    if rule.kind == "ask" then
+      verdict.asks, verdict.notifies = verdict.asks or {}, next(policy.notifier) ~= nil
+      table.insert(verdict.asks,
+        { name = rule.name, approvers = rule.approvers, quorum = rule.quorum or 1, remember = rule.remember })
+      verdict.expires = math.min(verdict.expires or math.huge, rule.expires or USUAL_EXPIRY)
+    end
+  end
+  return verdict
+end
+
+---Raises if the policy does. The gateway turns that into the denial `policy_error`.
+---@param call lunette.Call
+---@return table verdict
+return function(call)
+  call.labels = host.map(call.labels or {})
+  standing.add_labels(call.standing, call.labels)
+  call.step_of = call.parent and call.parent.capability or call.step_of
+  local hearing = { call = call, used = call.used or {}, rules = {}, workspaces = host.map({}), charges = {},
+    used_resources = {}, references = call.references or {}, asked_at = call.asked_at }
+  hearing.counted, call.used, call.terms = call.terms, nil, nil
+  call.references, call.asked_at = nil, nil
+  local objection, matched = hear(hearing), {}
+  for index, rule in ipairs(hearing.judged and hearing.rules or {}) do
+    matched[index] = { kind = rule.kind, name = rule.name, at = problems.describe_place(rule) }
+  end
+  return with_asks(hearing.rules, {
+    decision = objection and (objection.decision or "deny") or "allow",
+    code = objection and objection.code, message = objection and objection.message,
+    effect = call.effect, target = call.target, labels = call.labels, rules = matched, job = call.job,
+    workspaces = hearing.judged and hearing.workspaces, quotas = hearing.charges[1] and hearing.charges,
+    hosts = hearing.hosts, leases = hearing.leases, deliveries = hearing.deliveries, over_quota = hearing.over_quota,
+    terms = hearing.judged and terms_of(hearing.rules), targeted = hearing.targeted, judged = hearing.judged,
+    confidential = has_confidential_step(call.job), retain = hearing.capability and hearing.capability.retain,
+    shapes = call.job and (hearing.capability.output or hearing.capability.output_schema) and true,
+    change_digest = call.change and call.change.digest,
+  })
+end

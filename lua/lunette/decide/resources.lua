@@ -1,0 +1,78 @@
+-- The workspaces, hosts and credentials that a job uses: whose they are, and what labels they bring.
+local declarations = require "lunette.load.declarations"
+local egress = require "lunette.jobs.egress"
+local job = require "lunette.jobs.job"
+
+local resources = {}
+
+local policy = declarations.policy
+
+---A wildcard on either side brings in every declaration that it could mean.
+---@param pattern string
+---@param used lunette.Resource[] they are added to this
+function resources.add_hosts(pattern, used)
+  local hosts = {}
+  for name, declared in pairs(policy.host) do
+    if egress.covers(name, pattern) or egress.covers(pattern, name) then hosts[#hosts + 1] = declared end
+  end
+  table.sort(hosts, function(left, right) return left.name < right.name end)
+  table.move(hosts, 1, #hosts, #used + 1, used)
+end
+
+---Returns the declarations that a job uses; or nil, and the kind and name of one that does not exist.
+---A host needs no declaration.
+---@param planned lunette.Job
+---@return lunette.Resource[]?
+---@return string?
+---@return string?
+function resources.of(planned)
+  local used = {}
+  for _, named in ipairs { { "workspace", job.workspace_names(planned) },
+    { "credential", egress.credential_names(planned) } } do
+    for _, name in ipairs(named[2]) do
+      if not policy[named[1]][name] then return nil, named[1], name end
+      used[#used + 1] = policy[named[1]][name]
+    end
+  end
+  for _, destination in ipairs(planned.egress) do resources.add_hosts(destination.host, used) end
+  return used
+end
+
+---@param left lunette.Host
+---@param right lunette.Host
+---@return boolean
+local function is_more_specific(left, right)
+  local left_is_exact, right_is_exact = left.name:sub(1, 1) ~= "*", right.name:sub(1, 1) ~= "*"
+  if left_is_exact ~= right_is_exact then return left_is_exact end
+  if #left.name ~= #right.name then return #left.name > #right.name end
+  return left.name < right.name
+end
+
+---What egress needs of the hosts among `used`, most specific first; or nil.
+---@param used lunette.Host[]
+---@return table[]?
+function resources.routes(used)
+  local routes, seen = {}, {}
+  for _, host in ipairs(used) do
+    if host.kind == "host" and not seen[host] then
+      seen[host] = true
+      routes[#routes + 1] = { name = host.name, address = host.address, private = host.private, proxy = host.proxy,
+        cleartext = host.cleartext, ca = host.ca, written_ca = host.written_ca }
+    end
+  end
+  table.sort(routes, is_more_specific)
+  return routes[1] and routes
+end
+
+---@param name string
+---@return boolean
+function resources.permits_cleartext(name)
+  local hosts = {}
+  resources.add_hosts(name, hosts)
+  for _, route in ipairs(resources.routes(hosts) or {}) do
+    if route.cleartext ~= nil and egress.covers(route.name, name) then return route.cleartext end
+  end
+  return false
+end
+
+return resources

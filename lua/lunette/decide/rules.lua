@@ -1,0 +1,118 @@
+-- Matching rules against calls, on everything but `when`.
+local declarations = require "lunette.load.declarations"
+local rule_index = require "lunette.decide.rule_index"
+
+local rules = {}
+
+local any_matches = declarations.any_matches
+
+local CALLER_FIELDS = { "agent", "team", "environment", "capability", "effect" }
+local ALL_FIELDS = { "target", table.unpack(CALLER_FIELDS) }
+
+---@type lunette.Rule[]
+local all = {}
+---@type table<string, lunette.RuleIndex>
+local indexes = {}
+
+function rules.index()
+  all = declarations.rules()
+  indexes.allows = rule_index.new(all, CALLER_FIELDS, function(rule) return rule.kind == "allow" end)
+  indexes.with_target = rule_index.new(all, ALL_FIELDS, function() return true end)
+  indexes.without_target = rule_index.new(all, CALLER_FIELDS, function(rule) return rules.matches_target(rule, nil) end)
+end
+
+---@param index lunette.RuleIndex
+---@param values table<string, any>
+---@return lunette.Rule[] in the order of `all`
+local function candidates(index, values)
+  local positions, found = {}, {}
+  for _, drawer in ipairs(rule_index.drawers(index, values)) do
+    table.move(drawer, 1, #drawer, #positions + 1, positions)
+  end
+  table.sort(positions)
+  for place, position in ipairs(positions) do
+    if position ~= positions[place - 1] then found[#found + 1] = all[position] end
+  end
+  return found
+end
+
+---Returns the first key, of all but `target` and `when`, on which a rule does not match.
+---@param rule lunette.Rule
+---@param call lunette.Call
+---@return string?
+function rules.mismatch(rule, call)
+  for _, field in ipairs(CALLER_FIELDS) do
+    if not any_matches(rule[field], call[field]) then return field end
+  end
+  if rule.step_of and not (call.step_of and any_matches(rule.step_of, call.step_of)) then return "step_of" end
+end
+
+---The rules that could match some call of a capability.
+---@param capability lunette.Capability
+---@return lunette.Rule[]
+function rules.for_capability(capability)
+  local found = {}
+  indexes.by_capability = indexes.by_capability or rule_index.new(all, { "capability" }, function() return true end)
+  for _, rule in ipairs(candidates(indexes.by_capability, { capability = capability.name })) do
+    if any_matches(rule.capability, capability.name) and any_matches(rule.effect, capability.effect) then
+      found[#found + 1] = rule
+    end
+  end
+  return found
+end
+
+---Tells whether some allow matches, leaving its `target` and `when` aside.
+---@param call lunette.Call
+---@return boolean
+function rules.enables(call)
+  for _, drawer in ipairs(rule_index.drawers(indexes.allows, call)) do
+    for _, position in ipairs(drawer) do
+      if not rules.mismatch(all[position], call) then return true end
+    end
+  end
+  return false
+end
+
+---The rules that match on all but `when`: allows first, and each kind in the order of names.
+---@param call lunette.Call
+---@return lunette.Rule[]
+function rules.concerning(call)
+  local found = {}
+  for _, rule in ipairs(candidates(call.target and indexes.with_target or indexes.without_target, call)) do
+    if not rules.mismatch(rule, call) and rules.matches_target(rule, call.target) then found[#found + 1] = rule end
+  end
+  return found
+end
+
+---A call with no target matches no `allow` that names targets, and every other rule that does.
+---@param rule lunette.Rule
+---@param target string?
+---@return boolean
+function rules.matches_target(rule, target)
+  if target == nil then return rule.target == nil or rule.kind ~= "allow" end
+  return any_matches(rule.target, target)
+end
+
+---The targets of a capability that a rule covers: values where the target is an enum, and otherwise globs.
+---@param rule lunette.Rule
+---@param capability lunette.Capability
+---@return string[]
+function rules.targets(rule, capability)
+  local declared, covered = (capability.input or {})[capability.target] or {}, {}
+  if not declared.values or declared.optional then return rule.target or { "**" } end
+  for _, value in ipairs(declared.values) do
+    if any_matches(rule.target, tostring(value)) then covered[#covered + 1] = tostring(value) end
+  end
+  return covered
+end
+
+---@param list lunette.Rule[]
+---@param kind string
+---@return lunette.Rule?
+function rules.first(list, kind)
+  for _, rule in ipairs(list) do
+    if rule.kind == kind then return rule end
+  end
+end
+
+return rules

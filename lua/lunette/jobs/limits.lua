@@ -1,0 +1,55 @@
+-- A capability's `limits`. Times become seconds, sizes bytes.
+local shape = require "lunette.types.readers"
+local units = require "lunette.types.units"
+
+---@class lunette.Limits
+---@field time number
+---@field memory integer
+---@field cpu number processors' worth of time at once
+---@field cpu_time? number processor seconds in all
+---@field processes integer
+---@field disk integer
+---@field output integer for each of stdout and stderr
+---@field traffic integer bytes in both directions
+---@field connections integer at once
+
+local limits = {}
+
+local DEFAULTS = { time = 60, memory = 1 << 30, cpu = 2, processes = 512, disk = 512 << 20, output = 1 << 20,
+  traffic = 4 << 30, connections = 256 }
+
+local duration = units.between(units.seconds, "10ms", "24h")
+
+---@param value any
+---@return table
+local function cpu(value)
+  if type(value) ~= "number" then return { time = duration(value) } end
+  if value ~= value or value < 0.01 or value > 1024 then
+    shape.fail('must be a number of processors from 0.01 to 1024, or a processor time such as "30s"')
+  end
+  return { share = value }
+end
+
+local read_record = shape.record {
+  fields = {
+    time = duration,
+    memory = units.between(units.bytes, "8MB", "1TiB"),
+    cpu = cpu,
+    processes = shape.integer(1, 32768),
+    disk = units.between(units.bytes, "64KB", "1TiB"),
+    output = units.between(units.bytes, "16B", "4MiB"),
+    traffic = units.between(units.bytes, "1KB", "1024TiB"),
+    connections = shape.integer(1, 8192),
+  },
+}
+
+---@param value any
+---@return lunette.Limits
+function limits.read(value)
+  local result = read_record(value)
+  if result.cpu then result.cpu, result.cpu_time = result.cpu.share, result.cpu.time end
+  for name, default in pairs(DEFAULTS) do result[name] = result[name] or default end
+  return result
+end
+
+return limits

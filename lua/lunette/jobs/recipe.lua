@@ -1,0 +1,242 @@
+-- Runs a provider's `mint`, and keeps what it describes as a recipe: plain data that egress follows.
+-- docs/architecture.md gives its form. Where a secret or a part of a reply goes, Lua has only a handle.
+local egress = require "lunette.jobs.egress"
+local host = require "lunette.host"
+local json = require "lunette.types.json"
+local ordered = require "lunette.types.ordered"
+local request = require "lunette.jobs.request"
+local shape = require "lunette.types.readers"
+local url = require "lunette.jobs.url"
+
+---@alias lunette.Expression string|table
+
+---@class lunette.Step
+---@field method string
+---@field url lunette.Expression
+---@field host string
+---@field is_secure boolean
+---@field role? string what messages call its host, if not "issuer"
+
+---@class lunette.Needs
+---@field secrets string[]
+---@field tokens table[] what the monitor must sign
+
+---@class lunette.Recipe
+---@field steps lunette.Step[]
+---@field takes table[]
+---@field needs? lunette.Needs
+---@field revoke_needs? lunette.Needs
+---@field parts table<string, lunette.Expression>
+---@field revoke lunette.Step[]
+---@field scope? any
+---@field audience? string
+---@field lifetime? lunette.Expression
+
+local recipe = {}
+
+local MOST_STEPS = 4
+local MOST_HANDLES = 32
+
+---@type table<table, table>
+local behind = {}
+
+---@return any never
+local function refuse_use() shape.fail("a handle has no value in Lua; pass it on, or use lease.join") end
+
+local OPAQUE = { __index = refuse_use, __newindex = refuse_use }
+
+---@param meaning table
+---@return table
+local function handle(meaning)
+  local made = setmetatable({}, OPAQUE)
+  behind[made] = meaning
+  return made
+end
+
+---@param value any
+---@return lunette.Expression
+local function expression(value)
+  if type(value) == "string" or type(value) == "number" or type(value) == "boolean" then return tostring(value) end
+  return behind[value] or shape.fail("must be a string, a number or a handle, not %s", shape.show(value))
+end
+
+---@param fields any
+---@return lunette.Expression
+local function form(fields)
+  local pieces = {}
+  for name, value in ordered.pairs(shape.table(fields)) do
+    for _, item in ipairs(type(value) == "table" and not behind[value] and value or { value }) do
+      pieces[#pieces + 1] = (pieces[1] and "&" or "") .. url.escape(name) .. "="
+      pieces[#pieces + 1] = { escape = shape.named(name, expression, item) }
+    end
+  end
+  return { join = pieces }
+end
+
+---@param value any
+---@return lunette.Expression
+local function json_body(value)
+  return { join = json.pieces(value, function(item) return behind[item] and { quote = behind[item] } end) }
+end
+
+---A handle may fill in a URL only after its host.
+---@param value any
+---@return { whole: lunette.Expression, start: string }
+local function address(value)
+  local whole = expression(value)
+  local start = type(whole) == "string" and request.url(whole) or (whole.join or {})[1]
+  if type(start) ~= "string" or not start:find("^%a+://[^/?#]+/") then
+    shape.fail("must start with a scheme, a host and a slash that are plain text")
+  end
+  return { whole = whole, start = request.url(start:match("^%a+://[^/]+/")) }
+end
+
+local read_step = shape.record {
+  fields = {
+    method = shape.one_of(table.unpack(egress.METHODS)), url = address,
+    headers = shape.map(request.header_name, expression), form = form, json = json_body, body = expression,
+    accept = shape.one_or_list(shape.integer(200, 599), 8),
+    sigv4 = shape.record {
+      fields = { key_id = expression, value = expression, token = expression, region = shape.name,
+        service = shape.name },
+      required = { "key_id", "value", "region", "service" },
+    },
+  },
+  required = { "url" },
+}
+
+---@param value any
+---@return lunette.Step
+local function step(value)
+  local read = read_step(value)
+  local headers, body = host.map(read.headers or {}), read.form or read.json or read.body
+  if #{ read.form and 1 } + #{ read.json and 1 } + #{ read.body and 1 } > 1 then
+    shape.fail("may have only one of form, json and body")
+  end
+  headers["content-type"] = headers["content-type"] or read.form and "application/x-www-form-urlencoded"
+    or read.json and "application/json"
+  return { method = read.method or (body and "POST" or "GET"), url = read.url.whole, headers = headers, body = body,
+    accept = read.accept, sigv4 = read.sigv4, host = egress.place_of(read.url.start),
+    is_secure = read.url.start:find("^https") ~= nil }
+end
+
+---@generic T
+---@param list T[]
+---@param item T
+---@param most integer
+---@return integer index from 0
+local function append(list, item, most)
+  if #list == most then shape.fail("a lease may have at most %d of these", most) end
+  list[#list + 1] = item
+  return #list - 1
+end
+
+---@param made lunette.Recipe
+---@param index integer
+---@return table
+local function reply_of(made, index)
+  local reply = {}
+  for _, format in ipairs { "json", "xml" } do
+    reply[format] = function(...)
+      local path = shape.named("the path in the reply", shape.list(shape.text, 8), { ... })
+      return handle { taken = append(made.takes, { step = index, [format] = path }, MOST_HANDLES) }
+    end
+  end
+  return reply
+end
+
+local read_token = shape.record {
+  fields = { key = shape.name, key_id = shape.text, claims = shape.table, lifetime = shape.integer(1, 86400) },
+  required = { "key", "claims", "lifetime" },
+}
+
+---@param made lunette.Recipe
+---@param lease table what the provider is told of the call; the functions are added to it
+local function add_functions(made, lease)
+  lease.action = handle { action = true }
+  lease.time = handle { time = true }
+  lease.encode_json = json.encode
+  function lease.hmac(key, text)
+    return handle { hmac = { shape.named("lease.hmac:", expression, key),
+      shape.named("lease.hmac:", expression, text) } }
+  end
+
+  function lease.without(start, text)
+    return handle { without = { shape.named("lease.without:", shape.text, start),
+      shape.named("lease.without:", expression, text) } }
+  end
+
+  function lease.secret(name)
+    return handle { secret = shape.named("the name of a secret", shape.name, name) }
+  end
+  function lease.jwt(fields)
+    local token = shape.named("lease.jwt:", read_token, fields)
+    token.claims = request.json(token.claims)
+    for _, name in ipairs { "iat", "exp", "jti" } do token.claims[name] = nil end
+    return handle { jwt = token }
+  end
+  function lease.request(fields)
+    return reply_of(made, append(made.steps, shape.named("lease.request:", step, fields), MOST_STEPS))
+  end
+  function lease.join(...)
+    local pieces = table.pack(...)
+    for index = 1, pieces.n do pieces[index] = shape.named("lease.join:", expression, pieces[index]) end
+    return handle { join = table.move(pieces, 1, pieces.n, 1, {}) }
+  end
+  for _, name in ipairs { "base64", "escape" } do
+    lease[name] = function(value) return handle { [name] = shape.named("lease." .. name .. ":", expression, value) } end
+  end
+end
+
+---A number, or a part of a reply: nothing from which a stored secret could reach the evidence.
+---@param value any
+---@return lunette.Expression
+local function lifetime(value)
+  if type(value) ~= "number" and not (behind[value] or {}).taken then
+    shape.fail("must be a number of seconds, or a part of a reply")
+  end
+  return expression(value)
+end
+
+local read_result = shape.record {
+  fields = { value = expression, token = expression, username = expression, key_id = expression,
+    audience = shape.text, scope = request.json, lifetime = lifetime, revoke = shape.list(step, MOST_STEPS) },
+  required = { "value" },
+}
+
+---Copies a part of a recipe, with each token to sign as its number, and notes what the monitor must supply for it.
+---@param value any
+---@param needs lunette.Needs
+---@param numbers table<any, integer> of the secrets and tokens already noted
+---@return any
+local function noting_needs(value, needs, numbers)
+  if type(value) ~= "table" then return value end
+  local is_header_map = host.is_map(value)
+  local wanted = not is_header_map and (value.secret or value.jwt)
+  if wanted then
+    numbers[wanted] = numbers[wanted] or append(value.jwt and needs.tokens or needs.secrets, wanted, MOST_HANDLES)
+    return value.jwt and { token = numbers[wanted] } or value
+  end
+  local copy = is_header_map and host.map({}) or {}
+  for key, item in ordered.pairs(value) do copy[key] = noting_needs(item, needs, numbers) end
+  return copy
+end
+
+---@param mint function
+---@param options table
+---@param lease table
+---@return lunette.Recipe
+function recipe.make(mint, options, lease)
+  ---@type lunette.Recipe
+  local made = { steps = {}, takes = {}, parts = {}, revoke = {} }
+  add_functions(made, lease)
+  local result = shape.named("what mint returns", read_result, mint(options, lease))
+  local parts = { value = result.value, token = result.token, username = result.username, key_id = result.key_id }
+  made.needs, made.revoke_needs = { secrets = {}, tokens = {} }, { secrets = {}, tokens = {} }
+  made.steps, made.parts = table.unpack(noting_needs({ made.steps, parts }, made.needs, {}))
+  made.revoke = noting_needs(result.revoke or {}, made.revoke_needs, {})
+  made.scope, made.audience, made.lifetime = result.scope, result.audience, result.lifetime
+  return made
+end
+
+return recipe

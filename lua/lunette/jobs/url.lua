@@ -1,0 +1,58 @@
+-- The `url` library of a policy: putting arguments into URLs without letting them change its shape.
+local ordered = require "lunette.types.ordered"
+local problems = require "lunette.load.problems"
+local shape = require "lunette.types.readers"
+
+local url = {}
+
+---@param byte string
+---@return string
+local function percent(byte)
+  return ("%%%02X"):format(byte:byte())
+end
+
+---@param value any
+---@return string
+local function encode(value)
+  if type(value) == "table" or type(value) == "function" or value == nil then
+    shape.fail("a part of a URL must be a string, a number or a boolean, not %s", shape.show(value))
+  end
+  return (tostring(value):gsub("[^%w._~-]", percent))
+end
+
+---No escape keeps a server from reading "..", so such an argument is refused.
+---@param value any
+---@return string
+function url.escape(value)
+  local text = encode(value == nil and "" or value)
+  if text == "" or ("/" .. tostring(value) .. "/"):find("[/\\]%.%.?[/\\;]") then
+    problems.reject_input('An argument that goes into the path of a URL cannot be missing, empty, "." or "..".')
+  end
+  return text
+end
+
+---@param value any
+---@return string
+function url.path(value)
+  local segments = {}
+  for segment in (shape.named("the path", shape.bytes, value or "") .. "/"):gmatch("([^/]*)/") do
+    segments[#segments + 1] = url.escape(segment)
+  end
+  return table.concat(segments, "/")
+end
+
+local one_or_many = shape.one_or_list(function(item) return item end, 10000)
+
+---@param fields any
+---@return string
+function url.query(fields)
+  local parts = {}
+  for name, value in ordered.pairs(shape.named("the query", shape.table, fields)) do
+    for _, item in ipairs(shape.named("in the query, " .. tostring(name), one_or_many, value)) do
+      parts[#parts + 1] = encode(name) .. "=" .. encode(item)
+    end
+  end
+  return table.concat(parts, "&")
+end
+
+return url

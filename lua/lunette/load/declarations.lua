@@ -1,0 +1,263 @@
+-- Collects the statements, `kind "name" { ... }`, into the policy that they add up to.
+local credentials = require "lunette.load.credentials"
+local egress = require "lunette.jobs.egress"
+local host = require "lunette.host"
+local job = require "lunette.jobs.job"
+local json_schema = require "lunette.types.json_schema"
+local limits = require "lunette.jobs.limits"
+local mcp = require "lunette.jobs.mcp"
+local ordered = require "lunette.types.ordered"
+local problems = require "lunette.load.problems"
+local profiles = require "lunette.load.profiles"
+local shape = require "lunette.types.readers"
+local source = require "lunette.load.source"
+local spelling = require "lunette.load.spelling"
+local STATEMENTS = require "lunette.load.statements"
+
+---@class lunette.Policy
+---@field workspace table<string, lunette.Workspace>
+---@field host table<string, lunette.Host>
+---@field credential table<string, lunette.Credential>
+---@field provider table<string, lunette.Provider>
+---@field notifier table<string, lunette.Notifier>
+---@field alert table<string, lunette.Alert>
+---@field console table<string, { view: string[]?, stop: string[]? }>
+---@field collector table<string, lunette.Collector>
+---@field detector table<string, lunette.Detector>
+---@field mcp_server table<string, lunette.McpServer>
+---@field profile table<string, lunette.Profile>
+---@field capability table<string, lunette.Capability>
+---@field allow table<string, lunette.Rule>
+---@field deny table<string, lunette.Rule>
+---@field ask table<string, lunette.Rule>
+---@field quota table<string, lunette.Rule>
+---@field isolate table<string, lunette.Rule>
+---@field redact table<string, lunette.Redaction>
+
+local declarations = {}
+
+local REFERRING_KEYS = { capability = "capability", step_of = "capability", notify = "notifier", detector = "detector" }
+
+---@type lunette.Policy
+local policy = { workspace = {}, host = {}, credential = {}, provider = {}, capability = {}, allow = {}, deny = {},
+  ask = {}, quota = {}, redact = {}, notifier = {}, alert = {}, profile = {}, detector = {},
+  mcp_server = mcp.servers, console = {}, collector = {}, isolate = {} }
+declarations.policy = policy
+
+---@type table<string, integer>
+local counts = {}
+
+---Statements that have been given a name and no body yet.
+---@type table<lunette.Declaration, true>
+local unfinished = {}
+
+---@type { from: lunette.Declaration, key: string, kind: string, name: string }[]
+local references = {}
+
+---@param glob string
+---@return boolean
+function declarations.is_literal(glob)
+  return not glob:find("[*?]")
+end
+
+---Tells whether a list of globs matches. An absent list matches anything.
+---@param list string[]?
+---@param value string
+---@return boolean
+function declarations.any_matches(list, value)
+  if not list then return true end
+  for index = 1, #list do
+    if list[index] == value or host.glob(list[index], value) then return true end
+  end
+  return false
+end
+
+---@param declared lunette.Declaration
+---@return string
+function declarations.subject(declared)
+  return ('%s "%s"'):format(declared.kind, declared.name)
+end
+
+---@param declared lunette.Declaration
+---@param key string?
+---@param message string
+local function complain(declared, key, message)
+  problems.add(source.place_of_key(declared, key), declarations.subject(declared) .. ": " .. message)
+end
+
+---The first half of a statement.
+---@param kind string
+---@param name any
+---@param read_name lunette.Reader
+---@return lunette.Declaration
+function declarations.begin(kind, name, read_name)
+  if not problems.loading then shape.fail("%s cannot be declared during a decision", kind) end
+  if type(name) ~= "string" then shape.fail('%s needs a name first, as in: %s "name" { ... }', kind, kind) end
+  local place = problems.here()
+  local head = { kind = kind, name = shape.named("the name of this " .. kind, read_name, name), file = place.file,
+    line = place.line }
+  unfinished[head] = true
+  return head
+end
+
+---The second half.
+---@param head lunette.Declaration
+---@param body any
+---@return boolean
+function declarations.has_body(head, body)
+  if not problems.loading then shape.fail("%s cannot be declared during a decision", head.kind) end
+  unfinished[head] = nil
+  if type(body) ~= "table" then complain(head, nil, "must be followed by { ... }") end
+  return type(body) == "table"
+end
+
+---Notes a name that some file must declare.
+---@param from lunette.Declaration
+---@param key string
+---@param kind string
+---@param name string
+function declarations.refer(from, key, kind, name)
+  references[#references + 1] = { from = from, key = key, kind = kind, name = name }
+end
+
+---@param head lunette.Declaration
+---@param body table
+local function declare(head, body)
+  local kind, statement = head.kind, STATEMENTS[head.kind]
+  local own, others = {}, statement.takes_others and {}
+  for key, value in pairs(body) do (others and not statement.fields[key] and others or own)[key] = value end
+  local declared, is_clean = shape.read_declared(declarations.subject(head), head, own, statement)
+  declared.others = is_clean and others or nil
+  declared.kind, declared.name, declared.file, declared.line = kind, head.name, head.file, head.line
+  local problem = statement.check and statement.check(body)
+  if problem then complain(head, nil, problem) end
+  -- To Lua a nil value is an absent key, and in an allow, absent means any.
+  for _, key in ipairs(kind == "allow" and source.written_keys(head) or {}) do
+    if body[key] == nil then complain(head, key, key .. " is nil, which would allow any") end
+  end
+  for key, other in ordered.pairs(REFERRING_KEYS) do
+    for _, glob in ipairs(type(declared[key]) == "table" and declared[key] or {}) do
+      if declarations.is_literal(glob) then declarations.refer(head, key, other, glob) end
+    end
+  end
+  local earlier = policy[kind][head.name]
+  if earlier then return complain(head, nil, "is already declared at " .. problems.describe_place(earlier)) end
+  counts[kind] = (counts[kind] or 0) + 1
+  if counts[kind] > statement.most then shape.fail("a policy may have at most %d of %s", statement.most, kind) end
+  policy[kind][head.name] = declared
+end
+
+---@type table<string, function>
+declarations.statements = {}
+for kind, statement in pairs(STATEMENTS) do
+  declarations.statements[kind] = function(name)
+    local head = declarations.begin(kind, name, statement.read_name)
+    return function(body)
+      if declarations.has_body(head, body) then declare(head, body) end
+    end
+  end
+end
+
+---@return lunette.Rule[]
+function declarations.rules()
+  local rules = {}
+  for _, kind in ipairs { "allow", "deny", "ask", "quota", "isolate" } do
+    for _, rule in ordered.pairs(policy[kind]) do rules[#rules + 1] = rule end
+  end
+  return rules
+end
+
+---Paths and URLs are normalised before rules see them, so a glob in another spelling would never match.
+---@param capability lunette.Capability
+---@param spell fun(text: string): string?
+---@param rules lunette.Rule[]
+local function check_target_spelling(capability, spell, rules)
+  for _, rule in ipairs(rules) do
+    local concerns = rule.target and declarations.any_matches(rule.capability, capability.name)
+    for _, glob in ipairs(concerns and rule.target or {}) do
+      local normal = spell(glob)
+      if normal and normal ~= glob then
+        complain(rule, "target", ('no target of %s is spelled "%s"; write "%s"'):format(capability.name, glob,
+          glob:find("/$") and normal .. "/**" or normal))
+      end
+    end
+  end
+end
+
+---@param capability lunette.Capability
+---@param rules lunette.Rule[]
+local function complete_capability(capability, rules)
+  capability.input = capability.input_schema and json_schema.members(capability.input_schema) or capability.input
+  local input, name = capability.input or {}, capability.target
+  capability.arguments = capability.input_schema or { kind = "object", fields = input }
+  capability.limits = capability.limits or limits.read {}
+  if type(name) ~= "string" then return end
+  if not input[name] then
+    complain(capability, "target",
+      ('target "%s" is not one of its arguments%s'):format(name, spelling.hint(name, input)))
+  elseif input[name].kind == "path" or input[name].kind == "url" then
+    check_target_spelling(capability, host[input[name].kind], rules)
+  end
+end
+
+---A provider that no file has declared is looked for among the plugins.
+---@param credential lunette.Credential
+---@param load_plugin fun(name: string, place: lunette.Place): table<string, any>
+local function complete_credential(credential, load_plugin)
+  local name = credential.provider or "static"
+  local known = policy.provider[name] and {} or load_plugin(name, source.place_of_key(credential, "provider"))
+  credential.provider = name
+  if not policy.provider[name] then
+    return complain(credential, "provider", ('there is no provider "%s"%s'):format(name, spelling.hint(name, known)))
+  end
+  if not credential.others or not policy.provider[name].mint then return end
+  local problem, key = credentials.complete(credential, policy.provider[name])
+  if problem then complain(credential, key, problem) end
+end
+
+---@param declared lunette.Profile|lunette.McpServer
+---@param planned lunette.Job?
+---@param problem string?
+local function refer_to_resources(declared, planned, problem)
+  if not planned then return complain(declared, nil, problem or "") end
+  for _, name in ipairs(job.workspace_names(planned)) do
+    declarations.refer(declared, "workspace", "workspace", name)
+  end
+  for _, name in ipairs(egress.credential_names(planned)) do
+    declarations.refer(declared, "egress", "credential", name)
+  end
+end
+
+---Checks what can be known only when every file has run to its end.
+---@param bundle lunette.Bundle
+---@param load_plugin fun(name: string, place: lunette.Place): table<string, any>
+function declarations.finish(bundle, load_plugin)
+  load_plugin("detectors", {})
+  for _, credential in ordered.pairs(policy.credential) do complete_credential(credential, load_plugin) end
+  for head in pairs(unfinished) do complain(head, nil, "has no body; add { ... }") end
+  local function absolute(path) return path and (path:find("^/") and path or bundle.folder .. "/" .. path) end
+  for _, declared in pairs(policy.host) do declared.written_ca, declared.ca = declared.ca, absolute(declared.ca) end
+  for _, workspace in pairs(policy.workspace) do
+    workspace.written = workspace.path or ""
+    workspace.path = absolute(workspace.written)
+    workspace.protected = bundle.linked[1] and bundle.linked
+  end
+  for _, profile in ordered.pairs(policy.profile) do
+    if profile.others then refer_to_resources(profile, profiles.complete(profile)) end
+  end
+  for _, server in ordered.pairs(policy.mcp_server) do
+    if server.others then refer_to_resources(server, mcp.complete(server, job.normalise)) end
+  end
+  local rules = declarations.rules()
+  for _, capability in ordered.pairs(policy.capability) do complete_capability(capability, rules) end
+  for _, reference in ipairs(references) do
+    local declared, name = policy[reference.kind], reference.name
+    if not declared[name] then
+      complain(reference.from, reference.key,
+        ('there is no %s "%s"%s'):format(reference.kind, name, spelling.hint(name, declared)))
+    end
+  end
+  references = {}
+end
+
+return declarations

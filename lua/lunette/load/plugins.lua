@@ -1,0 +1,110 @@
+-- `use "name" { options }`. A plugin is a file that returns its API level, its options and a set-up function.
+local declarations = require "lunette.load.declarations"
+local ordered = require "lunette.types.ordered"
+local problems = require "lunette.load.problems"
+local shape = require "lunette.types.readers"
+local source = require "lunette.load.source"
+local spelling = require "lunette.load.spelling"
+local types = require "lunette.types.constructors"
+local validate = require "lunette.types.validate"
+
+local plugins = {}
+
+local API_LEVEL = 1
+
+---@type table<string, true>
+local was_used = {}
+
+local REFERRING_OPTIONS = { credential = "credential", api_credential = "credential", workspace = "workspace",
+  dependencies = "workspace" }
+
+---Whatever grants, or names something to reach, is for the policy's own files.
+plugins.reserved = { "allow", "workspace", "host", "credential", "profile", "mcp_server", "use", "console",
+  "collector" }
+
+local read_plugin = shape.record {
+  fields = { api = shape.integer(1, 1 << 30), options = types.read_fields, setup = shape.callable },
+  required = { "api", "setup" },
+}
+
+---@return table<string, string> the file of each
+local function known_plugins()
+  local known = {}
+  for _, folder in ipairs { source.SHIPPED .. "plugins/", "plugins/" } do
+    for file in pairs(source.files) do
+      local found = file:sub(1, #folder) == folder and file:sub(#folder + 1):match("^([^/]+)%.lua$")
+      if found and not found:find("_test$") then known[found] = file end
+    end
+  end
+  return known
+end
+
+---@param name string
+---@return string
+local function find(name)
+  local known = known_plugins()
+  return known[name] or shape.fail('there is no plugin "%s"%s', name, spelling.hint(name, known))
+end
+
+---@param head lunette.Declaration
+---@param given any
+---@param run fun(file: string): any
+---@return any
+local function set_up(head, given, run)
+  local subject, returned = declarations.subject(head), run(find(head.name))
+  local level = type(returned) == "table" and math.type(returned.api) and returned.api or 0
+  if level > API_LEVEL then
+    shape.fail("%s: the plugin needs API level %d, and this Lunette has level %d", subject, level, API_LEVEL)
+  end
+  local plugin = shape.named(subject .. ": what the plugin returns", read_plugin, returned)
+  local options, problem = validate.check(given, { kind = "object", fields = plugin.options or {} }, "")
+  if problem then shape.fail("%s: %s", subject, (problem:gsub("^Argument", "the option"):gsub("%.$", ""))) end
+  for _, name in ipairs(type(options.workspaces) == "table" and options.workspaces or {}) do
+    declarations.refer(head, "workspaces", "workspace", name)
+  end
+  for key, kind in ordered.pairs(REFERRING_OPTIONS) do
+    if type(options[key]) == "string" then declarations.refer(head, key, kind, options[key]) end
+  end
+  if head.name == "mcp" and options.server then declarations.refer(head, "server", "mcp_server", options.server) end
+  return plugin.setup(options)
+end
+
+---@param head lunette.Declaration
+---@param given any
+---@param run fun(file: string): any
+---@return any
+local function use(head, given, run)
+  local succeeded, result = xpcall(set_up, problems.locate, head, given, run)
+  if succeeded then return result end
+  local is_own = result.file and result.file:sub(1, #source.SHIPPED) ~= source.SHIPPED
+  problems.add(is_own and result or head, result.message)
+  problems.incomplete = true
+end
+
+---@param run fun(file: string): any runs a plugin's file with a plugin's globals
+---@return fun(name: any): fun(options: any): any
+function plugins.statement(run)
+  return function(name)
+    local head = declarations.begin("use", name, shape.name)
+    return function(given)
+      was_used[head.name] = true
+      if declarations.has_body(head, given) then return use(head, given, run) end
+    end
+  end
+end
+
+---Returns a function that uses a plugin with no options, if there is one of that name, and returns all their names.
+---@param run fun(file: string): any
+---@return fun(name: string, place: lunette.Place): table<string, any>
+function plugins.implicit(run)
+  return function(name, place)
+    local known = known_plugins()
+    if known[name] and not was_used[name] then
+      was_used[name] = true
+      use({ kind = "use", name = name, file = place.file, line = place.line }, {}, run)
+    end
+    return known
+  end
+end
+
+return plugins

@@ -1,0 +1,53 @@
+-- The `profile` statement. A profile is planned like a capability, whose job is its own keys.
+local job = require "lunette.jobs.job"
+local limits = require "lunette.jobs.limits"
+local readonly = require "lunette.decide.readonly"
+local shape = require "lunette.types.readers"
+
+---@class lunette.Profile: lunette.Capability
+---@field others? table the keys of its command
+
+local profiles = {}
+
+local USUAL_LIMITS = { time = "8h", memory = "4GiB", disk = "2GiB" }
+
+---@param value any
+---@return lunette.Limits
+local function read_limits(value)
+  local given = readonly.copy(shape.table(value))
+  for key, usual in pairs(USUAL_LIMITS) do given[key] = given[key] or usual end
+  return limits.read(given)
+end
+
+---@type lunette.Statement
+profiles.statement = {
+  most = 256, read_name = shape.name, takes_others = true,
+  fields = { description = shape.text, limits = read_limits, labels = shape.one_or_list(shape.name, 32) },
+}
+
+---Returns its job with no further arguments, or nil and what is wrong.
+---@param profile lunette.Profile
+---@return lunette.Job?
+---@return string?
+function profiles.complete(profile)
+  local fields = readonly.copy(profile.others)
+  profile.effect, profile.limits = "read", profile.limits or read_limits {}
+  profile.arguments = { kind = "object", fields = { argv = { kind = "array", items = { kind = "string" } } } }
+  function profile.job(args)
+    local planned = readonly.copy(fields)
+    if type(planned.argv) == "table" then table.move(args.argv, 1, #args.argv, #planned.argv + 1, planned.argv) end
+    return planned
+  end
+  for _, key in ipairs { "request", "apply", "memory", "steps", "mcp", "stdin", "base", "artifacts" } do
+    if fields[key] ~= nil then return nil, "takes no " .. key end
+  end
+  if fields.mode == "change" then return nil, "mode must be read or scratch; an agent proposes changes by calls" end
+  if (fields.isolation or "namespace") ~= "namespace" then
+    return nil, "isolation must be namespace; a guest cannot reach the agents' socket"
+  end
+  local succeeded, result = pcall(job.normalise, profile.job { argv = {} }, profile)
+  if succeeded then return result end
+  return nil, (tostring(result):gsub("^the job: ", ""))
+end
+
+return profiles

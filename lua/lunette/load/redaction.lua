@@ -1,0 +1,99 @@
+-- The `redact` and `detector` statements, and what the screen is told of them.
+local host = require "lunette.host"
+local ordered = require "lunette.types.ordered"
+local shape = require "lunette.types.readers"
+local source = require "lunette.load.source"
+
+---@class lunette.Detector: lunette.Declaration
+---@field find? string
+---@field starts? string a cheap pattern with which every match starts; only shipped detectors have one
+---@field group? integer
+---@field checksum? string
+---@field default? boolean
+
+---@class lunette.Redaction: lunette.Detector, lunette.Rule
+---@field detector? string[]
+---@field field? string[]
+---@field check? function
+---@field action? string
+---@field label? string
+
+local redaction = {}
+
+local globs = shape.one_or_list(shape.glob, 256)
+local group, checksum = shape.integer(1, 9), shape.one_of("luhn", "iban")
+
+---Such a pattern is not measured at load, so a mistake in it would show only on a stream.
+---@param value any
+---@return string
+local function starts(value)
+  if (host.location() or ""):sub(1, #source.SHIPPED) ~= source.SHIPPED then
+    shape.fail("is only for the shipped detectors")
+  end
+  return shape.text(value)
+end
+
+---@param body table
+---@return string?
+local function check_rule(body)
+  if #{ body.find } + #{ body.detector } + #{ body.field } ~= 1 then return "needs one of find, detector and field" end
+  if not body.find and (body.group or body.checksum) then return "group and checksum go with find" end
+  if body.field and body.check then return "check does not go with field" end
+  if body.action == "label" and not body.label then return "needs label" end
+end
+
+---@type lunette.Statement
+redaction.statement = {
+  most = 256, read_name = shape.title, check = check_rule,
+  fields = { find = shape.bytes, detector = shape.one_or_list(shape.name, 128), field = globs, group = group,
+    checksum = checksum, check = shape.callable, action = shape.one_of("mask", "pseudonym", "withhold", "label"),
+    label = shape.name, agent = globs, team = globs, environment = globs, capability = globs },
+}
+
+---@type lunette.Statement
+redaction.detector_statement = {
+  most = 256, read_name = shape.name, required = { "find" },
+  fields = { find = shape.bytes, starts = starts, group = group, checksum = checksum, default = shape.boolean },
+}
+
+---@param rule lunette.Redaction|lunette.Detector
+---@param pattern lunette.Detector
+---@return table
+local function entry(rule, pattern)
+  local place = source.place_of_key(pattern, "find")
+  local scope = { agent = rule.agent, team = rule.team, environment = rule.environment, capability = rule.capability }
+  return { name = rule.name, kind = pattern.kind, file = place.file, line = place.line, find = pattern.find,
+    starts = pattern.starts, group = pattern.group, checksum = pattern.checksum, field = rule.field,
+    action = rule.action, label = rule.label, has_function = rule.check and true, scope = next(scope) and scope }
+end
+
+---One entry for each pattern in force. Rules come first, so that they decide how a match that both have is marked.
+---@param policy lunette.Policy
+---@return table[]
+function redaction.manifest(policy)
+  local entries = {}
+  for _, rule in ordered.pairs(policy.redact) do
+    if rule.find or rule.field then entries[#entries + 1] = entry(rule, rule) end
+    for _, name in ipairs(rule.detector or {}) do
+      entries[#entries + 1] = policy.detector[name] and entry(rule, policy.detector[name])
+    end
+  end
+  for _, detector in ordered.pairs(policy.detector) do
+    if detector.default and detector.find then entries[#entries + 1] = entry(detector, detector) end
+  end
+  return entries
+end
+
+---@param rule lunette.Redaction
+---@param text string
+---@return { is_match: boolean, replacement: string? }
+function redaction.judge(rule, text)
+  local answer = rule.check(text)
+  if type(answer) == "string" then return { is_match = true, replacement = shape.text(answer) } end
+  if answer ~= nil and type(answer) ~= "boolean" then
+    shape.fail("check must return true, false, nil or a replacement, not %s", shape.show(answer))
+  end
+  return { is_match = answer == true }
+end
+
+return redaction

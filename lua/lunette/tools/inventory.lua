@@ -1,0 +1,59 @@
+-- Each capability with what it reaches and the rules that concern it.
+local declarations = require "lunette.load.declarations"
+local egress = require "lunette.jobs.egress"
+local job = require "lunette.jobs.job"
+local ordered = require "lunette.types.ordered"
+local problems = require "lunette.load.problems"
+local rules = require "lunette.decide.rules"
+local samples = require "lunette.tools.samples"
+
+---@param rule lunette.Rule
+---@return table
+local function summary(rule)
+  return { name = rule.name, agent = rule.agent, team = rule.team, environment = rule.environment,
+    target = rule.target, step_of = rule.step_of, when = rule.when and true, approvers = rule.approvers,
+      quorum = rule.quorum,
+    max = rule.max, per = rule.per, concurrent = rule.concurrent, by = rule.by, isolation = rule.isolation }
+end
+
+---@param capability lunette.Capability
+---@param entry table
+local function add_reach(capability, entry)
+  local sample, reach = samples.of(capability), { workspaces = {}, destinations = {}, credentials = {} }
+  for _, planned in ipairs(sample.jobs) do
+    for _, name in ipairs(job.workspace_names(planned)) do reach.workspaces[samples.describe(sample, name)] = true end
+    for _, name in ipairs(egress.credential_names(planned)) do
+      reach.credentials[samples.describe(sample, name)] = true
+    end
+    for _, to in ipairs(planned.egress) do
+      reach.destinations[samples.describe(sample, to.url or (to.host .. ":" .. to.port))] = true
+    end
+  end
+  for key, names in pairs(reach) do entry[key] = ordered.keys(names) end
+  entry.sampled = #sample.jobs > 0
+end
+
+---@param capability lunette.Capability
+---@return table
+local function describe(capability)
+  ---@type table<string, any>
+  local entry = { name = capability.name, description = capability.description, effect = capability.effect,
+    at = problems.describe_place(capability), allow = {}, deny = {}, ask = {}, quota = {}, isolate = {} }
+  local targets = {}
+  for _, rule in ipairs(rules.for_capability(capability)) do
+    table.insert(entry[rule.kind], summary(rule))
+    for _, glob in ipairs(rule.kind == "allow" and capability.target and rules.targets(rule, capability) or {}) do
+      targets[glob] = true
+    end
+  end
+  entry.targets = ordered.keys(targets)
+  add_reach(capability, entry)
+  return entry
+end
+
+---@return table[]
+return function()
+  local entries = {}
+  for _, capability in ordered.pairs(declarations.policy.capability) do entries[#entries + 1] = describe(capability) end
+  return entries
+end

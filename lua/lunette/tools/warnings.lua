@@ -1,0 +1,124 @@
+-- The usual mistakes, in a policy that loads.
+local declarations = require "lunette.load.declarations"
+local ordered = require "lunette.types.ordered"
+local rules = require "lunette.decide.rules"
+local samples = require "lunette.tools.samples"
+local source = require "lunette.load.source"
+
+local policy = declarations.policy
+
+local SHELLS = { sh = true, bash = true, dash = true, ash = true, ksh = true, zsh = true, fish = true }
+
+---@alias lunette.Warn fun(declared: lunette.Declaration, code: string, message: string)
+
+---@param planned lunette.Job
+---@return string? script the text that a shell would run as code
+local function shell_script(planned)
+  local in_shell, takes_script = false, false
+  for _, word in ipairs(planned.argv) do
+    if in_shell and not word:find("^[-+]") and (takes_script or word:find("[./]")) then
+      return takes_script and word or nil
+    end
+    takes_script = takes_script or (in_shell and word:find("^%-%a*c%a*$") ~= nil)
+    in_shell = in_shell or SHELLS[word:match("[^/]*$")] == true
+  end
+  return in_shell and planned.stdin or nil
+end
+
+---@param sample lunette.Sample
+---@param marker lunette.Marker
+---@return boolean in_script
+---@return boolean in_argv
+local function whereabouts(sample, marker)
+  local in_argv = false
+  for _, planned in ipairs(sample.jobs) do
+    if (shell_script(planned) or ""):find(marker.text, 1, true) then return true, true end
+    in_argv = in_argv or table.concat(planned.argv, " "):find(marker.text, 1, true) ~= nil
+  end
+  return false, in_argv
+end
+
+---@param capability lunette.Capability
+---@param warn lunette.Warn
+local function check_arguments(capability, warn)
+  local sample = samples.of(capability)
+  for _, marker in ipairs(sample.markers) do
+    local in_script, in_argv = whereabouts(sample, marker)
+    if in_script then
+      warn(capability, "shell_interpolation", ("the argument %s becomes part of a shell script; pass it after the "
+        .. 'script and read it as "$1"'):format(marker.path))
+    elseif in_argv and marker.declared.kind == "string" and not marker.declared.pattern then
+      warn(capability, "unconstrained_argument", ("the unconstrained string %s reaches argv, where it could be an "
+        .. "option; give it a pattern or a narrower type, or pass it as stdin"):format(marker.path))
+    end
+  end
+end
+
+---@param rule lunette.Rule
+---@param reach { any: boolean?, targeted: boolean?, possible: boolean? }
+---@return string?
+local function why_unmatchable(rule, reach)
+  for _, key in ipairs { "agent", "team", "environment", "capability", "effect", "target" } do
+    if rule[key] and #rule[key] == 0 then return key .. " is an empty list" end
+  end
+  for _, key in ipairs { "agent", "team", "environment" } do
+    if rule[key] and #rule[key] == 1 and rule[key][1]:find("[^%w._@*?-]") then
+      return ('no %s can be named "%s"'):format(key, rule[key][1])
+    end
+  end
+  if not reach.any then return "no capability has the name and the effect that it asks for" end
+  if rule.kind == "allow" and rule.target and not reach.targeted then
+    return "it names targets, and none of its capabilities has one"
+  end
+  if not reach.possible then return "its target is none of the values that its capabilities take" end
+end
+
+---A library or a plugin that no other file mentions never runs, whatever it declares.
+---@param found lunette.Problem[]
+local function warn_of_unused_files(found)
+  for file in ordered.pairs(source.files) do
+    local name = (file:find("^lib/") or file:find("^plugins/"))
+      and file:gsub("/init%.lua$", ".lua"):match("([^/]*)%.lua$")
+    local used = not name or name:find("_test$")
+    for other, text in pairs(used and {} or source.files) do
+      used = used or (other ~= file and text:find("[\"'./[]" .. name:gsub("%p", "%%%0") .. "[\"'%]]"))
+    end
+    if not used then
+      found[#found + 1] = { file = file, line = 1, warning = "unused_file",
+        message = "no file requires or uses this one, so it never runs" }
+    end
+  end
+end
+
+---@return { warnings: lunette.Problem[], hiding: lunette.Workspace[] }
+return function()
+  local found, reach, hiding = {}, {}, {}
+  ---@type lunette.Warn
+  local function warn(declared, code, message)
+    found[#found + 1] = { file = declared.file, line = declared.line, warning = code,
+      message = declarations.subject(declared) .. ": " .. message }
+  end
+  for _, capability in ordered.pairs(policy.capability) do
+    local concerning = rules.for_capability(capability)
+    for _, rule in ipairs(concerning) do
+      local known = reach[rule] or {}
+      reach[rule] = { any = true, targeted = known.targeted or capability.target ~= nil,
+        possible = known.possible or not rule.target or #rules.targets(rule, capability) > 0 }
+    end
+    if not rules.first(concerning, "allow") then warn(capability, "never_allowed", "nothing allows it") end
+    if capability.disabled then warn(capability, "disabled", "it is disabled: " .. capability.disabled) end
+    -- A workflow does nothing itself, and each of its steps is looked at as a capability.
+    if capability.effect == "execute" and not rules.first(concerning, "ask")
+      and not (samples.of(capability).jobs[1] or {}).steps then
+      warn(capability, "execute_without_ask", "its effect is execute, and no ask covers it")
+    end
+    check_arguments(capability, warn)
+  end
+  for _, rule in ipairs(declarations.rules()) do
+    local reason = why_unmatchable(rule, reach[rule] or {})
+    if reason then warn(rule, "never_matches", "it can match nothing: " .. reason) end
+  end
+  warn_of_unused_files(found)
+  for _, workspace in ordered.pairs(policy.workspace) do hiding[#hiding + 1] = workspace.hide and workspace end
+  return { warnings = found, hiding = hiding }
+end
