@@ -33,10 +33,11 @@ static struct span shortened(struct span path)
     return path;
 }
 
-static struct ledger_entry *find(const struct ledger *ledger, const struct asked *key, const char *code)
+static struct access_log_entry *find(const struct access_log *access_log, const struct access *key,
+                                     const char *code)
 {
-    for (size_t i = 0; i < ledger->count; i++) {
-        struct ledger_entry *entry = ledger->entries[i];
+    for (size_t i = 0; i < access_log->count; i++) {
+        struct access_log_entry *entry = access_log->entries[i];
         if (entry->port == key->port && same_text(entry->path, key->path) &&
             same_text(entry->host, span_of(key->host)) && same_text(entry->method, span_of(key->method)) &&
             same_text(entry->code, span_of(code)))
@@ -45,38 +46,40 @@ static struct ledger_entry *find(const struct ledger *ledger, const struct asked
     return NULL;
 }
 
-static struct ledger_entry *add(struct ledger *ledger, const struct asked *key, const struct problem *problem)
+static struct access_log_entry *add(struct access_log *access_log, const struct access *key,
+                                    const struct net_error *failure)
 {
-    struct ledger_entry *entry = memory_new(sizeof *entry);
-    *entry =
-        (struct ledger_entry){copy_unless_empty(span_of(key->host)), copy_unless_empty(span_of(key->method)),
-                              copy_unless_empty(key->path), key->port};
-    if (problem) {
-        entry->code = problem->code;
-        entry->is_denial = problem->is_denial;
-        entry->message = string_copy(problem->message);
-        ledger->problem_count++;
+    struct access_log_entry *entry = memory_new(sizeof *entry);
+    *entry = (struct access_log_entry){copy_unless_empty(span_of(key->host)),
+                                       copy_unless_empty(span_of(key->method)), copy_unless_empty(key->path),
+                                       key->port};
+    if (failure) {
+        entry->code = failure->code;
+        entry->is_denial = failure->is_denial;
+        entry->message = string_copy(failure->message);
+        access_log->failure_count++;
     }
-    ledger->entries = memory_resize(ledger->entries, (ledger->count + 1) * sizeof(struct ledger_entry *));
-    return ledger->entries[ledger->count++] = entry;
+    access_log->entries =
+        memory_resize(access_log->entries, (access_log->count + 1) * sizeof(struct access_log_entry *));
+    return access_log->entries[access_log->count++] = entry;
 }
 
-struct ledger_entry *ledger_note(struct ledger *ledger, const struct asked *asked,
-                                 const struct problem *problem)
+struct access_log_entry *access_log_note(struct access_log *access_log, const struct access *access,
+                                         const struct net_error *failure)
 {
-    const char *method = asked->method && strlen(asked->method) <= MAX_METHOD_SIZE ? asked->method : "";
+    const char *method = access->method && strlen(access->method) <= MAX_METHOD_SIZE ? access->method : "";
     const struct {
-        struct asked key;
+        struct access key;
         size_t room;
-    } forms[] = {{{asked->host, asked->port, method, shortened(asked->path)}, MOST_WITH_PATHS},
-                 {{asked->host, asked->port, method, span_of("")}, MOST_WITH_HOSTS},
+    } forms[] = {{{access->host, access->port, method, shortened(access->path)}, MOST_WITH_PATHS},
+                 {{access->host, access->port, method, span_of("")}, MOST_WITH_HOSTS},
                  {{"", 0, "", span_of("")}, SIZE_MAX}};
-    size_t used = problem ? ledger->problem_count : ledger->count - ledger->problem_count;
-    struct ledger_entry *entry = NULL;
+    size_t used = failure ? access_log->failure_count : access_log->count - access_log->failure_count;
+    struct access_log_entry *entry = NULL;
     for (size_t i = 0; !entry; i++) {
-        entry = find(ledger, &forms[i].key, problem ? problem->code : "");
+        entry = find(access_log, &forms[i].key, failure ? failure->code : "");
         if (!entry && (used < forms[i].room || i + 1 == COUNT_OF(forms)))
-            entry = add(ledger, &forms[i].key, problem);
+            entry = add(access_log, &forms[i].key, failure);
     }
     entry->count++;
     return entry;
@@ -88,11 +91,11 @@ static void put_unless_zero(struct writer *writer, const char *key, int64_t numb
         put_int(writer, key, number);
 }
 
-void ledger_write(const struct ledger *ledger, struct writer *writer)
+void access_log_write(const struct access_log *access_log, struct writer *writer)
 {
     write_array(writer);
-    for (size_t i = 0; i < ledger->count; i++) {
-        const struct ledger_entry *entry = ledger->entries[i];
+    for (size_t i = 0; i < access_log->count; i++) {
+        const struct access_log_entry *entry = access_log->entries[i];
         if (entry->count == 0 && entry->sent == 0 && entry->received == 0)
             continue;
         write_map(writer);
@@ -112,16 +115,16 @@ void ledger_write(const struct ledger *ledger, struct writer *writer)
     write_end(writer);
 }
 
-void ledger_free(struct ledger *ledger)
+void access_log_free(struct access_log *access_log)
 {
-    for (size_t i = 0; i < ledger->count; i++) {
-        struct ledger_entry *entry = ledger->entries[i];
+    for (size_t i = 0; i < access_log->count; i++) {
+        struct access_log_entry *entry = access_log->entries[i];
         free(entry->host);
         free(entry->method);
         free(entry->path);
         free(entry->message);
         free(entry);
     }
-    free(ledger->entries);
-    *ledger = (struct ledger){0};
+    free(access_log->entries);
+    *access_log = (struct access_log){0};
 }

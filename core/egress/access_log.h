@@ -5,7 +5,7 @@
 #include "rpc/writer.h"
 
 /* Connections or requests that are alike share one entry. */
-struct ledger_entry {
+struct access_log_entry {
     /* NULL where it does not apply, or was left out for lack of room. */
     char *host;
     char *method;
@@ -21,16 +21,16 @@ struct ledger_entry {
     int status;
 };
 
-/* A zeroed ledger is empty. */
-struct ledger {
+/* A zeroed log is empty. */
+struct access_log {
     size_t count;
-    size_t problem_count;
-    struct ledger_entry **entries;
+    size_t failure_count;
+    struct access_log_entry **entries;
 };
 
-/* Counts one more, with the problem that it met or NULL. The entry lasts as long as the ledger. */
-struct ledger_entry *ledger_note(struct ledger *ledger, const struct asked *asked,
-                                 const struct problem *problem);
+/* Counts one more, with the failure that it met or NULL. The entry lasts as long as the log. */
+struct access_log_entry *access_log_note(struct access_log *access_log, const struct access *access,
+                                         const struct net_error *failure);
 /* Writes an array of maps. */
-void ledger_write(const struct ledger *ledger, struct writer *writer);
-void ledger_free(struct ledger *ledger);
+void access_log_write(const struct access_log *access_log, struct writer *writer);
+void access_log_free(struct access_log *access_log);

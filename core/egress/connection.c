@@ -11,12 +11,12 @@
 
 void connection_free(struct connection *connection)
 {
-    struct problem problem;
+    struct net_error failure;
     if (!connection->resets &&
         (connection->dial || (connection->server.fd >= 0 && !connection->server_is_ready))) {
-        problem_format(&problem, false, "unreachable", "%s:%d had not answered when the job gave up.",
-                       connection->site->host, connection->port);
-        connection_note(connection, &problem);
+        net_error_format(&failure, false, "unreachable", "%s:%d had not answered when the job gave up.",
+                         connection->remote->host, connection->port);
+        connection_note(connection, &failure);
     }
     LIST_REMOVE(connection, link);
     connection->job->egress->connection_count--;
@@ -64,11 +64,11 @@ void connection_set_alarm(struct connection *connection, int64_t milliseconds)
     timer_start(connection->alarm, milliseconds);
 }
 
-struct ledger_entry *connection_note(struct connection *connection, const struct problem *problem)
+struct access_log_entry *connection_note(struct connection *connection, const struct net_error *failure)
 {
-    struct asked asked = {connection->site->host, connection->port};
-    exchange_describe(connection->exchange, &asked);
-    return ledger_note(&connection->job->ledger, &asked, problem);
+    struct access access = {connection->remote->host, connection->port};
+    exchange_describe(connection->exchange, &access);
+    return access_log_note(&connection->job->access_log, &access, failure);
 }
 
 bool connection_end(struct connection *connection, bool resets)
@@ -79,64 +79,66 @@ bool connection_end(struct connection *connection, bool resets)
     return true;
 }
 
-bool connection_cut(struct connection *connection, const struct problem *problem)
+bool connection_cut(struct connection *connection, const struct net_error *failure)
 {
     if (!connection->is_over)
-        connection_note(connection, problem);
+        connection_note(connection, failure);
     return connection_end(connection, true);
 }
 
 void connection_review(struct connection *connection)
 {
-    struct problem problem;
-    if (grants_reach(&connection->job->grants, connection->site->host, connection->port, &problem) ==
+    struct net_error failure;
+    if (grants_reach(&connection->job->grants, connection->remote->host, connection->port, &failure) ==
             REACH_NONE ||
-        exchange_review(connection->exchange, &problem) < 0)
-        connection_cut(connection, &problem);
+        exchange_review(connection->exchange, &failure) < 0)
+        connection_cut(connection, &failure);
 }
 
-static void on_dialled(void *context, int fd, const struct problem *problem)
+static void on_dialled(void *context, int fd, const struct net_error *failure)
 {
     struct connection *connection = context;
-    struct site *site = connection->site;
+    struct remote_host *remote = connection->remote;
     connection->dial = NULL;
-    if (problem) {
-        connection->dial_problem = memory_new(sizeof *problem);
-        *connection->dial_problem = *problem;
+    if (failure) {
+        connection->dial_failure = memory_new(sizeof *failure);
+        *connection->dial_failure = *failure;
     } else {
-        stream_open(&connection->server, site->egress->loop, fd, take_steps, connection);
+        stream_open(&connection->server, remote->egress->loop, fd, take_steps, connection);
     }
-    if (!problem && connection->reach == REACH_HTTPS) {
+    if (!failure && connection->reach == REACH_HTTPS) {
         stream_use_tls(&connection->server,
-                       trust_session(site->egress->trust, site_trusted(site), site->host));
+                       trust_session(remote->egress->trust, remote_trusted(remote), remote->host));
         connection_set_alarm(connection, HANDSHAKE_TIMEOUT_MS);
     }
     take_steps(connection);
 }
 
-static int shake_hands(struct connection *connection, struct problem *problem)
+static int shake_hands(struct connection *connection, struct net_error *failure)
 {
     struct error error = {"it took too long"};
     int done = connection->alarm_has_rung ? -1 : stream_handshake(&connection->server, &error);
     if (done >= 0)
         return done;
     if (SSL_get_verify_result(connection->server.tls) != X509_V_OK)
-        return problem_fail(problem, "certificate_invalid", "The certificate of %s does not verify: %s.",
-                            connection->site->host, error.text);
-    return problem_fail(problem, "tls_failed", "TLS with %s failed: %s.", connection->site->host, error.text);
+        return net_error_fail(failure, "certificate_invalid", "The certificate of %s does not verify: %s.",
+                              connection->remote->host, error.text);
+    return net_error_fail(failure, "tls_failed", "TLS with %s failed: %s.", connection->remote->host,
+                          error.text);
 }
 
-int connection_reach_server(struct connection *connection, enum dial_purpose purpose, struct problem *problem)
+int connection_reach_server(struct connection *connection, enum dial_purpose purpose,
+                            struct net_error *failure)
 {
     int reached = connection->server.fd >= 0;
-    if (connection->dial_problem) {
-        *problem = *connection->dial_problem;
+    if (connection->dial_failure) {
+        *failure = *connection->dial_failure;
         reached = -1;
     } else if (!reached && !connection->dial) {
-        connection->server_is_proxy = purpose == DIAL_PLAIN_HTTP && site_is_proxied(connection->site);
-        connection->dial = dial_start(connection->site, connection->port, purpose, on_dialled, connection);
+        connection->server_is_proxy = purpose == DIAL_PLAIN_HTTP && remote_is_proxied(connection->remote);
+        connection->dial = dial_start(connection->remote, connection->port, purpose, on_dialled, connection);
     } else if (connection->server.tls && !connection->server_is_ready) {
-        reached = shake_hands(connection, problem);
+        reached = shake_hands(connection, failure);
     }
     if (reached < 0)
         connection_drop_server(connection);
@@ -147,9 +149,9 @@ int connection_reach_server(struct connection *connection, enum dial_purpose pur
 void connection_drop_server(struct connection *connection)
 {
     dial_cancel(connection->dial);
-    free(connection->dial_problem);
+    free(connection->dial_failure);
     connection->dial = NULL;
-    connection->dial_problem = NULL;
+    connection->dial_failure = NULL;
     connection->server_is_ready = false;
     stream_close(&connection->server, connection->resets);
 }
@@ -157,51 +159,52 @@ void connection_drop_server(struct connection *connection)
 /* A client may name no server, since each request's Host is checked too. */
 static bool greet_client(struct connection *connection)
 {
-    struct problem problem;
+    struct net_error failure;
     struct error error;
     int done = stream_handshake(&connection->client, &error);
     const char *name = SSL_get_servername(connection->client.tls, TLSEXT_NAMETYPE_host_name);
     if (done == 0)
         return false;
-    if (name && !site_is_named(connection->site, span_of(name))) {
-        problem_format(&problem, true, "name_mismatch", "A connection to %s may not ask for the server %s.",
-                       connection->site->host, name);
+    if (name && !remote_is_named(connection->remote, span_of(name))) {
+        net_error_format(&failure, true, "name_mismatch", "A connection to %s may not ask for the server %s.",
+                         connection->remote->host, name);
     } else if (done > 0) {
         exchange_begin(connection);
         return true;
     } else if (BIO_number_read(SSL_get_rbio(connection->client.tls)) == 0) {
         return connection_end(connection, false);
     } else {
-        problem_format(
-            &problem, false, "tls_failed",
+        net_error_format(
+            &failure, false, "tls_failed",
             "Requests to %s are inspected, so the client must speak HTTP/1.1 over TLS and trust the "
             "system's authorities: %s.",
-            connection->site->host, error.text);
+            connection->remote->host, error.text);
     }
-    return connection_cut(connection, &problem);
+    return connection_cut(connection, &failure);
 }
 
-static int begin(struct connection *connection, struct problem *problem)
+static int begin(struct connection *connection, struct net_error *failure)
 {
     struct job *job = connection->job;
-    struct site *site = connection->site;
+    struct remote_host *remote = connection->remote;
     int64_t most = field_int(job_limits(job), "connections", 0);
     if (job->connection_count > most)
-        return problem_deny(problem, "connection_limit", "This job may have only %lld connections at once.",
-                            (long long)most);
+        return net_error_deny(failure, "connection_limit", "This job may have only %lld connections at once.",
+                              (long long)most);
     if (job->egress->connection_count > job->egress->most_connections)
-        return problem_deny(problem, "connection_limit",
-                            "The daemon has too many connections; try again later.");
-    connection->reach = grants_reach(&job->grants, site->host, connection->port, problem);
+        return net_error_deny(failure, "connection_limit",
+                              "The daemon has too many connections; try again later.");
+    connection->reach = grants_reach(&job->grants, remote->host, connection->port, failure);
     if (connection->reach == REACH_NONE)
         return -1;
     if (connection->reach != REACH_HTTPS) {
         (connection->reach == REACH_TUNNEL ? tunnel_begin : exchange_begin)(connection);
         return 0;
     }
-    if (!site->certificate && !(site->certificate = authority_certify(job->egress->authority, site->host)))
-        return problem_fail(problem, "tls_failed", "No certificate can be made for %s.", site->host);
-    stream_use_tls(&connection->client, authority_session(job->egress->authority, site->certificate));
+    if (!remote->certificate &&
+        !(remote->certificate = authority_certify(job->egress->authority, remote->host)))
+        return net_error_fail(failure, "tls_failed", "No certificate can be made for %s.", remote->host);
+    stream_use_tls(&connection->client, authority_session(job->egress->authority, remote->certificate));
     connection->step = greet_client;
     return 0;
 }
@@ -222,21 +225,21 @@ static void end_abandoned(struct job *job)
     }
 }
 
-void connection_accept(struct job *job, struct site *site, int port, int fd)
+void connection_accept(struct job *job, struct remote_host *remote, int port, int fd)
 {
-    struct problem problem;
+    struct net_error failure;
     if (job->connection_count >= field_int(job_limits(job), "connections", 0))
         end_abandoned(job);
     struct connection *connection = memory_new(sizeof *connection);
-    *connection = (struct connection){.job = job, .site = site, .port = port, .server.fd = -1};
+    *connection = (struct connection){.job = job, .remote = remote, .port = port, .server.fd = -1};
     connection->resume = timer_new(job->egress->loop, take_steps, connection);
     connection->alarm = timer_new(job->egress->loop, on_alarm, connection);
     stream_open(&connection->client, job->egress->loop, fd, take_steps, connection);
     LIST_INSERT_HEAD(&job->connections, connection, link);
     job->connection_count++;
     job->egress->connection_count++;
-    if (begin(connection, &problem) == 0)
+    if (begin(connection, &failure) == 0)
         return;
-    connection_cut(connection, &problem);
+    connection_cut(connection, &failure);
     connection_free(connection);
 }

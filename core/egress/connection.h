@@ -9,7 +9,7 @@
 struct connection {
     LIST_ENTRY(connection) link;
     struct job *job;
-    struct site *site;
+    struct remote_host *remote;
     int port;
     enum reach reach;
 
@@ -19,14 +19,14 @@ struct connection {
     bool server_is_ready;
     /* The server's socket takes requests for whole URLs. */
     bool server_is_proxy;
-    struct problem *dial_problem;
+    struct net_error *dial_failure;
 
     /* Called until it returns that nothing moved. */
     bool (*step)(struct connection *connection);
     struct tunnel *tunnel;
     struct exchange *exchange;
     /* What its bytes count towards; NULL while nothing has been let through. */
-    struct ledger_entry *entry;
+    struct access_log_entry *entry;
 
     struct timer *resume;
     struct timer *alarm;
@@ -36,7 +36,7 @@ struct connection {
 };
 
 /* Takes `fd` over. */
-void connection_accept(struct job *job, struct site *site, int port, int fd);
+void connection_accept(struct job *job, struct remote_host *remote, int port, int fd);
 void connection_free(struct connection *connection);
 void connection_resume(struct connection *connection);
 /* Clears `alarm_has_rung`, and sets it and takes steps after this time. */
@@ -44,14 +44,14 @@ void connection_set_alarm(struct connection *connection, int64_t milliseconds);
 
 /* Returns 1 once the server is connected and, where that applies, verified; and 0 until then. */
 int connection_reach_server(struct connection *connection, enum dial_purpose purpose,
-                            struct problem *problem);
+                            struct net_error *failure);
 void connection_drop_server(struct connection *connection);
 
-/* Notes the request in hand, or else the connection, with the problem that it met or NULL. */
-struct ledger_entry *connection_note(struct connection *connection, const struct problem *problem);
+/* Notes the request in hand, or else the connection, with the failure that it met or NULL. */
+struct access_log_entry *connection_note(struct connection *connection, const struct net_error *failure);
 /* Ends it at its next step. With `resets`, both peers see a failure. Returns true, as a step that moved. */
 bool connection_end(struct connection *connection, bool resets);
-/* Notes the problem, and ends it with a reset. */
-bool connection_cut(struct connection *connection, const struct problem *problem);
+/* Notes the failure, and ends it with a reset. */
+bool connection_cut(struct connection *connection, const struct net_error *failure);
 /* Cuts it if its grant has been withdrawn. */
 void connection_review(struct connection *connection);

@@ -11,7 +11,7 @@
 #define ATTEMPT_TIMEOUT_MS (4 * SECOND_MS)
 
 struct dial {
-    struct site *site;
+    struct remote_host *remote;
     int port;
     enum dial_purpose purpose;
     dial_done_fn *done;
@@ -28,7 +28,7 @@ struct dial {
     struct event *ready;
     struct buffer proxy_reply;
     struct http_head proxy_head;
-    struct problem problem;
+    struct net_error failure;
 };
 
 static void stop_watching(struct dial *dial)
@@ -42,7 +42,7 @@ static void watch(struct dial *dial, short events, event_callback_fn callback, i
 {
     struct timeval timeout = clock_interval(timeout_ms);
     stop_watching(dial);
-    dial->ready = loop_event(dial->site->egress->loop, dial->fd, events, callback, dial);
+    dial->ready = loop_event(dial->remote->egress->loop, dial->fd, events, callback, dial);
     event_add(dial->ready, &timeout);
 }
 
@@ -65,16 +65,16 @@ static void finish(struct dial *dial, bool connected)
 {
     dial_done_fn *done = dial->done;
     void *context = dial->context;
-    struct problem problem = dial->problem;
+    struct net_error failure = dial->failure;
     int fd = connected ? fd_take(&dial->fd) : -1;
     dial_cancel(dial);
-    done(context, fd, connected ? NULL : &problem);
+    done(context, fd, connected ? NULL : &failure);
 }
 
 static void fail(struct dial *dial, const char *reason)
 {
-    problem_format(&dial->problem, false, "unreachable", "%s:%d could not be reached%s: %s.",
-                   dial->site->host, dial->port, dial->proxy ? " through the proxy" : "", reason);
+    net_error_format(&dial->failure, false, "unreachable", "%s:%d could not be reached%s: %s.",
+                     dial->remote->host, dial->port, dial->proxy ? " through the proxy" : "", reason);
     finish(dial, false);
 }
 
@@ -102,28 +102,28 @@ static void on_proxy_reply(evutil_socket_t fd, short events, void *context)
     fail(dial, error.text);
 }
 
-static void authorise(const struct site *site, struct http_head *request)
+static void authorise(const struct remote_host *remote, struct http_head *request)
 {
-    const char *authorization = field_text(site->egress->proxy, "authorization");
+    const char *authorization = field_text(remote->egress->proxy, "authorization");
     if (authorization)
         http_set(request, "Proxy-Authorization", authorization);
 }
 
-void dial_address_to_proxy(const struct site *site, int port, struct http_head *request)
+void dial_address_to_proxy(const struct remote_host *remote, int port, struct http_head *request)
 {
     AUTO_FREE char *path = request->target;
-    request->target = string_format("http://%s:%d%s", site->host, port, path);
-    authorise(site, request);
+    request->target = string_format("http://%s:%d%s", remote->host, port, path);
+    authorise(remote, request);
 }
 
 static void ask_proxy(struct dial *dial)
 {
-    const struct site *site = dial->site;
-    const char *host = site->route.address ? site->route.address : site->host;
+    const struct remote_host *remote = dial->remote;
+    const char *host = remote->route.address ? remote->route.address : remote->host;
     AUTO_HEAD request = {string_copy("CONNECT"), string_format("%s:%d", host, dial->port)};
     AUTO_BUFFER text = {0};
     http_set(&request, "Host", request.target);
-    authorise(site, &request);
+    authorise(remote, &request);
     http_head_write(&request, &text);
     if (write(dial->fd, text.data, text.size) == (ssize_t)text.size)
         watch(dial, EV_READ | EV_PERSIST, on_proxy_reply, DIAL_TIMEOUT_MS);
@@ -163,7 +163,7 @@ static int begin_connecting(const struct ip_address *address, int port)
 
 static void try_next(struct dial *dial, int last_failure)
 {
-    int port = dial->proxy ? (int)field_int(dial->site->egress->proxy, "port", 0) : dial->port;
+    int port = dial->proxy ? (int)field_int(dial->remote->egress->proxy, "port", 0) : dial->port;
     stop_watching(dial);
     fd_close(&dial->fd);
     while (dial->fd < 0 && dial->tried < dial->candidate_count) {
@@ -197,23 +197,23 @@ static bool is_permitted(const struct route *route, const struct ip_address *add
 static void on_resolved(void *context)
 {
     struct dial *dial = context;
-    const struct site *site = dial->site;
-    for (size_t i = 0; i < site->lookup->count; i++) {
-        if (is_permitted(&site->route, &site->lookup->addresses[i]))
-            dial->candidates[dial->candidate_count++] = site->lookup->addresses[i];
+    const struct remote_host *remote = dial->remote;
+    for (size_t i = 0; i < remote->lookup->count; i++) {
+        if (is_permitted(&remote->route, &remote->lookup->addresses[i]))
+            dial->candidates[dial->candidate_count++] = remote->lookup->addresses[i];
     }
     /* The proxy picks the address itself, and may resolve names that this host cannot. */
-    if (site_is_proxied(site) && dial->candidate_count == site->lookup->count) {
-        dial->proxy = lookup_new(site->egress->resolver, field_text_or(site->egress->proxy, "host", ""));
+    if (remote_is_proxied(remote) && dial->candidate_count == remote->lookup->count) {
+        dial->proxy = lookup_new(remote->egress->resolver, field_text_or(remote->egress->proxy, "host", ""));
         dial->waiter.done = on_proxy_resolved;
         lookup_await(dial->proxy, &dial->waiter);
-    } else if (site->lookup->count == 0) {
-        problem_format(&dial->problem, false, "unresolved", "The name %s does not resolve.", site->host);
+    } else if (remote->lookup->count == 0) {
+        net_error_format(&dial->failure, false, "unresolved", "The name %s does not resolve.", remote->host);
         finish(dial, false);
-    } else if (dial->candidate_count == 0 || site_is_proxied(site)) {
-        problem_format(&dial->problem, true, "address_not_public",
-                       "The address of %s is not public, and no host declaration in the policy permits it.",
-                       site->host);
+    } else if (dial->candidate_count == 0 || remote_is_proxied(remote)) {
+        net_error_format(&dial->failure, true, "address_not_public",
+                         "The address of %s is not public, and no host declaration in the policy permits it.",
+                         remote->host);
         finish(dial, false);
     } else {
         try_next(dial, 0);
@@ -224,7 +224,7 @@ static void resolve(void *context)
 {
     struct dial *dial = context;
     dial->waiter = (struct lookup_waiter){.done = on_resolved, .context = dial};
-    lookup_await(dial->site->lookup, &dial->waiter);
+    lookup_await(dial->remote->lookup, &dial->waiter);
 }
 
 static void on_overdue(void *dial)
@@ -232,13 +232,13 @@ static void on_overdue(void *dial)
     fail(dial, strerror(ETIMEDOUT));
 }
 
-struct dial *dial_start(struct site *site, int port, enum dial_purpose purpose, dial_done_fn *done,
+struct dial *dial_start(struct remote_host *remote, int port, enum dial_purpose purpose, dial_done_fn *done,
                         void *context)
 {
     struct dial *dial = memory_new(sizeof *dial);
-    *dial = (struct dial){site, port, purpose, done, context, .fd = -1};
-    dial->start = timer_new(site->egress->loop, resolve, dial);
-    dial->deadline = timer_new(site->egress->loop, on_overdue, dial);
+    *dial = (struct dial){remote, port, purpose, done, context, .fd = -1};
+    dial->start = timer_new(remote->egress->loop, resolve, dial);
+    dial->deadline = timer_new(remote->egress->loop, on_overdue, dial);
     timer_start(dial->start, 0);
     timer_start(dial->deadline, DIAL_TIMEOUT_MS);
     return dial;

@@ -29,37 +29,37 @@ void exchange_free(struct exchange *exchange)
     free(exchange);
 }
 
-void exchange_describe(const struct exchange *exchange, struct asked *asked)
+void exchange_describe(const struct exchange *exchange, struct access *access)
 {
     if (exchange)
-        inspection_describe(&exchange->request, asked);
+        inspection_describe(&exchange->request, access);
 }
 
-int exchange_review(struct exchange *exchange, struct problem *problem)
+int exchange_review(struct exchange *exchange, struct net_error *failure)
 {
     AUTO_BUFFER ignored = {0};
     const value_t *destination;
     if (!exchange || exchange->request_stage == REQUEST_HEAD || exchange->request_stage == REQUEST_REFUSED)
         return 0;
-    if (inspection_judge(exchange->connection, &exchange->request, &destination, problem) < 0)
+    if (inspection_judge(exchange->connection, &exchange->request, &destination, failure) < 0)
         return -1;
     return exchange->is_push ? inspection_judge_push(exchange->connection, &exchange->request,
-                                                     buffer_span(&exchange->held), &ignored, problem)
+                                                     buffer_span(&exchange->held), &ignored, failure)
                              : 0;
 }
 
 const struct mask *exchange_mask(const struct exchange *exchange)
 {
     const struct connection *connection = exchange->connection;
-    return exchange->destination ? leases_mask_for(&connection->job->leases, connection->site->host) : NULL;
+    return exchange->destination ? leases_mask_for(&connection->job->leases, connection->remote->host) : NULL;
 }
 
-bool exchange_refuse(struct exchange *exchange, const struct problem *problem, bool is_framed)
+bool exchange_refuse(struct exchange *exchange, const struct net_error *failure, bool is_framed)
 {
     struct connection *connection = exchange->connection;
     if (exchange->response_stage >= RESPONSE_BODY)
-        return connection_cut(connection, problem);
-    connection_note(connection, problem);
+        return connection_cut(connection, failure);
+    connection_note(connection, failure);
     if (exchange->request_stage == REQUEST_BODY)
         connection_drop_server(connection);
     exchange->closes |= !is_framed || exchange->request.is_version_1_0 ||
@@ -67,9 +67,9 @@ bool exchange_refuse(struct exchange *exchange, const struct problem *problem, b
     exchange->request_body.ended |= !is_framed;
     exchange->request_stage = REQUEST_REFUSED;
     exchange->response_stage = exchange->refusal.size > 0 ? RESPONSE_NONE : RESPONSE_DONE;
-    struct asked asked = inspection_asked(connection, &exchange->request);
+    struct access access = inspection_access(connection, &exchange->request);
     if (exchange->response_stage == RESPONSE_DONE)
-        refusal_write(&asked, &exchange->request, problem, exchange->closes, &connection->client.output);
+        refusal_write(&access, &exchange->request, failure, exchange->closes, &connection->client.output);
     return true;
 }
 

@@ -7,7 +7,7 @@
 void exchange_begin(struct connection *connection);
 
 /* These take NULL. */
-void exchange_describe(const struct exchange *exchange, struct asked *asked);
+void exchange_describe(const struct exchange *exchange, struct access *access);
 /* Judges the request in hand again. */
-int exchange_review(struct exchange *exchange, struct problem *problem);
+int exchange_review(struct exchange *exchange, struct net_error *failure);
 void exchange_free(struct exchange *exchange);

@@ -12,9 +12,9 @@
 
 static bool refuse_malformed(struct exchange *exchange, const struct error *error)
 {
-    struct problem problem;
-    problem_format(&problem, true, "ambiguous_request", "The request is refused: %s.", error->text);
-    return exchange_refuse(exchange, &problem, false);
+    struct net_error failure;
+    net_error_format(&failure, true, "ambiguous_request", "The request is refused: %s.", error->text);
+    return exchange_refuse(exchange, &failure, false);
 }
 
 static void hold_body(struct exchange *exchange)
@@ -38,13 +38,14 @@ static bool read_request_head(struct exchange *exchange)
     struct connection *connection = exchange->connection;
     struct http_head *request = &exchange->request;
     struct span input = buffer_span(&connection->client.input);
-    struct problem problem;
+    struct net_error failure;
     struct error error;
     int found = http_head_read(request, HTTP_REQUEST, &input, &error);
-    if (found == 0 && opening_classify(input) == OPENING_TLS) {
-        problem_format(&problem, true, "tls_failed", "This job may reach %s:%d only by http://, with no TLS.",
-                       connection->site->host, connection->port);
-        return connection_cut(connection, &problem);
+    if (found == 0 && sniff_protocol(input) == SNIFFED_TLS) {
+        net_error_format(&failure, true, "tls_failed",
+                         "This job may reach %s:%d only by http://, with no TLS.", connection->remote->host,
+                         connection->port);
+        return connection_cut(connection, &failure);
     }
     if (found == 0)
         return stream_fill(&connection->client) ||
@@ -56,13 +57,13 @@ static bool read_request_head(struct exchange *exchange)
         inspection_may_upgrade(connection, request))
         return refuse_malformed(exchange, &(struct error){"one for a WebSocket may not have a body"});
     exchange->closes = !http_keeps_alive(request) || has_unusual_body(exchange);
-    if (inspection_judge(connection, request, &exchange->destination, &problem) < 0 ||
-        injection_find(connection->job, exchange->destination, connection->site, connection->client.tls,
-                       request, &exchange->lease, &problem) < 0)
-        return exchange_refuse(exchange, &problem, true);
-    struct asked asked = {0};
-    inspection_describe(request, &asked);
-    exchange->is_push = grants_is_push(exchange->destination, &asked);
+    if (inspection_judge(connection, request, &exchange->destination, &failure) < 0 ||
+        injection_find(connection->job, exchange->destination, connection->remote, connection->client.tls,
+                       request, &exchange->lease, &failure) < 0)
+        return exchange_refuse(exchange, &failure, true);
+    struct access access = {0};
+    inspection_describe(request, &access);
+    exchange->is_push = grants_is_push(exchange->destination, &access);
     exchange->request_stage = REQUEST_AWAITS_SERVER;
     if (exchange->is_push ||
         (!exchange->request_body.ended && injection_needs_body(exchange->lease, request)))
@@ -71,23 +72,24 @@ static bool read_request_head(struct exchange *exchange)
 }
 
 /* Returns 1 when enough of the body has been seen. */
-static int judge_held(struct exchange *exchange, struct problem *problem)
+static int judge_held(struct exchange *exchange, struct net_error *failure)
 {
     struct connection *connection = exchange->connection;
     if (connection->job->held_size > MOST_HELD_BY_JOB)
-        return problem_deny(problem, "traffic_limit",
-                            "Bodies that must be signed may total 16 MiB at once, unless the request states "
-                            "its X-Amz-Content-Sha256.");
+        return net_error_deny(
+            failure, "traffic_limit",
+            "Bodies that must be signed may total 16 MiB at once, unless the request states "
+            "its X-Amz-Content-Sha256.");
     if (!exchange->is_push)
         return exchange->request_body.ended;
     return inspection_judge_push(connection, &exchange->request, buffer_span(&exchange->held),
-                                 &exchange->refusal, problem);
+                                 &exchange->refusal, failure);
 }
 
 static bool read_held_body(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
-    struct problem problem;
+    struct net_error failure;
     struct error error = {"the push ends before its commands do"};
     size_t held_before = exchange->held.size;
     int moved = exchange->request_body.ended
@@ -97,10 +99,10 @@ static bool read_held_body(struct exchange *exchange)
     connection->job->held_size += exchange->held.size - held_before;
     if (moved <= 0)
         return moved < 0 && refuse_malformed(exchange, &error);
-    int verdict = judge_held(exchange, &problem);
+    int verdict = judge_held(exchange, &failure);
     if (verdict > 0)
         exchange->request_stage = REQUEST_AWAITS_SERVER;
-    return verdict >= 0 || exchange_refuse(exchange, &problem, true);
+    return verdict >= 0 || exchange_refuse(exchange, &failure, true);
 }
 
 static void write_request_head(struct exchange *exchange)
@@ -116,7 +118,7 @@ static void write_request_head(struct exchange *exchange)
         injection_apply(&connection->job->leases, exchange->lease, &sent,
                         exchange->request_body.ended ? &body : NULL);
     if (connection->server_is_proxy)
-        dial_address_to_proxy(connection->site, connection->port, &sent);
+        dial_address_to_proxy(connection->remote, connection->port, &sent);
     http_head_write(&sent, &connection->server.output);
 }
 
@@ -124,16 +126,16 @@ static bool begin_sending(struct exchange *exchange)
 {
     struct connection *connection = exchange->connection;
     struct buffer *out = &connection->server.output;
-    struct problem problem;
+    struct net_error failure;
     exchange->server_has_answered_before &= connection->server_is_ready;
     int reached = connection_reach_server(
-        connection, connection->client.tls ? DIAL_ANY_PROTOCOL : DIAL_PLAIN_HTTP, &problem);
+        connection, connection->client.tls ? DIAL_ANY_PROTOCOL : DIAL_PLAIN_HTTP, &failure);
     if (reached <= 0)
-        return reached < 0 && exchange_refuse(exchange, &problem, true);
+        return reached < 0 && exchange_refuse(exchange, &failure, true);
     /* The job has chosen how long a held body took, and the credential's time may be over by now. */
-    if (injection_find(connection->job, exchange->destination, connection->site, connection->client.tls,
-                       &exchange->request, &exchange->lease, &problem) < 0)
-        return exchange_refuse(exchange, &problem, true);
+    if (injection_find(connection->job, exchange->destination, connection->remote, connection->client.tls,
+                       &exchange->request, &exchange->lease, &failure) < 0)
+        return exchange_refuse(exchange, &failure, true);
     connection->entry = connection_note(connection, NULL);
     write_request_head(exchange);
     http_body_write(exchange->request_body.framing, buffer_span(&exchange->held), out);

@@ -5,10 +5,10 @@
 
 static bool fail_response(struct exchange *exchange, const char *reason)
 {
-    struct problem problem;
-    problem_format(&problem, false, "bad_response", "The response of %s is not usable: %s.",
-                   exchange->connection->site->host, reason);
-    return exchange_refuse(exchange, &problem, false);
+    struct net_error failure;
+    net_error_format(&failure, false, "bad_response", "The response of %s is not usable: %s.",
+                     exchange->connection->remote->host, reason);
+    return exchange_refuse(exchange, &failure, false);
 }
 
 /* From here on each side's bytes are one endless body. */

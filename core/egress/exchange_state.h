@@ -42,7 +42,7 @@ struct exchange {
 /* What must be taken out of the response, or NULL. */
 const struct mask *exchange_mask(const struct exchange *exchange);
 /* Answers in the server's place. `is_framed` says that the end of the request can still be found. */
-bool exchange_refuse(struct exchange *exchange, const struct problem *problem, bool is_framed);
+bool exchange_refuse(struct exchange *exchange, const struct net_error *failure, bool is_framed);
 /* Moves what has arrived of a body to `out`. Returns 1 if anything moved, and -1 for broken framing. */
 int exchange_move_body(struct stream *from, struct http_body *body, enum http_framing framing,
                        struct buffer *out, struct error *error);

@@ -13,7 +13,7 @@ struct fetcher {
 };
 
 struct fetch {
-    struct fetch_order order;
+    struct fetch_params params;
     struct fetch_result result;
     fetch_done_fn *done;
     void *context;
@@ -26,16 +26,16 @@ struct fetch {
     char reason[CURL_ERROR_SIZE];
 };
 
-void fetch_order_free(struct fetch_order *order)
+void fetch_params_free(struct fetch_params *params)
 {
-    http_head_free(&order->head);
-    buffer_free(&order->body);
+    http_head_free(&params->head);
+    buffer_free(&params->body);
 }
 
 static void finish(struct fetch *fetch)
 {
     if (fetch->transfer) {
-        curl_multi_remove_handle(fetch->order.site->egress->fetcher->multi, fetch->transfer);
+        curl_multi_remove_handle(fetch->params.remote->egress->fetcher->multi, fetch->transfer);
         curl_easy_cleanup(fetch->transfer);
     }
     dial_cancel(fetch->dial);
@@ -44,7 +44,7 @@ static void finish(struct fetch *fetch)
     curl_slist_free_all(fetch->headers);
     curl_slist_free_all(fetch->nowhere);
     fetch->done(fetch->context, &fetch->result);
-    fetch_order_free(&fetch->order);
+    fetch_params_free(&fetch->params);
     http_head_free(&fetch->result.head);
     buffer_free(&fetch->result.body);
     free(fetch);
@@ -55,9 +55,9 @@ bool fetch_was_sent(const struct fetch *fetch)
     return fetch->result.was_sent;
 }
 
-void fetch_abort(struct fetch *fetch, const struct problem *problem)
+void fetch_abort(struct fetch *fetch, const struct net_error *failure)
 {
-    fetch->result.problem = *problem;
+    fetch->result.failure = *failure;
     finish(fetch);
 }
 
@@ -69,12 +69,12 @@ static void conclude(struct fetch *fetch, CURLcode code)
     result->head.status = (int)status;
     /* Once the request is out, libcurl's own words could quote the server, and with it a credential. */
     if (code != CURLE_OK && !result->is_truncated)
-        problem_format(&result->problem, false,
-                       code == CURLE_PEER_FAILED_VERIFICATION ? "certificate_invalid"
-                       : result->was_sent                     ? "bad_response"
-                                                              : "tls_failed",
-                       "The request to %s failed: %s.", fetch->order.site->host,
-                       *fetch->reason && !result->was_sent ? fetch->reason : curl_easy_strerror(code));
+        net_error_format(&result->failure, false,
+                         code == CURLE_PEER_FAILED_VERIFICATION ? "certificate_invalid"
+                         : result->was_sent                     ? "bad_response"
+                                                                : "tls_failed",
+                         "The request to %s failed: %s.", fetch->params.remote->host,
+                         *fetch->reason && !result->was_sent ? fetch->reason : curl_easy_strerror(code));
     finish(fetch);
 }
 
@@ -158,10 +158,11 @@ static int say_connected(void *context, curl_socket_t fd, curlsocktype purpose)
     return CURL_SOCKOPT_ALREADY_CONNECTED;
 }
 
-static CURLcode use_authorities(CURL *transfer, void *tls_context, void *site)
+static CURLcode use_authorities(CURL *transfer, void *tls_context, void *remote)
 {
     (void)transfer;
-    return SSL_CTX_set1_verify_cert_store(tls_context, site_trusted(site)) ? CURLE_OK : CURLE_OUT_OF_MEMORY;
+    return SSL_CTX_set1_verify_cert_store(tls_context, remote_trusted(remote)) ? CURLE_OK
+                                                                               : CURLE_OUT_OF_MEMORY;
 }
 
 // NOLINTNEXTLINE(readability-non-const-parameter): libcurl fixes the type.
@@ -173,9 +174,9 @@ static int note_sending(void *context, char *remote, char *local, int remote_por
     (void)local_port;
     struct fetch *fetch = context;
     AUTO_BUFFER head = {0};
-    http_head_write(&fetch->order.head, &head);
+    http_head_write(&fetch->params.head, &head);
     fetch->result.was_sent = true;
-    fetch->result.sent = head.size + fetch->order.body.size;
+    fetch->result.sent = head.size + fetch->params.body.size;
     return CURL_PREREQFUNC_OK;
 }
 
@@ -193,7 +194,7 @@ static size_t take_body(char *bytes, size_t one, size_t size, void *context)
     (void)one;
     struct fetch *fetch = context;
     struct span kept =
-        span_slice((struct span){bytes, size}, 0, fetch->order.limit - fetch->result.body.size);
+        span_slice((struct span){bytes, size}, 0, fetch->params.limit - fetch->result.body.size);
     buffer_add(&fetch->result.body, kept);
     fetch->result.received += kept.size;
     fetch->result.is_truncated |= kept.size < size;
@@ -209,7 +210,7 @@ static void append(struct curl_slist **list, const char *line)
 
 static bool describe_request(struct fetch *fetch)
 {
-    const struct http_head *head = &fetch->order.head;
+    const struct http_head *head = &fetch->params.head;
     CURL *transfer = fetch->transfer;
     for (size_t i = 0; i < head->count; i++) {
         const struct http_field *header = &head->fields[i];
@@ -221,7 +222,7 @@ static bool describe_request(struct fetch *fetch)
     append(&fetch->headers, "Expect:");
     if (!http_get(head, "Content-Type"))
         append(&fetch->headers, "Content-Type:");
-    bool has_body = fetch->order.body.size > 0 || head->method[0] == 'P';
+    bool has_body = fetch->params.body.size > 0 || head->method[0] == 'P';
     return !curl_easy_setopt(transfer, CURLOPT_HTTPHEADER, fetch->headers) &&
            !curl_easy_setopt(transfer, CURLOPT_REQUEST_TARGET, head->target) &&
            !curl_easy_setopt(transfer, CURLOPT_CUSTOMREQUEST, head->method) &&
@@ -229,16 +230,16 @@ static bool describe_request(struct fetch *fetch)
            !curl_easy_setopt(transfer, CURLOPT_USERAGENT, "lunette/" LUNETTE_VERSION) &&
            !curl_easy_setopt(transfer, CURLOPT_ACCEPT_ENCODING, "") &&
            (!has_body ||
-            (!curl_easy_setopt(transfer, CURLOPT_POSTFIELDSIZE, (long)fetch->order.body.size) &&
-             !curl_easy_setopt(transfer, CURLOPT_POSTFIELDS, buffer_span(&fetch->order.body).data)));
+            (!curl_easy_setopt(transfer, CURLOPT_POSTFIELDSIZE, (long)fetch->params.body.size) &&
+             !curl_easy_setopt(transfer, CURLOPT_POSTFIELDS, buffer_span(&fetch->params.body).data)));
 }
 
 static bool describe_connection(struct fetch *fetch)
 {
-    const struct fetch_order *order = &fetch->order;
+    const struct fetch_params *params = &fetch->params;
     CURL *transfer = fetch->transfer;
     AUTO_FREE char *url =
-        string_format("http%s://%s:%d/", order->is_secure ? "s" : "", order->site->host, order->port);
+        string_format("http%s://%s:%d/", params->is_secure ? "s" : "", params->remote->host, params->port);
     /* An address in the name's place keeps libcurl from resolving it. Nothing connects there. */
     append(&fetch->nowhere, "::127.0.0.1:");
     return !curl_easy_setopt(transfer, CURLOPT_URL, url) &&
@@ -256,7 +257,7 @@ static bool describe_connection(struct fetch *fetch)
            !curl_easy_setopt(transfer, CURLOPT_CAINFO, NULL) &&
            !curl_easy_setopt(transfer, CURLOPT_CAPATH, NULL) &&
            !curl_easy_setopt(transfer, CURLOPT_SSL_CTX_FUNCTION, use_authorities) &&
-           !curl_easy_setopt(transfer, CURLOPT_SSL_CTX_DATA, order->site);
+           !curl_easy_setopt(transfer, CURLOPT_SSL_CTX_DATA, params->remote);
 }
 
 static bool describe_callbacks(struct fetch *fetch)
@@ -272,66 +273,68 @@ static bool describe_callbacks(struct fetch *fetch)
            !curl_easy_setopt(transfer, CURLOPT_WRITEDATA, fetch);
 }
 
-static void on_dialled(void *context, int fd, const struct problem *problem)
+static void on_dialled(void *context, int fd, const struct net_error *failure)
 {
     struct fetch *fetch = context;
-    struct fetch_order *order = &fetch->order;
+    struct fetch_params *params = &fetch->params;
     fetch->dial = NULL;
     fetch->fd = fd;
-    if (problem) {
-        fetch_abort(fetch, problem);
+    if (failure) {
+        fetch_abort(fetch, failure);
         return;
     }
-    if (!order->is_secure && site_is_proxied(order->site))
-        dial_address_to_proxy(order->site, order->port, &order->head);
+    if (!params->is_secure && remote_is_proxied(params->remote))
+        dial_address_to_proxy(params->remote, params->port, &params->head);
     fetch->transfer = curl_easy_init();
     if (fetch->transfer && describe_connection(fetch) && describe_request(fetch) &&
         describe_callbacks(fetch) &&
-        curl_multi_add_handle(order->site->egress->fetcher->multi, fetch->transfer) == CURLM_OK)
+        curl_multi_add_handle(params->remote->egress->fetcher->multi, fetch->transfer) == CURLM_OK)
         return;
-    problem_format(&fetch->result.problem, false, "unreachable",
-                   "libcurl cannot make the request; it must be built with OpenSSL.");
+    net_error_format(&fetch->result.failure, false, "unreachable",
+                     "libcurl cannot make the request; it must be built with OpenSSL.");
     finish(fetch);
 }
 
 static void on_overdue(void *context)
 {
     struct fetch *fetch = context;
-    problem_format(&fetch->result.problem, false, "time_limit", "%s did not answer within %g s.",
-                   fetch->order.site->host, (double)fetch->order.timeout_ms / 1000);
+    net_error_format(&fetch->result.failure, false, "time_limit", "%s did not answer within %g s.",
+                     fetch->params.remote->host, (double)fetch->params.timeout_ms / 1000);
     finish(fetch);
 }
 
-int fetch_aim(struct fetch_order *order, struct sites *sites, struct span url, struct problem *problem)
+int fetch_set_url(struct fetch_params *params, struct remote_hosts *remotes, struct span url,
+                  struct net_error *failure)
 {
     uint64_t port;
-    order->is_secure = reader_skip(&url, "https://");
-    if (!order->is_secure && !reader_skip(&url, "http://"))
-        return problem_deny(problem, "ambiguous_request", "The URL must start with http:// or https://.");
+    params->is_secure = reader_skip(&url, "https://");
+    if (!params->is_secure && !reader_skip(&url, "http://"))
+        return net_error_deny(failure, "ambiguous_request", "The URL must start with http:// or https://.");
     struct span authority = reader_until(&url, "/"), rest = authority;
     if (reader_skip(&rest, "["))
         reader_until(&rest, "]");
     reader_until(&rest, ":");
     AUTO_FREE char *host = span_copy(span_slice(authority, 0, authority.size - rest.size));
     if (!reader_skip(&rest, ":") || !span_to_number(rest, 10, &port))
-        port = order->is_secure ? 443 : 80;
-    order->port = (int)port;
-    order->site = sites_get(sites, host);
-    order->head.target = span_copy(url);
-    http_add(&order->head, span_of("Host"), authority);
-    return order->site ? 0
-                       : problem_deny(problem, "connection_limit", "This job has asked for too many names.");
+        port = params->is_secure ? 443 : 80;
+    params->port = (int)port;
+    params->remote = remote_hosts_get(remotes, host);
+    params->head.target = span_copy(url);
+    http_add(&params->head, span_of("Host"), authority);
+    return params->remote
+               ? 0
+               : net_error_deny(failure, "connection_limit", "This job has asked for too many names.");
 }
 
-struct fetch *fetch_start(struct fetch_order *order, fetch_done_fn *done, void *context)
+struct fetch *fetch_start(struct fetch_params *params, fetch_done_fn *done, void *context)
 {
     struct fetch *fetch = memory_new(sizeof *fetch);
-    *fetch = (struct fetch){.order = *order, .done = done, .context = context, .fd = -1};
-    *order = (struct fetch_order){0};
-    order = &fetch->order;
-    fetch->deadline = timer_new(order->site->egress->loop, on_overdue, fetch);
-    timer_start(fetch->deadline, order->timeout_ms);
-    fetch->dial = dial_start(order->site, order->port, order->is_secure ? DIAL_ANY_PROTOCOL : DIAL_PLAIN_HTTP,
-                             on_dialled, fetch);
+    *fetch = (struct fetch){.params = *params, .done = done, .context = context, .fd = -1};
+    *params = (struct fetch_params){0};
+    params = &fetch->params;
+    fetch->deadline = timer_new(params->remote->egress->loop, on_overdue, fetch);
+    timer_start(fetch->deadline, params->timeout_ms);
+    fetch->dial = dial_start(params->remote, params->port,
+                             params->is_secure ? DIAL_ANY_PROTOCOL : DIAL_PLAIN_HTTP, on_dialled, fetch);
     return fetch;
 }

@@ -6,8 +6,8 @@
 
 struct fetch;
 
-struct fetch_order {
-    struct site *site;
+struct fetch_params {
+    struct remote_host *remote;
     int port;
     bool is_secure;
     /* It has no headers for the framing. */
@@ -20,7 +20,7 @@ struct fetch_order {
 
 struct fetch_result {
     /* It has no code if a whole response came, or as much as the limit. */
-    struct problem problem;
+    struct net_error failure;
     /* Whether the server may have seen the request. */
     bool was_sent;
     struct http_head head;
@@ -36,14 +36,15 @@ typedef void fetch_done_fn(void *context, struct fetch_result *result);
 /* Call it before the process is confined. */
 struct fetcher *fetcher_new(struct event_base *loop, struct error *error);
 
-/* Fills an order's site, port, scheme, target and Host from a normal URL. */
-int fetch_aim(struct fetch_order *order, struct sites *sites, struct span url, struct problem *problem);
-/* Takes the order's head and body over. `done` is never called before this returns. */
-struct fetch *fetch_start(struct fetch_order *order, fetch_done_fn *done, void *context);
+/* Fills the remote host, port, scheme, target and Host from a normal URL. */
+int fetch_set_url(struct fetch_params *params, struct remote_hosts *remotes, struct span url,
+                  struct net_error *failure);
+/* Takes the head and the body over. `done` is never called before this returns. */
+struct fetch *fetch_start(struct fetch_params *params, fetch_done_fn *done, void *context);
 /* Tells whether the server may have seen the request by now. */
 bool fetch_was_sent(const struct fetch *fetch);
-/* Calls `done` at once, with this problem. */
-void fetch_abort(struct fetch *fetch, const struct problem *problem);
-void fetch_order_free(struct fetch_order *order);
+/* Calls `done` at once, with this failure. */
+void fetch_abort(struct fetch *fetch, const struct net_error *failure);
+void fetch_params_free(struct fetch_params *params);
 
-#define AUTO_ORDER AUTO(fetch_order_free) struct fetch_order
+#define AUTO_FETCH_PARAMS AUTO(fetch_params_free) struct fetch_params

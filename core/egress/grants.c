@@ -99,17 +99,17 @@ static bool route_stands(const struct grants *grants, const char *host)
     return !is.address && (is.is_private || !was.is_private);
 }
 
-enum reach grants_reach(const struct grants *grants, const char *host, int port, struct problem *problem)
+enum reach grants_reach(const struct grants *grants, const char *host, int port, struct net_error *failure)
 {
     enum reach reach = reach_under(grants->admitted, host, port);
     enum reach now = grants->current ? reach_under(grants->current, host, port) : reach;
     if (reach == REACH_NONE && grants_have_name(grants, host))
-        problem_format(problem, true, "port_not_granted", "This job may reach %s, but not on port %d.", host,
-                       port);
+        net_error_format(failure, true, "port_not_granted", "This job may reach %s, but not on port %d.",
+                         host, port);
     else if (reach == REACH_NONE)
-        problem_format(problem, true, "host_not_granted", "This job may not reach %s.", host);
+        net_error_format(failure, true, "host_not_granted", "This job may not reach %s.", host);
     else if (grants->current && ((now != reach && now != REACH_TUNNEL) || !route_stands(grants, host)))
-        problem_format(problem, true, "grant_withdrawn", WITHDRAWN, host);
+        net_error_format(failure, true, "grant_withdrawn", WITHDRAWN, host);
     else
         return reach;
     return REACH_NONE;
@@ -132,15 +132,15 @@ static bool path_fits(const value_t *destination, const char *suffix, struct spa
     return span_equal(span_of(glob), path) || url_path_matches(span_of(glob), path);
 }
 
-static enum git_service service_of(const value_t *destination, const struct asked *asked)
+static enum git_service service_of(const value_t *destination, const struct access *access)
 {
-    bool gets = strcmp(asked->method, "GET") == 0 && path_fits(destination, "/info/refs", asked->path);
-    bool posts = strcmp(asked->method, "POST") == 0 && asked->query.size == 0;
-    if ((gets && span_equal(asked->query, span_of("service=git-upload-pack"))) ||
-        (posts && path_fits(destination, "/git-upload-pack", asked->path)))
+    bool gets = strcmp(access->method, "GET") == 0 && path_fits(destination, "/info/refs", access->path);
+    bool posts = strcmp(access->method, "POST") == 0 && access->query.size == 0;
+    if ((gets && span_equal(access->query, span_of("service=git-upload-pack"))) ||
+        (posts && path_fits(destination, "/git-upload-pack", access->path)))
         return GIT_FETCH;
-    if ((gets && span_equal(asked->query, span_of("service=git-receive-pack"))) ||
-        (posts && path_fits(destination, "/git-receive-pack", asked->path)))
+    if ((gets && span_equal(access->query, span_of("service=git-receive-pack"))) ||
+        (posts && path_fits(destination, "/git-receive-pack", access->path)))
         return GIT_PUSH;
     return GIT_NONE;
 }
@@ -154,130 +154,130 @@ static bool lists(const value_t *list, struct span word)
     return false;
 }
 
-static bool concerns(const value_t *destination, const struct asked *asked, bool by_git)
+static bool concerns(const value_t *destination, const struct access *access, bool by_git)
 {
-    if (!leads_to(destination, asked->host, asked->port) || !field(destination, "url") ||
+    if (!leads_to(destination, access->host, access->port) || !field(destination, "url") ||
         by_git != (field(destination, "git") != NULL))
         return false;
     if (!by_git)
-        return path_fits(destination, "", asked->path);
-    return path_fits(destination, "/info/refs", asked->path) ||
-           path_fits(destination, "/git-upload-pack", asked->path) ||
-           path_fits(destination, "/git-receive-pack", asked->path);
+        return path_fits(destination, "", access->path);
+    return path_fits(destination, "/info/refs", access->path) ||
+           path_fits(destination, "/git-upload-pack", access->path) ||
+           path_fits(destination, "/git-receive-pack", access->path);
 }
 
-static bool permits(const value_t *destination, const struct asked *asked)
+static bool permits(const value_t *destination, const struct access *access)
 {
     const value_t *git = field(destination, "git"), *methods = field(destination, "methods");
     if (!git)
-        return !methods || lists(methods, span_of(asked->method));
-    enum git_service service = service_of(destination, asked);
+        return !methods || lists(methods, span_of(access->method));
+    enum git_service service = service_of(destination, access);
     return service == GIT_FETCH ? field_true(git, "fetch")
                                 : service == GIT_PUSH &&
                                       value_count(field(git, "push")) + value_count(field(git, "delete")) > 0;
 }
 
 /* Of those that permit it, the one with the longest URL counts. Returns whether any concerns the path. */
-static bool choose(const value_t *terms, const struct asked *asked, bool by_git, const value_t **chosen)
+static bool choose(const value_t *terms, const struct access *access, bool by_git, const value_t **chosen)
 {
     bool concerned = false;
     for (size_t i = 0; i < value_count(destinations_of(terms)); i++) {
         const value_t *destination = value_at(destinations_of(terms), i);
-        if (!concerns(destination, asked, by_git))
+        if (!concerns(destination, access, by_git))
             continue;
         concerned = true;
-        if (permits(destination, asked) &&
+        if (permits(destination, access) &&
             field_bytes(destination, "url").size > field_bytes(*chosen, "url").size)
             *chosen = destination;
     }
     return concerned;
 }
 
-static int deny_path(const value_t *terms, const struct asked *asked, struct problem *problem)
+static int deny_path(const value_t *terms, const struct access *access, struct net_error *failure)
 {
     AUTO_BUFFER granted = {0};
     for (size_t i = 0; i < value_count(destinations_of(terms)); i++) {
         const value_t *destination = value_at(destinations_of(terms), i);
-        if (leads_to(destination, asked->host, asked->port) && field(destination, "url"))
+        if (leads_to(destination, access->host, access->port) && field(destination, "url"))
             buffer_format(&granted, "%s%s%s", granted.size ? ", " : "",
                           field(destination, "git") ? "git at " : "", grants_path(destination).data);
     }
-    return problem_deny(problem, "path_not_granted", "On %s this job may request only %s.", asked->host,
-                        buffer_text(&granted));
+    return net_error_deny(failure, "path_not_granted", "On %s this job may request only %s.", access->host,
+                          buffer_text(&granted));
 }
 
 /* A server takes other spellings of a repository too, such as one without ".git". */
-static bool may_be_push_to_git_host(const value_t *terms, const struct asked *asked)
+static bool may_be_push_to_git_host(const value_t *terms, const struct access *access)
 {
     AUTO_BUFFER once = {0};
     AUTO_BUFFER twice = {0};
     bool is_git_host = false;
     for (size_t i = 0; i < value_count(destinations_of(terms)); i++) {
         const value_t *destination = value_at(destinations_of(terms), i);
-        is_git_host |= field(destination, "git") && leads_to(destination, asked->host, asked->port);
+        is_git_host |= field(destination, "git") && leads_to(destination, access->host, access->port);
     }
-    url_unescape(&once, asked->path);
-    url_unescape(&once, asked->query);
+    url_unescape(&once, access->path);
+    url_unescape(&once, access->query);
     url_unescape(&twice, buffer_span(&once));
     for (size_t i = 0; i < twice.size; i++)
         twice.data[i] = (char)tolower((unsigned char)twice.data[i]);
     return is_git_host && span_has(buffer_span(&twice), "git-receive-pack");
 }
 
-static int judge_under(const value_t *terms, const struct asked *asked, const value_t **destination,
-                       struct problem *problem)
+static int judge_under(const value_t *terms, const struct access *access, const value_t **destination,
+                       struct net_error *failure)
 {
     *destination = NULL;
-    if (reach_under(terms, asked->host, asked->port) == REACH_TUNNEL)
+    if (reach_under(terms, access->host, access->port) == REACH_TUNNEL)
         return 0;
-    const char *flaw = url_path_check(asked->path);
+    const char *flaw = url_path_check(access->path);
     if (flaw)
-        return problem_deny(problem, "ambiguous_request", "The path %s.", flaw);
+        return net_error_deny(failure, "ambiguous_request", "The path %s.", flaw);
     /* A repository's own grant has the last word, whatever a wider URL would permit. */
-    bool is_repository = choose(terms, asked, true, destination);
+    bool is_repository = choose(terms, access, true, destination);
     if (*destination)
         return 0;
-    if (may_be_push_to_git_host(terms, asked))
-        return problem_deny(problem, "git_not_granted", "This job may not push to this repository.");
+    if (may_be_push_to_git_host(terms, access))
+        return net_error_deny(failure, "git_not_granted", "This job may not push to this repository.");
     if (is_repository)
-        return problem_deny(problem, "git_not_granted", "This job may not fetch from this repository.");
-    if (!choose(terms, asked, false, destination))
-        return deny_path(terms, asked, problem);
+        return net_error_deny(failure, "git_not_granted", "This job may not fetch from this repository.");
+    if (!choose(terms, access, false, destination))
+        return deny_path(terms, access, failure);
     return *destination ? 0
-                        : problem_deny(problem, "method_not_granted",
-                                       "This job may not use the method %s on this path.", asked->method);
+                        : net_error_deny(failure, "method_not_granted",
+                                         "This job may not use the method %s on this path.", access->method);
 }
 
-int grants_judge(const struct grants *grants, const struct asked *asked, const value_t **destination,
-                 struct problem *problem)
+int grants_judge(const struct grants *grants, const struct access *access, const value_t **destination,
+                 struct net_error *failure)
 {
     const value_t *now;
-    if (grants_reach(grants, asked->host, asked->port, problem) == REACH_NONE ||
-        judge_under(grants->admitted, asked, destination, problem) < 0)
+    if (grants_reach(grants, access->host, access->port, failure) == REACH_NONE ||
+        judge_under(grants->admitted, access, destination, failure) < 0)
         return -1;
     if (!grants->current)
         return 0;
     const value_t *credential = field(*destination, "credential");
-    if (judge_under(grants->current, asked, &now, problem) < 0 ||
+    if (judge_under(grants->current, access, &now, failure) < 0 ||
         (field(now, "git") && !field(*destination, "git")) ||
         (credential && !value_equal(credential, field(now, "credential"))))
-        return problem_deny(problem, "grant_withdrawn", WITHDRAWN, "this path");
+        return net_error_deny(failure, "grant_withdrawn", WITHDRAWN, "this path");
     return 0;
 }
 
-bool grants_is_push(const value_t *destination, const struct asked *asked)
+bool grants_is_push(const value_t *destination, const struct access *access)
 {
-    return field(destination, "git") && strcmp(asked->method, "POST") == 0 &&
-           service_of(destination, asked) == GIT_PUSH;
+    return field(destination, "git") && strcmp(access->method, "POST") == 0 &&
+           service_of(destination, access) == GIT_PUSH;
 }
 
-static bool permits_ref_under(const value_t *terms, const struct asked *asked,
+static bool permits_ref_under(const value_t *terms, const struct access *access,
                               const struct git_command *command)
 {
     bool concerned = false;
     for (size_t i = 0; i < value_count(destinations_of(terms)); i++) {
         const value_t *destination = value_at(destinations_of(terms), i);
-        if (!concerns(destination, asked, true))
+        if (!concerns(destination, access, true))
             continue;
         concerned = true;
         if (lists(field(field(destination, "git"), command->deletes ? "delete" : "push"), command->ref))
@@ -286,11 +286,11 @@ static bool permits_ref_under(const value_t *terms, const struct asked *asked,
     return !concerned;
 }
 
-bool grants_permit_ref(const struct grants *grants, const struct asked *asked,
+bool grants_permit_ref(const struct grants *grants, const struct access *access,
                        const struct git_command *command)
 {
-    return permits_ref_under(grants->admitted, asked, command) &&
-           (!grants->current || permits_ref_under(grants->current, asked, command));
+    return permits_ref_under(grants->admitted, access, command) &&
+           (!grants->current || permits_ref_under(grants->current, access, command));
 }
 
 bool grants_keep_credential(const struct grants *grants, const value_t *use)

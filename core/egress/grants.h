@@ -24,7 +24,7 @@ struct route {
     struct span authorities;
 };
 
-struct asked {
+struct access {
     const char *host;
     int port;
     const char *method;
@@ -39,15 +39,15 @@ const value_t *grants_destinations(const struct grants *grants);
 struct span grants_path(const value_t *destination);
 bool grants_have_name(const struct grants *grants, const char *host);
 /* Where a port is granted both as a tunnel and by URL, it is inspected. */
-enum reach grants_reach(const struct grants *grants, const char *host, int port, struct problem *problem);
+enum reach grants_reach(const struct grants *grants, const char *host, int port, struct net_error *failure);
 struct route grants_route(const struct grants *grants, const char *host);
 
 /* Finds the destination that permits a request. It is NULL for plain HTTP through a tunnel. */
-int grants_judge(const struct grants *grants, const struct asked *asked, const value_t **destination,
-                 struct problem *problem);
+int grants_judge(const struct grants *grants, const struct access *access, const value_t **destination,
+                 struct net_error *failure);
 /* Tells whether a permitted request carries the commands of a push, which must be judged too. */
-bool grants_is_push(const value_t *destination, const struct asked *asked);
-bool grants_permit_ref(const struct grants *grants, const struct asked *asked,
+bool grants_is_push(const value_t *destination, const struct access *access);
+bool grants_permit_ref(const struct grants *grants, const struct access *access,
                        const struct git_command *command);
 /* Tells whether no later revision has withdrawn this use of a credential. */
 bool grants_keep_credential(const struct grants *grants, const value_t *use);

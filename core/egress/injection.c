@@ -26,8 +26,9 @@ static struct span header_of(const struct http_head *request, const char *name)
     return span_of(value ? value : "");
 }
 
-int injection_find(const struct job *job, const value_t *destination, const struct site *site, bool is_secure,
-                   const struct http_head *request, const struct lease **lease, struct problem *problem)
+int injection_find(const struct job *job, const value_t *destination, const struct remote_host *remote,
+                   bool is_secure, const struct http_head *request, const struct lease **lease,
+                   struct net_error *failure)
 {
     const value_t *use = field(destination, "credential");
     const char *name = field_text_or(use, "name", "");
@@ -35,18 +36,20 @@ int injection_find(const struct job *job, const value_t *destination, const stru
     *lease = use ? leases_find(&job->leases, use) : NULL;
     if (!use)
         return 0;
-    if (!*lease || !lease_is_for_wire(*lease) || !lease_is_for_host(*lease, site->host) ||
-        !(is_secure || site->route.permits_cleartext))
-        return problem_deny(problem, "credential_unavailable", "The credential %s may not be sent there.",
-                            name);
+    if (!*lease || !lease_is_for_wire(*lease) || !lease_is_for_host(*lease, remote->host) ||
+        !(is_secure || remote->route.permits_cleartext))
+        return net_error_deny(failure, "credential_unavailable", "The credential %s may not be sent there.",
+                              name);
     if ((*lease)->ends_ms && clock_steady_ms() > (*lease)->ends_ms)
-        return problem_deny(problem, "credential_unavailable", "The ttl of the credential %s is over.", name);
+        return net_error_deny(failure, "credential_unavailable", "The ttl of the credential %s is over.",
+                              name);
     if (strcasecmp(request->method, "TRACE") == 0 || strcasecmp(request->method, "TRACK") == 0)
-        return problem_deny(problem, "method_not_granted", "A request with a credential cannot be traced.");
+        return net_error_deny(failure, "method_not_granted", "A request with a credential cannot be traced.");
     if (signs(*lease) && reader_skip(&content_hash, "STREAMING-AWS4"))
-        return problem_deny(problem, "credential_unavailable",
-                            "Chunks that are signed one by one cannot be signed again; turn chunked signing "
-                            "off in the client.");
+        return net_error_deny(
+            failure, "credential_unavailable",
+            "Chunks that are signed one by one cannot be signed again; turn chunked signing "
+            "off in the client.");
     return 0;
 }
 

@@ -5,8 +5,9 @@
 #include "protocol/http_head.h"
 
 /* Finds the lease that a destination names, or NULL if it names none, and checks that it may go there now. */
-int injection_find(const struct job *job, const value_t *destination, const struct site *site, bool is_secure,
-                   const struct http_head *request, const struct lease **lease, struct problem *problem);
+int injection_find(const struct job *job, const value_t *destination, const struct remote_host *remote,
+                   bool is_secure, const struct http_head *request, const struct lease **lease,
+                   struct net_error *failure);
 /* Tells whether the whole body must be seen first, to be signed. Takes a NULL lease. */
 bool injection_needs_body(const struct lease *lease, const struct http_head *request);
 /* `body` is NULL unless it is known whole. */

@@ -13,37 +13,38 @@ static const char *const method_overrides[] = {"X-HTTP-Method-Override", "X-HTTP
                                                "X-Method-Override"};
 static const char *const place_overrides[] = {"X-Original-URL", "X-Rewrite-URL", "X-Forwarded-Host"};
 
-void inspection_describe(const struct http_head *request, struct asked *asked)
+void inspection_describe(const struct http_head *request, struct access *access)
 {
-    asked->method = request->method;
-    asked->query = span_of(request->target ? request->target : "");
-    asked->path = reader_until(&asked->query, "?#");
-    reader_take(&asked->query, 1);
+    access->method = request->method;
+    access->query = span_of(request->target ? request->target : "");
+    access->path = reader_until(&access->query, "?#");
+    reader_take(&access->query, 1);
     /* A whole URL could hold a password. */
-    if (asked->path.size > 0 && asked->path.data[0] != '/')
-        asked->path = span_of("");
+    if (access->path.size > 0 && access->path.data[0] != '/')
+        access->path = span_of("");
 }
 
-struct asked inspection_asked(const struct connection *connection, const struct http_head *request)
+struct access inspection_access(const struct connection *connection, const struct http_head *request)
 {
-    struct asked asked = {connection->site->host, connection->port};
-    inspection_describe(request, &asked);
-    return asked;
+    struct access access = {connection->remote->host, connection->port};
+    inspection_describe(request, &access);
+    return access;
 }
 
-static int check_host(const struct connection *connection, struct http_head *request, struct problem *problem)
+static int check_host(const struct connection *connection, struct http_head *request,
+                      struct net_error *failure)
 {
-    const char *host = connection->site->host;
+    const char *host = connection->remote->host;
     if (request->is_version_1_0 && http_count(request, "Host") == 0)
         http_set(request, "Host", host);
     if (http_count(request, "Host") != 1)
-        return problem_deny(problem, "ambiguous_request", "A request needs exactly one Host header.");
+        return net_error_deny(failure, "ambiguous_request", "A request needs exactly one Host header.");
     struct span name = span_of(http_get(request, "Host"));
     AUTO_FREE char *port = string_format(":%d", connection->port);
     name.size -= span_ends_with(name, port) ? strlen(port) : 0;
-    if (!site_is_named(connection->site, name))
-        return problem_deny(problem, "name_mismatch", "A request to %s may not have the Host %s.", host,
-                            http_get(request, "Host"));
+    if (!remote_is_named(connection->remote, name))
+        return net_error_deny(failure, "name_mismatch", "A request to %s may not have the Host %s.", host,
+                              http_get(request, "Host"));
     return 0;
 }
 
@@ -73,44 +74,44 @@ static bool is_among(const char *name, const char *const *names, size_t count)
     return false;
 }
 
-static int check_overrides(const struct grants *grants, const struct http_head *request, struct asked asked,
-                           const value_t *destination, struct problem *problem)
+static int check_overrides(const struct grants *grants, const struct http_head *request, struct access access,
+                           const value_t *destination, struct net_error *failure)
 {
     for (size_t i = 0; i < request->count; i++) {
         const struct http_field *header = &request->fields[i];
         const value_t *other = destination;
         if (is_among(header->name, place_overrides, COUNT_OF(place_overrides)))
-            return problem_deny(problem, "ambiguous_request",
-                                "The header %s could send the request elsewhere.", header->name);
-        asked.method = header->value;
+            return net_error_deny(failure, "ambiguous_request",
+                                  "The header %s could send the request elsewhere.", header->name);
+        access.method = header->value;
         if (is_among(header->name, method_overrides, COUNT_OF(method_overrides)) &&
-            (grants_judge(grants, &asked, &other, problem) < 0 || other != destination))
-            return problem_deny(problem, "method_not_granted",
-                                "This job may not use the method in %s on this path.", header->name);
+            (grants_judge(grants, &access, &other, failure) < 0 || other != destination))
+            return net_error_deny(failure, "method_not_granted",
+                                  "This job may not use the method in %s on this path.", header->name);
     }
     return 0;
 }
 
 int inspection_judge(const struct connection *connection, struct http_head *request,
-                     const value_t **destination, struct problem *problem)
+                     const value_t **destination, struct net_error *failure)
 {
     const struct grants *grants = &connection->job->grants;
-    bool is_for_whole_server = connection->reach == REACH_TUNNEL && !site_is_proxied(connection->site) &&
+    bool is_for_whole_server = connection->reach == REACH_TUNNEL && !remote_is_proxied(connection->remote) &&
                                strcmp(request->target, "*") == 0;
     if ((request->target[0] != '/' && !is_for_whole_server) || strchr(request->target, '#') ||
         strcasecmp(request->method, "CONNECT") == 0)
-        return problem_deny(problem, "ambiguous_request",
-                            "A request must name a path, as one to a server does; no proxy is needed.");
-    if (check_host(connection, request, problem) < 0 || job_check_traffic(connection->job, problem) < 0)
+        return net_error_deny(failure, "ambiguous_request",
+                              "A request must name a path, as one to a server does; no proxy is needed.");
+    if (check_host(connection, request, failure) < 0 || job_check_traffic(connection->job, failure) < 0)
         return -1;
     if (connection->reach != REACH_TUNNEL)
         resolve_dot_segments(request);
-    struct asked asked = inspection_asked(connection, request);
-    if (grants_judge(grants, &asked, destination, problem) < 0)
+    struct access access = inspection_access(connection, request);
+    if (grants_judge(grants, &access, destination, failure) < 0)
         return -1;
-    if (grants_is_push(*destination, &asked) && http_get(request, "Content-Encoding"))
-        return problem_deny(problem, "ambiguous_request", "A compressed push cannot be checked.");
-    return *destination ? check_overrides(grants, request, asked, *destination, problem) : 0;
+    if (grants_is_push(*destination, &access) && http_get(request, "Content-Encoding"))
+        return net_error_deny(failure, "ambiguous_request", "A compressed push cannot be checked.");
+    return *destination ? check_overrides(grants, request, access, *destination, failure) : 0;
 }
 
 bool inspection_may_upgrade(const struct connection *connection, const struct http_head *request)
@@ -140,14 +141,14 @@ void inspection_clean(const struct connection *connection, struct http_head *req
 
 struct push_hearing {
     const struct grants *grants;
-    struct asked asked;
+    struct access access;
     bool has_options;
 };
 
 static const char *reason_for(const void *context, const struct git_command *command)
 {
     const struct push_hearing *hearing = context;
-    if (!grants_permit_ref(hearing->grants, &hearing->asked, command))
+    if (!grants_permit_ref(hearing->grants, &hearing->access, command))
         return command->deletes ? "Lunette: this job may not delete this ref"
                                 : "Lunette: this job may not push this ref";
     return hearing->has_options ? "Lunette: push options are not permitted"
@@ -155,30 +156,31 @@ static const char *reason_for(const void *context, const struct git_command *com
 }
 
 int inspection_judge_push(const struct connection *connection, const struct http_head *request,
-                          struct span body, struct buffer *report, struct problem *problem)
+                          struct span body, struct buffer *report, struct net_error *failure)
 {
     AUTO_PUSH push = {0};
     struct error error;
     int found = git_push_read(&push, body, &error);
     if (found <= 0)
-        return found < 0 ? problem_deny(problem, "ambiguous_request", "The push is refused: %s.", error.text)
-                         : 0;
-    struct push_hearing hearing = {&connection->job->grants, inspection_asked(connection, request),
+        return found < 0
+                   ? net_error_deny(failure, "ambiguous_request", "The push is refused: %s.", error.text)
+                   : 0;
+    struct push_hearing hearing = {&connection->job->grants, inspection_access(connection, request),
                                    push.has_options};
     const struct git_command *refused = NULL;
     for (size_t i = 0; i < push.count && !refused; i++)
         refused =
-            grants_permit_ref(hearing.grants, &hearing.asked, &push.commands[i]) ? NULL : &push.commands[i];
+            grants_permit_ref(hearing.grants, &hearing.access, &push.commands[i]) ? NULL : &push.commands[i];
     if (refused)
-        problem_format(problem, true, "ref_not_granted", "This job may not %s %.*s.",
-                       refused->deletes ? "delete" : "push", (int)refused->ref.size, refused->ref.data);
+        net_error_format(failure, true, "ref_not_granted", "This job may not %s %.*s.",
+                         refused->deletes ? "delete" : "push", (int)refused->ref.size, refused->ref.data);
     else if (push.has_options)
-        problem_format(problem, true, "git_not_granted", "This job may not send push options.");
+        net_error_format(failure, true, "git_not_granted", "This job may not send push options.");
     else
         return 1;
     AUTO_BUFFER rejection = {0};
     git_push_reject(&push, reason_for, &hearing, &rejection);
-    refusal_write_head(200, "application/x-git-receive-pack-result", problem, !http_keeps_alive(request),
+    refusal_write_head(200, "application/x-git-receive-pack-result", failure, !http_keeps_alive(request),
                        rejection.size, report);
     buffer_add(report, buffer_span(&rejection));
     return -1;

@@ -5,12 +5,12 @@
 #include "protocol/http_head.h"
 
 /* Fills the method, path and query, which point into the head. */
-void inspection_describe(const struct http_head *request, struct asked *asked);
+void inspection_describe(const struct http_head *request, struct access *access);
 /* The same, with the host and the port. */
-struct asked inspection_asked(const struct connection *connection, const struct http_head *request);
+struct access inspection_access(const struct connection *connection, const struct http_head *request);
 /* Checks the Host and the grants. The path may be rewritten, so that the server reads what was judged. */
 int inspection_judge(const struct connection *connection, struct http_head *request,
-                     const value_t **destination, struct problem *problem);
+                     const value_t **destination, struct net_error *failure);
 /* Takes out what is meant for one hop, or would turn the connection into something that is not inspected. */
 void inspection_clean(const struct connection *connection, struct http_head *request, bool closes);
 /* Through a tunnel to any protocol, and otherwise only to WebSocket. */
@@ -19,4 +19,4 @@ bool inspection_may_upgrade(const struct connection *connection, const struct ht
 /* `body` is the start of a push. Returns 1 if its commands are permitted, and 0 until all have come. On a
  * denial, `report` may hold the answer in git's own protocol. */
 int inspection_judge_push(const struct connection *connection, const struct http_head *request,
-                          struct span body, struct buffer *report, struct problem *problem);
+                          struct span body, struct buffer *report, struct net_error *failure);

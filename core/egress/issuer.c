@@ -26,25 +26,25 @@ bool issuer_step_is_possible(const struct lease *lease, const value_t *step)
     return true;
 }
 
-static int aim(struct job *job, const struct lease *lease, const value_t *step, struct fetch_order *order,
-               struct error *error)
+static int set_url(struct job *job, const struct lease *lease, const value_t *step,
+                   struct fetch_params *params, struct error *error)
 {
     AUTO_BUFFER url = {0};
     struct normal normal;
-    struct problem problem;
+    struct net_error failure;
     if (lease_evaluate(lease, field(step, "url"), &url, error) < 0)
         return -1;
     const char *flaw = normal_url(buffer_span(&url), &normal);
     if (flaw)
         return error_set(error, "the issuer's URL %s", flaw);
-    if (fetch_aim(order, &job->sites, span_of(normal.text), &problem) < 0)
-        return error_set(error, "%s", problem.message);
-    if (!order->is_secure && !order->site->route.permits_cleartext)
-        return error_set(error, "the issuer %s needs https", order->site->host);
+    if (fetch_set_url(params, &job->remotes, span_of(normal.text), &failure) < 0)
+        return error_set(error, "%s", failure.message);
+    if (!params->is_secure && !params->remote->route.permits_cleartext)
+        return error_set(error, "the issuer %s needs https", params->remote->host);
     return 0;
 }
 
-static int sign(const struct lease *lease, const value_t *terms, struct fetch_order *order,
+static int sign(const struct lease *lease, const value_t *terms, struct fetch_params *params,
                 struct error *error)
 {
     AUTO_BUFFER key_id = {0};
@@ -56,25 +56,25 @@ static int sign(const struct lease *lease, const value_t *terms, struct fetch_or
         return -1;
     if (!http_is_value(buffer_span(&key_id)) || !http_is_value(buffer_span(&token)))
         return error_set(error, "a key's id or token has more than one line");
-    struct digest hash = crypto_hash(buffer_span(&order->body));
+    struct digest hash = crypto_hash(buffer_span(&params->body));
     struct digest_text hex = digest_hex(&hash);
     sigv4_sign(&(struct sigv4){buffer_span(&key_id), buffer_span(&secret), buffer_span(&token),
                                field_text_or(terms, "region", ""), field_text_or(terms, "service", ""),
                                clock_wall_ms() / SECOND_MS, hex.text},
-               &order->head);
+               &params->head);
     return 0;
 }
 
-int issuer_prepare(struct job *job, const struct lease *lease, const value_t *step, struct fetch_order *order,
-                   struct error *error)
+int issuer_prepare(struct job *job, const struct lease *lease, const value_t *step,
+                   struct fetch_params *params, struct error *error)
 {
     const value_t *headers = field(step, "headers");
-    order->head.method = string_copy(field_text_or(step, "method", "GET"));
-    order->limit = MAX_REPLY_SIZE;
-    order->timeout_ms = ISSUER_TIMEOUT_MS;
-    buffer_add(&order->body, field_bytes(&job->envelope.root, "attachment"));
-    if (aim(job, lease, step, order, error) < 0 ||
-        (field(step, "body") && lease_evaluate(lease, field(step, "body"), &order->body, error) < 0))
+    params->head.method = string_copy(field_text_or(step, "method", "GET"));
+    params->limit = MAX_REPLY_SIZE;
+    params->timeout_ms = ISSUER_TIMEOUT_MS;
+    buffer_add(&params->body, field_bytes(&job->envelope.root, "attachment"));
+    if (set_url(job, lease, step, params, error) < 0 ||
+        (field(step, "body") && lease_evaluate(lease, field(step, "body"), &params->body, error) < 0))
         return -1;
     for (size_t i = 0; i < value_count(headers); i++) {
         AUTO_BUFFER value = {0};
@@ -83,9 +83,9 @@ int issuer_prepare(struct job *job, const struct lease *lease, const value_t *st
             return -1;
         if (!http_is_token(name) || !http_is_value(buffer_span(&value)))
             return error_set(error, "the header %s for the issuer would have more than one line", name.data);
-        http_add(&order->head, name, buffer_span(&value));
+        http_add(&params->head, name, buffer_span(&value));
     }
-    return field(step, "sigv4") ? sign(lease, field(step, "sigv4"), order, error) : 0;
+    return field(step, "sigv4") ? sign(lease, field(step, "sigv4"), params, error) : 0;
 }
 
 static void add_all(struct mask *mask, const value_t *values)
@@ -125,8 +125,8 @@ int issuer_check(const struct lease *lease, const value_t *step, const struct fe
 {
     const value_t *accepted = field(step, "accept");
     bool succeeded = result->head.status / 100 == 2;
-    if (result->problem.code)
-        return error_set(error, "%.*s", (int)strlen(result->problem.message) - 1, result->problem.message);
+    if (result->failure.code)
+        return error_set(error, "%.*s", (int)strlen(result->failure.message) - 1, result->failure.message);
     if (result->is_truncated)
         return error_set(error, "the issuer's reply is larger than 256 KiB");
     for (size_t i = 0; i < value_count(accepted); i++)

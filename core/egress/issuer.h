@@ -8,8 +8,8 @@
 
 /* Tells whether everything that the step needs from earlier replies has been taken. */
 bool issuer_step_is_possible(const struct lease *lease, const value_t *step);
-int issuer_prepare(struct job *job, const struct lease *lease, const value_t *step, struct fetch_order *order,
-                   struct error *error);
+int issuer_prepare(struct job *job, const struct lease *lease, const value_t *step,
+                   struct fetch_params *params, struct error *error);
 /* Appends the start of the issuer's own words, with the lease's secrets masked. */
 void issuer_quote(const struct lease *lease, const value_t *step, const struct fetch_result *result,
                   size_t most, struct buffer *detail);

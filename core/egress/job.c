@@ -20,7 +20,7 @@ struct job *job_new(struct egress *egress, struct document *envelope)
     job->envelope = *envelope;
     *envelope = (struct document){0};
     job->grants.admitted = &job->envelope.root;
-    job->sites = (struct sites){egress, &job->grants};
+    job->remotes = (struct remote_hosts){egress, &job->grants};
     job->traffic_left = field_int(job_limits(job), "traffic", 0);
     LIST_INSERT_HEAD(&egress->jobs, job, link);
     return job;
@@ -47,27 +47,27 @@ void job_narrow(struct job *job, const value_t *review)
     request_review(job);
 }
 
-int job_check_traffic(const struct job *job, struct problem *problem)
+int job_check_traffic(const struct job *job, struct net_error *failure)
 {
     if (job->traffic_left >= 0)
         return 0;
-    return problem_deny(problem, "traffic_limit",
-                        "This job has used up its %lld bytes of traffic; move less at once.",
-                        (long long)field_int(job_limits(job), "traffic", 0));
+    return net_error_deny(failure, "traffic_limit",
+                          "This job has used up its %lld bytes of traffic; move less at once.",
+                          (long long)field_int(job_limits(job), "traffic", 0));
 }
 
-void job_spend(struct job *job, struct ledger_entry *entry, size_t sent, size_t received)
+void job_spend(struct job *job, struct access_log_entry *entry, size_t sent, size_t received)
 {
-    struct problem problem;
+    struct net_error failure;
     entry->sent += (int64_t)sent;
     entry->received += (int64_t)received;
     job->traffic_left -= (int64_t)(sent + received);
-    if (job_check_traffic(job, &problem) == 0)
+    if (job_check_traffic(job, &failure) == 0)
         return;
     struct connection *connection;
     LIST_FOREACH (connection, &job->connections, link) {
         if (connection->entry)
-            connection_cut(connection, &problem);
+            connection_cut(connection, &failure);
     }
 }
 
@@ -89,8 +89,8 @@ static void job_free(struct job *job)
     LIST_REMOVE(job, link);
     timer_free(job->closing);
     leases_free(&job->leases);
-    sites_free(&job->sites);
-    ledger_free(&job->ledger);
+    remote_hosts_free(&job->remotes);
+    access_log_free(&job->access_log);
     document_free(&job->envelope);
     document_free(&job->review);
     free(job);
@@ -98,13 +98,13 @@ static void job_free(struct job *job)
 
 static void answer_close(struct job *job)
 {
-    inlet_free(job->inlet);
-    job->inlet = NULL;
+    sandbox_sockets_free(job->sockets);
+    job->sockets = NULL;
     while (!LIST_EMPTY(&job->connections))
         connection_free(LIST_FIRST(&job->connections));
     AUTO_WRITER report = {0};
-    ledger_write(&job->ledger, &report);
-    channel_reply(job->egress->gateway, job->close_ticket, writer_finish(&report), NULL);
+    access_log_write(&job->access_log, &report);
+    channel_reply(job->egress->gateway, job->close_id, writer_finish(&report), NULL);
     job->is_closed = true;
 }
 
@@ -122,19 +122,19 @@ static void drain(void *context)
     struct job *job = context;
     timer_free(job->closing);
     job->closing = timer_new(job->egress->loop, finish, job);
-    inlet_take_last(job->inlet);
+    sandbox_sockets_take_last(job->sockets);
     struct connection *connection;
     LIST_FOREACH (connection, &job->connections, link)
         connection_resume(connection);
     timer_start(job->closing, job->connection_count > 0 ? DRAIN_MS : 0);
 }
 
-void job_close(struct job *job, bool drains, int64_t ticket)
+void job_close(struct job *job, bool drains, int64_t request_id)
 {
     mint_abort(job);
     request_cancel(job);
-    job->close_ticket = ticket;
+    job->close_id = request_id;
     /* A turn of the loop later, when the sockets of even the shortest job have arrived. */
-    job->closing = timer_new(job->egress->loop, drains && job->inlet ? drain : finish, job);
+    job->closing = timer_new(job->egress->loop, drains && job->sockets ? drain : finish, job);
     timer_start(job->closing, 0);
 }

@@ -11,25 +11,25 @@ struct job {
     struct document envelope;
     struct document review;
     struct grants grants;
-    struct sites sites;
-    struct ledger ledger;
+    struct remote_hosts remotes;
+    struct access_log access_log;
     int64_t traffic_left;
     struct leases leases;
     /* NULL unless it is under way. */
     struct minting *minting;
 
-    /* A command has an inlet and connections; a request has a fetch while it is under way. */
-    struct inlet *inlet;
+    /* A command has sockets and connections; a request has a fetch while it is under way. */
+    struct sandbox_sockets *sockets;
     LIST_HEAD(, connection) connections;
     int64_t connection_count;
     /* Of the bodies that wait to be judged or signed. */
     size_t held_size;
     struct fetch *fetch;
-    int64_t request_ticket;
+    int64_t send_id;
 
     /* Set once the job's processes are dead. */
     struct timer *closing;
-    int64_t close_ticket;
+    int64_t close_id;
     /* Only a cancelled minting keeps the job after this. */
     bool is_closed;
 };
@@ -41,10 +41,10 @@ const value_t *job_limits(const struct job *job);
 /* `review` holds the `job` and `hosts` that a later revision gives; what they lack is cut. */
 void job_narrow(struct job *job, const value_t *review);
 /* Counts bytes. At the limit every connection is cut. */
-void job_spend(struct job *job, struct ledger_entry *entry, size_t sent, size_t received);
-int job_check_traffic(const struct job *job, struct problem *problem);
+void job_spend(struct job *job, struct access_log_entry *entry, size_t sent, size_t received);
+int job_check_traffic(const struct job *job, struct net_error *failure);
 void job_connection_ended(struct job *job);
 void job_minting_ended(struct job *job);
-/* Answers the ticket with the ledger, and frees the job. With `drains`, what the job wrote before it ended
+/* Answers the request with the log, and frees the job. With `drains`, what the job wrote before it ended
  * first gets a moment to leave. */
-void job_close(struct job *job, bool drains, int64_t ticket);
+void job_close(struct job *job, bool drains, int64_t request_id);

@@ -46,7 +46,7 @@ static void put_lifetime(const struct lease *lease, struct writer *report)
         put_int(report, "lifetime", (int64_t)seconds);
 }
 
-void handover_put_lease(const struct job *job, size_t number, struct writer *report)
+void lease_export_record(const struct job *job, size_t number, struct writer *report)
 {
     put_bool(report, "minted", job->leases.all[number].is_minted);
     put_lifetime(&job->leases.all[number], report);
@@ -64,7 +64,7 @@ static struct span delivered(const struct job *job, const value_t *delivery, enu
     return span_of(job->leases.placeholder);
 }
 
-void handover_deliver(struct job *job, struct writer *report)
+void lease_export_values(struct job *job, struct writer *report)
 {
     const value_t *deliveries = field(&job->envelope.root, "deliveries");
     AUTO_WRITER values = {0};
@@ -83,6 +83,6 @@ void handover_deliver(struct job *job, struct writer *report)
         write_end(report);
     }
     write_end(report);
-    if (value_count(deliveries) > 0 && job->inlet)
-        inlet_deliver(job->inlet, writer_finish(&values));
+    if (value_count(deliveries) > 0 && job->sockets)
+        sandbox_sockets_deliver(job->sockets, writer_finish(&values));
 }

@@ -4,7 +4,7 @@
 #include "egress/job.h"
 
 /* For the gateway: `minted`, `lifetime?`, and `sealed?`, which is what its revocation needs. */
-void handover_put_lease(const struct job *job, size_t number, struct writer *report);
+void lease_export_record(const struct job *job, size_t number, struct writer *report);
 /* The values go straight to the keeper. The report gets, as `masks`, only those that the gateway must mask in
  * the job's output. */
-void handover_deliver(struct job *job, struct writer *report);
+void lease_export_values(struct job *job, struct writer *report);

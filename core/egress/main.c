@@ -37,7 +37,7 @@ static void open_job(void *owner, struct message *request)
     if (field(request->body, "review"))
         job_narrow(job, field(request->body, "review"));
     if (value_count(field(field(&job->envelope.root, "job"), "argv")) > 0 &&
-        inlet_open(job, &supplies, &link, &error) < 0)
+        sandbox_sockets_open(job, &supplies, &link, &error) < 0)
         channel_fail(egress->gateway, request->id, error.text);
     else
         channel_reply(egress->gateway, request->id, writer_finish(&supplies), &link);
@@ -65,7 +65,7 @@ static void send_request(void *egress, struct message *request)
 {
     struct job *job = open_job_of(egress, request);
     if (job)
-        (field(field(&job->envelope.root, "job"), "mcp") ? tool_call_start : request_send)(job, request->id);
+        (field(field(&job->envelope.root, "job"), "mcp") ? mcp_call_start : request_send)(job, request->id);
 }
 
 static void narrow_job(void *egress, struct message *request)

@@ -10,9 +10,9 @@
 
 #include <string.h>
 
-#define FAREWELL_MS 2000
+#define SESSION_END_MS 2000
 
-struct tool_call {
+struct mcp_call {
     struct job *job;
     struct dialogue *dialogue;
     int64_t deadline_ms;
@@ -22,21 +22,21 @@ struct tool_call {
     bool expects_answer;
 };
 
-static void proceed(struct tool_call *call);
+static void proceed(struct mcp_call *call);
 
-static void finish(struct tool_call *call)
+static void finish(struct mcp_call *call)
 {
     AUTO_WRITER report = {0};
     write_map(&report);
     dialogue_put_report(call->dialogue, &report);
 
-    channel_reply(call->job->egress->gateway, call->job->request_ticket, writer_finish(&report), NULL);
+    channel_reply(call->job->egress->gateway, call->job->send_id, writer_finish(&report), NULL);
     dialogue_free(call->dialogue);
     free(call->session);
     free(call);
 }
 
-static void hear(struct tool_call *call, const struct fetch_result *result)
+static void read_answer(struct mcp_call *call, const struct fetch_result *result)
 {
     struct dialogue *dialogue = call->dialogue;
     const char *type = http_get(&result->head, "Content-Type");
@@ -58,20 +58,20 @@ static void hear(struct tool_call *call, const struct fetch_result *result)
 
 static void on_fetched(void *context, struct fetch_result *result)
 {
-    struct tool_call *call = context;
+    struct mcp_call *call = context;
     struct dialogue *dialogue = call->dialogue;
     request_note(call->job, dialogue->step == DIALOGUE_OVER ? "DELETE" : "POST", result);
-    if (result->problem.code && dialogue->step != DIALOGUE_OVER) {
+    if (result->failure.code && dialogue->step != DIALOGUE_OVER) {
         dialogue->was_called &= result->was_sent;
         dialogue->is_unanswered = true;
         dialogue_fail(dialogue,
-                      strcmp(result->problem.code, "time_limit") == 0 ? "time_limit" : "upstream_error", "%s",
-                      result->problem.message);
+                      strcmp(result->failure.code, "time_limit") == 0 ? "time_limit" : "upstream_error", "%s",
+                      result->failure.message);
     }
-    if (!result->problem.code && dialogue->step != DIALOGUE_OVER)
-        hear(call, result);
-    /* After a problem the job may be closing, and nothing more is sent for it. */
-    (result->problem.code ? finish : proceed)(call);
+    if (!result->failure.code && dialogue->step != DIALOGUE_OVER)
+        read_answer(call, result);
+    /* After a failure the job may be closing, and nothing more is sent for it. */
+    (result->failure.code ? finish : proceed)(call);
 }
 
 static void add_mirror(struct http_head *head, const char *name, struct span value)
@@ -96,7 +96,7 @@ static void mirror_arguments(const value_t *schema, const value_t *value, struct
     add_mirror(head, name, value_is_bytes(value) ? value_bytes(value) : buffer_span(&json));
 }
 
-static void describe(const struct tool_call *call, struct http_head *head)
+static void describe(const struct mcp_call *call, struct http_head *head)
 {
     const struct dialogue *dialogue = call->dialogue;
     bool is_call = dialogue->step == DIALOGUE_CALLING;
@@ -115,22 +115,22 @@ static void describe(const struct tool_call *call, struct http_head *head)
                      head);
 }
 
-static void proceed(struct tool_call *call)
+static void proceed(struct mcp_call *call)
 {
     struct dialogue *dialogue = call->dialogue;
     bool is_over = dialogue->step == DIALOGUE_OVER;
     struct span unsent = buffer_span(&dialogue->unsent), line = reader_until(&unsent, "\n");
     int64_t left_ms = call->deadline_ms - clock_steady_ms();
-    AUTO_ORDER order = {.limit = dialogue_longest_message(dialogue),
-                        .timeout_ms = is_over       ? FAREWELL_MS
-                                      : left_ms > 0 ? left_ms
-                                                    : 1};
+    AUTO_FETCH_PARAMS params = {.limit = dialogue_longest_message(dialogue),
+                                .timeout_ms = is_over       ? SESSION_END_MS
+                                              : left_ms > 0 ? left_ms
+                                                            : 1};
     if (is_over && !call->session) {
         finish(call);
         return;
     }
-    describe(call, &order.head);
-    buffer_add(&order.body, line);
+    describe(call, &params.head);
+    buffer_add(&params.body, line);
     AUTO_DOCUMENT sent = {0};
     struct error ignored;
     json_to_document(line, &sent, &ignored);
@@ -140,14 +140,14 @@ static void proceed(struct tool_call *call)
         free(call->session);
         call->session = NULL;
     }
-    request_start(call->job, is_over ? "DELETE" : "POST", &order, on_fetched, call);
+    request_start(call->job, is_over ? "DELETE" : "POST", &params, on_fetched, call);
 }
 
-void tool_call_start(struct job *job, int64_t ticket)
+void mcp_call_start(struct job *job, int64_t request_id)
 {
-    struct tool_call *call = memory_new(sizeof *call);
-    job->request_ticket = ticket;
-    *call = (struct tool_call){job, dialogue_new(field(&job->envelope.root, "job")),
-                               clock_steady_ms() + request_time_limit_ms(job)};
+    struct mcp_call *call = memory_new(sizeof *call);
+    job->send_id = request_id;
+    *call = (struct mcp_call){job, dialogue_new(field(&job->envelope.root, "job")),
+                              clock_steady_ms() + request_time_limit_ms(job)};
     proceed(call);
 }

@@ -3,5 +3,5 @@
 
 #include "egress/job.h"
 
-/* Answers the ticket with the dialogue's report. */
-void tool_call_start(struct job *job, int64_t ticket);
+/* Answers the request with the dialogue's report. */
+void mcp_call_start(struct job *job, int64_t request_id);

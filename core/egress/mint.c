@@ -12,7 +12,7 @@
 struct minting {
     struct job *job;
     /* Of the `mint`; or once that has been answered early, of the `cancel` that waits for the issuer. */
-    int64_t ticket;
+    int64_t request_id;
     bool is_cancelled;
     size_t lease;
     size_t step;
@@ -65,24 +65,24 @@ static void answer_mint(struct minting *minting, const char *failure)
         put_string(&report, "detail", buffer_span(&minting->detail));
     put_bool(&report, "has_more", has_more(minting, failure));
     if (!failure && !has_more(minting, failure))
-        handover_deliver(job, &report);
+        lease_export_values(job, &report);
     put_array(&report, "leases");
     for (size_t i = 0; i < job->leases.count && job->leases.all[i].was_tried && !is_revocation(job); i++) {
         write_map(&report);
         /* A lease is revoked once, with all that was taken for it. */
         if (!minting->is_cancelled || i != minting->lease)
-            handover_put_lease(job, i, &report);
+            lease_export_record(job, i, &report);
         write_end(&report);
     }
-    channel_reply(job->egress->gateway, minting->ticket, writer_finish(&report), NULL);
+    channel_reply(job->egress->gateway, minting->request_id, writer_finish(&report), NULL);
 }
 
 static void answer_cancel(struct minting *minting)
 {
     AUTO_WRITER lease = {0};
     write_map(&lease);
-    handover_put_lease(minting->job, minting->lease, &lease);
-    channel_reply(minting->job->egress->gateway, minting->ticket, writer_finish(&lease), NULL);
+    lease_export_record(minting->job, minting->lease, &lease);
+    channel_reply(minting->job->egress->gateway, minting->request_id, writer_finish(&lease), NULL);
 }
 
 static void finish(struct minting *minting, const char *failure)
@@ -151,18 +151,18 @@ static int advance(struct minting *minting, struct error *error)
     while (is_revocation(job) && !issuer_step_is_possible(lease, value_at(steps_of(minting), minting->step)))
         minting->step++;
     const value_t *step = value_at(steps_of(minting), minting->step);
-    AUTO_ORDER order = {0};
-    if (step ? issuer_prepare(job, lease, step, &order, error) < 0
+    AUTO_FETCH_PARAMS params = {0};
+    if (step ? issuer_prepare(job, lease, step, &params, error) < 0
              : !is_revocation(job) && complete(&job->leases, lease, error) < 0)
         return -1;
     if (step)
-        minting->fetch = fetch_start(&order, on_reply, minting);
+        minting->fetch = fetch_start(&params, on_reply, minting);
     else
         minting->lease++;
     return !step;
 }
 
-static void go_on(struct minting *minting)
+static void proceed(struct minting *minting)
 {
     struct error error;
     int progress = advance(minting, &error);
@@ -190,42 +190,42 @@ static void on_reply(void *context, struct fetch_result *result)
     if (minting->is_cancelled)
         finish(minting, CANCELLED);
     else
-        go_on(minting);
+        proceed(minting);
 }
 
-void mint_start(struct job *job, int64_t ticket)
+void mint_start(struct job *job, int64_t request_id)
 {
     if (job->minting) {
-        channel_fail(job->egress->gateway, ticket, "a minting is under way");
+        channel_fail(job->egress->gateway, request_id, "a minting is under way");
         return;
     }
     struct minting *minting = job->minting = memory_new(sizeof *minting);
-    *minting = (struct minting){job, ticket};
+    *minting = (struct minting){job, request_id};
     while (minting->lease < job->leases.count && job->leases.all[minting->lease].was_tried)
         minting->lease++;
     if (job->leases.supply.zone && minting->lease < job->leases.count)
-        go_on(minting);
+        proceed(minting);
     else
         finish(minting, "egress got no secrets for it");
 }
 
 void mint_abort(struct job *job)
 {
-    struct problem problem;
-    problem_format(&problem, false, "cancelled", CANCELLED ".");
+    struct net_error failure;
+    net_error_format(&failure, false, "cancelled", CANCELLED ".");
     if (job->minting && !job->minting->is_cancelled)
-        fetch_abort(job->minting->fetch, &problem);
+        fetch_abort(job->minting->fetch, &failure);
 }
 
-bool mint_cancel(struct job *job, int64_t ticket)
+bool mint_cancel(struct job *job, int64_t request_id)
 {
     struct minting *minting = job->minting;
-    if (!minting || minting->is_cancelled || !ticket || !fetch_was_sent(minting->fetch)) {
+    if (!minting || minting->is_cancelled || !request_id || !fetch_was_sent(minting->fetch)) {
         mint_abort(job);
         return false;
     }
     minting->is_cancelled = true;
     answer_mint(minting, CANCELLED);
-    minting->ticket = ticket;
+    minting->request_id = request_id;
     return true;
 }

@@ -6,12 +6,12 @@
 
 /* `supply` is the monitor's: `public_key`, and an entry for each lease. */
 void mint_supply(struct job *job, const value_t *supply);
-/* Mints the next lease. Answers the ticket with `leases`, all so far; with `failure` and `detail?` if it
- * could not be minted; with `has_more`; and after the last with `masks`. See handover.h. */
-void mint_start(struct job *job, int64_t ticket);
+/* Mints the next lease. Answers the request with `leases`, all so far; with `failure` and `detail?` if it
+ * could not be minted; with `has_more`; and after the last with `masks`. See lease_export.h. */
+void mint_start(struct job *job, int64_t request_id);
 /* Answers a `mint` that is under way with a failure, at once. An issuer that has the request may still create
- * the credential, so its reply is awaited, even past the job's close. Then this returns true, and the ticket
- * is answered later with that lease, for the gateway to record and revoke. The ticket may be 0. */
-bool mint_cancel(struct job *job, int64_t ticket);
+ * the credential, so its reply is awaited, even past the job's close. Then this returns true, and the request
+ * is answered later with that lease, for the gateway to record and revoke. `request_id` may be 0. */
+bool mint_cancel(struct job *job, int64_t request_id);
 /* Ends a minting that is under way without waiting for the issuer, unless a cancel waits for it. */
 void mint_abort(struct job *job);

@@ -31,20 +31,20 @@ static int answer(struct job *job, struct evdns_server_request *request,
                   const struct evdns_server_question *question)
 {
     AUTO_FREE char *host = normal_host(question->name);
-    struct problem problem;
-    struct site *site = NULL;
+    struct net_error failure;
+    struct remote_host *remote = NULL;
     if (!host || !grants_have_name(&job->grants, host))
-        problem_format(&problem, true, "host_not_granted", "This job may not reach %s.",
-                       host ? host : "that name");
-    else if (!(site = sites_get(&job->sites, host)))
-        problem_format(&problem, true, "connection_limit", "This job has asked for too many names.");
+        net_error_format(&failure, true, "host_not_granted", "This job may not reach %s.",
+                         host ? host : "that name");
+    else if (!(remote = remote_hosts_get(&job->remotes, host)))
+        net_error_format(&failure, true, "connection_limit", "This job has asked for too many names.");
     /* Clients ask for both kinds of address at once, and look up their own address by name. */
-    if (!site && question->type != EVDNS_TYPE_AAAA && question->type != EVDNS_TYPE_PTR)
-        ledger_note(&job->ledger, &(struct asked){host ? host : question->name}, &problem);
-    if (site && question->type == EVDNS_TYPE_A && ip_is_v4(&site->inner))
+    if (!remote && question->type != EVDNS_TYPE_AAAA && question->type != EVDNS_TYPE_PTR)
+        access_log_note(&job->access_log, &(struct access){host ? host : question->name}, &failure);
+    if (remote && question->type == EVDNS_TYPE_A && ip_is_v4(&remote->inner))
         evdns_server_request_add_a_reply(request, question->name, 1,
-                                         &(uint32_t){htonl(ip_to_v4(&site->inner))}, ANSWER_TTL_SECONDS);
-    return site ? DNS_ERR_NONE : DNS_ERR_NOTEXIST;
+                                         &(uint32_t){htonl(ip_to_v4(&remote->inner))}, ANSWER_TTL_SECONDS);
+    return remote ? DNS_ERR_NONE : DNS_ERR_NOTEXIST;
 }
 
 static void on_request(struct evdns_server_request *request, void *context)

@@ -5,7 +5,7 @@
 
 #include <stdbool.h>
 
-struct problem {
+struct net_error {
     const char *code;
     /* False when the destination was granted and then failed. */
     bool is_denial;
@@ -13,8 +13,8 @@ struct problem {
     char message[640];
 };
 
-void problem_format(struct problem *problem, bool is_denial, const char *code, const char *format, ...)
+void net_error_format(struct net_error *failure, bool is_denial, const char *code, const char *format, ...)
     PRINTF_LIKE(4);
 
-#define problem_deny(problem, ...) (problem_format(problem, true, __VA_ARGS__), -1)
-#define problem_fail(problem, ...) (problem_format(problem, false, __VA_ARGS__), -1)
+#define net_error_deny(failure, ...) (net_error_format(failure, true, __VA_ARGS__), -1)
+#define net_error_fail(failure, ...) (net_error_format(failure, false, __VA_ARGS__), -1)

@@ -3,8 +3,8 @@
 #include "base/reader.h"
 #include "rpc/json.h"
 
-void refusal_write_head(int status, const char *type, const struct problem *problem, bool closes, size_t size,
-                        struct buffer *out)
+void refusal_write_head(int status, const char *type, const struct net_error *failure, bool closes,
+                        size_t size, struct buffer *out)
 {
     buffer_format(
         out, "HTTP/1.1 %d %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\nLunette-Refusal: %s\r\n%s\r\n",
@@ -12,38 +12,38 @@ void refusal_write_head(int status, const char *type, const struct problem *prob
         status == 200   ? "OK"
         : status == 403 ? "Forbidden"
                         : "Bad Gateway",
-        type, size, problem->code, closes ? "Connection: close\r\n" : "");
+        type, size, failure->code, closes ? "Connection: close\r\n" : "");
 }
 
-static void write_reason(const struct asked *asked, const struct problem *problem, struct buffer *body)
+static void write_reason(const struct access *access, const struct net_error *failure, struct buffer *body)
 {
     AUTO_WRITER writer = {0};
     AUTO_DOCUMENT reason = {0};
     write_map(&writer);
     put_text(&writer, "by", "lunette");
-    put_text(&writer, "code", problem->code);
-    put_text(&writer, "message", problem->message);
-    put_text(&writer, "host", asked->host);
-    put_int(&writer, "port", asked->port);
-    put_text(&writer, "method", asked->method);
-    put_string(&writer, "path", asked->path);
+    put_text(&writer, "code", failure->code);
+    put_text(&writer, "message", failure->message);
+    put_text(&writer, "host", access->host);
+    put_int(&writer, "port", access->port);
+    put_text(&writer, "method", access->method);
+    put_string(&writer, "path", access->path);
     writer_decode(&writer, &reason);
     json_from_value(&reason.root, body);
 }
 
-void refusal_write(const struct asked *asked, const struct http_head *request, const struct problem *problem,
-                   bool closes, struct buffer *out)
+void refusal_write(const struct access *access, const struct http_head *request,
+                   const struct net_error *failure, bool closes, struct buffer *out)
 {
     AUTO_BUFFER body = {0};
     struct span client = span_of(http_get(request, "User-Agent") ? http_get(request, "User-Agent") : "");
     /* Git shows a body only if it is plain text. */
     bool is_git = reader_skip(&client, "git/");
     if (is_git)
-        buffer_format(&body, "Lunette: %s (%s)", problem->message, problem->code);
+        buffer_format(&body, "Lunette: %s (%s)", failure->message, failure->code);
     else
-        write_reason(asked, problem, &body);
+        write_reason(access, failure, &body);
     buffer_add(&body, span_of("\n"));
-    refusal_write_head(problem->is_denial ? 403 : 502, is_git ? "text/plain" : "application/json", problem,
+    refusal_write_head(failure->is_denial ? 403 : 502, is_git ? "text/plain" : "application/json", failure,
                        closes, body.size, out);
     if (!request->method || strcmp(request->method, "HEAD") != 0)
         buffer_add(out, buffer_span(&body));

@@ -6,83 +6,85 @@
 
 #include <string.h>
 
-#define MOST_SITES 4096
+#define MOST_REMOTE_HOSTS 4096
 
-static bool is_literal_grant(const struct sites *sites, const struct ip_address *address)
+static bool is_literal_grant(const struct remote_hosts *remotes, const struct ip_address *address)
 {
-    return grants_have_name(sites->grants, ip_format(address).text);
+    return grants_have_name(remotes->grants, ip_format(address).text);
 }
 
-static struct ip_address choose_inner(const struct sites *sites, const char *host)
+static struct ip_address choose_inner(const struct remote_hosts *remotes, const char *host)
 {
     struct ip_address address;
     /* Programs answer this name themselves. */
     if (ip_parse(span_of(strcmp(host, "localhost") == 0 ? "127.0.0.1" : host), &address))
         return address;
-    address = ip_from_v4(JOB_NETWORK_FIRST_NAME + (uint32_t)sites->count);
-    while (is_literal_grant(sites, &address))
-        address = ip_from_v4(ip_to_v4(&address) + MOST_SITES);
+    address = ip_from_v4(JOB_NETWORK_FIRST_NAME + (uint32_t)remotes->count);
+    while (is_literal_grant(remotes, &address))
+        address = ip_from_v4(ip_to_v4(&address) + MOST_REMOTE_HOSTS);
     return address;
 }
 
-struct site *sites_get(struct sites *sites, const char *host)
+struct remote_host *remote_hosts_get(struct remote_hosts *remotes, const char *host)
 {
-    for (size_t i = 0; i < sites->count; i++) {
-        if (strcmp(sites->all[i]->host, host) == 0)
-            return sites->all[i];
+    for (size_t i = 0; i < remotes->count; i++) {
+        if (strcmp(remotes->all[i]->host, host) == 0)
+            return remotes->all[i];
     }
-    if (sites->count == MOST_SITES)
+    if (remotes->count == MOST_REMOTE_HOSTS)
         return NULL;
-    struct site *site = memory_new(sizeof *site);
-    *site = (struct site){sites->egress, string_copy(host), choose_inner(sites, host),
-                          grants_route(sites->grants, host)};
-    site->lookup = lookup_new(sites->egress->resolver, site->route.address ? site->route.address : host);
-    sites->all = memory_resize(sites->all, (sites->count + 1) * sizeof(struct site *));
-    return sites->all[sites->count++] = site;
+    struct remote_host *remote = memory_new(sizeof *remote);
+    *remote = (struct remote_host){remotes->egress, string_copy(host), choose_inner(remotes, host),
+                                   grants_route(remotes->grants, host)};
+    remote->lookup =
+        lookup_new(remotes->egress->resolver, remote->route.address ? remote->route.address : host);
+    remotes->all = memory_resize(remotes->all, (remotes->count + 1) * sizeof(struct remote_host *));
+    return remotes->all[remotes->count++] = remote;
 }
 
-struct site *sites_at(const struct sites *sites, const struct ip_address *inner, int port)
+struct remote_host *remote_hosts_at(const struct remote_hosts *remotes, const struct ip_address *inner,
+                                    int port)
 {
-    struct site *found = NULL;
-    struct problem ignored;
-    for (size_t i = 0; i < sites->count; i++) {
-        struct site *site = sites->all[i];
-        if (memcmp(&site->inner, inner, sizeof *inner) == 0 &&
-            (!found || grants_reach(sites->grants, site->host, port, &ignored) != REACH_NONE))
-            found = site;
+    struct remote_host *found = NULL;
+    struct net_error ignored;
+    for (size_t i = 0; i < remotes->count; i++) {
+        struct remote_host *remote = remotes->all[i];
+        if (memcmp(&remote->inner, inner, sizeof *inner) == 0 &&
+            (!found || grants_reach(remotes->grants, remote->host, port, &ignored) != REACH_NONE))
+            found = remote;
     }
     return found;
 }
 
-void sites_free(struct sites *sites)
+void remote_hosts_free(struct remote_hosts *remotes)
 {
-    for (size_t i = 0; i < sites->count; i++) {
-        struct site *site = sites->all[i];
-        lookup_free(site->lookup);
-        X509_free(site->certificate);
-        X509_STORE_free(site->trusted);
-        free(site->host);
-        free(site);
+    for (size_t i = 0; i < remotes->count; i++) {
+        struct remote_host *remote = remotes->all[i];
+        lookup_free(remote->lookup);
+        X509_free(remote->certificate);
+        X509_STORE_free(remote->trusted);
+        free(remote->host);
+        free(remote);
     }
-    free(sites->all);
+    free(remotes->all);
 }
 
-bool site_is_named(const struct site *site, struct span name)
+bool remote_is_named(const struct remote_host *remote, struct span name)
 {
     struct ip_address literal;
     name.size -= span_ends_with(name, ".");
-    return ip_parse(name, &literal) ? strcmp(ip_format(&literal).text, site->host) == 0
-                                    : span_is(name, site->host);
+    return ip_parse(name, &literal) ? strcmp(ip_format(&literal).text, remote->host) == 0
+                                    : span_is(name, remote->host);
 }
 
-bool site_is_proxied(const struct site *site)
+bool remote_is_proxied(const struct remote_host *remote)
 {
-    return site->egress->proxy && !site->route.is_direct;
+    return remote->egress->proxy && !remote->route.is_direct;
 }
 
-X509_STORE *site_trusted(struct site *site)
+X509_STORE *remote_trusted(struct remote_host *remote)
 {
-    if (!site->trusted)
-        site->trusted = trust_store(site->egress->trust, site->route.authorities);
-    return site->trusted;
+    if (!remote->trusted)
+        remote->trusted = trust_store(remote->egress->trust, remote->route.authorities);
+    return remote->trusted;
 }

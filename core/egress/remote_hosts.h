@@ -4,7 +4,7 @@
 #include "egress/egress.h"
 #include "egress/grants.h"
 
-struct site {
+struct remote_host {
     struct egress *egress;
     char *host;
     struct ip_address inner;
@@ -16,20 +16,21 @@ struct site {
 };
 
 /* Zeroed but for the first two. */
-struct sites {
+struct remote_hosts {
     struct egress *egress;
     const struct grants *grants;
     size_t count;
-    struct site **all;
+    struct remote_host **all;
 };
 
 /* Finds or adds a granted host. Returns NULL when a job has asked for too many. */
-struct site *sites_get(struct sites *sites, const char *host);
-/* The site that a connection to this address and port is meant for, or NULL. */
-struct site *sites_at(const struct sites *sites, const struct ip_address *inner, int port);
-void sites_free(struct sites *sites);
+struct remote_host *remote_hosts_get(struct remote_hosts *remotes, const char *host);
+/* The remote host that a connection to this address and port is meant for, or NULL. */
+struct remote_host *remote_hosts_at(const struct remote_hosts *remotes, const struct ip_address *inner,
+                                    int port);
+void remote_hosts_free(struct remote_hosts *remotes);
 
-/* Tells whether a name that a client sent means this site. Case and a final dot do not count. */
-bool site_is_named(const struct site *site, struct span name);
-bool site_is_proxied(const struct site *site);
-X509_STORE *site_trusted(struct site *site);
+/* Tells whether a name that a client sent means this remote host. Case and a final dot do not count. */
+bool remote_is_named(const struct remote_host *remote, struct span name);
+bool remote_is_proxied(const struct remote_host *remote);
+X509_STORE *remote_trusted(struct remote_host *remote);

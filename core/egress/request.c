@@ -21,11 +21,11 @@ static const char *method_of(const struct job *job)
     return field_text_or(request_of(job), "method", "");
 }
 
-static struct asked asked_of(const struct job *job, const char *method)
+static struct access access_of(const struct job *job, const char *method)
 {
     const value_t *destination = value_at(grants_destinations(&job->grants), 0);
-    return (struct asked){field_text_or(destination, "host", ""), (int)field_int(destination, "port", 0),
-                          method, grants_path(destination)};
+    return (struct access){field_text_or(destination, "host", ""), (int)field_int(destination, "port", 0),
+                           method, grants_path(destination)};
 }
 
 /* The first three describe the body as it travelled. A cookie is a credential. */
@@ -71,10 +71,10 @@ static void scrub(const struct mask *mask, struct fetch_result *result)
 
 void request_note(struct job *job, const char *method, struct fetch_result *result)
 {
-    struct asked asked = asked_of(job, method);
-    const struct problem *problem = result->problem.code ? &result->problem : NULL;
-    struct ledger_entry *entry = ledger_note(&job->ledger, &asked, problem);
-    const struct mask *mask = leases_mask_for(&job->leases, asked.host);
+    struct access access = access_of(job, method);
+    const struct net_error *failure = result->failure.code ? &result->failure : NULL;
+    struct access_log_entry *entry = access_log_note(&job->access_log, &access, failure);
+    const struct mask *mask = leases_mask_for(&job->leases, access.host);
     if (mask)
         scrub(mask, result);
     job->fetch = NULL;
@@ -85,13 +85,13 @@ void request_note(struct job *job, const char *method, struct fetch_result *resu
 static void on_fetched(void *context, struct fetch_result *result)
 {
     struct job *job = context;
-    const struct problem *problem = result->problem.code ? &result->problem : NULL;
+    const struct net_error *failure = result->failure.code ? &result->failure : NULL;
     request_note(job, method_of(job), result);
     AUTO_WRITER answer = {0};
     write_map(&answer);
-    if (problem) {
-        put_text(&answer, "code", problem->code);
-        put_text(&answer, "message", problem->message);
+    if (failure) {
+        put_text(&answer, "code", failure->code);
+        put_text(&answer, "message", failure->message);
         put_bool(&answer, "was_sent", result->was_sent);
     } else {
         put_int(&answer, "status", result->head.status);
@@ -99,36 +99,38 @@ static void on_fetched(void *context, struct fetch_result *result)
         put_binary(&answer, "body", buffer_span(&result->body));
         put_bool(&answer, "truncated", result->is_truncated);
     }
-    channel_reply(job->egress->gateway, job->request_ticket, writer_finish(&answer), NULL);
+    channel_reply(job->egress->gateway, job->send_id, writer_finish(&answer), NULL);
 }
 
-static int prepare(struct job *job, const char *method, struct fetch_order *order, struct problem *problem)
+static int prepare(struct job *job, const char *method, struct fetch_params *params,
+                   struct net_error *failure)
 {
     const value_t *request = request_of(job), *headers = field(request, "headers"), *destination;
-    struct asked asked = asked_of(job, method);
-    if (grants_judge(&job->grants, &asked, &destination, problem) < 0 ||
-        fetch_aim(order, &job->sites, field_bytes(request, "url"), problem) < 0)
+    struct access access = access_of(job, method);
+    if (grants_judge(&job->grants, &access, &destination, failure) < 0 ||
+        fetch_set_url(params, &job->remotes, field_bytes(request, "url"), failure) < 0)
         return -1;
-    order->head.method = string_copy(asked.method);
+    params->head.method = string_copy(access.method);
     for (size_t i = 0; i < value_count(headers); i++) {
         struct span name = value_bytes(value_key_at(headers, i)), value = value_bytes(value_at(headers, i));
         if (!http_is_token(name) || !http_is_value(value))
-            return problem_deny(problem, "ambiguous_request", "A header of the request is malformed.");
-        http_add(&order->head, name, value);
+            return net_error_deny(failure, "ambiguous_request", "A header of the request is malformed.");
+        http_add(&params->head, name, value);
     }
-    if (field(request, "json") && !http_get(&order->head, "Content-Type"))
-        http_set(&order->head, "Content-Type", "application/json");
-    if ((int64_t)order->body.size > job->traffic_left)
-        return problem_deny(problem, "traffic_limit",
-                            "The request is larger than this job's limit on traffic.");
-    int64_t room = job->traffic_left - (int64_t)order->body.size;
+    if (field(request, "json") && !http_get(&params->head, "Content-Type"))
+        http_set(&params->head, "Content-Type", "application/json");
+    if ((int64_t)params->body.size > job->traffic_left)
+        return net_error_deny(failure, "traffic_limit",
+                              "The request is larger than this job's limit on traffic.");
+    int64_t room = job->traffic_left - (int64_t)params->body.size;
     const struct lease *lease;
-    struct span body = buffer_span(&order->body);
-    if (injection_find(job, destination, order->site, order->is_secure, &order->head, &lease, problem) < 0)
+    struct span body = buffer_span(&params->body);
+    if (injection_find(job, destination, params->remote, params->is_secure, &params->head, &lease, failure) <
+        0)
         return -1;
     if (lease)
-        injection_apply(&job->leases, lease, &order->head, &body);
-    order->limit = order->limit < (size_t)room ? order->limit : (size_t)room;
+        injection_apply(&job->leases, lease, &params->head, &body);
+    params->limit = params->limit < (size_t)room ? params->limit : (size_t)room;
     return 0;
 }
 
@@ -137,40 +139,40 @@ int64_t request_time_limit_ms(const struct job *job)
     return (int64_t)(value_number(field(job_limits(job), "time"), 0) * SECOND_MS);
 }
 
-void request_start(struct job *job, const char *method, struct fetch_order *order, fetch_done_fn *done,
+void request_start(struct job *job, const char *method, struct fetch_params *params, fetch_done_fn *done,
                    void *context)
 {
     struct fetch_result refused = {0};
-    if (prepare(job, method, order, &refused.problem) < 0)
+    if (prepare(job, method, params, &refused.failure) < 0)
         done(context, &refused);
     else
-        job->fetch = fetch_start(order, done, context);
+        job->fetch = fetch_start(params, done, context);
 }
 
-void request_send(struct job *job, int64_t ticket)
+void request_send(struct job *job, int64_t request_id)
 {
-    AUTO_ORDER order = {.limit = (size_t)field_int(job_limits(job), "output", 0),
-                        .timeout_ms = request_time_limit_ms(job)};
-    job->request_ticket = ticket;
-    buffer_add(&order.body, field_bytes(request_of(job), "body"));
+    AUTO_FETCH_PARAMS params = {.limit = (size_t)field_int(job_limits(job), "output", 0),
+                                .timeout_ms = request_time_limit_ms(job)};
+    job->send_id = request_id;
+    buffer_add(&params.body, field_bytes(request_of(job), "body"));
     if (field(request_of(job), "json"))
-        json_from_value(field(request_of(job), "json"), &order.body);
-    request_start(job, method_of(job), &order, on_fetched, job);
+        json_from_value(field(request_of(job), "json"), &params.body);
+    request_start(job, method_of(job), &params, on_fetched, job);
 }
 
 void request_review(struct job *job)
 {
-    struct asked asked = asked_of(job, method_of(job));
-    struct problem problem;
+    struct access access = access_of(job, method_of(job));
+    struct net_error failure;
     const value_t *destination;
-    if (job->fetch && grants_judge(&job->grants, &asked, &destination, &problem) < 0)
-        fetch_abort(job->fetch, &problem);
+    if (job->fetch && grants_judge(&job->grants, &access, &destination, &failure) < 0)
+        fetch_abort(job->fetch, &failure);
 }
 
 void request_cancel(struct job *job)
 {
-    struct problem problem;
-    problem_format(&problem, false, "cancelled", "The request was cancelled.");
+    struct net_error failure;
+    net_error_format(&failure, false, "cancelled", "The request was cancelled.");
     if (job->fetch)
-        fetch_abort(job->fetch, &problem);
+        fetch_abort(job->fetch, &failure);
 }

@@ -13,22 +13,22 @@
 #define MOST_AT_ONCE 64
 #define MOST_LEFT_WAITING 4096
 
-struct inlet {
+struct sandbox_sockets {
     struct job *job;
     struct channel *link;
     struct name_server *name_server;
-    struct fd_list sockets;
+    struct fd_list list;
     struct event *readable[WIRE_MAX_FDS];
 };
 
 static void note_refusal(struct job *job, const struct ip_address *inner, int port)
 {
-    struct problem problem;
+    struct net_error failure;
     struct ip_text literal = ip_format(inner);
-    const struct site *site = sites_at(&job->sites, inner, port);
-    struct asked asked = {site ? site->host : literal.text, port};
-    if (grants_reach(&job->grants, asked.host, port, &problem) == REACH_NONE)
-        ledger_note(&job->ledger, &asked, &problem);
+    const struct remote_host *remote = remote_hosts_at(&job->remotes, inner, port);
+    struct access access = {remote ? remote->host : literal.text, port};
+    if (grants_reach(&job->grants, access.host, port, &failure) == REACH_NONE)
+        access_log_note(&job->access_log, &access, &failure);
 }
 
 /* Each packet is the kernel's reset of a connection to a port where nothing listens. */
@@ -56,70 +56,70 @@ static bool accept_connection(struct job *job, int listener)
     if (fd < 0 || getsockname(fd, &local.any, &(socklen_t){sizeof local}) < 0)
         return fd >= 0;
     struct ip_address inner = ip_from_socket(&local.any, &port);
-    struct site *site = sites_at(&job->sites, &inner, port);
+    struct remote_host *remote = remote_hosts_at(&job->remotes, &inner, port);
     setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (site)
-        connection_accept(job, site, port, fd_take(&fd));
+    if (remote)
+        connection_accept(job, remote, port, fd_take(&fd));
     else
         note_refusal(job, &inner, port);
     return true;
 }
 
-static void take_waiting(struct inlet *inlet, int fd, size_t most)
+static void take_waiting(struct sandbox_sockets *sockets, int fd, size_t most)
 {
     bool (*take)(struct job *, int) =
-        fd == inlet->sockets.fds[JOB_NETWORK_REFUSALS] ? read_refusal : accept_connection;
-    for (size_t taken = 0; taken < most && take(inlet->job, fd); taken++)
+        fd == sockets->list.fds[JOB_NETWORK_REFUSALS] ? read_refusal : accept_connection;
+    for (size_t taken = 0; taken < most && take(sockets->job, fd); taken++)
         continue;
 }
 
-static void on_readable(evutil_socket_t fd, short events, void *inlet)
+static void on_readable(evutil_socket_t fd, short events, void *sockets)
 {
     (void)events;
-    take_waiting(inlet, fd, MOST_AT_ONCE);
+    take_waiting(sockets, fd, MOST_AT_ONCE);
 }
 
-void inlet_take_last(struct inlet *inlet)
+void sandbox_sockets_take_last(struct sandbox_sockets *sockets)
 {
-    for (size_t i = JOB_NETWORK_REFUSALS; i < inlet->sockets.count; i++)
-        take_waiting(inlet, inlet->sockets.fds[i], MOST_LEFT_WAITING);
+    for (size_t i = JOB_NETWORK_REFUSALS; i < sockets->list.count; i++)
+        take_waiting(sockets, sockets->list.fds[i], MOST_LEFT_WAITING);
 }
 
 static void on_sockets(void *owner, struct message *request)
 {
-    struct inlet *inlet = owner;
-    if (inlet->name_server || request->fds.count < JOB_NETWORK_LISTENERS)
+    struct sandbox_sockets *sockets = owner;
+    if (sockets->name_server || request->fds.count < JOB_NETWORK_LISTENERS)
         return;
-    inlet->sockets = request->fds;
+    sockets->list = request->fds;
     request->fds.count = 0;
-    inlet->name_server = name_server_new(inlet->job, inlet->sockets.fds[JOB_NETWORK_DNS]);
-    for (size_t i = JOB_NETWORK_REFUSALS; i < inlet->sockets.count; i++) {
-        inlet->readable[i] = loop_event(inlet->job->egress->loop, inlet->sockets.fds[i], EV_READ | EV_PERSIST,
-                                        on_readable, inlet);
-        event_add(inlet->readable[i], NULL);
+    sockets->name_server = name_server_new(sockets->job, sockets->list.fds[JOB_NETWORK_DNS]);
+    for (size_t i = JOB_NETWORK_REFUSALS; i < sockets->list.count; i++) {
+        sockets->readable[i] = loop_event(sockets->job->egress->loop, sockets->list.fds[i],
+                                          EV_READ | EV_PERSIST, on_readable, sockets);
+        event_add(sockets->readable[i], NULL);
     }
 }
 
 static const struct channel_request keeper_requests[] = {{"sockets", on_sockets}, {0}};
 
 /* NULL for a wildcard, whose names get their addresses only when they are asked for. */
-static const struct site *site_of(struct job *job, const value_t *destination)
+static const struct remote_host *remote_of(struct job *job, const value_t *destination)
 {
     const char *host = field_text_or(destination, "host", "*");
-    return host[0] == '*' ? NULL : sites_get(&job->sites, host);
+    return host[0] == '*' ? NULL : remote_hosts_get(&job->remotes, host);
 }
 
 /* A wildcard's listener takes the port on every address. IPv6 is apart, since it has only literals. */
 static bool shares_listener(struct job *job, const value_t *destinations, size_t index)
 {
     const value_t *destination = value_at(destinations, index);
-    const struct site *site = site_of(job, destination);
+    const struct remote_host *remote = remote_of(job, destination);
     for (size_t i = 0; i < value_count(destinations); i++) {
-        const struct site *other = site_of(job, value_at(destinations, i));
-        bool is_same =
-            site && other ? memcmp(&site->inner, &other->inner, sizeof site->inner) == 0 : site == other;
+        const struct remote_host *other = remote_of(job, value_at(destinations, i));
+        bool is_same = remote && other ? memcmp(&remote->inner, &other->inner, sizeof remote->inner) == 0
+                                       : remote == other;
         if (field_int(value_at(destinations, i), "port", 0) == field_int(destination, "port", 0) &&
-            ((is_same && i < index) || (site && !other && ip_is_v4(&site->inner))))
+            ((is_same && i < index) || (remote && !other && ip_is_v4(&remote->inner))))
             return true;
     }
     return false;
@@ -130,11 +130,11 @@ static void put_listeners(struct job *job, struct writer *supplies)
     const value_t *destinations = grants_destinations(&job->grants);
     put_array(supplies, "listeners");
     for (size_t i = 0; i < value_count(destinations); i++) {
-        const struct site *site = site_of(job, value_at(destinations, i));
+        const struct remote_host *remote = remote_of(job, value_at(destinations, i));
         write_map(supplies);
         put_bool(supplies, "is_covered", shares_listener(job, destinations, i));
-        if (site)
-            put_text(supplies, "address", ip_format(&site->inner).text);
+        if (remote)
+            put_text(supplies, "address", ip_format(&remote->inner).text);
         put_fields(supplies, value_at(destinations, i), "port", NULL);
         write_end(supplies);
     }
@@ -162,33 +162,33 @@ static void put_authorities(const struct job *job, struct writer *supplies)
     put_string(supplies, "authorities", buffer_span(&pem));
 }
 
-int inlet_open(struct job *job, struct writer *supplies, struct fd_list *link, struct error *error)
+int sandbox_sockets_open(struct job *job, struct writer *supplies, struct fd_list *link, struct error *error)
 {
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno(error, "create a socket pair");
-    job->inlet = memory_new(sizeof *job->inlet);
-    job->inlet->job = job;
-    job->inlet->link = channel_new(job->egress->loop, ends[0], keeper_requests, NULL, job->inlet);
+    job->sockets = memory_new(sizeof *job->sockets);
+    job->sockets->job = job;
+    job->sockets->link = channel_new(job->egress->loop, ends[0], keeper_requests, NULL, job->sockets);
     fd_list_add(link, ends[1]);
     put_listeners(job, supplies);
     put_authorities(job, supplies);
     return 0;
 }
 
-void inlet_deliver(struct inlet *inlet, struct span values)
+void sandbox_sockets_deliver(struct sandbox_sockets *sockets, struct span values)
 {
-    channel_call(inlet->link, "deliveries", values, NULL, NULL, NULL);
+    channel_call(sockets->link, "deliveries", values, NULL, NULL, NULL);
 }
 
-void inlet_free(struct inlet *inlet)
+void sandbox_sockets_free(struct sandbox_sockets *sockets)
 {
-    if (!inlet)
+    if (!sockets)
         return;
-    name_server_free(inlet->name_server);
-    for (size_t i = JOB_NETWORK_REFUSALS; i < inlet->sockets.count; i++)
-        event_free(inlet->readable[i]);
-    fd_list_close(&inlet->sockets);
-    channel_free(inlet->link);
-    free(inlet);
+    name_server_free(sockets->name_server);
+    for (size_t i = JOB_NETWORK_REFUSALS; i < sockets->list.count; i++)
+        event_free(sockets->readable[i]);
+    fd_list_close(&sockets->list);
+    channel_free(sockets->link);
+    free(sockets);
 }

@@ -43,8 +43,8 @@ struct pair {
 static int compare_pairs(const void *left_pair, const void *right_pair)
 {
     const struct pair *left = left_pair, *right = right_pair;
-    int order = span_compare(buffer_span(&left->name), buffer_span(&right->name));
-    return order ? order : span_compare(buffer_span(&left->value), buffer_span(&right->value));
+    int params = span_compare(buffer_span(&left->name), buffer_span(&right->name));
+    return params ? params : span_compare(buffer_span(&left->value), buffer_span(&right->value));
 }
 
 /* Writes the pairs in order, and frees them. `names` may be NULL. */

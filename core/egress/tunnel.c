@@ -30,23 +30,24 @@ void tunnel_free(struct tunnel *tunnel)
     free(tunnel);
 }
 
-/* Returns 1 if the hello names the site, and 0 while it is incomplete. */
-static int check_hello(const struct connection *connection, struct problem *problem)
+/* Returns 1 if the hello names the remote host, and 0 while it is incomplete. */
+static int check_hello(const struct connection *connection, struct net_error *failure)
 {
-    const struct site *site = connection->site;
+    const struct remote_host *remote = connection->remote;
     struct ip_address literal;
     AUTO_BUFFER name = {0};
     enum hello_result result = tls_hello_read(buffer_span(&connection->client.input), &name);
     if (result == HELLO_NEEDS_MORE && !connection->client.ended)
         return 0;
     if (result != HELLO_COMPLETE)
-        return problem_deny(problem, "ambiguous_request", "The TLS hello to %s is malformed.", site->host);
-    if (name.size == 0 && !ip_parse(span_of(site->host), &literal))
-        return problem_deny(problem, "name_mismatch", "A TLS client must name %s as its server, by SNI.",
-                            site->host);
-    if (name.size > 0 && !site_is_named(site, buffer_span(&name)))
-        return problem_deny(problem, "name_mismatch", "A connection to %s may not ask for the server %s.",
-                            site->host, buffer_text(&name));
+        return net_error_deny(failure, "ambiguous_request", "The TLS hello to %s is malformed.",
+                              remote->host);
+    if (name.size == 0 && !ip_parse(span_of(remote->host), &literal))
+        return net_error_deny(failure, "name_mismatch", "A TLS client must name %s as its server, by SNI.",
+                              remote->host);
+    if (name.size > 0 && !remote_is_named(remote, buffer_span(&name)))
+        return net_error_deny(failure, "name_mismatch", "A connection to %s may not ask for the server %s.",
+                              remote->host, buffer_text(&name));
     return 1;
 }
 
@@ -68,25 +69,25 @@ static bool read_opening(struct connection *connection)
 {
     struct tunnel *tunnel = connection->tunnel;
     struct stream *client = &connection->client;
-    struct problem problem;
+    struct net_error failure;
     bool moved = stream_fill(client), is_last = client->ended || client->input.size > MAX_OPENING_SIZE;
     if (moved && client->input.size > 0)
         connection_set_alarm(connection, STALL_MS);
-    enum opening opening = opening_classify(buffer_span(&client->input));
-    if (opening == OPENING_HTTP && tunnel->passed == 0) {
+    enum sniffed protocol = sniff_protocol(buffer_span(&client->input));
+    if (protocol == SNIFFED_HTTP && tunnel->passed == 0) {
         exchange_begin(connection);
         return true;
     }
-    if (opening == OPENING_HTTP) {
-        problem_format(&problem, true, "ambiguous_request",
-                       "The first line of an HTTP request came in pieces.");
-        return connection_cut(connection, &problem);
+    if (protocol == SNIFFED_HTTP) {
+        net_error_format(&failure, true, "ambiguous_request",
+                         "The first line of an HTTP request came in pieces.");
+        return connection_cut(connection, &failure);
     }
     int verdict =
-        opening == OPENING_TLS ? check_hello(connection, &problem) : opening == OPENING_OTHER || is_last;
+        protocol == SNIFFED_TLS ? check_hello(connection, &failure) : protocol == SNIFFED_OTHER || is_last;
     if (verdict < 0)
-        return connection_cut(connection, &problem);
-    bool holds = opening == OPENING_TLS || (opening == OPENING_UNDECIDED && !connection->alarm_has_rung);
+        return connection_cut(connection, &failure);
+    bool holds = protocol == SNIFFED_TLS || (protocol == SNIFFED_UNDECIDED && !connection->alarm_has_rung);
     return verdict == 0 && holds ? moved : pass_opening(connection, verdict > 0) || moved;
 }
 
@@ -110,15 +111,15 @@ static bool relay(struct connection *connection, struct splice *splice, struct s
 static bool step(struct connection *connection)
 {
     struct tunnel *tunnel = connection->tunnel;
-    struct problem problem;
+    struct net_error failure;
     bool moved = !tunnel->is_settled && read_opening(connection);
     if (connection->is_over || connection->exchange || !tunnel->wants_server)
         return moved;
-    int reached = job_check_traffic(connection->job, &problem) < 0
+    int reached = job_check_traffic(connection->job, &failure) < 0
                       ? -1
-                      : connection_reach_server(connection, DIAL_ANY_PROTOCOL, &problem);
+                      : connection_reach_server(connection, DIAL_ANY_PROTOCOL, &failure);
     if (reached <= 0)
-        return reached < 0 ? connection_cut(connection, &problem) : moved;
+        return reached < 0 ? connection_cut(connection, &failure) : moved;
     if (!connection->entry)
         connection->entry = connection_note(connection, NULL);
     moved |= relay(connection, &tunnel->up, &connection->client, &connection->server);

@@ -23,14 +23,14 @@ static void put_screened(struct screen *screen, const value_t *call, struct span
 }
 
 /* Either of `call` and `output` may be NULL. */
-static void try_out(struct screen *screen, const value_t *call, const value_t *output,
+static void dry_run(struct screen *screen, const value_t *call, const value_t *output,
                     struct document *outcome)
 {
     AUTO_WRITER writer = {0};
     AUTO_DOCUMENT verdict = {0};
     host_keep_prints();
     if (call)
-        question_verdict(call, &verdict);
+        decide_or_deny(call, &verdict);
     write_map(&writer);
     put_all_fields(&writer, &verdict.root);
     put_string(&writer, "prints", host_take_prints());
@@ -39,8 +39,9 @@ static void try_out(struct screen *screen, const value_t *call, const value_t *o
     writer_decode(&writer, outcome);
 }
 
-static int consult_on(const char *function, const char *key, const value_t *subject, const char *outcome_key,
-                      const value_t *outcome, struct document *result, struct error *error)
+static int call_with_pair(const char *function, const char *key, const value_t *subject,
+                          const char *outcome_key, const value_t *outcome, struct document *result,
+                          struct error *error)
 {
     AUTO_WRITER writer = {0};
     AUTO_DOCUMENT argument = {0};
@@ -48,20 +49,20 @@ static int consult_on(const char *function, const char *key, const value_t *subj
     put_value(&writer, key, subject);
     put_value(&writer, outcome_key, outcome);
     writer_decode(&writer, &argument);
-    return question_consult(function, &argument.root, result, error);
+    return call_with_load_budget(function, &argument.root, result, error);
 }
 
-int question_explain(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
+int handle_explain(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
 {
     AUTO_DOCUMENT call = {0};
     AUTO_DOCUMENT outcome = {0};
     AUTO_DOCUMENT reasons = {0};
     if (field(body, "decision"))
-        question_recorded_call(field(body, "decision"), field(body, "request"), &call);
-    else if (question_consult("made_up_call", body, &call, error) < 0)
+        rebuild_recorded_call(field(body, "decision"), field(body, "request"), &call);
+    else if (call_with_load_budget("mock_call", body, &call, error) < 0)
         return -1;
-    try_out(screen, &call.root, field(body, "output"), &outcome);
-    if (consult_on("explain", "call", &call.root, "verdict", &outcome.root, &reasons, error) < 0)
+    dry_run(screen, &call.root, field(body, "output"), &outcome);
+    if (call_with_pair("explain", "call", &call.root, "verdict", &outcome.root, &reasons, error) < 0)
         return -1;
     write_map(reply);
     put_fields(reply, &outcome.root, "decision", "code", "message", "policy_failure", "effect", "target",
@@ -89,15 +90,15 @@ static void note_matches(const value_t *outcome, struct writer *matched)
 static void run_test(struct screen *screen, size_t index, struct writer *result, struct writer *matched)
 {
     const value_t number = {.type = MSGPACK_OBJECT_POSITIVE_INTEGER, .via.u64 = index + 1};
-    AUTO_DOCUMENT trial = {0};
+    AUTO_DOCUMENT input = {0};
     AUTO_DOCUMENT outcome = {0};
     AUTO_DOCUMENT failures = {0};
     struct error error;
-    if (question_consult("test_trial", &number, &trial, &error) == 0) {
-        try_out(screen, field(&trial.root, "call"), field(&trial.root, "output"), &outcome);
+    if (call_with_load_budget("test_input", &number, &input, &error) == 0) {
+        dry_run(screen, field(&input.root, "call"), field(&input.root, "output"), &outcome);
         note_matches(&outcome.root, matched);
         put_fields(result, &outcome.root, "prints", NULL);
-        consult_on("test_judge", "index", &number, "outcome", &outcome.root, &failures, &error);
+        call_with_pair("test_failures", "index", &number, "outcome", &outcome.root, &failures, &error);
     }
     put_array(result, "failures");
     if (!value_is_array(&failures.root))
@@ -107,12 +108,12 @@ static void run_test(struct screen *screen, size_t index, struct writer *result,
     write_end(result);
 }
 
-int question_test(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
+int handle_test(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
 {
     AUTO_DOCUMENT tests = {0};
     AUTO_WRITER matched = {0};
     const char *filter = field_text_or(body, "filter", "");
-    if (question_consult("test_list", body, &tests, error) < 0)
+    if (call_with_load_budget("test_list", body, &tests, error) < 0)
         return -1;
     write_array(&matched);
     write_map(reply);

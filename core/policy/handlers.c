@@ -16,31 +16,32 @@ static int run(const char *function, const value_t *argument, struct budget budg
     return failure.file[0] ? error_wrap(error, "%s:%d", failure.file, failure.line) : -1;
 }
 
-int question_decide(struct screen *screen, const value_t *call, struct writer *reply, struct error *error)
+int handle_decide(struct screen *screen, const value_t *call, struct writer *reply, struct error *error)
 {
     (void)screen;
     return run("decide", call, budget_of_decision, reply, error);
 }
 
-int question_plain(const char *name, const value_t *body, struct writer *reply, struct error *error)
+int call_with_decision_budget(const char *name, const value_t *body, struct writer *reply,
+                              struct error *error)
 {
     return run(name, body, budget_of_decision, reply, error);
 }
 
-int question_warnings(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
+int handle_warnings(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
 {
     (void)screen;
     return run("warnings", body, budget_of_load, reply, error);
 }
 
-int question_inventory(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
+int handle_inventory(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
 {
     (void)screen;
     return run("inventory", body, budget_of_load, reply, error);
 }
 
-int question_consult(const char *function, const value_t *argument, struct document *result,
-                     struct error *error)
+int call_with_load_budget(const char *function, const value_t *argument, struct document *result,
+                          struct error *error)
 {
     AUTO_WRITER writer = {0};
     if (run(function, argument, budget_of_load, &writer, error) < 0)
@@ -49,11 +50,11 @@ int question_consult(const char *function, const value_t *argument, struct docum
     return 0;
 }
 
-void question_verdict(const value_t *call, struct document *verdict)
+void decide_or_deny(const value_t *call, struct document *verdict)
 {
     AUTO_WRITER writer = {0};
     struct error error;
-    if (question_decide(NULL, call, &writer, &error) < 0) {
+    if (handle_decide(NULL, call, &writer, &error) < 0) {
         writer_free(&writer);
         write_map(&writer);
         put_text(&writer, "decision", "deny");
@@ -63,7 +64,7 @@ void question_verdict(const value_t *call, struct document *verdict)
     writer_decode(&writer, verdict);
 }
 
-void question_recorded_call(const value_t *decision, const value_t *request, struct document *call)
+void rebuild_recorded_call(const value_t *decision, const value_t *request, struct document *call)
 {
     AUTO_WRITER writer = {0};
     write_map(&writer);

@@ -1,38 +1,38 @@
-/* What a loaded policy can be asked. Every one of these that decides does so through question_decide. */
+/* What a loaded policy can be asked. Every one of these that decides does so through handle_decide. */
 #pragma once
 
 #include "policy/vm.h"
 #include "screen/screen.h"
 
 /* `screen` is the revision's own. A failure is the policy's; the worker stays usable. */
-typedef int question_fn(struct screen *screen, const value_t *body, struct writer *reply,
-                        struct error *error);
+typedef int handler_fn(struct screen *screen, const value_t *body, struct writer *reply, struct error *error);
 
 /* A call -> its verdict */
-question_fn question_decide;
+handler_fn handle_decide;
 /* Calls the function of lunette.main that has this name, with the budget of a decision. */
-int question_plain(const char *name, const value_t *body, struct writer *reply, struct error *error);
+int call_with_decision_budget(const char *name, const value_t *body, struct writer *reply,
+                              struct error *error);
 /* -> {warnings, hiding} */
-question_fn question_warnings;
+handler_fn handle_warnings;
 /* -> a list of capabilities */
-question_fn question_inventory;
+handler_fn handle_inventory;
 /* {call, given, output?} or {decision, request} -> the verdict, with `reasons`, `prints` and `screened` */
-question_fn question_explain;
+handler_fn handle_explain;
 /* {filter?} -> {tests = [{name, file, line, failures, prints}], matched = [kind and name of a rule]} */
-question_fn question_test;
+handler_fn handle_test;
 /* {decisions, time_ms?} -> {changes = [{kind, detail, action, capability, team}], replayed, erased, redacted}
  */
-question_fn question_replay;
+handler_fn handle_replay;
 
 /* For work that looks at the whole policy, and is no decision. */
 extern const struct budget budget_of_load;
 
 /* Calls a function of lunette.main with that budget. */
-int question_consult(const char *function, const value_t *argument, struct document *result,
-                     struct error *error);
+int call_with_load_budget(const char *function, const value_t *argument, struct document *result,
+                          struct error *error);
 
 /* Decides, and turns a failure into the denial that the gateway would give, with `policy_failure`. */
-void question_verdict(const value_t *call, struct document *verdict);
+void decide_or_deny(const value_t *call, struct document *verdict);
 
 /* Rebuilds the question that the gateway asked, from a decision's record and its request. */
-void question_recorded_call(const value_t *decision, const value_t *request, struct document *call);
+void rebuild_recorded_call(const value_t *decision, const value_t *request, struct document *call);

@@ -27,12 +27,13 @@ static void write_problem_of(struct writer *problems, const char *kind, const va
     write_problem(problems, field_text(declared, "file"), field_int(declared, "line", 0), message);
 }
 
-static int judge_match(void *context, struct span question, struct document *answer, struct error *error)
+static int check_match(void *context, struct span question, struct document *answer, struct error *error)
 {
     (void)context;
     AUTO_DOCUMENT body = {0};
     AUTO_WRITER reply = {0};
-    if (document_decode(&body, question, error) < 0 || question_plain("match", &body.root, &reply, error) < 0)
+    if (document_decode(&body, question, error) < 0 ||
+        call_with_decision_budget("match", &body.root, &reply, error) < 0)
         return -1;
     writer_decode(&reply, answer);
     return 0;
@@ -59,7 +60,7 @@ static struct screen *compile_screen(const value_t *rules, struct writer *proble
         return NULL;
     }
     if (screen)
-        screen_set_consultant(screen, (struct screen_consultant){judge_match});
+        screen_set_consultant(screen, (struct screen_consultant){check_match});
     return screen;
 }
 
@@ -69,7 +70,7 @@ static int64_t run_tests(struct screen *screen, struct writer *problems)
     AUTO_WRITER writer = {0};
     AUTO_DOCUMENT report = {0};
     struct error error;
-    if (question_test(screen, &(value_t){.type = MSGPACK_OBJECT_MAP}, &writer, &error) < 0) {
+    if (handle_test(screen, &(value_t){.type = MSGPACK_OBJECT_MAP}, &writer, &error) < 0) {
         write_problem(problems, NULL, 0, error.text);
         return -1;
     }
@@ -116,13 +117,12 @@ static void load(const value_t *bundle, bool with_tests, struct writer *reply)
 
 static const struct {
     const char *name;
-    question_fn *answer;
-} questions[] = {{"decide", question_decide},     {"replay", question_replay},
-                 {"explain", question_explain},   {"test", question_test},
-                 {"warnings", question_warnings}, {"inventory", question_inventory}};
+    handler_fn *answer;
+} handlers[] = {{"decide", handle_decide}, {"replay", handle_replay},     {"explain", handle_explain},
+                {"test", handle_test},     {"warnings", handle_warnings}, {"inventory", handle_inventory}};
 
-static const char *const plain_questions[] = {"capabilities", "notices", "hiding", "next_step",
-                                              "alerts",       "match",   "shape"};
+static const char *const plain_requests[] = {"capabilities", "notices", "hiding", "next_step",
+                                             "alerts",       "match",   "shape"};
 
 /* The first request is "load", or "load_and_test". */
 static int answer(const struct message *request, struct writer *reply, struct error *error)
@@ -134,13 +134,13 @@ static int answer(const struct message *request, struct writer *reply, struct er
         memory_give_back();
         return 0;
     }
-    for (size_t i = 0; loaded_screen && i < COUNT_OF(questions); i++) {
-        if (strcmp(questions[i].name, request->name) == 0)
-            return questions[i].answer(loaded_screen, request->body, reply, error);
+    for (size_t i = 0; loaded_screen && i < COUNT_OF(handlers); i++) {
+        if (strcmp(handlers[i].name, request->name) == 0)
+            return handlers[i].answer(loaded_screen, request->body, reply, error);
     }
-    for (size_t i = 0; loaded_screen && i < COUNT_OF(plain_questions); i++) {
-        if (strcmp(plain_questions[i], request->name) == 0)
-            return question_plain(request->name, request->body, reply, error);
+    for (size_t i = 0; loaded_screen && i < COUNT_OF(plain_requests); i++) {
+        if (strcmp(plain_requests[i], request->name) == 0)
+            return call_with_decision_budget(request->name, request->body, reply, error);
     }
     return error_set(error, loaded_screen ? "there is no such question" : "no policy is loaded");
 }

@@ -72,7 +72,7 @@ static void compare_jobs(struct screen_tally *tally, const value_t *request, con
     put_encoded(&both, "before", writer_finish(&before));
     put_encoded(&both, "after", writer_finish(&after));
     writer_decode(&both, &plans);
-    bool compared = question_consult("widening", &plans.root, &ways, &error) == 0;
+    bool compared = call_with_load_budget("access_diff", &plans.root, &ways, &error) == 0;
     buffer_add(&change->detail,
                compared ? value_bytes(&ways.root) : span_of("the jobs could not be compared"));
     change->kind = change->detail.size > 0 ? "wider" : "job_changed";
@@ -108,8 +108,8 @@ static void replay_one(struct screen_tally *tally, const value_t *decision, cons
     AUTO_DOCUMENT call = {0};
     AUTO_DOCUMENT verdict = {0};
     struct change change = {0};
-    question_recorded_call(decision, request, &call);
-    question_verdict(&call.root, &verdict);
+    rebuild_recorded_call(decision, request, &call);
+    decide_or_deny(&call.root, &verdict);
     compare(tally, request, &verdict.root, &change);
     if (change.kind) {
         write_map(changes);
@@ -121,7 +121,7 @@ static void replay_one(struct screen_tally *tally, const value_t *decision, cons
     buffer_free(&change.detail);
 }
 
-int question_replay(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
+int handle_replay(struct screen *screen, const value_t *body, struct writer *reply, struct error *error)
 {
     const value_t *decisions = field(body, "decisions");
     int64_t deadline = clock_steady_ms() + field_int(body, "time_ms", INT32_MAX), replayed = 0, erased = 0,

@@ -13,24 +13,24 @@ static bool may_start_with(struct span input, const char *start)
     return span_equal(span_slice(input, 0, whole.size), span_slice(whole, 0, input.size));
 }
 
-enum opening opening_classify(struct span input)
+enum sniffed sniff_protocol(struct span input)
 {
     if (may_start_with(input, "\x16\x03"))
-        return input.size < 2 ? OPENING_UNDECIDED : OPENING_TLS;
+        return input.size < 2 ? SNIFFED_UNDECIDED : SNIFFED_TLS;
     struct span rest = input;
     /* Servers skip empty lines before a request. */
     while (reader_skip(&rest, "\r") || reader_skip(&rest, "\n"))
         continue;
     struct span line = reader_until(&rest, "\n"), method = reader_until(&line, " \t");
     if (method.size > 0 && !http_is_token(method))
-        return OPENING_OTHER;
+        return SNIFFED_OTHER;
     if (span_has(line, "HTTP/1."))
-        return OPENING_HTTP;
+        return SNIFFED_HTTP;
     if (rest.size > 0)
-        return OPENING_OTHER;
+        return SNIFFED_OTHER;
     for (size_t i = 0; i < COUNT_OF(request_starts); i++) {
         if (may_start_with(input, request_starts[i]))
-            return OPENING_UNDECIDED;
+            return SNIFFED_UNDECIDED;
     }
-    return OPENING_UNFINISHED;
+    return SNIFFED_UNFINISHED;
 }

@@ -3,15 +3,15 @@
 
 #include "base/buffer.h"
 
-enum opening {
+enum sniffed {
     /* It starts like TLS or like a common HTTP method, so more is about to come. */
-    OPENING_UNDECIDED,
+    SNIFFED_UNDECIDED,
     /* It is most likely another protocol, which may be waiting for an answer; its first line could still
      * end as HTTP's does. */
-    OPENING_UNFINISHED,
-    OPENING_TLS,
-    OPENING_HTTP,
-    OPENING_OTHER,
+    SNIFFED_UNFINISHED,
+    SNIFFED_TLS,
+    SNIFFED_HTTP,
+    SNIFFED_OTHER,
 };
 
-enum opening opening_classify(struct span input);
+enum sniffed sniff_protocol(struct span input);

@@ -3,32 +3,32 @@ local collectors = require "lunette.load.collectors"
 local decide = require "lunette.decide.evaluator"
 local declarations = require "lunette.load.declarations"
 local fingerprint = require "lunette.load.fingerprint"
-local given = require "lunette.tools.mock_call"
 local host = require "lunette.host"
 local loader = require "lunette.load.loader"
+local mock_call = require "lunette.tools.mock_call"
 local ordered = require "lunette.types.ordered"
 local problems = require "lunette.load.problems"
 local redaction = require "lunette.load.redaction"
 local rules = require "lunette.decide.rules"
-local schema = require "lunette.types.to_json_schema"
+local session_state = require "lunette.decide.session_state"
 local source = require "lunette.load.source"
-local standing = require "lunette.decide.session_state"
 local tests = require "lunette.tools.tests"
+local to_json_schema = require "lunette.types.to_json_schema"
 
 local main = {
   alerts = require "lunette.decide.alerts",
   decide = decide,
   explain = require "lunette.tools.explain",
   inventory = require "lunette.tools.inventory",
-  made_up_call = given.call,
+  mock_call = mock_call.new,
   next_step = require "lunette.decide.next_step",
   notices = require("lunette.decide.notices").plan,
   shape = require "lunette.decide.output_filter",
-  test_judge = tests.judge,
+  test_failures = tests.failures,
   test_list = tests.list,
-  test_trial = tests.trial,
+  test_input = tests.input,
   warnings = require "lunette.tools.warnings",
-  widening = require "lunette.tools.access_diff",
+  access_diff = require "lunette.tools.access_diff",
 }
 
 local policy = declarations.policy
@@ -108,7 +108,7 @@ end
 ---@return boolean
 local function could_be_allowed(caller)
   if policy.capability[caller.capability].disabled then return false end
-  if not (rules.enables(caller) and standing.grants(caller.standing, caller.capability)) then return false end
+  if not (rules.enables(caller) and session_state.grants(caller.standing, caller.capability)) then return false end
   for _, rule in ipairs(rules.concerning(caller)) do
     if rule.kind == "deny" and not rule.target and not rule.when then return false end
   end
@@ -123,7 +123,7 @@ function main.capabilities(caller)
     caller.capability, caller.effect = name, capability.effect
     if caller.anyone or could_be_allowed(caller) then
       listed[#listed + 1] = { name = name, description = capability.description or "", effect = capability.effect,
-        input_schema = schema.of(capability.arguments) }
+        input_schema = to_json_schema.of(capability.arguments) }
     end
   end
   return listed

@@ -46,7 +46,7 @@ static void check_message(struct span input, enum http_kind kind, size_t step)
         REQUIRE(relay(buffer_span(&written[0]), kind, SIZE_MAX, &written[2], &content[2]) == OUTCOME_WHOLE);
         REQUIRE(span_equal(buffer_span(&written[0]), buffer_span(&written[2])));
         /* No request that the reader takes may pass through a tunnel as another protocol. */
-        REQUIRE(kind == HTTP_RESPONSE || opening_classify(input) == OPENING_HTTP);
+        REQUIRE(kind == HTTP_RESPONSE || sniff_protocol(input) == SNIFFED_HTTP);
     }
     for (size_t i = 0; i < 3; i++) {
         buffer_free(&written[i]);

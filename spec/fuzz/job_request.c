@@ -42,22 +42,22 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct egress egress;
     static struct job job = {.egress = &egress, .traffic_left = 1};
-    static struct site site = {&egress, "a.test"};
-    struct connection connection = {.job = &job, .site = &site, .port = 443, .reach = REACH_HTTPS};
+    static struct remote_host remote = {&egress, "a.test"};
+    struct connection connection = {.job = &job, .remote = &remote, .port = 443, .reach = REACH_HTTPS};
     struct span input = {(const char *)data, size};
     const value_t *destination, *styles;
     AUTO_HEAD request = {0};
     AUTO_BUFFER refusal = {0};
-    struct problem problem;
+    struct net_error failure;
     struct error error;
     if (!job.envelope.zone)
         REQUIRE(json_to_document(span_of(terms), &job.envelope, &error) == 0);
     job.grants.admitted = &job.envelope.root;
     if (http_head_read(&request, HTTP_REQUEST, &input, &error) <= 0)
         return 0;
-    if (inspection_judge(&connection, &request, &destination, &problem) < 0) {
-        struct asked asked = inspection_asked(&connection, &request);
-        refusal_write(&asked, &request, &problem, true, &refusal);
+    if (inspection_judge(&connection, &request, &destination, &failure) < 0) {
+        struct access access = inspection_access(&connection, &request);
+        refusal_write(&access, &request, &failure, true, &refusal);
         return 0;
     }
     REQUIRE(destination &&

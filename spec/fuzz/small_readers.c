@@ -26,7 +26,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_BUFFER header = {0};
     AUTO_BUFFER value = {0};
     read_frames(input);
-    opening_classify(input);
+    sniff_protocol(input);
     xml_text(input, "/a/b", &text);
     vocabulary_read_header(input, &text);
     vocabulary_write_header(input, &header);

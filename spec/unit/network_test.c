@@ -76,12 +76,12 @@ TEST(the_most_specific_declaration_gives_each_part_of_a_route)
 
 TEST(no_other_protocol_is_kept_waiting_for_its_opening)
 {
-    CHECK(opening_classify(span_of("PING")) == OPENING_UNFINISHED);
-    CHECK(opening_classify(span_of("GET key\r\n")) == OPENING_OTHER);
-    CHECK(opening_classify(span_of("SSH-2.0-OpenSSH\r\n")) == OPENING_OTHER);
-    CHECK(opening_classify((struct span){"\0\0\0\10", 4}) == OPENING_OTHER);
-    CHECK(opening_classify(span_of("GET /a HT")) == OPENING_UNDECIDED);
-    CHECK(opening_classify(span_of("\r\nBREW /pot HTTP/1.1")) == OPENING_HTTP);
+    CHECK(sniff_protocol(span_of("PING")) == SNIFFED_UNFINISHED);
+    CHECK(sniff_protocol(span_of("GET key\r\n")) == SNIFFED_OTHER);
+    CHECK(sniff_protocol(span_of("SSH-2.0-OpenSSH\r\n")) == SNIFFED_OTHER);
+    CHECK(sniff_protocol((struct span){"\0\0\0\10", 4}) == SNIFFED_OTHER);
+    CHECK(sniff_protocol(span_of("GET /a HT")) == SNIFFED_UNDECIDED);
+    CHECK(sniff_protocol(span_of("\r\nBREW /pot HTTP/1.1")) == SNIFFED_HTTP);
 }
 
 TEST(a_chunked_body_reads_the_same_however_it_is_cut)

@@ -1,17 +1,17 @@
--- The evaluator. In the order of STAGES, each ends the hearing with an objection or adds to the verdict.
+-- The evaluator. In the order of STAGES, each ends the evaluation with an objection or adds to the verdict.
 local declarations = require "lunette.load.declarations"
-local earlier = require "lunette.decide.references"
 local host = require "lunette.host"
 local job = require "lunette.jobs.job"
 local leases = require "lunette.decide.leases"
 local problems = require "lunette.load.problems"
 local quotas = require "lunette.decide.quotas"
+local readers = require "lunette.types.readers"
 local readonly = require "lunette.decide.readonly"
+local references = require "lunette.decide.references"
 local resources = require "lunette.decide.resources"
 local rules = require "lunette.decide.rules"
-local shape = require "lunette.types.readers"
+local session_state = require "lunette.decide.session_state"
 local spelling = require "lunette.load.spelling"
-local standing = require "lunette.decide.session_state"
 local validate = require "lunette.types.validate"
 local CALL_FIELDS = require "lunette.decide.call_fields"
 
@@ -28,11 +28,11 @@ local CALL_FIELDS = require "lunette.decide.call_fields"
 ---@field session? string
 ---@field labels? table<string, true>
 ---@field job? lunette.Job
----@field actions? table<string, lunette.EarlierAction> those that typed arguments name
+---@field actions? table<string, lunette.ReferencedAction> those that typed arguments name
 ---@field change? lunette.Change
----@field references? table<string, lunette.EarlierAction> those that any argument might name
+---@field references? table<string, lunette.ReferencedAction> those that any argument might name
 ---@field asked_at? number when an approved call was first made
----@field standing? lunette.Standing
+---@field standing? lunette.SessionState
 ---@field family? string the session whose labels and quotas this one shares
 ---@field on_behalf_of? string
 ---@field parent? { capability: string } the workflow that it is a step of
@@ -47,11 +47,11 @@ local CALL_FIELDS = require "lunette.decide.call_fields"
 ---@field code string
 ---@field message string
 
----@class lunette.Hearing
+---@class lunette.Evaluation
 ---@field call lunette.Call
 ---@field used table<string, integer>
 ---@field counted? lunette.Terms
----@field references table<string, lunette.EarlierAction>
+---@field references table<string, lunette.ReferencedAction>
 ---@field asked_at? number
 ---@field capability lunette.Capability
 ---@field rules lunette.Rule[] those that still match
@@ -90,16 +90,16 @@ local function fields_for(rule, call)
   return { name = CALL_FIELDS.name, known = known }
 end
 
----@param hearing lunette.Hearing
+---@param evaluation lunette.Evaluation
 ---@return lunette.Objection?
-local function find_capability(hearing)
-  local call = hearing.call
-  hearing.capability = policy.capability[call.capability]
-  call.effect = hearing.capability and hearing.capability.effect
+local function find_capability(evaluation)
+  local call = evaluation.call
+  evaluation.capability = policy.capability[call.capability]
+  call.effect = evaluation.capability and evaluation.capability.effect
   -- A session that holds a workflow need not hold its steps.
-  local is_granted = call.step_of or standing.grants(call.standing, call.capability)
-  if hearing.capability and is_granted and rules.enables(call) then
-    local reason = hearing.capability.disabled
+  local is_granted = call.step_of or session_state.grants(call.standing, call.capability)
+  if evaluation.capability and is_granted and rules.enables(call) then
+    local reason = evaluation.capability.disabled
     return reason and { code = "capability_not_enabled",
       message = ("The capability %s is disabled: %s."):format(call.capability, reason) } or nil
   end
@@ -110,13 +110,13 @@ local function find_capability(hearing)
   }
 end
 
----@param hearing lunette.Hearing
+---@param evaluation lunette.Evaluation
 ---@return lunette.Objection?
-local function check_arguments(hearing)
-  local args, problem = validate.check(hearing.call.args or {}, hearing.capability.arguments, "")
+local function check_arguments(evaluation)
+  local args, problem = validate.check(evaluation.call.args or {}, evaluation.capability.arguments, "")
   if problem then return { code = "invalid_input", message = problem } end
-  hearing.call.args = args
-  hearing.call.actions, problem = earlier.named(args, hearing.capability.arguments, hearing.references)
+  evaluation.call.args = args
+  evaluation.call.actions, problem = references.named(args, evaluation.capability.arguments, evaluation.references)
   return problem and { code = "invalid_input", message = problem }
 end
 
@@ -132,7 +132,7 @@ local function target_of(capability, call)
   end
   if type(target) == "number" then return tostring(target) end
   if target ~= nil and (type(target) ~= "string" or #target > LONGEST_TARGET) then
-    shape.fail("the target must be a string of at most 8192 bytes or nil, not %s", shape.show(target))
+    readers.fail("the target must be a string of at most 8192 bytes or nil, not %s", readers.show(target))
   end
   return target
 end
@@ -145,13 +145,13 @@ local function target_denial(call)
   return { code = "target_not_allowlisted", message = template:format(call.capability, call.target) }
 end
 
----@param hearing lunette.Hearing
+---@param evaluation lunette.Evaluation
 ---@return lunette.Objection?
-local function check_target(hearing)
-  local call = hearing.call
-  call.target = problems.call(hearing.capability, target_of, hearing.capability, call)
-  hearing.rules, hearing.targeted = rules.concerning(call), true
-  if not rules.first(hearing.rules, "allow") then return target_denial(call) end
+local function check_target(evaluation)
+  local call = evaluation.call
+  call.target = problems.call(evaluation.capability, target_of, evaluation.capability, call)
+  evaluation.rules, evaluation.targeted = rules.concerning(call), true
+  if not rules.first(evaluation.rules, "allow") then return target_denial(call) end
 end
 
 ---@param capability lunette.Capability
@@ -165,32 +165,32 @@ end
 ---A workflow's effect must not understate its steps', since rules and people go by it.
 ---@param call lunette.Call
 local function check_steps(call)
-  if call.job.steps and call.step_of then shape.fail("the job: a step cannot be a workflow itself") end
+  if call.job.steps and call.step_of then readers.fail("the job: a step cannot be a workflow itself") end
   for _, step in ipairs(call.job.steps or {}) do
     for _, name in ipairs { step.capability, step.undo and step.undo.capability } do
       local capability = policy.capability[name]
-        or shape.fail('the job: there is no capability "%s"%s', name, spelling.hint(name, policy.capability))
+        or readers.fail('the job: there is no capability "%s"%s', name, spelling.hint(name, policy.capability))
       if EFFECT_RANKS[capability.effect] > EFFECT_RANKS[call.effect] then
-        shape.fail("the job: the step %s needs the effect %s", step.name, capability.effect)
+        readers.fail("the job: the step %s needs the effect %s", step.name, capability.effect)
       end
     end
   end
 end
 
----@param hearing lunette.Hearing
+---@param evaluation lunette.Evaluation
 ---@return lunette.Objection?
-local function plan(hearing)
+local function plan(evaluation)
   -- An approved call is planned for the time that it was made, so that a job that holds the time stays the same.
-  local now = hearing.call.time
-  hearing.call.time = hearing.asked_at or now
+  local now = evaluation.call.time
+  evaluation.call.time = evaluation.asked_at or now
   ---@type boolean, any
-  local succeeded, result = xpcall(planned_job, problems.locate, hearing.capability, hearing.call)
-  hearing.call.time = now
+  local succeeded, result = xpcall(planned_job, problems.locate, evaluation.capability, evaluation.call)
+  evaluation.call.time = now
   if not succeeded and result.is_invalid then return { code = "invalid_input", message = result.message } end
-  hearing.call.job = succeeded and result or problems.raise(hearing.capability, result)
-  problems.call(hearing.capability, check_steps, hearing.call)
-  local problem = earlier.bind_change(hearing.call)
-  if (result.memory or {}).namespace == "person" and not hearing.call.on_behalf_of then
+  evaluation.call.job = succeeded and result or problems.raise(evaluation.capability, result)
+  problems.call(evaluation.capability, check_steps, evaluation.call)
+  local problem = references.bind_change(evaluation.call)
+  if (result.memory or {}).namespace == "person" and not evaluation.call.on_behalf_of then
     problem = "This session acts for no person, so it has no such memory."
   end
   return problem and { code = "invalid_input", message = problem }
@@ -205,23 +205,23 @@ local function check_environment(resource, call)
     resource.kind, resource.name, call.environment) }
 end
 
----@param hearing lunette.Hearing
+---@param evaluation lunette.Evaluation
 ---@return lunette.Objection?
-local function check_resources(hearing)
-  local call = hearing.call
+local function check_resources(evaluation)
+  local call = evaluation.call
   local used, kind, name = resources.of(call.job)
   if not used and name == call.target then return target_denial(call) end
-  for _, resource in ipairs(used or shape.fail("%s: the job: there is no %s %s%s",
-    problems.describe_place(hearing.capability), kind, shape.show(name), spelling.hint(name, policy[kind]))) do
+  for _, resource in ipairs(used or readers.fail("%s: the job: there is no %s %s%s",
+    problems.describe_place(evaluation.capability), kind, readers.show(name), spelling.hint(name, policy[kind]))) do
     local objection = check_environment(resource, call)
     if objection then return objection end
     for _, label in ipairs(resource.labels or {}) do call.labels[label] = true end
   end
-  hearing.used_resources = used or {}
-  for _, label in ipairs(hearing.capability.labels or {}) do call.labels[label] = true end
+  evaluation.used_resources = used or {}
+  for _, label in ipairs(evaluation.capability.labels or {}) do call.labels[label] = true end
   for _, workspace_name in ipairs(job.workspace_names(call.job)) do
     local workspace = policy.workspace[workspace_name]
-    hearing.workspaces[workspace_name] = { path = workspace.path, written = workspace.written, hide = workspace.hide,
+    evaluation.workspaces[workspace_name] = { path = workspace.path, written = workspace.written, hide = workspace.hide,
       protected = workspace.protected, ignore = workspace.ignore }
   end
   return leases.check(call.job)
@@ -233,7 +233,7 @@ end
 local function condition(rule, call)
   local result = rule.when(readonly.view(call, fields_for(rule, call)))
   if result ~= nil and type(result) ~= "boolean" then
-    shape.fail("%s: when must return true, false or nil, not %s", declarations.subject(rule), shape.show(result))
+    readers.fail("%s: when must return true, false or nil, not %s", declarations.subject(rule), readers.show(result))
   end
   return result and "holds" or "fails"
 end
@@ -247,29 +247,29 @@ local function holds(rule, call)
 end
 
 ---Before the other rules, which then judge the job as it will run.
----@param hearing lunette.Hearing
-local function isolate(hearing)
-  local planned, left = hearing.call.job or {}, {}
+---@param evaluation lunette.Evaluation
+local function isolate(evaluation)
+  local planned, left = evaluation.call.job or {}, {}
   local tier = planned.isolation
-  for _, rule in ipairs(hearing.rules) do
+  for _, rule in ipairs(evaluation.rules) do
     if rule.kind ~= "isolate" then
       left[#left + 1] = rule
-    elseif tier and holds(rule, hearing.call) then
+    elseif tier and holds(rule, evaluation.call) then
       left[#left + 1] = rule
       tier = job.STRENGTH[rule.isolation] > job.STRENGTH[tier] and rule.isolation or tier
     end
   end
-  hearing.rules, planned.isolation = left, tier
+  evaluation.rules, planned.isolation = left, tier
 end
 
----@param hearing lunette.Hearing
+---@param evaluation lunette.Evaluation
 ---@return lunette.Objection?
-local function judge(hearing)
+local function judge(evaluation)
   local matching = {}
-  for _, rule in ipairs(hearing.rules) do
-    if rule.kind == "isolate" or holds(rule, hearing.call) then matching[#matching + 1] = rule end
+  for _, rule in ipairs(evaluation.rules) do
+    if rule.kind == "isolate" or holds(rule, evaluation.call) then matching[#matching + 1] = rule end
   end
-  hearing.rules, hearing.judged = matching, true
+  evaluation.rules, evaluation.judged = matching, true
   local deny = rules.first(matching, "deny")
   if deny then
     return { code = deny.code or "not_allowed",
@@ -281,17 +281,17 @@ local function judge(hearing)
 end
 
 ---Only for a call that the rules allow, and after them, so that no provider can sway a rule.
----@param hearing lunette.Hearing
+---@param evaluation lunette.Evaluation
 ---@return lunette.Objection?
-local function plan_leases(hearing)
-  local used = hearing.used_resources
-  hearing.leases, hearing.deliveries = leases.plan(hearing.call)
-  for _, issuer in ipairs(leases.issuers(hearing.leases or {})) do resources.add_hosts(issuer, used) end
+local function plan_leases(evaluation)
+  local used = evaluation.used_resources
+  evaluation.leases, evaluation.deliveries = leases.plan(evaluation.call)
+  for _, issuer in ipairs(leases.issuers(evaluation.leases or {})) do resources.add_hosts(issuer, used) end
   for _, resource in ipairs(used) do
-    local objection = check_environment(resource, hearing.call)
+    local objection = check_environment(resource, evaluation.call)
     if objection then return objection end
   end
-  hearing.hosts = resources.routes(used)
+  evaluation.hosts = resources.routes(used)
 end
 
 ---@param rule lunette.Rule
@@ -301,24 +301,25 @@ local function amount_of(rule, call)
   return tostring(quotas.read_amount(rule.amount(readonly.view(call, fields_for(rule, call)))))
 end
 
----@param hearing lunette.Hearing
+---@param evaluation lunette.Evaluation
 ---@return lunette.Objection?
-local function check_quotas(hearing)
-  for _, rule in ipairs(hearing.rules) do
+local function check_quotas(evaluation)
+  for _, rule in ipairs(evaluation.rules) do
     if rule.kind == "quota" then
-      local amount = rule.amount and tonumber(host.isolated(problems.call, rule, amount_of, rule, hearing.call))
-      table.insert(hearing.charges, quotas.charge(rule, hearing.call, math.tointeger(amount) or 1, hearing.call.family))
+      local amount = rule.amount and tonumber(host.isolated(problems.call, rule, amount_of, rule, evaluation.call))
+      table.insert(evaluation.charges,
+        quotas.charge(rule, evaluation.call, math.tointeger(amount) or 1, evaluation.call.family))
     end
   end
-  local exceeded = quotas.first_exceeded(hearing.charges, hearing.used, hearing.counted)
-  hearing.over_quota = exceeded and not rules.first(hearing.rules, "ask") or nil
+  local exceeded = quotas.first_exceeded(evaluation.charges, evaluation.used, evaluation.counted)
+  evaluation.over_quota = exceeded and not rules.first(evaluation.rules, "ask") or nil
   return exceeded and { code = "quota_exceeded", message = exceeded.message .. "." }
 end
 
----@param hearing lunette.Hearing
+---@param evaluation lunette.Evaluation
 ---@return lunette.Objection?
-local function check_approval(hearing)
-  local ask = rules.first(hearing.rules, "ask")
+local function check_approval(evaluation)
+  local ask = rules.first(evaluation.rules, "ask")
   return ask and { decision = "ask", code = ask.code or "approval_required",
     message = ask.message or ("The rule %s needs a person to approve this call."):format(ask.name) }
 end
@@ -326,12 +327,13 @@ end
 local STAGES = { find_capability, check_arguments, check_target, plan, check_resources, isolate, judge, plan_leases,
   check_quotas, check_approval }
 
----@param hearing lunette.Hearing
+---@param evaluation lunette.Evaluation
 ---@return lunette.Objection?
-local function find_declared(hearing)
-  local name, kind = hearing.call.capability, hearing.call.is_pin and "mcp_server" or "profile"
-  hearing.capability, hearing.judged = (hearing.call.is_pin and policy.mcp_server or policy.profile)[name], true
-  return not hearing.capability and { code = "capability_not_enabled",
+local function find_declared(evaluation)
+  local name, kind = evaluation.call.capability, evaluation.call.is_pin and "mcp_server" or "profile"
+  evaluation.capability = (evaluation.call.is_pin and policy.mcp_server or policy.profile)[name]
+  evaluation.judged = true
+  return not evaluation.capability and { code = "capability_not_enabled",
     message = ("The policy has no %s %s%s."):format(kind, name, spelling.hint(name, policy[kind]):gsub("%?$", "")) }
       or nil
 end
@@ -339,11 +341,11 @@ end
 -- An administrator starts a profile and pins a server's tools, so no rule is asked.
 local ADMIN_STAGES = { find_declared, check_arguments, plan, check_resources, plan_leases }
 
----@param hearing lunette.Hearing
+---@param evaluation lunette.Evaluation
 ---@return lunette.Objection?
-local function hear(hearing)
-  for _, stage in ipairs((hearing.call.is_profile or hearing.call.is_pin) and ADMIN_STAGES or STAGES) do
-    local objection = stage(hearing)
+local function evaluate(evaluation)
+  for _, stage in ipairs((evaluation.call.is_profile or evaluation.call.is_pin) and ADMIN_STAGES or STAGES) do
+    local objection = stage(evaluation)
     if objection then return objection end
   end
 end
@@ -398,25 +400,27 @@ end
 ---@return table verdict
 return function(call)
   call.labels = host.map(call.labels or {})
-  standing.add_labels(call.standing, call.labels)
+  session_state.add_labels(call.standing, call.labels)
   call.step_of = call.parent and call.parent.capability or call.step_of
-  local hearing = { call = call, used = call.used or {}, rules = {}, workspaces = host.map({}), charges = {},
+  local evaluation = { call = call, used = call.used or {}, rules = {}, workspaces = host.map({}), charges = {},
     used_resources = {}, references = call.references or {}, asked_at = call.asked_at }
-  hearing.counted, call.used, call.terms = call.terms, nil, nil
+  evaluation.counted, call.used, call.terms = call.terms, nil, nil
   call.references, call.asked_at = nil, nil
-  local objection, matched = hear(hearing), {}
-  for index, rule in ipairs(hearing.judged and hearing.rules or {}) do
+  local objection, matched = evaluate(evaluation), {}
+  for index, rule in ipairs(evaluation.judged and evaluation.rules or {}) do
     matched[index] = { kind = rule.kind, name = rule.name, at = problems.describe_place(rule) }
   end
-  return with_asks(hearing.rules, {
+  return with_asks(evaluation.rules, {
     decision = objection and (objection.decision or "deny") or "allow",
     code = objection and objection.code, message = objection and objection.message,
     effect = call.effect, target = call.target, labels = call.labels, rules = matched, job = call.job,
-    workspaces = hearing.judged and hearing.workspaces, quotas = hearing.charges[1] and hearing.charges,
-    hosts = hearing.hosts, leases = hearing.leases, deliveries = hearing.deliveries, over_quota = hearing.over_quota,
-    terms = hearing.judged and terms_of(hearing.rules), targeted = hearing.targeted, judged = hearing.judged,
-    confidential = has_confidential_step(call.job), retain = hearing.capability and hearing.capability.retain,
-    shapes = call.job and (hearing.capability.output or hearing.capability.output_schema) and true,
+    workspaces = evaluation.judged and evaluation.workspaces, quotas = evaluation.charges[1] and evaluation.charges,
+    hosts = evaluation.hosts, leases = evaluation.leases, deliveries = evaluation.deliveries,
+    over_quota = evaluation.over_quota,
+    terms = evaluation.judged and terms_of(evaluation.rules), targeted = evaluation.targeted,
+    judged = evaluation.judged,
+    confidential = has_confidential_step(call.job), retain = evaluation.capability and evaluation.capability.retain,
+    shapes = call.job and (evaluation.capability.output or evaluation.capability.output_schema) and true,
     change_digest = call.change and call.change.digest,
   })
 end

@@ -4,10 +4,10 @@ local egress = require "lunette.jobs.egress"
 local json = require "lunette.types.json"
 local ordered = require "lunette.types.ordered"
 local problems = require "lunette.load.problems"
+local readers = require "lunette.types.readers"
 local readonly = require "lunette.decide.readonly"
 local recipe = require "lunette.jobs.recipe"
 local resources = require "lunette.decide.resources"
-local shape = require "lunette.types.readers"
 local validate = require "lunette.types.validate"
 
 ---@class lunette.Lease
@@ -87,10 +87,10 @@ end
 ---@return any
 local function checked_scope(credential, provider, use)
   local declared, subject = provider.scope, declarations.subject(credential)
-  if not declared and use.scope then shape.fail("%s: the provider %s takes no scope", subject, provider.name) end
+  if not declared and use.scope then readers.fail("%s: the provider %s takes no scope", subject, provider.name) end
   if not declared then return nil end
   local checked, problem = validate.check({ scope = use.scope }, { kind = "object", fields = { scope = declared } }, "")
-  if problem then shape.fail("%s: %s", subject, (problem:gsub("^Argument ", ""):gsub("%.$", ""))) end
+  if problem then readers.fail("%s: %s", subject, (problem:gsub("^Argument ", ""):gsub("%.$", ""))) end
   return checked.scope
 end
 
@@ -108,13 +108,13 @@ local function lease_for(call, use)
   for _, steps in ipairs { made.steps, made.revoke } do
     for _, step in ipairs(steps) do
       if not step.is_secure and not resources.permits_cleartext(step.host) then
-        shape.fail("%s: its issuer %s needs https, or cleartext = true in its host declaration",
+        readers.fail("%s: its issuer %s needs https, or cleartext = true in its host declaration",
           declarations.subject(credential), step.host)
       end
     end
   end
   if credential.inject.style == "sigv4" and not made.parts.key_id then
-    shape.fail("%s: sigv4 needs a key_id, and the provider gives none", declarations.subject(credential))
+    readers.fail("%s: sigv4 needs a key_id, and the provider gives none", declarations.subject(credential))
   end
   return { use = use, provider = provider.name, hosts = credential.hosts or {}, inject = credential.inject,
     region = credential.region, service = credential.service, recipe = made }
@@ -127,7 +127,7 @@ local function list_deliveries(lease, deliver)
   for _, kind in ipairs { "env", "file" } do
     for place, part in ordered.pairs(lease.inject[kind] or {}) do
       if not lease.recipe.parts[part] then
-        shape.fail("%s: the provider gives no %s for %s", declarations.subject(credential), part, place)
+        readers.fail("%s: the provider gives no %s for %s", declarations.subject(credential), part, place)
       end
       deliver(kind, place, part)
     end
@@ -146,7 +146,7 @@ local function deliveries_of(planned, all)
   for index, lease in ipairs(planned.argv[1] and all or {}) do
     list_deliveries(lease, function(kind, place, part)
       if taken[place] == "placeholder" and part == "placeholder" then return end
-      if taken[place] or (kind == "env" and planned.env[place]) then shape.fail("the job: %s is set twice", place) end
+      if taken[place] or (kind == "env" and planned.env[place]) then readers.fail("the job: %s is set twice", place) end
       taken[place], deliveries[#deliveries + 1] = part, { lease = index - 1, part = part, [kind] = place }
     end)
   end
@@ -162,7 +162,7 @@ function leases.plan(call)
   for _, use in ipairs(egress.credential_uses(call.job)) do
     local key = json.encode(use)
     if not seen[key] then
-      if #all == MOST_LEASES then shape.fail("the job: may have at most %d credentials", MOST_LEASES) end
+      if #all == MOST_LEASES then readers.fail("the job: may have at most %d credentials", MOST_LEASES) end
       seen[key], all[#all + 1] = true, problems.call(policy.credential[use.name], lease_for, call, use)
     end
   end

@@ -2,10 +2,10 @@
 local declarations = require "lunette.load.declarations"
 local ordered = require "lunette.types.ordered"
 local problems = require "lunette.load.problems"
+local readers = require "lunette.types.readers"
 local readonly = require "lunette.decide.readonly"
 local recipe = require "lunette.jobs.recipe"
 local resources = require "lunette.decide.resources"
-local shape = require "lunette.types.readers"
 
 ---@class lunette.Notifier: lunette.Declaration
 ---@field approvers? string[]
@@ -37,7 +37,7 @@ function notices.order(name, made, environment)
   local used = {}
   for _, step in ipairs(made.steps) do
     if not step.is_secure and not resources.permits_cleartext(step.host) then
-      shape.fail("%s needs https, or cleartext = true in its host declaration", step.host)
+      readers.fail("%s needs https, or cleartext = true in its host declaration", step.host)
     end
     step.role = "server"
     resources.add_hosts(step.host, used)

@@ -2,7 +2,7 @@
 local declarations = require "lunette.load.declarations"
 local host = require "lunette.host"
 local problems = require "lunette.load.problems"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 local validate = require "lunette.types.validate"
 
 ---Leaves out the fields that a type does not have, and JSON's nulls in lists.
@@ -29,14 +29,14 @@ local function shape_output(capability, output)
   local shaped, refusal = status == "ok" and { result = output.json } or output, nil
   if capability.output then shaped, refusal = capability.output(output) end
   if shaped == false or (shaped == nil and refusal) then
-    return { refusal = refusal and shape.named("the reason", shape.text, refusal) or "the policy refuses it." }
+    return { refusal = refusal and readers.named("the reason", readers.text, refusal) or "the policy refuses it." }
   end
-  shaped = shape.named("what output returns", shape.table, shaped or output)
+  shaped = readers.named("what output returns", readers.table, shaped or output)
   for key, value in pairs(shaped) do
     local is_text = key == "stdout" or key == "stderr"
-    if is_text then shape.named(key, shape.bytes, value) end
+    if is_text then readers.named(key, readers.bytes, value) end
     if not is_text and key ~= "result" and shaped ~= output then
-      shape.fail("output may return stdout, stderr and result, not %s", shape.show(key))
+      readers.fail("output may return stdout, stderr and result, not %s", readers.show(key))
     end
   end
   local result, problem = shaped.result, nil

@@ -1,5 +1,5 @@
 -- What a call would cost under a quota. The counting is the store's; here, what is used is an input.
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 
 ---@class lunette.Charge
 ---@field name string
@@ -16,7 +16,7 @@ local quotas = {}
 ---@return integer
 function quotas.read_amount(value)
   if type(value) ~= "number" or value ~= value or value < 0 or value > 1 << 50 then
-    shape.fail("amount must return a number from 0 to 2^50, not %s", shape.show(value))
+    readers.fail("amount must return a number from 0 to 2^50, not %s", readers.show(value))
   end
   return math.ceil(value)
 end

@@ -15,10 +15,10 @@ local ordered = require "lunette.types.ordered"
 ---@field digest? string
 ---@field touches? fun(...: string): boolean
 
----@class lunette.EarlierAction
+---@class lunette.ReferencedAction
 ---@field change? lunette.Change
 
-local earlier = {}
+local references = {}
 
 ---@param change lunette.Change
 local function add_touches(change)
@@ -54,13 +54,13 @@ end
 ---Returns the named actions by id, and a sentence for the agent if one is not the session's.
 ---@param args table
 ---@param declared lunette.Type
----@param references table<string, lunette.EarlierAction> what the gateway has found
----@return table<string, lunette.EarlierAction>
+---@param found table<string, lunette.ReferencedAction> what the gateway has found
+---@return table<string, lunette.ReferencedAction>
 ---@return string?
-function earlier.named(args, declared, references)
+function references.named(args, declared, found)
   local actions = {}
   return actions, each_id(args, declared, "", function(id, kind, path)
-    local action = references[id]
+    local action = found[id]
     if not action or (kind == "change" and not action.change) then
       return ("Argument %s must be the id of %s."):format(path,
         kind == "change" and "a change that this session has made" or "an action of this session that has ended")
@@ -73,7 +73,7 @@ end
 ---Sets `call.change`, and gives the job the change's workspace. Returns a sentence for the agent if it cannot.
 ---@param call lunette.Call
 ---@return string?
-function earlier.bind_change(call)
+function references.bind_change(call)
   local planned = call.job --[[@as lunette.Job]]
   local id = planned.apply or planned.base
   if not id then return nil end
@@ -85,4 +85,4 @@ function earlier.bind_change(call)
   end
 end
 
-return earlier
+return references

@@ -1,22 +1,22 @@
 -- What the store knows of a caller's session: its labels, and the capabilities that it is narrowed to.
 local host = require "lunette.host"
 
----@class lunette.Standing
+---@class lunette.SessionState
 ---@field labels? string names, each followed by a blank
 ---@field grants? string a line of globs for each narrowing
 
-local standing = {}
+local session_state = {}
 
----@param known lunette.Standing?
+---@param known lunette.SessionState?
 ---@param labels table<string, true>
-function standing.add_labels(known, labels)
+function session_state.add_labels(known, labels)
   for label in (known and known.labels or ""):gmatch("%S+") do labels[label] = true end
 end
 
----@param known lunette.Standing?
+---@param known lunette.SessionState?
 ---@param capability string
 ---@return boolean
-function standing.grants(known, capability)
+function session_state.grants(known, capability)
   for line in (known and known.grants or ""):gmatch("([^\n]*)\n") do
     local is_listed = false
     for glob in line:gmatch("%S+") do is_listed = is_listed or host.glob(glob, capability) end
@@ -25,4 +25,4 @@ function standing.grants(known, capability)
   return true
 end
 
-return standing
+return session_state

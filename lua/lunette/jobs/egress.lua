@@ -1,7 +1,7 @@
 -- A job's destinations and credentials, in the normal form that rules judge.
 local host = require "lunette.host"
 local json = require "lunette.types.json"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 local units = require "lunette.types.units"
 
 ---@class lunette.CredentialUse
@@ -29,23 +29,23 @@ local function read_authority(authority)
   local wildcard, rest = authority:match("^(%*%.)(.*)$")
   local url, problem = host.url("http://" .. (rest or authority))
   if not url or authority:find("[/?#]") then
-    return shape.fail("%s: %s", problem or "must be a host name", shape.show(authority))
+    return readers.fail("%s: %s", problem or "must be a host name", readers.show(authority))
   end
   local name = url:match("^http://(.*)/$"):gsub(":%d+$", "")
-  if wildcard and host.address(name) then shape.fail("an address takes no wildcard: %s", shape.show(authority)) end
+  if wildcard and host.address(name) then readers.fail("an address takes no wildcard: %s", readers.show(authority)) end
   return (wildcard or "") .. (host.address(name) or name), math.tointeger(tonumber(authority:match(":(%d+)$")))
 end
 
 ---@param value any
 ---@return string
 function egress.host_name(value)
-  local name, port = read_authority(shape.bytes(value))
-  if port then shape.fail("must be a host name with no port, not %s", shape.show(value)) end
+  local name, port = read_authority(readers.bytes(value))
+  if port then readers.fail("must be a host name with no port, not %s", readers.show(value)) end
   return name
 end
 
-local credential_record = shape.record {
-  fields = { name = shape.name, scope = function(value) return json.clean(value, 1) end,
+local credential_record = readers.record {
+  fields = { name = readers.name, scope = function(value) return json.clean(value, 1) end,
     ttl = units.between(units.seconds, "1s", "24h") },
   required = { "name" },
 }
@@ -68,25 +68,25 @@ end
 ---@param value any
 ---@return string
 local function url_glob(value)
-  local scheme, wildcard, rest = shape.glob(value):match("^(%a+://)(%*%.)(.*)$")
+  local scheme, wildcard, rest = readers.glob(value):match("^(%a+://)(%*%.)(.*)$")
   local url, problem = host.url(scheme and scheme .. rest or value)
-  if not url then return shape.fail("%s: %s", problem, shape.show(value)) end
-  if url:find("?", 1, true) then shape.fail("must have no query, since only the path is judged") end
+  if not url then return readers.fail("%s: %s", problem, readers.show(value)) end
+  if url:find("?", 1, true) then readers.fail("must have no query, since only the path is judged") end
   return (url:gsub("://", "://" .. (wildcard or ""), 1))
 end
 
 ---@param value any
 ---@return string
 local function full_ref(value)
-  if not shape.glob(value):find("^refs/[^%c *?[\\~^:]+$") or value:find("..", 1, true) then
-    shape.fail('must be a whole ref with no wildcard, such as "refs/heads/main", not %s', shape.show(value))
+  if not readers.glob(value):find("^refs/[^%c *?[\\~^:]+$") or value:find("..", 1, true) then
+    readers.fail('must be a whole ref with no wildcard, such as "refs/heads/main", not %s', readers.show(value))
   end
   return value
 end
 
-local git_record = shape.record {
-  fields = { fetch = shape.boolean, push = shape.one_or_list(full_ref, 256),
-    delete = shape.one_or_list(full_ref, 256) },
+local git_record = readers.record {
+  fields = { fetch = readers.boolean, push = readers.one_or_list(full_ref, 256),
+    delete = readers.one_or_list(full_ref, 256) },
 }
 
 ---@param value any
@@ -99,14 +99,14 @@ end
 ---@param value any
 ---@return string
 local function method(value)
-  if not shape.bytes(value):find("^%u[%u-]*$") or value == "CONNECT" then
-    shape.fail('must be a method in capitals, such as "GET", not %s', shape.show(value))
+  if not readers.bytes(value):find("^%u[%u-]*$") or value == "CONNECT" then
+    readers.fail('must be a method in capitals, such as "GET", not %s', readers.show(value))
   end
   return value
 end
 
-local inspected_record = shape.record {
-  fields = { url = url_glob, methods = shape.one_or_list(method, 32), git = git, credential = egress.credential },
+local inspected_record = readers.record {
+  fields = { url = url_glob, methods = readers.one_or_list(method, 32), git = git, credential = egress.credential },
   required = { "url" },
 }
 
@@ -114,12 +114,14 @@ local inspected_record = shape.record {
 ---@return lunette.Destination
 function egress.destination(value)
   if type(value) == "string" then
-    if value:find("://", 1, true) then shape.fail('must be "host:port" or { url = ... }, not %s', shape.show(value)) end
+    if value:find("://", 1, true) then
+      readers.fail('must be "host:port" or { url = ... }, not %s', readers.show(value))
+    end
     local name, port = read_authority(value)
-    return { host = name, port = port or shape.fail('must be written "host:port", not %s', shape.show(value)) }
+    return { host = name, port = port or readers.fail('must be written "host:port", not %s', readers.show(value)) }
   end
   local destination = inspected_record(value)
-  if destination.git and destination.methods then shape.fail("takes git or methods, not both") end
+  if destination.git and destination.methods then readers.fail("takes git or methods, not both") end
   destination.host, destination.port = egress.place_of(destination.url)
   return destination
 end
@@ -138,7 +140,7 @@ function egress.refuse_mixed_schemes(destinations)
     for _, plain in ipairs((secure.url or ""):find("^https") and destinations or {}) do
       if (plain.url or ""):find("^http:") and plain.port == secure.port
         and (egress.covers(plain.host, secure.host) or egress.covers(secure.host, plain.host)) then
-        shape.fail("the job: egress has both http and https for %s:%d", plain.host, plain.port)
+        readers.fail("the job: egress has both http and https for %s:%d", plain.host, plain.port)
       end
     end
   end

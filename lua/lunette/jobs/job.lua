@@ -3,8 +3,8 @@ local egress = require "lunette.jobs.egress"
 local host = require "lunette.host"
 local mcp = require "lunette.jobs.mcp"
 local read_memory = require "lunette.jobs.memory"
+local readers = require "lunette.types.readers"
 local request = require "lunette.jobs.request"
-local shape = require "lunette.types.readers"
 local steps = require "lunette.jobs.steps"
 
 ---@class lunette.Mount
@@ -50,38 +50,38 @@ end
 ---@param value any
 ---@return string
 local function word(value)
-  local text = shape.text(type(value) == "number" and tostring(value) or value)
-  if #text > LONGEST_WORD then shape.fail("must be shorter than 128 KiB; pass long text as stdin") end
+  local text = readers.text(type(value) == "number" and tostring(value) or value)
+  if #text > LONGEST_WORD then readers.fail("must be shorter than 128 KiB; pass long text as stdin") end
   return text
 end
 
 ---@param value any
 ---@return string
 local function variable_name(value)
-  if not shape.text(value):find("^[^=]+$") then shape.fail("is empty or holds =") end
+  if not readers.text(value):find("^[^=]+$") then readers.fail("is empty or holds =") end
   return value
 end
 
 ---@param value any
 ---@return string
 local function relative_path(value)
-  local path, problem = host.path(shape.bytes(value))
-  return path or shape.fail("%s: %s", problem, shape.show(value))
+  local path, problem = host.path(readers.bytes(value))
+  return path or readers.fail("%s: %s", problem, readers.show(value))
 end
 
 ---A glob over the paths of a workspace.
 ---@param value any
 ---@return string
 function job.path_glob(value)
-  local glob = shape.glob(relative_path(value))
-  if glob == "." then shape.fail('must name something inside the workspace; "**" names everything') end
+  local glob = readers.glob(relative_path(value))
+  if glob == "." then readers.fail('must name something inside the workspace; "**" names everything') end
   return glob
 end
 
 ---@param value any
 ---@return string
 local function folder(value)
-  local start = shape.bytes(value):sub(1, 1) == "/" and "" or WORKSPACE
+  local start = readers.bytes(value):sub(1, 1) == "/" and "" or WORKSPACE
   local path = relative_path("./" .. value)
   if path == "." then return start == "" and "/" or start end
   return start .. "/" .. path
@@ -94,7 +94,7 @@ local function mount_point(value)
   local covers_own_folder = path == "/tmp" or path == "/home" or path == "/home/agent" or path == "/var"
     or path == "/run" or path:find("^/run/lunette%f[/\0]")
   if path == "/" or covers_own_folder or SYSTEM_FOLDERS[path:match("^/([^/]+)")] or path:find("^/var/tmp%f[/\0]") then
-    shape.fail("must be an absolute path outside the system's folders and /workspace, not %s", shape.show(value))
+    readers.fail("must be an absolute path outside the system's folders and /workspace, not %s", readers.show(value))
   end
   return path
 end
@@ -103,11 +103,12 @@ end
 ---@param value any
 ---@return string
 function job.credential_file(value)
-  local path = shape.text(value):gsub("^~/", "")
+  local path = readers.text(value):gsub("^~/", "")
   return mount_point(path:find("^/") and path or "/home/agent/" .. path)
 end
 
-local mount_record = shape.record { fields = { workspace = shape.text, at = mount_point }, required = { "workspace" } }
+local mount_record = readers.record { fields = { workspace = readers.text, at = mount_point },
+  required = { "workspace" } }
 
 ---@param value any
 ---@return lunette.Mount
@@ -120,33 +121,33 @@ end
 ---@param value any
 ---@return string
 local function stdin(value)
-  if #shape.bytes(value) > LONGEST_STDIN then shape.fail("must be at most 8 MiB") end
+  if #readers.bytes(value) > LONGEST_STDIN then readers.fail("must be at most 8 MiB") end
   return value
 end
 
 ---@param value any
 ---@return string
 local function image(value)
-  if not shape.text(value):find("^sha256:" .. ("[0-9a-f]"):rep(64) .. "$") then
-    shape.fail("must be a digest, as `lunette image import` prints it, not %s", shape.show(value))
+  if not readers.text(value):find("^sha256:" .. ("[0-9a-f]"):rep(64) .. "$") then
+    readers.fail("must be a digest, as `lunette image import` prints it, not %s", readers.show(value))
   end
   return value
 end
 
-local read_command = shape.record {
+local read_command = readers.record {
   fields = {
-    argv = shape.list(word, 4096),
-    env = shape.map(variable_name, word),
+    argv = readers.list(word, 4096),
+    env = readers.map(variable_name, word),
     stdin = stdin,
     cwd = folder,
-    workspace = shape.text,
-    mode = shape.one_of("read", "scratch", "change"),
-    base = shape.name,
-    mounts = shape.list(mount, 16),
-    artifacts = shape.one_or_list(job.path_glob, 64),
-    egress = shape.list(egress.destination, 64),
-    credentials = shape.list(egress.credential, 16),
-    isolation = shape.one_of("namespace", "gvisor", "microvm"),
+    workspace = readers.text,
+    mode = readers.one_of("read", "scratch", "change"),
+    base = readers.name,
+    mounts = readers.list(mount, 16),
+    artifacts = readers.one_or_list(job.path_glob, 64),
+    egress = readers.list(egress.destination, 64),
+    credentials = readers.list(egress.credential, 16),
+    isolation = readers.one_of("namespace", "gvisor", "microvm"),
     image = image,
   },
   required = { "argv" },
@@ -157,7 +158,7 @@ local function refuse_nested(mounts)
   for _, outer in ipairs(mounts) do
     for _, inner in ipairs(mounts) do
       if outer ~= inner and (inner.at .. "/"):sub(1, #outer.at + 1) == outer.at .. "/" then
-        shape.fail("the job mounts %s within %s", inner.at, outer.at)
+        readers.fail("the job mounts %s within %s", inner.at, outer.at)
       end
     end
   end
@@ -166,10 +167,10 @@ end
 ---@param planned any
 ---@return table
 local function command_job(planned)
-  local result = shape.named("the job:", read_command, planned)
-  if (result.argv[1] or "") == "" then shape.fail("the job: argv must start with a program") end
+  local result = readers.named("the job:", read_command, planned)
+  if (result.argv[1] or "") == "" then readers.fail("the job: argv must start with a program") end
   if result.mode == "change" and not (result.workspace or result.base) then
-    shape.fail("the job: the mode change needs a workspace")
+    readers.fail("the job: the mode change needs a workspace")
   end
   result.kind = "argv"
   result.cwd = result.cwd or WORKSPACE
@@ -180,12 +181,12 @@ local function command_job(planned)
   return result
 end
 
-local read_request = shape.record { fields = { request = request.read } }
+local read_request = readers.record { fields = { request = request.read } }
 
 ---@param planned any
 ---@return table
 local function request_job(planned)
-  local result = shape.named("the job:", read_request, planned)
+  local result = readers.named("the job:", read_request, planned)
   result.kind, result.egress = "request", { request.destination(result.request) }
   return result
 end
@@ -195,17 +196,17 @@ end
 ---@param read lunette.Reader
 ---@return fun(planned: any): table
 local function lone_key(kind, read)
-  local read_job = shape.record { fields = { [kind] = read } }
-  return function(planned) return { kind = kind, [kind] = shape.named("the job:", read_job, planned)[kind] } end
+  local read_job = readers.record { fields = { [kind] = read } }
+  return function(planned) return { kind = kind, [kind] = readers.named("the job:", read_job, planned)[kind] } end
 end
 
-local read_mcp = shape.record { fields = { mcp = mcp.read_call } }
+local read_mcp = readers.record { fields = { mcp = mcp.read_call } }
 
 ---The job is the server's own, a command or a request, with the call beside it.
 ---@param planned any
 ---@return table
 local function mcp_job(planned)
-  local call = shape.named("the job:", read_mcp, planned).mcp
+  local call = readers.named("the job:", read_mcp, planned).mcp
   local server = mcp.job_of(call.server)
   local result = (server.request and request_job or command_job)(server)
   if server.request then result.egress[1].methods = { "POST", "DELETE" } end
@@ -214,7 +215,7 @@ local function mcp_job(planned)
 end
 
 local KINDS = { mcp = mcp_job,
-  argv = command_job, request = request_job, apply = lone_key("apply", shape.name),
+  argv = command_job, request = request_job, apply = lone_key("apply", readers.name),
   memory = lone_key("memory", read_memory), steps = lone_key("steps", steps.read) }
 
 ---@param planned any
@@ -222,7 +223,7 @@ local KINDS = { mcp = mcp_job,
 local function kind_of(planned)
   local found
   for _, kind in ipairs(type(planned) == "table" and { "argv", "request", "apply", "memory", "steps", "mcp" } or {}) do
-    if found and planned[kind] ~= nil then shape.fail("the job: may have %s or %s, not both", found, kind) end
+    if found and planned[kind] ~= nil then readers.fail("the job: may have %s or %s, not both", found, kind) end
     found = planned[kind] ~= nil and kind or found
   end
   return found or "argv"
@@ -233,14 +234,14 @@ end
 ---@return lunette.Job
 function job.normalise(planned, capability)
   local result = KINDS[kind_of(planned)](planned)
-  if result.apply and capability.effect ~= "execute" then shape.fail("the job: apply needs the effect execute") end
+  if result.apply and capability.effect ~= "execute" then readers.fail("the job: apply needs the effect execute") end
   if (capability.output or capability.output_schema) and not (result.argv or result.request) then
-    shape.fail("the job: output and output_schema are for commands, requests and MCP tools")
+    readers.fail("the job: output and output_schema are for commands, requests and MCP tools")
   end
   -- One server has tools of every effect, and those that only read leave no change.
   if result.mcp and result.mode == "change" and capability.effect == "read" then result.mode = "read" end
   if result.mode == "change" and capability.effect == "read" then
-    shape.fail("the job: the mode change needs the effect propose or execute")
+    readers.fail("the job: the mode change needs the effect propose or execute")
   end
   for _, list in ipairs { "argv", "mounts", "artifacts", "egress", "credentials" } do
     result[list] = result[list] or {}

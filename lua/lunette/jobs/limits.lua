@@ -1,5 +1,5 @@
 -- A capability's `limits`. Times become seconds, sizes bytes.
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 local units = require "lunette.types.units"
 
 ---@class lunette.Limits
@@ -25,21 +25,21 @@ local duration = units.between(units.seconds, "10ms", "24h")
 local function cpu(value)
   if type(value) ~= "number" then return { time = duration(value) } end
   if value ~= value or value < 0.01 or value > 1024 then
-    shape.fail('must be a number of processors from 0.01 to 1024, or a processor time such as "30s"')
+    readers.fail('must be a number of processors from 0.01 to 1024, or a processor time such as "30s"')
   end
   return { share = value }
 end
 
-local read_record = shape.record {
+local read_record = readers.record {
   fields = {
     time = duration,
     memory = units.between(units.bytes, "8MB", "1TiB"),
     cpu = cpu,
-    processes = shape.integer(1, 32768),
+    processes = readers.integer(1, 32768),
     disk = units.between(units.bytes, "64KB", "1TiB"),
     output = units.between(units.bytes, "16B", "4MiB"),
     traffic = units.between(units.bytes, "1KB", "1024TiB"),
-    connections = shape.integer(1, 8192),
+    connections = readers.integer(1, 8192),
   },
 }
 

@@ -2,8 +2,8 @@
 local host = require "lunette.host"
 local json = require "lunette.types.json"
 local limits = require "lunette.jobs.limits"
+local readers = require "lunette.types.readers"
 local readonly = require "lunette.decide.readonly"
-local shape = require "lunette.types.readers"
 local source = require "lunette.load.source"
 local spelling = require "lunette.load.spelling"
 
@@ -23,7 +23,7 @@ local mcp = {
 }
 
 ---@type lunette.Statement
-mcp.statement = { most = 256, read_name = shape.name, takes_others = true, fields = {} }
+mcp.statement = { most = 256, read_name = readers.name, takes_others = true, fields = {} }
 
 ---@type table<string, table<string, table>>
 local pins = {}
@@ -35,12 +35,12 @@ local function pins_of(server)
   if pins[server] or not source.files[file] then return pins[server] end
   local read, problem = host.json(source.files[file])
   if type(read) ~= "table" or type(read.tools) ~= "table" then
-    shape.fail("%s: %s; `lunette pin` writes it", file, problem or "it has no tools")
+    readers.fail("%s: %s; `lunette pin` writes it", file, problem or "it has no tools")
   end
   pins[server] = {}
   for _, tool in ipairs(read.tools) do
     if type(tool) ~= "table" or type(tool.name) ~= "string" or type(tool.sha256) ~= "string" then
-      shape.fail("%s: a tool lacks its name or its sha256; `lunette pin` writes them", file)
+      readers.fail("%s: a tool lacks its name or its sha256; `lunette pin` writes them", file)
     end
     pins[server][tool.name] = tool
   end
@@ -51,14 +51,14 @@ end
 ---@param name string
 ---@return table?
 function mcp.pinned_tool(server, name)
-  local tools = pins_of(shape.name(server))
+  local tools = pins_of(readers.name(server))
   return tools and readonly.copy(tools[name]
-    or shape.fail('pins/%s.json has no tool "%s"%s', server, name, spelling.hint(name, tools)))
+    or readers.fail('pins/%s.json has no tool "%s"%s', server, name, spelling.hint(name, tools)))
 end
 
-local read_call = shape.record {
-  fields = { server = shape.name, tool = shape.text,
-    arguments = function(value) return json.clean(shape.table(value), 1) end },
+local read_call = readers.record {
+  fields = { server = readers.name, tool = readers.text,
+    arguments = function(value) return json.clean(readers.table(value), 1) end },
   required = { "server", "tool" },
 }
 
@@ -71,7 +71,7 @@ function mcp.read_call(value)
   if LISTING[value] then return { server = value.server } end
   local call = read_call(value)
   call.sha256 = ((pins_of(call.server) or {})[call.tool]
-    or shape.fail("the tool %s of %s is not pinned", call.tool, call.server)).sha256
+    or readers.fail("the tool %s of %s is not pinned", call.tool, call.server)).sha256
   call.arguments = call.arguments or host.map({})
   return call
 end
@@ -80,7 +80,7 @@ end
 ---@return table
 function mcp.job_of(name)
   local server = mcp.servers[name]
-    or shape.fail('the job: there is no mcp_server "%s"%s', name, spelling.hint(name, mcp.servers))
+    or readers.fail('the job: there is no mcp_server "%s"%s', name, spelling.hint(name, mcp.servers))
   local fields = readonly.copy(server.others)
   if not fields.url then return fields end
   fields.method = "POST"

@@ -4,8 +4,8 @@ local egress = require "lunette.jobs.egress"
 local host = require "lunette.host"
 local json = require "lunette.types.json"
 local ordered = require "lunette.types.ordered"
+local readers = require "lunette.types.readers"
 local request = require "lunette.jobs.request"
-local shape = require "lunette.types.readers"
 local url = require "lunette.jobs.url"
 
 ---@alias lunette.Expression string|table
@@ -41,7 +41,7 @@ local MOST_HANDLES = 32
 local behind = {}
 
 ---@return any never
-local function refuse_use() shape.fail("a handle has no value in Lua; pass it on, or use lease.join") end
+local function refuse_use() readers.fail("a handle has no value in Lua; pass it on, or use lease.join") end
 
 local OPAQUE = { __index = refuse_use, __newindex = refuse_use }
 
@@ -57,17 +57,17 @@ end
 ---@return lunette.Expression
 local function expression(value)
   if type(value) == "string" or type(value) == "number" or type(value) == "boolean" then return tostring(value) end
-  return behind[value] or shape.fail("must be a string, a number or a handle, not %s", shape.show(value))
+  return behind[value] or readers.fail("must be a string, a number or a handle, not %s", readers.show(value))
 end
 
 ---@param fields any
 ---@return lunette.Expression
 local function form(fields)
   local pieces = {}
-  for name, value in ordered.pairs(shape.table(fields)) do
+  for name, value in ordered.pairs(readers.table(fields)) do
     for _, item in ipairs(type(value) == "table" and not behind[value] and value or { value }) do
       pieces[#pieces + 1] = (pieces[1] and "&" or "") .. url.escape(name) .. "="
-      pieces[#pieces + 1] = { escape = shape.named(name, expression, item) }
+      pieces[#pieces + 1] = { escape = readers.named(name, expression, item) }
     end
   end
   return { join = pieces }
@@ -86,19 +86,19 @@ local function address(value)
   local whole = expression(value)
   local start = type(whole) == "string" and request.url(whole) or (whole.join or {})[1]
   if type(start) ~= "string" or not start:find("^%a+://[^/?#]+/") then
-    shape.fail("must start with a scheme, a host and a slash that are plain text")
+    readers.fail("must start with a scheme, a host and a slash that are plain text")
   end
   return { whole = whole, start = request.url(start:match("^%a+://[^/]+/")) }
 end
 
-local read_step = shape.record {
+local read_step = readers.record {
   fields = {
-    method = shape.one_of(table.unpack(egress.METHODS)), url = address,
-    headers = shape.map(request.header_name, expression), form = form, json = json_body, body = expression,
-    accept = shape.one_or_list(shape.integer(200, 599), 8),
-    sigv4 = shape.record {
-      fields = { key_id = expression, value = expression, token = expression, region = shape.name,
-        service = shape.name },
+    method = readers.one_of(table.unpack(egress.METHODS)), url = address,
+    headers = readers.map(request.header_name, expression), form = form, json = json_body, body = expression,
+    accept = readers.one_or_list(readers.integer(200, 599), 8),
+    sigv4 = readers.record {
+      fields = { key_id = expression, value = expression, token = expression, region = readers.name,
+        service = readers.name },
       required = { "key_id", "value", "region", "service" },
     },
   },
@@ -111,7 +111,7 @@ local function step(value)
   local read = read_step(value)
   local headers, body = host.map(read.headers or {}), read.form or read.json or read.body
   if #{ read.form and 1 } + #{ read.json and 1 } + #{ read.body and 1 } > 1 then
-    shape.fail("may have only one of form, json and body")
+    readers.fail("may have only one of form, json and body")
   end
   headers["content-type"] = headers["content-type"] or read.form and "application/x-www-form-urlencoded"
     or read.json and "application/json"
@@ -126,7 +126,7 @@ end
 ---@param most integer
 ---@return integer index from 0
 local function append(list, item, most)
-  if #list == most then shape.fail("a lease may have at most %d of these", most) end
+  if #list == most then readers.fail("a lease may have at most %d of these", most) end
   list[#list + 1] = item
   return #list - 1
 end
@@ -138,15 +138,15 @@ local function reply_of(made, index)
   local reply = {}
   for _, format in ipairs { "json", "xml" } do
     reply[format] = function(...)
-      local path = shape.named("the path in the reply", shape.list(shape.text, 8), { ... })
+      local path = readers.named("the path in the reply", readers.list(readers.text, 8), { ... })
       return handle { taken = append(made.takes, { step = index, [format] = path }, MOST_HANDLES) }
     end
   end
   return reply
 end
 
-local read_token = shape.record {
-  fields = { key = shape.name, key_id = shape.text, claims = shape.table, lifetime = shape.integer(1, 86400) },
+local read_token = readers.record {
+  fields = { key = readers.name, key_id = readers.text, claims = readers.table, lifetime = readers.integer(1, 86400) },
   required = { "key", "claims", "lifetime" },
 }
 
@@ -157,34 +157,36 @@ local function add_functions(made, lease)
   lease.time = handle { time = true }
   lease.encode_json = json.encode
   function lease.hmac(key, text)
-    return handle { hmac = { shape.named("lease.hmac:", expression, key),
-      shape.named("lease.hmac:", expression, text) } }
+    return handle { hmac = { readers.named("lease.hmac:", expression, key),
+      readers.named("lease.hmac:", expression, text) } }
   end
 
   function lease.without(start, text)
-    return handle { without = { shape.named("lease.without:", shape.text, start),
-      shape.named("lease.without:", expression, text) } }
+    return handle { without = { readers.named("lease.without:", readers.text, start),
+      readers.named("lease.without:", expression, text) } }
   end
 
   function lease.secret(name)
-    return handle { secret = shape.named("the name of a secret", shape.name, name) }
+    return handle { secret = readers.named("the name of a secret", readers.name, name) }
   end
   function lease.jwt(fields)
-    local token = shape.named("lease.jwt:", read_token, fields)
+    local token = readers.named("lease.jwt:", read_token, fields)
     token.claims = request.json(token.claims)
     for _, name in ipairs { "iat", "exp", "jti" } do token.claims[name] = nil end
     return handle { jwt = token }
   end
   function lease.request(fields)
-    return reply_of(made, append(made.steps, shape.named("lease.request:", step, fields), MOST_STEPS))
+    return reply_of(made, append(made.steps, readers.named("lease.request:", step, fields), MOST_STEPS))
   end
   function lease.join(...)
     local pieces = table.pack(...)
-    for index = 1, pieces.n do pieces[index] = shape.named("lease.join:", expression, pieces[index]) end
+    for index = 1, pieces.n do pieces[index] = readers.named("lease.join:", expression, pieces[index]) end
     return handle { join = table.move(pieces, 1, pieces.n, 1, {}) }
   end
   for _, name in ipairs { "base64", "escape" } do
-    lease[name] = function(value) return handle { [name] = shape.named("lease." .. name .. ":", expression, value) } end
+    lease[name] = function(value)
+      return handle { [name] = readers.named("lease." .. name .. ":", expression, value) }
+    end
   end
 end
 
@@ -193,14 +195,14 @@ end
 ---@return lunette.Expression
 local function lifetime(value)
   if type(value) ~= "number" and not (behind[value] or {}).taken then
-    shape.fail("must be a number of seconds, or a part of a reply")
+    readers.fail("must be a number of seconds, or a part of a reply")
   end
   return expression(value)
 end
 
-local read_result = shape.record {
+local read_result = readers.record {
   fields = { value = expression, token = expression, username = expression, key_id = expression,
-    audience = shape.text, scope = request.json, lifetime = lifetime, revoke = shape.list(step, MOST_STEPS) },
+    audience = readers.text, scope = request.json, lifetime = lifetime, revoke = readers.list(step, MOST_STEPS) },
   required = { "value" },
 }
 
@@ -230,7 +232,7 @@ function recipe.make(mint, options, lease)
   ---@type lunette.Recipe
   local made = { steps = {}, takes = {}, parts = {}, revoke = {} }
   add_functions(made, lease)
-  local result = shape.named("what mint returns", read_result, mint(options, lease))
+  local result = readers.named("what mint returns", read_result, mint(options, lease))
   local parts = { value = result.value, token = result.token, username = result.username, key_id = result.key_id }
   made.needs, made.revoke_needs = { secrets = {}, tokens = {} }, { secrets = {}, tokens = {} }
   made.steps, made.parts = table.unpack(noting_needs({ made.steps, parts }, made.needs, {}))

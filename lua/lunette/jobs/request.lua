@@ -2,7 +2,7 @@
 local egress = require "lunette.jobs.egress"
 local host = require "lunette.host"
 local json = require "lunette.types.json"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 
 ---@class lunette.Request
 ---@field method string
@@ -25,34 +25,34 @@ end
 ---@param value any
 ---@return string
 function request.header_name(value)
-  if not shape.bytes(value):find("^[%w!#$%%&'*+.^_`|~-]+$") then shape.fail("is not a header's name") end
-  if SET_BY_LUNETTE[value:lower()] then shape.fail("Lunette sets itself: %s", value) end
+  if not readers.bytes(value):find("^[%w!#$%%&'*+.^_`|~-]+$") then readers.fail("is not a header's name") end
+  if SET_BY_LUNETTE[value:lower()] then readers.fail("Lunette sets itself: %s", value) end
   return value:lower()
 end
 
 ---@param value any
 ---@return string
 function request.header_value(value)
-  local text = shape.bytes(type(value) == "number" and tostring(value) or value)
-  if text:find("[^\t%C]") or #text > 8192 then shape.fail("must be one line of at most 8192 bytes") end
+  local text = readers.bytes(type(value) == "number" and tostring(value) or value)
+  if text:find("[^\t%C]") or #text > 8192 then readers.fail("must be one line of at most 8192 bytes") end
   return text
 end
 
 ---@param value any
 ---@return table<string, string>
 function request.headers(value)
-  local headers, count = shape.map(request.header_name, request.header_value)(value), 0
+  local headers, count = readers.map(request.header_name, request.header_value)(value), 0
   for _ in pairs(value) do count = count + 1 end
-  if count > MOST_HEADERS then shape.fail("must be at most %d", MOST_HEADERS) end
+  if count > MOST_HEADERS then readers.fail("must be at most %d", MOST_HEADERS) end
   for _ in pairs(headers) do count = count - 1 end
-  if count > 0 then shape.fail("names a header twice") end
+  if count > 0 then readers.fail("names a header twice") end
   return host.map(headers)
 end
 
 ---@param value any
 ---@return string
 local function body(value)
-  if #shape.bytes(value) > LONGEST_BODY then shape.fail("must be at most 8 MiB") end
+  if #readers.bytes(value) > LONGEST_BODY then readers.fail("must be at most 8 MiB") end
   return value
 end
 
@@ -63,12 +63,12 @@ function request.json(value) return json.clean(value, 1) end
 ---@param value any
 ---@return string
 function request.url(value)
-  local url, problem = host.url(shape.bytes(value))
-  return url or shape.fail("%s: %s", problem, shape.show(value))
+  local url, problem = host.url(readers.bytes(value))
+  return url or readers.fail("%s: %s", problem, readers.show(value))
 end
 
-local read_record = shape.record {
-  fields = { method = shape.one_of(table.unpack(egress.METHODS)), url = request.url, headers = request.headers,
+local read_record = readers.record {
+  fields = { method = readers.one_of(table.unpack(egress.METHODS)), url = request.url, headers = request.headers,
     json = request.json, body = body, credential = egress.credential },
   required = { "url" },
 }
@@ -78,9 +78,9 @@ local read_record = shape.record {
 function request.read(value)
   local result = read_record(value)
   local has_body = result.json ~= nil or result.body ~= nil
-  if result.json ~= nil and result.body then shape.fail("may have json or body, not both") end
-  if has_body and not result.method then shape.fail("needs method, since it has a body") end
-  if has_body and result.method == "HEAD" then shape.fail("cannot have a body with the method HEAD") end
+  if result.json ~= nil and result.body then readers.fail("may have json or body, not both") end
+  if has_body and not result.method then readers.fail("needs method, since it has a body") end
+  if has_body and result.method == "HEAD" then readers.fail("cannot have a body with the method HEAD") end
   result.method, result.headers = result.method or "GET", result.headers or host.map({})
   return result
 end

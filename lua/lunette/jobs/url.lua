@@ -1,7 +1,7 @@
 -- The `url` library of a policy: putting arguments into URLs without letting them change its shape.
 local ordered = require "lunette.types.ordered"
 local problems = require "lunette.load.problems"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 
 local url = {}
 
@@ -15,7 +15,7 @@ end
 ---@return string
 local function encode(value)
   if type(value) == "table" or type(value) == "function" or value == nil then
-    shape.fail("a part of a URL must be a string, a number or a boolean, not %s", shape.show(value))
+    readers.fail("a part of a URL must be a string, a number or a boolean, not %s", readers.show(value))
   end
   return (tostring(value):gsub("[^%w._~-]", percent))
 end
@@ -35,20 +35,20 @@ end
 ---@return string
 function url.path(value)
   local segments = {}
-  for segment in (shape.named("the path", shape.bytes, value or "") .. "/"):gmatch("([^/]*)/") do
+  for segment in (readers.named("the path", readers.bytes, value or "") .. "/"):gmatch("([^/]*)/") do
     segments[#segments + 1] = url.escape(segment)
   end
   return table.concat(segments, "/")
 end
 
-local one_or_many = shape.one_or_list(function(item) return item end, 10000)
+local one_or_many = readers.one_or_list(function(item) return item end, 10000)
 
 ---@param fields any
 ---@return string
 function url.query(fields)
   local parts = {}
-  for name, value in ordered.pairs(shape.named("the query", shape.table, fields)) do
-    for _, item in ipairs(shape.named("in the query, " .. tostring(name), one_or_many, value)) do
+  for name, value in ordered.pairs(readers.named("the query", readers.table, fields)) do
+    for _, item in ipairs(readers.named("in the query, " .. tostring(name), one_or_many, value)) do
       parts[#parts + 1] = encode(name) .. "=" .. encode(item)
     end
   end

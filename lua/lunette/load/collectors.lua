@@ -1,10 +1,10 @@
 -- `collector "name" { ... }`: where the evidence is shipped, as an order for egress that lacks only its body.
+local declarations = require "lunette.load.declarations"
 local host = require "lunette.host"
+local notices = require "lunette.decide.notices"
 local ordered = require "lunette.types.ordered"
 local problems = require "lunette.load.problems"
 local recipe = require "lunette.jobs.recipe"
-local declarations = require "lunette.load.declarations"
-local notices = require "lunette.decide.notices"
 local source = require "lunette.load.source"
 
 ---@class lunette.Collector: lunette.Declaration

@@ -2,9 +2,9 @@
 local egress = require "lunette.jobs.egress"
 local job = require "lunette.jobs.job"
 local problems = require "lunette.load.problems"
+local readers = require "lunette.types.readers"
 local readonly = require "lunette.decide.readonly"
 local request = require "lunette.jobs.request"
-local shape = require "lunette.types.readers"
 local types = require "lunette.types.constructors"
 local validate = require "lunette.types.validate"
 
@@ -37,8 +37,8 @@ local credentials = {}
 ---@param value any
 ---@return string
 local function variable(value)
-  if not shape.bytes(value):find("^[%a_][%w_]*$") then
-    shape.fail("must be a variable's name, not %s", shape.show(value))
+  if not readers.bytes(value):find("^[%a_][%w_]*$") then
+    readers.fail("must be a variable's name, not %s", readers.show(value))
   end
   return value
 end
@@ -47,18 +47,18 @@ end
 ---@param place lunette.Reader
 ---@return lunette.Reader
 local function places(place)
-  local map = shape.map(place, shape.one_of("value", "username", "key_id", "token"))
+  local map = readers.map(place, readers.one_of("value", "username", "key_id", "token"))
   return function(value) return type(value) == "table" and map(value) or { [place(value)] = "value" } end
 end
 
 ---@param value any
 ---@return string
 local function user_name(value)
-  if shape.text(value):find("[:%c]") then shape.fail("must be a user's name with no colon") end
+  if readers.text(value):find("[:%c]") then readers.fail("must be a user's name with no colon") end
   return value
 end
 
-local read_injection = shape.record {
+local read_injection = readers.record {
   fields = { basic = user_name, header = request.header_name, prefix = request.header_value, env = places(variable),
     file = places(job.credential_file) },
 }
@@ -66,11 +66,11 @@ local read_injection = shape.record {
 ---@param value any
 ---@return lunette.Injection
 local function injection(value)
-  if type(value) ~= "table" then return { style = shape.one_of("bearer", "sigv4")(value) } end
+  if type(value) ~= "table" then return { style = readers.one_of("bearer", "sigv4")(value) } end
   local read = read_injection(value)
   local styles = #{ read.basic } + #{ read.header } + #{ read.env or read.file }
   if styles ~= 1 or (read.prefix and not read.header) then
-    shape.fail("must have one of basic, header (with prefix, if you like), or env and file")
+    readers.fail("must have one of basic, header (with prefix, if you like), or env and file")
   end
   read.style = read.basic and "basic" or read.header and "header" or "job"
   return read
@@ -78,17 +78,17 @@ end
 
 ---@type lunette.Statement
 credentials.statement = {
-  most = 10000, read_name = shape.name, takes_others = true,
-  fields = { provider = shape.name, hosts = shape.one_or_list(egress.host_name, 256), inject = injection,
-    placeholder = shape.one_or_list(variable, 8), region = shape.name, service = shape.name,
-    environment = shape.name, labels = shape.one_or_list(shape.name, 32) },
+  most = 10000, read_name = readers.name, takes_others = true,
+  fields = { provider = readers.name, hosts = readers.one_or_list(egress.host_name, 256), inject = injection,
+    placeholder = readers.one_or_list(variable, 8), region = readers.name, service = readers.name,
+    environment = readers.name, labels = readers.one_or_list(readers.name, 32) },
 }
 
 ---@type lunette.Statement
 credentials.provider_statement = {
-  most = 256, read_name = shape.name, required = { "mint" },
-  fields = { options = types.read_fields, scope = types.read, inject = injection, check = shape.callable,
-    mint = shape.callable },
+  most = 256, read_name = readers.name, required = { "mint" },
+  fields = { options = types.read_fields, scope = types.read, inject = injection, check = readers.callable,
+    mint = readers.callable },
 }
 
 ---Checks a credential against its provider. Returns what is wrong, and with which key.

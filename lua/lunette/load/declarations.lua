@@ -9,7 +9,7 @@ local mcp = require "lunette.jobs.mcp"
 local ordered = require "lunette.types.ordered"
 local problems = require "lunette.load.problems"
 local profiles = require "lunette.load.profiles"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 local source = require "lunette.load.source"
 local spelling = require "lunette.load.spelling"
 local STATEMENTS = require "lunette.load.statements"
@@ -91,10 +91,10 @@ end
 ---@param read_name lunette.Reader
 ---@return lunette.Declaration
 function declarations.begin(kind, name, read_name)
-  if not problems.loading then shape.fail("%s cannot be declared during a decision", kind) end
-  if type(name) ~= "string" then shape.fail('%s needs a name first, as in: %s "name" { ... }', kind, kind) end
+  if not problems.loading then readers.fail("%s cannot be declared during a decision", kind) end
+  if type(name) ~= "string" then readers.fail('%s needs a name first, as in: %s "name" { ... }', kind, kind) end
   local place = problems.here()
-  local head = { kind = kind, name = shape.named("the name of this " .. kind, read_name, name), file = place.file,
+  local head = { kind = kind, name = readers.named("the name of this " .. kind, read_name, name), file = place.file,
     line = place.line }
   unfinished[head] = true
   return head
@@ -105,7 +105,7 @@ end
 ---@param body any
 ---@return boolean
 function declarations.has_body(head, body)
-  if not problems.loading then shape.fail("%s cannot be declared during a decision", head.kind) end
+  if not problems.loading then readers.fail("%s cannot be declared during a decision", head.kind) end
   unfinished[head] = nil
   if type(body) ~= "table" then complain(head, nil, "must be followed by { ... }") end
   return type(body) == "table"
@@ -126,7 +126,7 @@ local function declare(head, body)
   local kind, statement = head.kind, STATEMENTS[head.kind]
   local own, others = {}, statement.takes_others and {}
   for key, value in pairs(body) do (others and not statement.fields[key] and others or own)[key] = value end
-  local declared, is_clean = shape.read_declared(declarations.subject(head), head, own, statement)
+  local declared, is_clean = readers.read_declared(declarations.subject(head), head, own, statement)
   declared.others = is_clean and others or nil
   declared.kind, declared.name, declared.file, declared.line = kind, head.name, head.file, head.line
   local problem = statement.check and statement.check(body)
@@ -143,7 +143,7 @@ local function declare(head, body)
   local earlier = policy[kind][head.name]
   if earlier then return complain(head, nil, "is already declared at " .. problems.describe_place(earlier)) end
   counts[kind] = (counts[kind] or 0) + 1
-  if counts[kind] > statement.most then shape.fail("a policy may have at most %d of %s", statement.most, kind) end
+  if counts[kind] > statement.most then readers.fail("a policy may have at most %d of %s", statement.most, kind) end
   policy[kind][head.name] = declared
 end
 

@@ -4,10 +4,10 @@ local mcp = require "lunette.jobs.mcp"
 local ordered = require "lunette.types.ordered"
 local plugins = require "lunette.load.plugins"
 local problems = require "lunette.load.problems"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 local source = require "lunette.load.source"
 local spelling = require "lunette.load.spelling"
-local standard = require "lunette.load.stdlib"
+local stdlib = require "lunette.load.stdlib"
 local tests = require "lunette.tools.tests"
 local types = require "lunette.types.constructors"
 local units = require "lunette.types.units"
@@ -38,11 +38,11 @@ end
 ---@param name any
 ---@return string
 local function library_file(name)
-  local path = shape.named("the name given to require", shape.text, name):gsub("%.", "/"):gsub("^lib/", "")
+  local path = readers.named("the name given to require", readers.text, name):gsub("%.", "/"):gsub("^lib/", "")
   local shipped = path:find("^lunette/") and source.SHIPPED .. "plugins/lib/" .. path:gsub("^lunette/", "") .. ".lua"
   for _, file in ipairs(shipped and { shipped } or { "lib/" .. path .. ".lua", "lib/" .. path .. "/init.lua" }) do
     -- Tests are no part of the revision, so nothing may depend on one.
-    if file:find("_test%.lua$") then shape.fail("require: %s would be a test; give it another name", file) end
+    if file:find("_test%.lua$") then readers.fail("require: %s would be a test; give it another name", file) end
     if sources[file] then return file end
   end
   local file = "lib/" .. path .. ".lua"
@@ -57,10 +57,10 @@ local function requirer(globals)
   local modules = {}
   return function(name)
     local file = library_file(name)
-    if modules[file] == LOADING then shape.fail("require: %s requires itself, directly or through others", file) end
+    if modules[file] == LOADING then readers.fail("require: %s requires itself, directly or through others", file) end
     if modules[file] == nil then
       modules[file] = LOADING
-      local chunk = compile(file, globals) or shape.fail("require: %s has an error", file)
+      local chunk = compile(file, globals) or readers.fail("require: %s has an error", file)
       local module = chunk(name)
       modules[file] = module == nil and true or module
     end
@@ -70,22 +70,22 @@ end
 
 local STRICT = {
   __index = function(globals, name)
-    if standard.removed[name] then return nil end
-    shape.fail("%s is not defined%s", shape.show(name), spelling.hint(name, globals))
+    if stdlib.removed[name] then return nil end
+    readers.fail("%s is not defined%s", readers.show(name), spelling.hint(name, globals))
   end,
 }
 
 ---@param statements table<string, function>
 ---@return table
 local function new_globals(statements)
-  local globals = standard.globals()
+  local globals = stdlib.globals()
   for kind, statement in pairs(statements) do globals[kind] = statement end
   globals.types = types.constructors()
   globals.url = { escape = url.escape, path = url.path, query = url.query }
   globals.units = { seconds = units.seconds, bytes = units.bytes }
   globals.pinned_tool = mcp.pinned_tool
   globals.refuse_input = function(message)
-    problems.reject_input(shape.named("the message of refuse_input", shape.text, message))
+    problems.reject_input(readers.named("the message of refuse_input", readers.text, message))
   end
   globals.require = requirer(globals)
   return setmetatable(globals, STRICT)
@@ -96,9 +96,9 @@ end
 local function run_plugin(file)
   local globals = new_globals(declarations.statements)
   for _, kind in ipairs(plugins.reserved) do
-    globals[kind] = function() shape.fail("a plugin cannot declare %s; that is for the policy's own files", kind) end
+    globals[kind] = function() readers.fail("a plugin cannot declare %s; that is for the policy's own files", kind) end
   end
-  return (compile(file, globals) or shape.fail("the plugin %s has an error", file))()
+  return (compile(file, globals) or readers.fail("the plugin %s has an error", file))()
 end
 
 ---@param file string

@@ -2,7 +2,7 @@
 local declarations = require "lunette.load.declarations"
 local ordered = require "lunette.types.ordered"
 local problems = require "lunette.load.problems"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 local source = require "lunette.load.source"
 local spelling = require "lunette.load.spelling"
 local types = require "lunette.types.constructors"
@@ -22,8 +22,8 @@ local REFERRING_OPTIONS = { credential = "credential", api_credential = "credent
 plugins.reserved = { "allow", "workspace", "host", "credential", "profile", "mcp_server", "use", "console",
   "collector" }
 
-local read_plugin = shape.record {
-  fields = { api = shape.integer(1, 1 << 30), options = types.read_fields, setup = shape.callable },
+local read_plugin = readers.record {
+  fields = { api = readers.integer(1, 1 << 30), options = types.read_fields, setup = readers.callable },
   required = { "api", "setup" },
 }
 
@@ -43,7 +43,7 @@ end
 ---@return string
 local function find(name)
   local known = known_plugins()
-  return known[name] or shape.fail('there is no plugin "%s"%s', name, spelling.hint(name, known))
+  return known[name] or readers.fail('there is no plugin "%s"%s', name, spelling.hint(name, known))
 end
 
 ---@param head lunette.Declaration
@@ -54,11 +54,11 @@ local function set_up(head, given, run)
   local subject, returned = declarations.subject(head), run(find(head.name))
   local level = type(returned) == "table" and math.type(returned.api) and returned.api or 0
   if level > API_LEVEL then
-    shape.fail("%s: the plugin needs API level %d, and this Lunette has level %d", subject, level, API_LEVEL)
+    readers.fail("%s: the plugin needs API level %d, and this Lunette has level %d", subject, level, API_LEVEL)
   end
-  local plugin = shape.named(subject .. ": what the plugin returns", read_plugin, returned)
+  local plugin = readers.named(subject .. ": what the plugin returns", read_plugin, returned)
   local options, problem = validate.check(given, { kind = "object", fields = plugin.options or {} }, "")
-  if problem then shape.fail("%s: %s", subject, (problem:gsub("^Argument", "the option"):gsub("%.$", ""))) end
+  if problem then readers.fail("%s: %s", subject, (problem:gsub("^Argument", "the option"):gsub("%.$", ""))) end
   for _, name in ipairs(type(options.workspaces) == "table" and options.workspaces or {}) do
     declarations.refer(head, "workspaces", "workspace", name)
   end
@@ -85,7 +85,7 @@ end
 ---@return fun(name: any): fun(options: any): any
 function plugins.statement(run)
   return function(name)
-    local head = declarations.begin("use", name, shape.name)
+    local head = declarations.begin("use", name, readers.name)
     return function(given)
       was_used[head.name] = true
       if declarations.has_body(head, given) then return use(head, given, run) end

@@ -1,7 +1,7 @@
 -- What is wrong with a policy, and where. A load goes on after a problem, to report them all at once.
 local host = require "lunette.host"
 local source = require "lunette.load.source"
-local standard = require "lunette.load.stdlib"
+local stdlib = require "lunette.load.stdlib"
 
 ---@class lunette.Place
 ---@field file? string
@@ -70,7 +70,7 @@ end
 function problems.locate(raised)
   local _, line = host.location()
   local is_invalid = type(raised) == "table" and rawget(raised, INVALID)
-  local message = shortened(standard.tostring(is_invalid and raised.message or raised))
+  local message = shortened(stdlib.tostring(is_invalid and raised.message or raised))
     :gsub("^lunette%.[%w_.]+:%d+: ", "")
   if line then message = message:gsub("^[^\n]-:" .. line .. ": ", "", 1) end
   local place = problems.here()

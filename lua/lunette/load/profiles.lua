@@ -1,8 +1,8 @@
 -- The `profile` statement. A profile is planned like a capability, whose job is its own keys.
 local job = require "lunette.jobs.job"
 local limits = require "lunette.jobs.limits"
+local readers = require "lunette.types.readers"
 local readonly = require "lunette.decide.readonly"
-local shape = require "lunette.types.readers"
 
 ---@class lunette.Profile: lunette.Capability
 ---@field others? table the keys of its command
@@ -14,15 +14,15 @@ local USUAL_LIMITS = { time = "8h", memory = "4GiB", disk = "2GiB" }
 ---@param value any
 ---@return lunette.Limits
 local function read_limits(value)
-  local given = readonly.copy(shape.table(value))
+  local given = readonly.copy(readers.table(value))
   for key, usual in pairs(USUAL_LIMITS) do given[key] = given[key] or usual end
   return limits.read(given)
 end
 
 ---@type lunette.Statement
 profiles.statement = {
-  most = 256, read_name = shape.name, takes_others = true,
-  fields = { description = shape.text, limits = read_limits, labels = shape.one_or_list(shape.name, 32) },
+  most = 256, read_name = readers.name, takes_others = true,
+  fields = { description = readers.text, limits = read_limits, labels = readers.one_or_list(readers.name, 32) },
 }
 
 ---Returns its job with no further arguments, or nil and what is wrong.

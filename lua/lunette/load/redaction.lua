@@ -1,7 +1,7 @@
 -- The `redact` and `detector` statements, and what the screen is told of them.
 local host = require "lunette.host"
 local ordered = require "lunette.types.ordered"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 local source = require "lunette.load.source"
 
 ---@class lunette.Detector: lunette.Declaration
@@ -20,17 +20,17 @@ local source = require "lunette.load.source"
 
 local redaction = {}
 
-local globs = shape.one_or_list(shape.glob, 256)
-local group, checksum = shape.integer(1, 9), shape.one_of("luhn", "iban")
+local globs = readers.one_or_list(readers.glob, 256)
+local group, checksum = readers.integer(1, 9), readers.one_of("luhn", "iban")
 
 ---Such a pattern is not measured at load, so a mistake in it would show only on a stream.
 ---@param value any
 ---@return string
 local function starts(value)
   if (host.location() or ""):sub(1, #source.SHIPPED) ~= source.SHIPPED then
-    shape.fail("is only for the shipped detectors")
+    readers.fail("is only for the shipped detectors")
   end
-  return shape.text(value)
+  return readers.text(value)
 end
 
 ---@param body table
@@ -44,16 +44,16 @@ end
 
 ---@type lunette.Statement
 redaction.statement = {
-  most = 256, read_name = shape.title, check = check_rule,
-  fields = { find = shape.bytes, detector = shape.one_or_list(shape.name, 128), field = globs, group = group,
-    checksum = checksum, check = shape.callable, action = shape.one_of("mask", "pseudonym", "withhold", "label"),
-    label = shape.name, agent = globs, team = globs, environment = globs, capability = globs },
+  most = 256, read_name = readers.title, check = check_rule,
+  fields = { find = readers.bytes, detector = readers.one_or_list(readers.name, 128), field = globs, group = group,
+    checksum = checksum, check = readers.callable, action = readers.one_of("mask", "pseudonym", "withhold", "label"),
+    label = readers.name, agent = globs, team = globs, environment = globs, capability = globs },
 }
 
 ---@type lunette.Statement
 redaction.detector_statement = {
-  most = 256, read_name = shape.name, required = { "find" },
-  fields = { find = shape.bytes, starts = starts, group = group, checksum = checksum, default = shape.boolean },
+  most = 256, read_name = readers.name, required = { "find" },
+  fields = { find = readers.bytes, starts = starts, group = group, checksum = checksum, default = readers.boolean },
 }
 
 ---@param rule lunette.Redaction|lunette.Detector
@@ -89,9 +89,9 @@ end
 ---@return { is_match: boolean, replacement: string? }
 function redaction.judge(rule, text)
   local answer = rule.check(text)
-  if type(answer) == "string" then return { is_match = true, replacement = shape.text(answer) } end
+  if type(answer) == "string" then return { is_match = true, replacement = readers.text(answer) } end
   if answer ~= nil and type(answer) ~= "boolean" then
-    shape.fail("check must return true, false, nil or a replacement, not %s", shape.show(answer))
+    readers.fail("check must return true, false, nil or a replacement, not %s", readers.show(answer))
   end
   return { is_match = answer == true }
 end

@@ -2,14 +2,14 @@
 local credentials = require "lunette.load.credentials"
 local egress = require "lunette.jobs.egress"
 local host = require "lunette.host"
-local json_schema = require "lunette.types.json_schema"
 local job = require "lunette.jobs.job"
+local json_schema = require "lunette.types.json_schema"
 local limits = require "lunette.jobs.limits"
 local mcp = require "lunette.jobs.mcp"
 local profiles = require "lunette.load.profiles"
+local readers = require "lunette.types.readers"
 local redaction = require "lunette.load.redaction"
 local request = require "lunette.jobs.request"
-local shape = require "lunette.types.readers"
 local types = require "lunette.types.constructors"
 local units = require "lunette.types.units"
 
@@ -80,22 +80,22 @@ local units = require "lunette.types.units"
 ---@field takes_others? true keys that it does not know are kept in `others`, to be checked later
 ---@field check? fun(body: table): string? what is wrong with the keys taken together
 
-local effect = shape.one_of("read", "propose", "execute")
-local labels = shape.one_or_list(shape.name, 32)
-local globs = shape.one_or_list(shape.glob, 10000)
-local count = shape.integer(0, 1 << 50)
+local effect = readers.one_of("read", "propose", "execute")
+local labels = readers.one_or_list(readers.name, 32)
+local globs = readers.one_or_list(readers.glob, 10000)
+local count = readers.integer(0, 1 << 50)
 
 ---@param value any
 ---@return string
 local function effect_glob(value)
-  return shape.glob(value):find("[*?]") and value or effect(value)
+  return readers.glob(value):find("[*?]") and value or effect(value)
 end
 
 ---@param value any
 ---@return string|function
 local function target(value)
   if type(value) ~= "string" and type(value) ~= "function" then
-    shape.fail("must be an argument's name or a function, not %s", shape.show(value))
+    readers.fail("must be an argument's name or a function, not %s", readers.show(value))
   end
   return value
 end
@@ -103,8 +103,8 @@ end
 ---@param value any
 ---@return string
 local function file_path(value)
-  if shape.text(value) == "" or value:sub(1, 1) == "~" then
-    shape.fail("must be an absolute path or one relative to the policy folder, not %s", shape.show(value))
+  if readers.text(value) == "" or value:sub(1, 1) == "~" then
+    readers.fail("must be an absolute path or one relative to the policy folder, not %s", readers.show(value))
   end
   return value
 end
@@ -112,14 +112,15 @@ end
 ---@param value any
 ---@return string
 local function capability_name(value)
-  if shape.name(value):find("^lunette_") then shape.fail("must not start with lunette_, as MCP's own tools do") end
+  if readers.name(value):find("^lunette_") then readers.fail("must not start with lunette_, as MCP's own tools do") end
   return value
 end
 
 ---@param value any
 ---@return string
 local function address(value)
-  return host.address(shape.text(value)) or shape.fail("must be an IP address with no port, not %s", shape.show(value))
+  return host.address(readers.text(value))
+    or readers.fail("must be an IP address with no port, not %s", readers.show(value))
 end
 
 ---@param own table<string, lunette.Reader>
@@ -128,9 +129,9 @@ end
 ---@return lunette.Statement
 local function rule(own, required, check)
   own.agent, own.team, own.environment, own.capability, own.target = globs, globs, globs, globs, globs
-  own.effect = shape.one_or_list(effect_glob, 3)
-  own.when, own.step_of = shape.callable, globs
-  return { most = 10000, read_name = shape.title, fields = own, required = required, check = check }
+  own.effect = readers.one_or_list(effect_glob, 3)
+  own.when, own.step_of = readers.callable, globs
+  return { most = 10000, read_name = readers.title, fields = own, required = required, check = check }
 end
 
 ---@param body table
@@ -142,37 +143,39 @@ local function check_quota(body)
   return not (body.max and body.per) and "needs max and per, or concurrent" or nil
 end
 
-local alert = rule({ on = shape.one_of("denial", "refusal", "redaction"), count = shape.integer(1, 100000),
-  per = units.between(units.seconds, "1s", "1d"), by = shape.one_of("session", "agent", "team"), stop = shape.boolean,
-  notify = shape.one_or_list(shape.name, 16) }, { "on" })
+local alert = rule({ on = readers.one_of("denial", "refusal", "redaction"), count = readers.integer(1, 100000),
+  per = units.between(units.seconds, "1s", "1d"), by = readers.one_of("session", "agent", "team"),
+  stop = readers.boolean,
+  notify = readers.one_or_list(readers.name, 16) }, { "on" })
 alert.most, alert.fields.step_of = 256, nil
 
 ---@type table<string, lunette.Statement>
 return {
   workspace = {
-    most = 10000, read_name = shape.name, required = { "path" },
-    fields = { path = file_path, hide = shape.one_or_list(job.path_glob, 256), labels = labels,
-      ignore = shape.one_or_list(job.path_glob, 256), environment = shape.name },
+    most = 10000, read_name = readers.name, required = { "path" },
+    fields = { path = file_path, hide = readers.one_or_list(job.path_glob, 256), labels = labels,
+      ignore = readers.one_or_list(job.path_glob, 256), environment = readers.name },
   },
   host = {
     most = 10000, read_name = egress.host_name,
-    fields = { address = address, private = shape.boolean, proxy = shape.boolean, ca = file_path,
-      cleartext = shape.boolean, labels = labels, environment = shape.name },
+    fields = { address = address, private = readers.boolean, proxy = readers.boolean, ca = file_path,
+      cleartext = readers.boolean, labels = labels, environment = readers.name },
   },
   credential = credentials.statement,
   provider = credentials.provider_statement,
   notifier = {
-    most = 16, read_name = shape.name, required = { "notify" },
-    fields = { approvers = shape.one_or_list(shape.glob, 256), secret_environment = shape.name,
-      notify = shape.callable },
+    most = 16, read_name = readers.name, required = { "notify" },
+    fields = { approvers = readers.one_or_list(readers.glob, 256), secret_environment = readers.name,
+      notify = readers.callable },
   },
   console = {
-    most = 256, read_name = shape.title,
-    fields = { view = shape.one_or_list(shape.name, 256), stop = shape.one_or_list(shape.name, 256) },
+    most = 256, read_name = readers.title,
+    fields = { view = readers.one_or_list(readers.name, 256), stop = readers.one_or_list(readers.name, 256) },
   },
   collector = {
-    most = 4, read_name = shape.name, required = { "url" },
-    fields = { url = request.url, secret = shape.name, secret_environment = shape.name, header = request.header_name },
+    most = 4, read_name = readers.name, required = { "url" },
+    fields = { url = request.url, secret = readers.name, secret_environment = readers.name,
+      header = request.header_name },
     check = function(body)
       if (body.secret == nil) ~= (body.secret_environment == nil) then
         return "secret and secret_environment go together"
@@ -182,21 +185,21 @@ return {
   },
   capability = {
     most = 2000, read_name = capability_name, required = { "effect", "job" },
-    fields = { description = shape.text, effect = effect, input = types.read_fields, target = target,
-      limits = limits.read, labels = labels, confidential = shape.boolean, job = shape.callable,
+    fields = { description = readers.text, effect = effect, input = types.read_fields, target = target,
+      limits = limits.read, labels = labels, confidential = readers.boolean, job = readers.callable,
       retain = units.between(units.seconds, "1s", "36500d"),
-      output = shape.callable, output_schema = types.read, input_schema = json_schema.read, disabled = shape.text },
+      output = readers.callable, output_schema = types.read, input_schema = json_schema.read, disabled = readers.text },
     check = function(body) return body.input and body.input_schema and "may have input or input_schema, not both"
       or nil end,
   },
   allow = rule({}, { "capability" }),
-  deny = rule { code = shape.name, message = shape.text },
-  ask = rule({ approvers = shape.one_or_list(shape.name, 32), quorum = shape.integer(1, 32),
+  deny = rule { code = readers.name, message = readers.text },
+  ask = rule({ approvers = readers.one_or_list(readers.name, 32), quorum = readers.integer(1, 32),
     expires = units.between(units.seconds, "1s", "30d"), remember = units.between(units.seconds, "1s", "30d"),
-    code = shape.name, message = shape.text }, { "approvers" }),
+    code = readers.name, message = readers.text }, { "approvers" }),
   quota = rule({ max = count, per = units.between(units.seconds, "1s", "366d"), concurrent = count,
-    by = shape.one_of("agent", "session", "team", "target"), amount = shape.callable }, nil, check_quota),
-  isolate = rule({ isolation = shape.one_of("gvisor", "microvm") }, { "isolation" }),
+    by = readers.one_of("agent", "session", "team", "target"), amount = readers.callable }, nil, check_quota),
+  isolate = rule({ isolation = readers.one_of("gvisor", "microvm") }, { "isolation" }),
   alert = alert,
   profile = profiles.statement,
   mcp_server = mcp.statement,

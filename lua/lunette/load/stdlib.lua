@@ -3,7 +3,7 @@
 local host = require "lunette.host"
 local ordered = require "lunette.types.ordered"
 
-local standard = {}
+local stdlib = {}
 
 local KEPT = {
   string = "byte char find gmatch gsub len lower match rep reverse sub upper",
@@ -14,10 +14,10 @@ local KEPT = {
 
 ---These read as nil. Any other unknown name is an error, since it is likely a typing mistake.
 ---@type table<string, true>
-standard.removed = {}
+stdlib.removed = {}
 for name in ([[_G _VERSION collectgarbage coroutine debug dofile getmetatable io load loadfile loadstring next os
   package pcall rawequal rawget rawlen rawset setmetatable warn xpcall]]):gmatch("%S+") do
-  standard.removed[name] = true
+  stdlib.removed[name] = true
 end
 
 local ADDRESSED = { table = true, ["function"] = true, userdata = true }
@@ -25,7 +25,7 @@ local format = string.format
 
 ---@param value any
 ---@return string
-function standard.tostring(value)
+function stdlib.tostring(value)
   return ADDRESSED[type(value)] and type(value) or tostring(value)
 end
 
@@ -46,7 +46,7 @@ end
 ---@param ... any
 local function print_line(...)
   local words = table.pack(...)
-  for index = 1, words.n do words[index] = standard.tostring(words[index]) end
+  for index = 1, words.n do words[index] = stdlib.tostring(words[index]) end
   local file, line = host.location()
   host.print(("%s:%d: %s"):format(file or "?", line or 0, table.concat(words, "\t")))
 end
@@ -66,14 +66,14 @@ getmetatable("").__index = library("string")
 
 ---Returns new globals with libraries of their own, so that one file cannot change what another sees.
 ---@return table<string, any>
-function standard.globals()
+function stdlib.globals()
   ---@type table<string, any>
   local globals = {
     assert = assert, error = error, ipairs = ipairs, select = select, tonumber = tonumber, type = type,
-    pairs = ordered.pairs, tostring = standard.tostring, print = print_line,
+    pairs = ordered.pairs, tostring = stdlib.tostring, print = print_line,
   }
   for name in pairs(KEPT) do globals[name] = library(name) end
   return globals
 end
 
-return standard
+return stdlib

@@ -1,10 +1,10 @@
 -- A made-up call, for a test or an explanation: the state that the daemon would know is `given`.
 local declarations = require "lunette.load.declarations"
 local host = require "lunette.host"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 local spelling = require "lunette.load.spelling"
 
-local given = {}
+local mock_call = {}
 
 local DAYS_BEFORE_MONTH = { 0, 31, 59, 90, 120, 151, 181, 212, 243, 273, 304, 334, 365 }
 
@@ -16,7 +16,7 @@ local function leap_days_through(year) return year // 4 - year // 100 + year // 
 ---@return number
 local function moment(value)
   if type(value) == "number" then return value end
-  local parts = { shape.bytes(value):match("^(%d%d%d%d)%-(%d%d)%-(%d%d)[T ](%d%d):(%d%d):?(%d?%d?)Z?$") }
+  local parts = { readers.bytes(value):match("^(%d%d%d%d)%-(%d%d)%-(%d%d)[T ](%d%d):(%d%d):?(%d?%d?)Z?$") }
   for index, digits in ipairs(parts) do parts[index] = tonumber(digits) or 0 end
   local year, month, day, hour, minute, second = table.unpack(parts)
   ---@param first_of integer a month
@@ -27,13 +27,13 @@ local function moment(value)
   end
   if not year or month < 1 or month > 12 or day < 1 or day > days_until(month + 1) - days_until(month) or hour > 23
     or minute > 59 or second > 59 then
-    shape.fail('must be seconds since 1970, or a UTC time like "2030-01-31T17:30:00Z", not %s', shape.show(value))
+    readers.fail('must be seconds since 1970, or a UTC time like "2030-01-31T17:30:00Z", not %s', readers.show(value))
   end
   return ((days_until(month) + day - 1) * 24 + hour) * 3600 + minute * 60 + second
 end
 
-local label_list = shape.one_or_list(shape.name, 256)
-local label_flags = shape.map(shape.name, shape.boolean)
+local label_list = readers.one_or_list(readers.name, 256)
+local label_flags = readers.map(readers.name, readers.boolean)
 
 ---@param value any
 ---@return table<string, true>
@@ -49,13 +49,15 @@ end
 ---@return string
 local function quota_name(value)
   local declared = declarations.policy.quota
-  return declared[value] and value or shape.fail("is no quota: %s%s", shape.show(value), spelling.hint(value, declared))
+  return declared[value] and value
+    or readers.fail("is no quota: %s%s", readers.show(value), spelling.hint(value, declared))
 end
 
-local read_file = shape.record {
-  fields = { path = shape.text, op = shape.one_of("add", "modify", "delete"), mode = shape.text, old_mode = shape.text,
-    kind = shape.one_of("file", "link", "folder"), old_kind = shape.one_of("file", "link", "folder"),
-    binary = shape.boolean },
+local read_file = readers.record {
+  fields = { path = readers.text, op = readers.one_of("add", "modify", "delete"), mode = readers.text,
+    old_mode = readers.text,
+    kind = readers.one_of("file", "link", "folder"), old_kind = readers.one_of("file", "link", "folder"),
+    binary = readers.boolean },
   required = { "path" },
 }
 
@@ -67,24 +69,24 @@ local function changed_file(value)
   return file
 end
 
-local read_actions = shape.map(shape.name, shape.record { fields = {
-  capability = shape.name, effect = shape.name, target = shape.text, args = shape.table, status = shape.name,
-  labels = label_set, code = shape.name, exit_code = shape.integer(0, 255), time = moment, workspace = shape.name,
-    base = shape.name,
-  change = shape.record { fields = { workspace = shape.name, files = shape.list(changed_file, 10000) },
+local read_actions = readers.map(readers.name, readers.record { fields = {
+  capability = readers.name, effect = readers.name, target = readers.text, args = readers.table, status = readers.name,
+  labels = label_set, code = readers.name, exit_code = readers.integer(0, 255), time = moment, workspace = readers.name,
+    base = readers.name,
+  change = readers.record { fields = { workspace = readers.name, files = readers.list(changed_file, 10000) },
     required = { "workspace", "files" } },
 } })
 
-local read_state = shape.record {
-  fields = { time = moment, labels = label_set, used = shape.map(quota_name, shape.integer(0, 1 << 50)),
-    session = shape.text, on_behalf_of = shape.text, actions = read_actions },
+local read_state = readers.record {
+  fields = { time = moment, labels = label_set, used = readers.map(quota_name, readers.integer(0, 1 << 50)),
+    session = readers.text, on_behalf_of = readers.text, actions = read_actions },
 }
 
----@param made_up { call?: table, given?: table }
+---@param case { call?: table, given?: table }
 ---@return lunette.Call
-function given.call(made_up)
-  local call = shape.named("given", read_state, made_up.given or {})
-  for key, value in pairs(made_up.call or {}) do call[key] = value end
+function mock_call.new(case)
+  local call = readers.named("given", read_state, case.given or {})
+  for key, value in pairs(case.call or {}) do call[key] = value end
   for _, key in ipairs { "agent", "team", "environment", "session" } do call[key] = call[key] or "test" end
   call.time = call.time or 0
   call.references, call.actions = call.actions, nil
@@ -95,4 +97,4 @@ function given.call(made_up)
   return host.map(call)
 end
 
-return given
+return mock_call

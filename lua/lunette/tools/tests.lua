@@ -1,11 +1,11 @@
 -- The statement `test "name" { ... }`, of the files named *_test.lua.
 local declarations = require "lunette.load.declarations"
 local expectations = require "lunette.tools.expectations"
-local given = require "lunette.tools.mock_call"
 local host = require "lunette.host"
+local mock_call = require "lunette.tools.mock_call"
 local problems = require "lunette.load.problems"
+local readers = require "lunette.types.readers"
 local readonly = require "lunette.decide.readonly"
-local shape = require "lunette.types.readers"
 local source = require "lunette.load.source"
 
 local tests = {}
@@ -26,7 +26,7 @@ local function add(head, case)
   if problem then
     return problems.add(source.place_of_key(head, key), declarations.subject(head) .. ": " .. problem)
   end
-  if #all == MOST_TESTS then shape.fail("a policy may have at most %d tests", MOST_TESTS) end
+  if #all == MOST_TESTS then readers.fail("a policy may have at most %d tests", MOST_TESTS) end
   taken[full_name] = true
   all[#all + 1] = { head = head, case = readonly.copy(case) }
 end
@@ -34,7 +34,7 @@ end
 ---@param name any
 ---@return fun(case: any)
 function tests.statement(name)
-  local head = declarations.begin("test", name, shape.title)
+  local head = declarations.begin("test", name, readers.title)
   -- A test that a library's helper declares belongs to the file that called the helper.
   head.file, head.line = host.location(true)
   return function(case)
@@ -45,7 +45,7 @@ end
 ---Checks what depends on the whole policy.
 function tests.finish()
   for _, test in ipairs(all) do
-    local succeeded, problem = pcall(given.call, test.case)
+    local succeeded, problem = pcall(mock_call.new, test.case)
     if not succeeded then
       problems.add(source.place_of_key(test.head, "given"), ("%s: %s"):format(declarations.subject(test.head), problem))
     end
@@ -61,14 +61,14 @@ end
 
 ---@param index integer
 ---@return { call: lunette.Call?, output: string? }
-function tests.trial(index)
+function tests.input(index)
   local case = all[index].case
-  return { call = case.call and given.call(case), output = case.output }
+  return { call = case.call and mock_call.new(case), output = case.output }
 end
 
 ---@param ran { index: integer, outcome: table }
 ---@return string[] failures
-function tests.judge(ran)
+function tests.failures(ran)
   return expectations.judge(all[ran.index].case, ran.outcome)
 end
 

@@ -1,7 +1,7 @@
 -- The constructors in `types`. Each returns an opaque handle, so a type cannot change once it is checked.
 local host = require "lunette.host"
 local problems = require "lunette.load.problems"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 local source = require "lunette.load.source"
 local spelling = require "lunette.load.spelling"
 local validate = require "lunette.types.validate"
@@ -15,15 +15,15 @@ local SEALED = { __newindex = function() error("a type cannot be changed", 0) en
 ---@param value any
 ---@return lunette.Type
 function types.read(value)
-  if type(value) == "function" then shape.fail("must be a type; call the constructor, as in types.name()") end
-  return declared_by_handle[value] or shape.fail("must be a type, such as types.name(), not %s", shape.show(value))
+  if type(value) == "function" then readers.fail("must be a type; call the constructor, as in types.name()") end
+  return declared_by_handle[value] or readers.fail("must be a type, such as types.name(), not %s", readers.show(value))
 end
 
 ---@param handle table
 ---@return lunette.Type?
 function types.behind(handle) return declared_by_handle[handle] end
 
-local read_map = shape.map(shape.name, types.read)
+local read_map = readers.map(readers.name, types.read)
 
 ---@param value any
 ---@return table<string, lunette.Type>
@@ -32,10 +32,10 @@ function types.read_fields(value)
   for name, field in pairs(fields) do
     local chooser = field.cases and fields[field.by] or {}
     if field.cases and (not chooser.values or chooser.optional or chooser.default ~= nil) then
-      shape.fail("%s goes by %s, which must be a required enum beside it", name, field.by)
+      readers.fail("%s goes by %s, which must be a required enum beside it", name, field.by)
     end
     for _, case in ipairs(chooser.values or {}) do
-      if not field.cases[case] then shape.fail("%s has no case for %s", name, shape.show(case)) end
+      if not field.cases[case] then readers.fail("%s has no case for %s", name, readers.show(case)) end
     end
   end
   return fields
@@ -44,13 +44,15 @@ end
 ---@param value any
 ---@return any
 local function scalar(value)
-  if type(value) == "table" or type(value) == "function" then shape.fail("must be a string, a number or a boolean") end
+  if type(value) == "table" or type(value) == "function" then
+    readers.fail("must be a string, a number or a boolean")
+  end
   return value
 end
 
-local count = shape.integer(0, 1 << 30)
-local TEXT_OPTIONS = { min = count, max = count, pattern = shape.text }
-local NUMBER_OPTIONS = { min = shape.number, max = shape.number }
+local count = readers.integer(0, 1 << 30)
+local TEXT_OPTIONS = { min = count, max = count, pattern = readers.text }
+local NUMBER_OPTIONS = { min = readers.number, max = readers.number }
 
 ---@type table<string, lunette.Record>
 local KINDS = {
@@ -66,15 +68,15 @@ local KINDS = {
   size = { fields = {} },
   change = { fields = {} },
   action = { fields = {} },
-  enum = { fields = { values = shape.list(scalar, 1000) }, required = { "values" } },
+  enum = { fields = { values = readers.list(scalar, 1000) }, required = { "values" } },
   array = { fields = { min = count, max = count, items = types.read }, required = { "items" } },
   object = { fields = { fields = types.read_fields }, required = { "fields" } },
-  choice = { fields = { by = shape.name, cases = types.read_fields }, required = { "by", "cases" } },
+  choice = { fields = { by = readers.name, cases = types.read_fields }, required = { "by", "cases" } },
 }
 
 for _, kind in pairs(KINDS) do
-  kind.fields.optional = shape.boolean
-  kind.fields.description = shape.text
+  kind.fields.optional = readers.boolean
+  kind.fields.description = readers.text
   kind.fields.default = function(value) return value end
 end
 -- Each case says that for itself.
@@ -103,7 +105,7 @@ end
 local function construct(kind, options)
   local place, subject = problems.here(), "types." .. kind
   if options ~= nil and type(options) ~= "table" then error(subject .. " takes a table of options", 0) end
-  local declared, clean = shape.read_declared(subject, place, options or {}, KINDS[kind])
+  local declared, clean = readers.read_declared(subject, place, options or {}, KINDS[kind])
   declared.kind = kind
   if clean then
     local problem, key = complete(declared)
@@ -122,7 +124,9 @@ function types.constructors()
     constructors[kind] = function(options) return (construct(kind, options)) end
   end
   return setmetatable(constructors, {
-    __index = function(_, kind) shape.fail("there is no type %s%s", shape.show(kind), spelling.hint(kind, KINDS)) end,
+    __index = function(_, kind)
+      readers.fail("there is no type %s%s", readers.show(kind), spelling.hint(kind, KINDS))
+    end,
   })
 end
 

@@ -1,7 +1,7 @@
 -- Values as JSON has them; and their text, with keys in order, as pieces among which a provider's handles can stand.
 local host = require "lunette.host"
 local ordered = require "lunette.types.ordered"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 
 local json = {}
 
@@ -28,15 +28,15 @@ end
 ---@param special? fun(value: table): any? tells a table that is not data, and stays as it is
 ---@return any
 function json.clean(value, depth, special)
-  if type(value) == "string" and not utf8.len(value) then shape.fail("must be UTF-8") end
+  if type(value) == "string" and not utf8.len(value) then readers.fail("must be UTF-8") end
   if type(value) == "function" or value ~= value or value == math.huge or value == -math.huge then
-    shape.fail("cannot be written as JSON: %s", shape.show(value))
+    readers.fail("cannot be written as JSON: %s", readers.show(value))
   end
   if type(value) ~= "table" or (special and special(value)) then return value end
-  if depth > MOST_DEPTH then shape.fail("is more than %d levels deep", MOST_DEPTH) end
+  if depth > MOST_DEPTH then readers.fail("is more than %d levels deep", MOST_DEPTH) end
   local function inner(item) return json.clean(item, depth + 1, special) end
-  if is_list(value, depth) then return shape.list(inner, 1 << 20)(value) end
-  return host.map(shape.map(function(key) return inner(shape.text(key)) end, inner)(value))
+  if is_list(value, depth) then return readers.list(inner, 1 << 20)(value) end
+  return host.map(readers.map(function(key) return inner(readers.text(key)) end, inner)(value))
 end
 
 ---@param value any clean

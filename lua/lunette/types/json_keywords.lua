@@ -1,7 +1,7 @@
 -- The keywords of JSON Schema. Each reads its own value at load, and returns the check for it.
 local host = require "lunette.host"
 local ordered = require "lunette.types.ordered"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 
 ---Returns a sentence if the value does not fit. It marks in `seen` the members and items that it has judged.
 ---@alias lunette.SchemaCheck fun(value: any, path: string, seen: table): string?
@@ -63,7 +63,7 @@ end
 ---@return any
 local function expect(given, kind)
   local is_empty = kind == "object" and type(given) == "table" and not next(given)
-  if type_of(given) ~= kind and not is_empty then shape.fail("must be of the type %s", kind) end
+  if type_of(given) ~= kind and not is_empty then readers.fail("must be of the type %s", kind) end
   return given
 end
 
@@ -74,7 +74,7 @@ end
 local function compile_all(given, reading, kind)
   local checks = {}
   for key, schema in ordered.pairs(expect(given, kind)) do
-    checks[key] = shape.named(tostring(key) .. ":", reading.compile, schema)
+    checks[key] = readers.named(tostring(key) .. ":", reading.compile, schema)
   end
   return checks
 end
@@ -83,7 +83,7 @@ end
 ---@return lightuserdata
 local function regex(given)
   local compiled, reason = host.compile(expect(given, "string"), true)
-  return compiled or shape.fail("has a regular expression that is not supported: %s", reason)
+  return compiled or readers.fail("has a regular expression that is not supported: %s", reason)
 end
 
 ---What a failed schema has seen does not count.
@@ -114,7 +114,9 @@ local TYPES = { null = true, boolean = true, object = true, array = true, number
 
 keyword("type", "any", function(given)
   local names, allowed = type(given) == "string" and { given } or expect(given, "array"), {}
-  for _, name in ipairs(names) do allowed[name] = TYPES[name] or shape.fail("names no type: %s", shape.show(name)) end
+  for _, name in ipairs(names) do
+    allowed[name] = TYPES[name] or readers.fail("names no type: %s", readers.show(name))
+  end
   return function(value, path)
     local kind = type_of(value)
     if allowed[kind] or (allowed.integer and kind == "number" and value % 1 == 0) then return nil end

@@ -3,7 +3,7 @@ local host = require "lunette.host"
 local json = require "lunette.types.json"
 local keywords = require "lunette.types.json_keywords"
 local ordered = require "lunette.types.ordered"
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 
 local json_schema = {}
 
@@ -29,14 +29,14 @@ local IS_DRAFT_7 = { ["json-schema.org/draft-07/schema"] = true, ["json-schema.o
 ---@param reference any
 ---@return any
 local function resolve(root, reference)
-  if not shape.text(reference):find("^#%f[/\0]") then shape.fail("must point into this schema, as #/$defs/name") end
+  if not readers.text(reference):find("^#%f[/\0]") then readers.fail("must point into this schema, as #/$defs/name") end
   local at = root
   local pointer = reference:gsub("%%(%x%x)", function(digits) return string.char(tonumber(digits, 16)) end)
   for step in pointer:gmatch("/([^/]*)") do
     local key = step:gsub("~1", "/"):gsub("~0", "~")
     if type(at) ~= "table" then at = {} end
     at = at[#at > 0 and (math.tointeger(tonumber(key)) or -1) + 1 or key]
-    if at == nil then shape.fail("points at nothing: %s", reference) end
+    if at == nil then readers.fail("points at nothing: %s", reference) end
   end
   return at
 end
@@ -65,7 +65,7 @@ local function compiler(root, is_draft_7)
     local check = compile(resolve(root, given))
     return function(value, path, seen)
       depth = depth + 1
-      local found = depth > MOST_REFERENCES_DEEP and shape.fail("the input_schema refers to itself without end")
+      local found = depth > MOST_REFERENCES_DEEP and readers.fail("the input_schema refers to itself without end")
         or keywords.apply(check, value, path, seen)
       depth = depth - 1
       return found
@@ -75,7 +75,7 @@ local function compiler(root, is_draft_7)
     if type(schema) == "boolean" then
       return function(_, path, _) return not schema and keywords.problem(path, "must not be given") or nil end
     end
-    if type(schema) ~= "table" or #schema > 0 then shape.fail("must be a schema, not %s", shape.show(schema)) end
+    if type(schema) ~= "table" or #schema > 0 then readers.fail("must be a schema, not %s", readers.show(schema)) end
     if compiled[schema] then return compiled[schema] end
     local parts, reading = {}, { schema = schema, compile = compile, is_draft_7 = is_draft_7 }
     compiled[schema] = function(value, path, seen)
@@ -89,9 +89,9 @@ local function compiler(root, is_draft_7)
       local known = name == "$ref" and { "any", read_reference } or keywords.known[name]
       local is_passive = PASSIVE[name] or (schema == root and (name == "$schema" or name == "$id"))
       if (is_draft_7 and ONLY_IN_2020 or ONLY_IN_DRAFT_7)[name] or not (known or is_passive) then
-        shape.fail("has the keyword %s, which is not supported%s", name, known and " in its dialect" or "")
+        readers.fail("has the keyword %s, which is not supported%s", name, known and " in its dialect" or "")
       end
-      local check = known and shape.named(name, function(given) return known[2](given, reading) end, schema[name])
+      local check = known and readers.named(name, function(given) return known[2](given, reading) end, schema[name])
       parts[#parts + 1] = check and { about = known[1], check = check }
     end
     return compiled[schema]
@@ -109,8 +109,8 @@ end
 ---@return fun(value: any): string?
 function json_schema.compile(schema)
   local dialect = type(schema) == "table" and schema["$schema"]
-  local is_draft_7 = dialect and IS_DRAFT_7[shape.text(dialect):gsub("^https?://", ""):gsub("#$", "")]
-  if dialect and is_draft_7 == nil then shape.fail("must be of draft-07 or 2020-12, not %s", dialect) end
+  local is_draft_7 = dialect and IS_DRAFT_7[readers.text(dialect):gsub("^https?://", ""):gsub("#$", "")]
+  if dialect and is_draft_7 == nil then readers.fail("must be of draft-07 or 2020-12, not %s", dialect) end
   local check = compiler(schema, is_draft_7 or false)(schema)
   return function(value) return check(value, "", {}) end
 end
@@ -120,9 +120,9 @@ end
 function json_schema.read(given)
   local schema, problem = given, nil
   if type(given) == "string" then schema, problem = host.json(given) end
-  if problem then shape.fail("is %s", problem) end
-  schema = json.clean(shape.table(schema), 1)
-  if schema.type ~= "object" then shape.fail('must have the type "object"') end
+  if problem then readers.fail("is %s", problem) end
+  schema = json.clean(readers.table(schema), 1)
+  if schema.type ~= "object" then readers.fail('must have the type "object"') end
   local check = json_schema.compile(schema)
   return { kind = "json", schema = schema, check = function(args)
     if keywords.type_of(args) ~= "object" or not pcall(json.clean, args, 1) then

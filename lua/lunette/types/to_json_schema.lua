@@ -2,7 +2,7 @@
 local host = require "lunette.host"
 local ordered = require "lunette.types.ordered"
 
-local schema = {}
+local to_json_schema = {}
 
 local TEXT_HINTS = {
   name = "A name of letters, digits, dots, hyphens and underscores.",
@@ -31,7 +31,7 @@ end
 local function object_schema(fields)
   local properties, required = host.map({}), {}
   for name, field in ordered.pairs(fields) do
-    properties[name] = schema.of(field)
+    properties[name] = to_json_schema.of(field)
     if not field.optional and field.default == nil and not field.cases then required[#required + 1] = name end
   end
   return { type = "object", properties = properties, required = required, additionalProperties = false }
@@ -45,12 +45,14 @@ local function constraints(declared)
   if kind == "choice" then
     local cases = {}
     for name, case in ordered.pairs(declared.cases) do
-      cases[#cases + 1] = schema.of(case)
+      cases[#cases + 1] = to_json_schema.of(case)
       cases[#cases].description = ("For the %s %s. %s"):format(declared.by, name, case.description or "")
     end
     return { anyOf = cases }
   end
-  if kind == "array" then return { type = kind, items = schema.of(declared.items), minItems = min, maxItems = max } end
+  if kind == "array" then
+    return { type = kind, items = to_json_schema.of(declared.items), minItems = min, maxItems = max }
+  end
   if kind == "enum" then return { type = common_type(declared.values), enum = declared.values } end
   if kind == "integer" or kind == "number" or kind == "boolean" then
     return { type = kind, minimum = min, maximum = max }
@@ -61,7 +63,7 @@ end
 
 ---@param declared lunette.Type
 ---@return table
-function schema.of(declared)
+function to_json_schema.of(declared)
   if declared.schema then return declared.schema end
   local result = constraints(declared)
   result.description = declared.description or TEXT_HINTS[declared.kind]
@@ -69,4 +71,4 @@ function schema.of(declared)
   return result
 end
 
-return schema
+return to_json_schema

@@ -1,5 +1,5 @@
 -- Durations and sizes, as people write them.
-local shape = require "lunette.types.readers"
+local readers = require "lunette.types.readers"
 
 local units = {}
 
@@ -31,16 +31,18 @@ local BYTES = by_word {
 ---@return number
 local function measure(value, factors, examples)
   if type(value) == "number" or (type(value) == "string" and tonumber(value)) then
-    shape.fail("needs a unit, as in %s; %s alone could mean anything", examples, shape.show(value))
+    readers.fail("needs a unit, as in %s; %s alone could mean anything", examples, readers.show(value))
   end
   local total, parts = 0, 0
-  local rest = shape.bytes(value):lower():gsub("\u{a0}", " "):gsub("(%d[%d.]*)%s*(%a+)", function(digits, unit)
+  local rest = readers.bytes(value):lower():gsub("\u{a0}", " "):gsub("(%d[%d.]*)%s*(%a+)", function(digits, unit)
     local number = tonumber(digits)
     if not number or not factors[unit] then return nil end
     total, parts = total + (number + 0.0) * factors[unit], parts + 1
     return ""
   end)
-  if parts == 0 or rest:find("%S") then shape.fail("must be written like %s, not %s", examples, shape.show(value)) end
+  if parts == 0 or rest:find("%S") then
+    readers.fail("must be written like %s, not %s", examples, readers.show(value))
+  end
   return total
 end
 
@@ -66,7 +68,7 @@ function units.between(read, least, most)
   return function(value)
     local amount = read(value)
     if amount < low or amount > high then
-      shape.fail("must be from %s to %s, not %s", least, most, shape.show(value))
+      readers.fail("must be from %s to %s, not %s", least, most, readers.show(value))
     end
     return amount
   end
