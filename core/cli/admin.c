@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "monitor/state.h"
 #include "rpc/json.h"
-#include "store/operations.h"
+#include "store/engine/operations.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 
 #include "cli/client.h"
 #include "cli/command.h"
-#include "store/database.h"
+#include "store/engine/database.h"
 
 enum admin_need {
     ADMIN_DAEMON,

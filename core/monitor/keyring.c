@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/reader.h"
 #include "crypto/seal.h"
-#include "store/operations.h"
+#include "store/engine/operations.h"
 
 #include <fcntl.h>
 #include <string.h>

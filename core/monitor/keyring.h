@@ -3,7 +3,7 @@
 #pragma once
 
 #include "crypto/crypto.h"
-#include "store/database.h"
+#include "store/engine/database.h"
 
 #define KEYRING_MAX_KEYS 16
 #define KEYRING_OWN_FILE "master.key"

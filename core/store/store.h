@@ -1,8 +1,8 @@
 /* The store as the event loop sees it. Operations run in order on a thread of their own; those that arrive
- * while the disk is busy share the next commit. store/operations.h lists them. */
+ * while the disk is busy share the next commit. store/engine/operations.h lists them. */
 #pragma once
 
-#include "store/operations.h"
+#include "store/engine/operations.h"
 
 #include <event2/event.h>
 

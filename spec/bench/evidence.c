@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "crypto/crypto.h"
 #include "rpc/json.h"
-#include "store/operations.h"
+#include "store/engine/operations.h"
 
 #include <poll.h>
 #include <stdio.h>

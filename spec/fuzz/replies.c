@@ -5,7 +5,7 @@
 #include "protocol/http_head.h"
 #include "rpc/json.h"
 #include "screen/markers.h"
-#include "store/memories.h"
+#include "store/memory/memories.h"
 #include "upstream/dialogue.h"
 
 static void read_head(struct span input)

@@ -8,7 +8,7 @@
 #include "monitor/pin.h"
 #include "monitor/state.h"
 #include "rpc/json.h"
-#include "store/operations.h"
+#include "store/engine/operations.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

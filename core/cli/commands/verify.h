@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "store/verify.h"
+#include "store/audit/verify.h"
 
 /* `folder` gives the public key, and the monitor's last checkpoint. It heeds --key and --checkpoint. */
 int verify_open_store(const char *folder, const struct invocation *invocation, struct database *database,

@@ -1,0 +1,121 @@
+/* The operations on agents.  */
+#include "store/engine/operations.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "store/accounts/names.h"
+#include "store/accounts/sessions.h"
+#include "store/audit/evidence.h"
+#include "store/memory/memories.h"
+
+#include <string.h>
+
+#define MAX_AGENTS 20000
+
+static void record(struct database *database, const char *kind, const value_t *input)
+{
+    AUTO_WRITER data = {0};
+    write_map(&data);
+    put_text(&data, "agent", field_text(input, "name"));
+    put_fields(&data, input, "team", "environment", "owner", "delegate", "actor", NULL);
+    evidence_append(database, kind, writer_finish(&data));
+}
+
+void operation_agent_add(struct database *database, const value_t *input, struct writer *output)
+{
+    const char *name = names_check(database, input, "name", NAMES_MAX_SIZE);
+    const char *team = names_check(database, input, "team", NAMES_MAX_SIZE);
+    const char *environment = names_check(database, input, "environment", NAMES_MAX_SIZE);
+    const char *owner = field(input, "owner") ? names_check(database, input, "owner", NAMES_MAX_SIZE) : NULL;
+    database_run(database, "DELETE FROM agents WHERE name = ? AND token_hash IS NULL", "t", name);
+    AUTO_QUERY census = query_begin(database, "SELECT count(*), sum(name = ?) FROM agents", "t", name);
+    if (!query_next(&census))
+        return;
+    if (query_int(&census, 1) > 0)
+        database_fail(database, "the agent %s exists already; `lunette agent rotate %s` gives it a new token",
+                      name, name);
+    if (query_int(&census, 0) >= MAX_AGENTS)
+        database_fail(database, "a store holds at most %d agents", MAX_AGENTS);
+    char session[25];
+    crypto_random_hex(session, sizeof session - 1);
+    struct digest hash = names_issue_token("lnt_", output);
+    database_run(database, "INSERT INTO agents VALUES (?, ?, ?, ?, ?, ?, ?, ?)", "ttttibti", name, team,
+                 environment, owner, (int64_t)field_true(input, "delegate"), digest_span(&hash), session,
+                 clock_wall_ms());
+    sessions_begin_root(database, session, name);
+    record(database, "agent_add", input);
+}
+
+static void replace_token(struct database *database, const value_t *input, struct span hash, const char *kind)
+{
+    const char *name = names_check(database, input, "name", NAMES_MAX_SIZE);
+    if (!database_run(
+            database,
+            "UPDATE agents SET token_hash = nullif(?, x'') WHERE name = ? AND token_hash IS NOT NULL", "bt",
+            hash, name))
+        database_fail(database, "there is no active agent %s; `lunette agent list` shows them", name);
+    record(database, kind, input);
+}
+
+/* Whoever had the old token may have opened sessions with it. */
+static void close_sessions(struct database *database, const value_t *input, bool also_own,
+                           struct writer *output)
+{
+    AUTO_QUERY agent =
+        query_begin(database, "SELECT session FROM agents WHERE name = ?", "t", field_text(input, "name"));
+    put_array(output, "ended_sessions");
+    if (query_next(&agent))
+        sessions_close_line(database, query_text(&agent, 0), also_own, input, output);
+    write_end(output);
+}
+
+void operation_agent_rotate(struct database *database, const value_t *input, struct writer *output)
+{
+    struct digest hash = names_issue_token("lnt_", output);
+    replace_token(database, input, digest_span(&hash), "agent_rotate");
+    close_sessions(database, input, false, output);
+}
+
+void operation_agent_revoke(struct database *database, const value_t *input, struct writer *output)
+{
+    close_sessions(database, input, true, output);
+    memories_drop(database, "agent", field_text(input, "name"));
+    replace_token(database, input, span_of(""), "agent_revoke");
+}
+
+void operation_agent_list(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)input;
+    AUTO_QUERY agents = query_begin(database,
+                                    "SELECT name, team, environment, owner, delegate, token_hash IS NULL, "
+                                    "created FROM agents ORDER BY name",
+                                    "");
+    put_array(output, "agents");
+    while (query_next(&agents)) {
+        write_map(output);
+        put_text(output, "name", query_text(&agents, 0));
+        put_text(output, "team", query_text(&agents, 1));
+        put_text(output, "environment", query_text(&agents, 2));
+        put_text(output, "owner", query_text(&agents, 3));
+        put_bool(output, "delegate", query_int(&agents, 4));
+        put_bool(output, "revoked", query_int(&agents, 5));
+        put_int(output, "created", query_int(&agents, 6));
+        write_end(output);
+    }
+}
+
+void operation_authenticate(struct database *database, const value_t *input, struct writer *output)
+{
+    struct digest hash = crypto_hash(field_bytes(input, "token"));
+    AUTO_QUERY agent = query_begin(database,
+                                   "SELECT name, team, environment, id, nullif(family, id), on_behalf_of "
+                                   "FROM sessions JOIN agents ON name = agent "
+                                   "WHERE id = coalesce((SELECT session FROM agents WHERE token_hash = ?1), "
+                                   "(SELECT id FROM sessions WHERE token_hash = ?1 AND expires > ?2))",
+                                   "bi", digest_span(&hash), clock_wall_ms());
+    static const char *const columns[] = {"agent",   "team",   "environment",
+                                          "session", "family", "on_behalf_of"};
+    bool is_found = query_next(&agent);
+    for (int column = 0; is_found && column < (int)COUNT_OF(columns); column++)
+        put_text(output, columns[column], query_text(&agent, column));
+}

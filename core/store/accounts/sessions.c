@@ -1,0 +1,278 @@
+#include "store/accounts/sessions.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "store/accounts/names.h"
+#include "store/actions/approvals.h"
+#include "store/audit/evidence.h"
+#include "store/engine/space.h"
+#include "store/memory/memories.h"
+
+#include <string.h>
+
+#define MOST_PER_AGENT 2000
+#define MOST_DEPTH 8
+#define MOST_GLOBS 256
+#define ID_SIZE 24
+#define USUAL_TTL_SECONDS 86400
+#define MOST_LISTED 10000
+#define SWEEP_PAGE 64
+
+struct maker {
+    char *agent;
+    char *lineage;
+    char *family;
+    char *on_behalf_of;
+    char *grants;
+    int64_t expires;
+    bool delegates;
+};
+
+static void maker_free(struct maker *maker)
+{
+    free(maker->agent);
+    free(maker->lineage);
+    free(maker->family);
+    free(maker->on_behalf_of);
+    free(maker->grants);
+}
+
+void sessions_begin_root(struct database *database, const char *id, const char *agent)
+{
+    database_run(database,
+                 "INSERT INTO sessions (id, agent, lineage, family, created) VALUES (?1, ?2, ?1, ?1, ?3)",
+                 "tti", id, agent, clock_wall_ms());
+}
+
+/* By its `session`, or for an administrator the own session of the `agent`. */
+static bool find_maker(struct database *database, const value_t *input, struct maker *maker)
+{
+    AUTO_QUERY row = query_begin(database,
+                                 "SELECT agent, lineage, family, on_behalf_of, grants, coalesce(expires, 1 "
+                                 "<< 62), delegate AND id = session "
+                                 "FROM sessions JOIN agents ON name = agent WHERE id = coalesce(?, (SELECT "
+                                 "session FROM agents WHERE name = ?))",
+                                 "tt", field_text(input, "session"), field_text(input, "agent"));
+    if (!query_next(&row) || query_int(&row, 5) <= clock_wall_ms())
+        return false;
+    *maker = (struct maker){string_copy(query_text(&row, 0)),
+                            string_copy(query_text(&row, 1)),
+                            string_copy(query_text(&row, 2)),
+                            string_copy(query_text(&row, 3)),
+                            string_copy(query_text(&row, 4)),
+                            query_int(&row, 5),
+                            query_int(&row, 6)};
+    return true;
+}
+
+/* Returns what is wrong, or NULL. */
+static const char *add_grants(const value_t *globs, struct buffer *grants)
+{
+    if (value_count(globs) > MOST_GLOBS)
+        return "capabilities may have at most 256 globs";
+    for (size_t i = 0; i < value_count(globs); i++) {
+        const char *glob = value_text(value_at(globs, i));
+        if (!glob || !*glob || strlen(glob) > 128 ||
+            glob[strspn(glob, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-*?")])
+            return "each of capabilities must be a capability's name, in which * and ? may stand";
+        buffer_format(grants, "%s ", glob);
+    }
+    buffer_add(grants, span_of(globs ? "\n" : ""));
+    return NULL;
+}
+
+static const char *check_opening(struct database *database, const value_t *input, const struct maker *maker)
+{
+    AUTO_QUERY census =
+        query_begin(database, "SELECT count(*) FROM sessions WHERE agent = ?", "t", maker->agent);
+    if (field(input, "on_behalf_of") && !maker->delegates)
+        return "only the own token of an agent that was added with --delegate may set on_behalf_of";
+    if (field(input, "on_behalf_of") && !names_is_valid(field_text(input, "on_behalf_of"), NAMES_MAX_SIZE))
+        return "on_behalf_of must be a person's name: at most 64 letters, digits and . _ - @";
+    if (value_number(field(input, "ttl"), 1) <= 0)
+        return "ttl must be above 0";
+    if (strlen(maker->lineage) > (size_t)MOST_DEPTH * (ID_SIZE + 1))
+        return "sessions may be at most 8 levels deep";
+    return query_next(&census) && query_int(&census, 0) > MOST_PER_AGENT
+               ? "this agent has 2000 sessions open; close some"
+               : NULL;
+}
+
+void operation_session_open(struct database *database, const value_t *input, struct writer *output)
+{
+    AUTO(maker_free) struct maker maker = {0};
+    AUTO_BUFFER grants = {0};
+    AUTO_WRITER data = {0};
+    char id[ID_SIZE + 1];
+    const char *problem = !find_maker(database, input, &maker)
+                              ? "there is no such active agent or open session"
+                              : check_opening(database, input, &maker);
+    buffer_add(&grants, span_of(maker.grants ? maker.grants : ""));
+    if (problem || (problem = add_grants(field(input, "capabilities"), &grants))) {
+        put_text(output, "refusal", problem);
+        return;
+    }
+    room_require(database);
+    crypto_random_hex(id, ID_SIZE);
+    bool is_run = field(input, "actor") != NULL;
+    int64_t expires =
+        clock_wall_ms() + (int64_t)(value_number(field(input, "ttl"), USUAL_TTL_SECONDS) * SECOND_MS);
+    expires = expires < maker.expires ? expires : maker.expires;
+    const char *person = field_text_or(input, "on_behalf_of", maker.on_behalf_of),
+               *family = maker.delegates || is_run ? id : maker.family;
+    struct digest hash = names_issue_token("lns_", output);
+    database_run(database,
+                 "INSERT INTO sessions VALUES (?1, ?2, ?3 || '/' || ?1, ?4, ?5, ?6, ?7, '', ?8, ?9, ?10)",
+                 "ttttbttiii", id, maker.agent, maker.lineage, family, digest_span(&hash), person,
+                 buffer_text(&grants), (int64_t)is_run, clock_wall_ms(), expires);
+    put_text(output, "session", id);
+    put_int(output, "expires", expires / SECOND_MS);
+    write_map(&data);
+    put_text(&data, "session", id);
+    put_text(&data, "agent", maker.agent);
+    put_text(&data, "parent", maker.lineage + strlen(maker.lineage) - ID_SIZE);
+    put_text(&data, "family", family);
+    put_text(&data, "on_behalf_of", person);
+    put_int(&data, "expires", expires);
+    put_fields(&data, input, "capabilities", "actor", NULL);
+    evidence_append(database, "session_open", writer_finish(&data));
+}
+
+static struct query find_line(struct database *database, const char *id)
+{
+    return query_begin(database,
+                       "SELECT id, agent FROM sessions WHERE agent = (SELECT agent FROM sessions WHERE id = "
+                       "?1) AND instr(lineage, ?1)",
+                       "t", id);
+}
+
+void sessions_write_line(struct database *database, const char *id, struct writer *ids)
+{
+    AUTO_QUERY line = find_line(database, id);
+    while (query_next(&line))
+        write_text(ids, query_text(&line, 0));
+}
+
+static void close_one(struct database *database, const char *id, const value_t *input)
+{
+    AUTO_WRITER data = {0};
+    approvals_stop(database, "session", id, "The session has been closed or has expired.");
+    memories_drop(database, "session", id);
+    database_run(database, "DELETE FROM stops WHERE kind = 'session' AND name = ?", "t", id);
+    database_run(database,
+                 "DELETE FROM remembered WHERE (SELECT session FROM actions WHERE number = action) = ?", "t",
+                 id);
+    database_run(database, "DELETE FROM sessions WHERE id = ?", "t", id);
+    write_map(&data);
+    put_text(&data, "session", id);
+    put_fields(&data, input, "actor", NULL);
+    put_text(&data, "by", field_text(input, "session"));
+    evidence_append(database, "session_close", writer_finish(&data));
+}
+
+void sessions_close_line(struct database *database, const char *id, bool itself, const value_t *input,
+                         struct writer *ids)
+{
+    AUTO_WRITER found = {0};
+    AUTO_DOCUMENT line = {0};
+    write_array(&found);
+    sessions_write_line(database, id, &found);
+    writer_decode(&found, &line);
+    for (size_t i = 0; i < value_count(&line.root); i++) {
+        const char *one = value_text(value_at(&line.root, i));
+        if (!itself && strcmp(one, id) == 0)
+            continue;
+        close_one(database, one, input);
+        write_text(ids, one);
+    }
+}
+
+/* An agent's own session is replaced by a clean one, which its token then has. */
+void operation_session_close(struct database *database, const value_t *input, struct writer *output)
+{
+    const char *id = field_text(input, "id"), *asker = field_text(input, "session");
+    AUTO_QUERY row = query_begin(
+        database,
+        "SELECT agent, lineage = id FROM sessions WHERE id = ?1 AND (?2 IS NULL OR instr(lineage, ?2))", "tt",
+        id, asker);
+    AUTO_FREE char *agent = query_next(&row) ? string_copy(query_text(&row, 0)) : NULL;
+    bool is_root = agent && query_int(&row, 1);
+    char fresh[ID_SIZE + 1];
+    query_end(&row);
+    if (!agent && !asker)
+        database_fail(database, "there is no such open session; `lunette session list` shows them");
+    if (is_root && asker)
+        put_text(output, "refusal", "only an administrator can close the session of an agent's own token");
+    if (!agent || (is_root && asker))
+        return;
+    put_array(output, "ended_sessions");
+    sessions_close_line(database, id, true, input, output);
+    if (!is_root)
+        return;
+    crypto_random_hex(fresh, ID_SIZE);
+    database_run(database, "UPDATE agents SET session = ? WHERE name = ?", "tt", fresh, agent);
+    sessions_begin_root(database, fresh, agent);
+}
+
+/* Returns false when there is none. */
+static bool close_next(struct database *database, bool is_run, struct writer *ids)
+{
+    AUTO_QUERY row =
+        query_begin(database, "SELECT id FROM sessions WHERE expires <= ? AND is_run >= ? LIMIT 1", "ii",
+                    is_run ? INT64_MAX : clock_wall_ms(), (int64_t)is_run);
+    AUTO_FREE char *id = query_next(&row) ? string_copy(query_text(&row, 0)) : NULL;
+    query_end(&row);
+    if (id)
+        sessions_close_line(database, id, true, NULL, ids);
+    return id != NULL;
+}
+
+void sessions_close_runs(struct database *database)
+{
+    AUTO_WRITER ids = {0};
+    write_array(&ids);
+    while (close_next(database, true, &ids))
+        continue;
+}
+
+void operation_expire(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)input;
+    put_array(output, "ended_sessions");
+    for (size_t done = 0; done < SWEEP_PAGE && close_next(database, false, output); done++)
+        continue;
+    write_end(output);
+    int64_t next = memories_sweep(database);
+    AUTO_QUERY first =
+        query_begin(database, "SELECT min(expires) FROM sessions WHERE expires IS NOT NULL", "");
+    if (query_next(&first) && query_int(&first, 0) && query_int(&first, 0) < next)
+        next = query_int(&first, 0);
+    put_int(output, "next", next);
+    put_bool(output, "has_erased", database->has_erased);
+}
+
+void operation_session_list(struct database *database, const value_t *input, struct writer *output)
+{
+    static const char *const texts[] = {"session",      "agent",  "parent",
+                                        "on_behalf_of", "labels", "capabilities"};
+    AUTO_QUERY rows = query_begin(database,
+                                  "SELECT own.id, own.agent, nullif(substr(own.lineage, -49, 24), ''), "
+                                  "own.on_behalf_of, trim(family.labels), "
+                                  "replace(rtrim(own.grants, ' ' || char(10)), char(10), '& '), own.created, "
+                                  "own.expires, own.id = own.lineage, own.grants <> '' FROM sessions own "
+                                  "JOIN sessions family ON family.id = own.family WHERE ?1 IS NULL OR "
+                                  "own.agent = ?1 ORDER BY own.agent, own.created LIMIT ?2",
+                                  "ti", field_text(input, "agent"), (int64_t)MOST_LISTED);
+    put_array(output, "sessions");
+    while (query_next(&rows)) {
+        write_map(output);
+        for (int column = 0; column < (int)COUNT_OF(texts); column++) {
+            bool is_absent = (column == 2 && query_int(&rows, 8)) || (column == 5 && !query_int(&rows, 9));
+            put_text(output, texts[column], is_absent ? NULL : query_text(&rows, column));
+        }
+        put_int(output, "created", query_int(&rows, 6));
+        if (query_int(&rows, 7))
+            put_int(output, "expires", query_int(&rows, 7));
+        write_end(output);
+    }
+}

@@ -1,0 +1,67 @@
+/* The operations on the notices that tell people of a pending action, which go with its approval, or of an
+ * alert. */
+#include "store/engine/operations.h"
+
+#include "base/clock.h"
+#include "store/audit/evidence.h"
+
+#define LONGEST_PAUSE_MS (300 * SECOND_MS)
+#define MOST_NOTICES 100000
+/* About a day of them. */
+#define MOST_ATTEMPTS 300
+
+void operation_notices_put(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    const value_t *orders = field(input, "orders");
+    for (size_t i = 0; i < value_count(orders); i++)
+        database_run(database,
+                     "INSERT INTO notices SELECT number, ?1 + ?2, ?3, 0, ?4 FROM actions WHERE id = ?5 "
+                     "AND (?1 > 0 OR number IN (SELECT action FROM approvals)) AND (SELECT count(*) FROM "
+                     "notices) < ?6",
+                     "iiibti", field_int(input, "first", 0), (int64_t)i, clock_wall_ms(),
+                     value_bytes(value_at(orders, i)), field_text(input, "id"), (int64_t)MOST_NOTICES);
+}
+
+/* A time far ahead is from before the clock was set back. */
+void operation_notices_take(struct database *database, const value_t *input, struct writer *output)
+{
+    AUTO_QUERY taken = query_begin(
+        database,
+        "UPDATE notices SET next_try = NULL WHERE rowid IN (SELECT rowid FROM notices WHERE "
+        "next_try <= ?1 OR next_try > ?1 + ?2 ORDER BY attempts, next_try LIMIT ?3) RETURNING envelope",
+        "iii", clock_wall_ms(), (int64_t)LONGEST_PAUSE_MS, field_int(input, "most", 0));
+    put_array(output, "orders");
+    while (query_next(&taken))
+        write_binary(output, query_bytes(&taken, 0));
+    write_end(output);
+    AUTO_QUERY left = query_begin(database, "SELECT 1 FROM notices WHERE next_try IS NOT NULL", "");
+    put_bool(output, "any_left", query_next(&left));
+}
+
+/* Of the failures, only the first is evidence. */
+void operation_notice_settle(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    AUTO_QUERY row = query_begin(database,
+                                 "SELECT notices.rowid, attempts + 1 FROM notices JOIN actions ON number = "
+                                 "action WHERE id = ? AND position = ?",
+                                 "ti", field_text(input, "id"), field_int(input, "position", 0));
+    bool is_wanted = query_next(&row);
+    int64_t place = is_wanted ? query_int(&row, 0) : 0, attempts = is_wanted ? query_int(&row, 1) : 1;
+    query_end(&row);
+    if (field(input, "failure") && attempts < MOST_ATTEMPTS)
+        database_run(
+            database, "UPDATE notices SET attempts = ?, next_try = ? WHERE rowid = ?", "iii", attempts,
+            clock_wall_ms() + (attempts < 10 ? SECOND_MS << (attempts - 1) : LONGEST_PAUSE_MS), place);
+    else
+        database_run(database, "DELETE FROM notices WHERE rowid = ?", "i", place);
+    if (field(input, "failure") && attempts > 1)
+        return;
+    AUTO_WRITER data = {0};
+    write_map(&data);
+    put_text(&data, "action", field_text(input, "id"));
+    put_text(&data, "status", field(input, "failure") ? "failed" : "sent");
+    put_fields(&data, input, "notifier", "failure", NULL);
+    evidence_append(database, "notice", writer_finish(&data));
+}

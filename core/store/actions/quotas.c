@@ -1,0 +1,118 @@
+/* A window slides: a charge counts for exactly `per` after it was made. Each row holds the running total of
+ * its counter, so that the sum over a window takes two look-ups however many charges it holds. Totals may
+ * wrap around; only their differences are used. */
+#include "store/actions/quotas.h"
+
+#include "base/clock.h"
+#include "crypto/crypto.h"
+
+/* Charges outlast a short window, so that a reload that lengthens it still finds them. */
+#define LEAST_RETENTION_MS (SECOND_MS * 86400)
+
+struct counter {
+    /* A subject may be a target, which is an agent's text and unscreened, so only its hash is stored. */
+    struct digest key;
+    int64_t window_ms;
+    int64_t latest_ms;
+    int64_t latest_action;
+    uint64_t total;
+};
+
+static struct counter find_counter(struct database *database, const value_t *quota)
+{
+    AUTO_WRITER name = {0};
+    write_map(&name);
+    put_fields(&name, quota, "name", "subject", NULL);
+    struct counter counter = {crypto_hash(writer_finish(&name)),
+                              (int64_t)(value_number(field(quota, "per"), 0) * SECOND_MS)};
+    AUTO_QUERY last = query_begin(
+        database,
+        "SELECT time, total, action FROM charges WHERE counter = ? ORDER BY time DESC, action DESC LIMIT 1",
+        "b", digest_span(&counter.key));
+    if (query_next(&last)) {
+        counter.latest_ms = query_int(&last, 0);
+        counter.total = (uint64_t)query_int(&last, 1);
+        counter.latest_action = query_int(&last, 2);
+    }
+    return counter;
+}
+
+/* Sets `retry_ms` to how long it takes until no more than `tolerable` is in the window. */
+static int64_t used_in_window(struct database *database, const struct counter *counter, int64_t tolerable,
+                              int64_t *retry_ms)
+{
+    int64_t start = clock_wall_ms() - counter->window_ms;
+    AUTO_QUERY charges = query_begin(
+        database,
+        "SELECT time, total, amount FROM charges WHERE counter = ? AND time > ? ORDER BY time, action", "bi",
+        digest_span(&counter->key), start);
+    if (!query_next(&charges))
+        return 0;
+    int64_t used = (int64_t)(counter->total - (uint64_t)query_int(&charges, 1)) + query_int(&charges, 2);
+    for (bool more = used > tolerable; more;) {
+        *retry_ms = query_int(&charges, 0) - start;
+        more =
+            (int64_t)(counter->total - (uint64_t)query_int(&charges, 1)) > tolerable && query_next(&charges);
+    }
+    return used;
+}
+
+static int64_t held(struct database *database, const struct counter *counter)
+{
+    AUTO_QUERY holds = query_begin(database, "SELECT count(*) FROM holds WHERE counter = ?", "b",
+                                   digest_span(&counter->key));
+    return query_next(&holds) ? query_int(&holds, 0) : 0;
+}
+
+bool quotas_check(struct database *database, const value_t *quotas, struct writer *used,
+                  struct writer *output)
+{
+    int64_t exceeded = -1, longest_retry_ms = 0;
+    write_map(used);
+    for (size_t i = 0; i < value_count(quotas); i++) {
+        const value_t *quota = value_at(quotas, i);
+        struct counter counter = find_counter(database, quota);
+        int64_t tolerable = field_int(quota, "max", 0) - field_int(quota, "amount", 1), retry_ms = 0;
+        int64_t spent = counter.window_ms ? used_in_window(database, &counter, tolerable, &retry_ms)
+                                          : held(database, &counter);
+        put_int(used, field_text_or(quota, "name", ""), spent);
+        exceeded = exceeded < 0 && spent > tolerable ? (int64_t)i : exceeded;
+        longest_retry_ms = retry_ms > longest_retry_ms ? retry_ms : longest_retry_ms;
+    }
+    write_end(used);
+    if (exceeded >= 0)
+        put_int(output, "exceeded", exceeded);
+    if (longest_retry_ms > 0)
+        put_int(output, "retry_after", (longest_retry_ms + SECOND_MS - 1) / SECOND_MS);
+    return exceeded < 0;
+}
+
+void quotas_charge(struct database *database, const value_t *quotas, int64_t action)
+{
+    int64_t now = clock_wall_ms();
+    for (size_t i = 0; i < value_count(quotas); i++) {
+        struct counter counter = find_counter(database, value_at(quotas, i));
+        if (!counter.window_ms) {
+            database_run(database, "INSERT INTO holds VALUES (?, ?)", "bi", digest_span(&counter.key),
+                         action);
+            continue;
+        }
+        /* Rows must stay in the order of their totals, even if the clock is set back, or an older action is
+         * charged after a newer. */
+        int64_t time = now > counter.latest_ms ? now : counter.latest_ms + (action <= counter.latest_action),
+                amount = field_int(value_at(quotas, i), "amount", 1);
+        int64_t retention = counter.window_ms > LEAST_RETENTION_MS ? counter.window_ms : LEAST_RETENTION_MS;
+        database_run(database, "INSERT INTO charges VALUES (?, ?, ?, ?, ?, ?)", "biiiii",
+                     digest_span(&counter.key), time, action, amount,
+                     (int64_t)(counter.total + (uint64_t)amount), time + retention);
+        database_run(database,
+                     "DELETE FROM charges WHERE (counter, time, action) IN "
+                     "(SELECT counter, time, action FROM charges WHERE expires < ? LIMIT 2)",
+                     "i", now);
+    }
+}
+
+void quotas_release(struct database *database, int64_t action)
+{
+    database_run(database, "DELETE FROM holds WHERE action = ?", "i", action);
+}

@@ -1,0 +1,107 @@
+/* The operations that let one action build on another. */
+#include "store/engine/operations.h"
+
+#include "base/memory.h"
+#include "store/audit/evidence.h"
+
+#include <string.h>
+
+#define MAX_ARGUMENTS_SIZE (64 * KIB)
+
+struct earlier {
+    int64_t number;
+    struct document decision;
+    struct document request;
+    struct document outcome;
+};
+
+static void earlier_free(struct earlier *earlier)
+{
+    document_free(&earlier->decision);
+    document_free(&earlier->request);
+    document_free(&earlier->outcome);
+}
+
+/* Finds an action that has ended and is not erased. With a session, another session's is not found. */
+static bool find_earlier(struct database *database, const char *id, const char *session,
+                         struct earlier *earlier)
+{
+    AUTO_QUERY row = query_begin(
+        database,
+        "SELECT number, decision.record, outcome.record FROM actions JOIN evidence decision ON decision.seq "
+        "= number "
+        "JOIN evidence outcome ON outcome.seq = outcome WHERE id = ?1 AND erasure IS NULL AND (?2 IS NULL OR "
+        "session = ?2)",
+        "tt", id, session);
+    struct error ignored;
+    if (!query_next(&row) || document_decode(&earlier->decision, query_bytes(&row, 1), &ignored) < 0 ||
+        document_decode(&earlier->outcome, query_bytes(&row, 2), &ignored) < 0)
+        return false;
+    earlier->number = query_int(&row, 0);
+    payload_get(database, earlier->number, "request", &earlier->request);
+    return !field_is(field(&earlier->decision.root, "data"), "method", "decide");
+}
+
+static void put_reference(struct database *database, const char *id, const struct earlier *earlier,
+                          struct writer *output)
+{
+    const value_t *outcome = field(&earlier->outcome.root, "data"),
+                  *job = field(&earlier->request.root, "job");
+    AUTO_DOCUMENT proposal = {0};
+    AUTO_WRITER args = {0};
+    payload_get(database, earlier->number, "proposal", &proposal);
+    write_value(&args, field(&earlier->request.root, "args"));
+    put_map(output, id);
+    put_fields(output, field(&earlier->decision.root, "data"), "capability", "effect", "target", NULL);
+    put_text(output, "status", field_text_or(outcome, "status", "denied"));
+    put_fields(output, outcome, "code", "exit_code", NULL);
+    put_int(output, "time", field_int(&earlier->outcome.root, "time", 0) / 1000);
+    put_fields(output, job, "workspace", "base", NULL);
+    put_fields(output, &earlier->request.root, "labels", NULL);
+    if (args.bytes.size <= MAX_ARGUMENTS_SIZE)
+        put_encoded(output, "args", writer_finish(&args));
+    if (proposal.zone) {
+        put_map(output, "change");
+        put_text(output, "id", id);
+        put_fields(output, &proposal.root, "workspace", "files", "digest", NULL);
+        write_end(output);
+    }
+    write_end(output);
+}
+
+void operation_references(struct database *database, const value_t *input, struct writer *output)
+{
+    const value_t *ids = field(input, "ids");
+    for (size_t i = 0; i < value_count(ids) && output->bytes.size < 8 * MIB; i++) {
+        AUTO(earlier_free) struct earlier earlier = {0};
+        const char *id = value_text(value_at(ids, i));
+        if (find_earlier(database, id, field_text_or(input, "session", ""), &earlier))
+            put_reference(database, id, &earlier, output);
+    }
+}
+
+void operation_change(struct database *database, const value_t *input, struct writer *output)
+{
+    AUTO_QUERY row = query_begin(
+        database,
+        "SELECT data FROM payloads JOIN actions ON number = action WHERE id = ? AND name = 'change'", "t",
+        field_text(input, "id"));
+    if (query_next(&row))
+        put_binary(output, "change", query_bytes(&row, 0));
+    else
+        database_fail(database, "the change is no longer stored");
+}
+
+void operation_applied(struct database *database, const value_t *input, struct writer *output)
+{
+    AUTO(earlier_free) struct earlier earlier = {0};
+    bool is_found = find_earlier(database, field_text(input, "id"), NULL, &earlier);
+    const value_t *job = field(&earlier.request.root, "job"), *outcome = field(&earlier.outcome.root, "data");
+    if (!is_found || !field_is(job, "kind", "apply") || field_true(job, "reversed"))
+        database_fail(database, "this is not the id of an action that applied a change, or its payloads are "
+                                "erased; `lunette show` tells");
+    else if (!field_is(outcome, "status", "ok") && !field_is(outcome, "status", "unknown"))
+        database_fail(database, "that action changed nothing, so there is nothing to roll back");
+    put_fields(output, &earlier.request.root, "job", "workspaces", "change", "change_digest", NULL);
+    put_fields(output, field(&earlier.decision.root, "data"), "environment", NULL);
+}

@@ -1,0 +1,233 @@
+/* The operations by which people see what waits, and decide it. Each names its person by a `token`, or by its
+ * hash. */
+#include "store/engine/operations.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "store/actions/approvals.h"
+#include "store/audit/evidence.h"
+
+#include <string.h>
+
+#define LIST_PAGE_SIZE (8 * MIB)
+#define MOST_LISTED 1000
+
+/* Returns NULL for an administrator, who has an `actor` and no token. The caller frees the name. */
+static char *find_person(struct database *database, const value_t *input)
+{
+    struct digest hash = crypto_hash(field_bytes(input, "token"));
+    digest_from(&hash, field_bytes(input, "token_hash"));
+    AUTO_QUERY user =
+        query_begin(database, "SELECT name FROM users WHERE token_hash = ?", "b", digest_span(&hash));
+    if (query_next(&user))
+        return string_copy(query_text(&user, 0));
+    if (field(input, "token") || !field(input, "actor"))
+        database_fail(database, STORE_NO_PERSON);
+    return NULL;
+}
+
+void operation_person(struct database *database, const value_t *input, struct writer *output)
+{
+    AUTO_FREE char *user = find_person(database, input);
+    AUTO_QUERY groups =
+        query_begin(database, "SELECT name FROM memberships WHERE user = ? ORDER BY name", "t", user);
+    put_text(output, "user", user);
+    put_int(output, "latest", evidence_head(database));
+    put_array(output, "groups");
+    while (query_next(&groups))
+        write_text(output, query_text(&groups, 0));
+}
+
+static bool may_decide(struct database *database, const struct waiting *waiting, const char *user)
+{
+    const value_t *asks = field(&waiting->terms.root, "asks");
+    for (size_t i = 0; i < value_count(asks); i++) {
+        if (approvals_may_count(database, waiting, value_at(asks, i), user))
+            return true;
+    }
+    return false;
+}
+
+static bool find_for(struct database *database, const char *id, const char *user, struct waiting *waiting)
+{
+    if (!approvals_find(database, id, waiting) || waiting->is_approved || waiting->expires <= clock_wall_ms())
+        database_fail(database,
+                      "no action with this id is waiting; it may have been decided or have expired");
+    else if (user && !may_decide(database, waiting, user))
+        database_fail(database,
+                      "%s may not decide this action: they are not among its approvers, or the agent is "
+                      "theirs or acts for them",
+                      user);
+    return !database->failed;
+}
+
+static void write_waiting(struct database *database, const struct waiting *waiting, struct writer *output)
+{
+    const value_t *terms = &waiting->terms.root;
+    AUTO_DOCUMENT request = {0};
+    AUTO_DOCUMENT proposal = {0};
+    payload_get(database, waiting->number, "request", &request);
+    write_map(output);
+    put_text(output, "id", waiting->id);
+    put_int(output, "expires", waiting->expires);
+    put_fields(output, terms, "message", NULL);
+    write_text(output, "decision");
+    evidence_write_record(database, waiting->number, output);
+    put_fields(output, &request.root, "args", "intent", "job", "labels", "withheld", NULL);
+    write_text(output, "asks");
+    approvals_are_met(database, waiting, field(terms, "asks"), output);
+    AUTO_QUERY source =
+        query_begin(database, "SELECT number FROM actions WHERE id = ?", "t", field_text(terms, "change"));
+    if (query_next(&source)) {
+        payload_get(database, query_int(&source, 0), "proposal", &proposal);
+        put_map(output, "change");
+        put_text(output, "id", field_text(terms, "change"));
+        put_value(output, "files", field(&proposal.root, "shown"));
+        put_fields(output, &proposal.root, "workspace", "diff", "skipped", NULL);
+        write_end(output);
+    }
+    write_end(output);
+}
+
+void operation_approvals_list(struct database *database, const value_t *input, struct writer *output)
+{
+    AUTO_FREE char *user = find_person(database, input);
+    AUTO_WAITING one = {0};
+    AUTO_QUERY rows = query_begin(
+        database,
+        "SELECT id FROM approvals JOIN actions ON number = action WHERE NOT is_approved AND expires > ? "
+        "AND action > ? ORDER BY action",
+        "ii", clock_wall_ms(), field_int(input, "after", 0));
+    put_array(output, "approvals");
+    if (field(input, "id") && find_for(database, field_text(input, "id"), user, &one))
+        write_waiting(database, &one, output);
+    while (!field(input, "id") && output->bytes.size < LIST_PAGE_SIZE && query_next(&rows)) {
+        AUTO_WAITING waiting = {0};
+        if (approvals_find(database, query_text(&rows, 0), &waiting) &&
+            (!user || may_decide(database, &waiting, user)))
+            write_waiting(database, &waiting, output);
+    }
+}
+
+static void remember(struct database *database, const struct waiting *waiting, const char *user,
+                     int64_t seconds)
+{
+    const value_t *terms = &waiting->terms.root, *asks = field(terms, "asks");
+    int64_t now = clock_wall_ms();
+    database_run(database, "DELETE FROM remembered WHERE expires <= ?", "i", now);
+    for (size_t i = 0; i < value_count(asks); i++) {
+        const value_t *ask = value_at(asks, i);
+        double longest = value_number(field(ask, "remember"), 0);
+        if (!approvals_may_count(database, waiting, ask, user))
+            continue;
+        if (longest <= 0)
+            database_fail(database, "the rule %s does not permit an approval to be remembered",
+                          field_text(ask, "name"));
+        else if ((double)seconds > longest)
+            database_fail(database, "the rule %s permits an approval to be remembered for at most %g s",
+                          field_text(ask, "name"), longest);
+        database_run(database, "INSERT OR REPLACE INTO remembered VALUES (?, ?, ?, ?, ?, ?)", "bttiii",
+                     field_bytes(terms, "subject"), field_text(ask, "name"), user, waiting->number, now,
+                     now + seconds * SECOND_MS);
+    }
+}
+
+/* What is remembered also covers the like calls that are waiting already. */
+static void approve_alike(struct database *database, const struct waiting *voted)
+{
+    AUTO_QUERY rows =
+        query_begin(database, "SELECT id FROM approvals JOIN actions ON number = action WHERE agent = ?", "t",
+                    field_text(field(&voted->terms.root, "caller"), "agent"));
+    while (query_next(&rows)) {
+        AUTO_WAITING other = {0};
+        if (approvals_find(database, query_text(&rows, 0), &other) &&
+            approvals_are_met(database, &other, field(&other.terms.root, "asks"), NULL))
+            database_run(database, "UPDATE approvals SET is_approved = 1 WHERE action = ?", "i",
+                         other.number);
+    }
+}
+
+static void record(struct database *database, const char *kind, int64_t number, const char *user,
+                   const value_t *input)
+{
+    AUTO_WRITER data = {0};
+    write_map(&data);
+    put_text(&data, "action", field_text(input, "id"));
+    put_text(&data, "user", user);
+    put_fields(&data, input, "decision", "reason", "for", "actor", NULL);
+    int64_t seq = evidence_append(database, kind, writer_finish(&data));
+    database_run(database, "INSERT INTO approval_records VALUES (?, ?)", "ii", number, seq);
+}
+
+void operation_approval_vote(struct database *database, const value_t *input, struct writer *output)
+{
+    AUTO_FREE char *user = find_person(database, input);
+    AUTO_WAITING waiting = {0};
+    if (!user || !find_for(database, field_text(input, "id"), user, &waiting))
+        return;
+    if (!field_is(input, "decision", "approve") && !field_is(input, "decision", "reject")) {
+        database_fail(database, "decision must be approve or reject");
+        return;
+    }
+    record(database, "approval", waiting.number, user, input);
+    if (!field_is(input, "decision", "approve")) {
+        AUTO_FREE char *message =
+            field(input, "reason")
+                ? string_format("A person rejected this call: %s", field_text(input, "reason"))
+                : string_copy("A person rejected this call, and gave no reason; do not repeat it.");
+        approvals_end(database, &waiting, "denied", "approval_rejected", message);
+        put_text(output, "state", "rejected");
+        return;
+    }
+    if (!database_run(database, "INSERT OR IGNORE INTO votes VALUES (?, ?)", "it", waiting.number, user))
+        database_fail(database, "%s has approved this action already; it needs someone else", user);
+    if (field(input, "for")) {
+        remember(database, &waiting, user, (int64_t)value_number(field(input, "for"), 0));
+        approve_alike(database, &waiting);
+    }
+    write_text(output, "asks");
+    bool is_approved = approvals_are_met(database, &waiting, field(&waiting.terms.root, "asks"), output);
+    database_run(database, "UPDATE approvals SET is_approved = ? WHERE action = ?", "ii",
+                 (int64_t)is_approved, waiting.number);
+    put_text(output, "state", is_approved ? "approved" : "pending");
+}
+
+void operation_remembered_list(struct database *database, const value_t *input, struct writer *output)
+{
+    AUTO_FREE char *user = find_person(database, input);
+    AUTO_QUERY rows = query_begin(
+        database,
+        "SELECT action, user, rule, expires FROM remembered WHERE expires > ?1 AND (?2 IS NULL OR user = ?2) "
+        "ORDER BY given LIMIT ?3",
+        "iti", clock_wall_ms(), user, (int64_t)MOST_LISTED);
+    put_array(output, "remembered");
+    while (query_next(&rows)) {
+        AUTO_WRITER written = {0};
+        AUTO_DOCUMENT decision = {0};
+        evidence_write_record(database, query_int(&rows, 0), &written);
+        if (database->failed)
+            return;
+        writer_decode(&written, &decision);
+        write_map(output);
+        put_value(output, "id", field(&decision.root, "action"));
+        put_fields(output, &decision.root, "agent", "session", "capability", "target", NULL);
+        put_text(output, "user", query_text(&rows, 1));
+        put_text(output, "rule", query_text(&rows, 2));
+        put_int(output, "expires", query_int(&rows, 3));
+        write_end(output);
+    }
+}
+
+void operation_remembered_forget(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    AUTO_FREE char *user = find_person(database, input);
+    AUTO_QUERY action =
+        query_begin(database, "SELECT number FROM actions WHERE id = ?", "t", field_text(input, "id"));
+    int64_t number = query_next(&action) ? query_int(&action, 0) : 0;
+    if (!database_run(database, "DELETE FROM remembered WHERE action = ?1 AND (?2 IS NULL OR user = ?2)",
+                      "it", number, user))
+        database_fail(database,
+                      "no such approval is remembered; `lunette approvals --remembered` shows them");
+    record(database, "approval_forgotten", number, user, input);
+}

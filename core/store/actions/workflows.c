@@ -1,0 +1,167 @@
+#include "store/actions/workflows.h"
+
+#include "base/memory.h"
+#include "store/actions/actions.h"
+#include "store/actions/approvals.h"
+#include "store/audit/evidence.h"
+
+#define MOST_PER_AGENT 100
+#define MOST_IN_ALL 5000
+#define MAX_PASSED_SIZE (256 * KIB)
+
+bool workflows_refuse(struct database *database, const value_t *input, struct writer *output)
+{
+    if (field(input, "workflow")) {
+        AUTO_QUERY census = query_begin(database, "SELECT count(*), sum(agent = ?) FROM workflows", "t",
+                                        field_text(input, "agent"));
+        if (query_next(&census) && query_int(&census, 0) < MOST_IN_ALL &&
+            query_int(&census, 1) < MOST_PER_AGENT)
+            return false;
+        put_text(output, "overloaded", "Too many workflows are under way; wait for some to end.");
+        return true;
+    }
+    AUTO_FREE char *latest = field(input, "parent")
+                                 ? workflows_latest_step(database, field_text(field(input, "parent"), "id"))
+                                 : NULL;
+    if (field(input, "parent") && !latest)
+        put_text(output, "stopped", "The workflow of this step has ended.");
+    return field(input, "parent") && !latest;
+}
+
+void workflows_open(struct database *database, const value_t *input, int64_t number)
+{
+    if (field(input, "workflow"))
+        database_run(database, "INSERT INTO workflows VALUES (?, ?, ?)", "itb", number,
+                     field_text(input, "agent"), field_bytes(input, "workflow"));
+}
+
+void workflows_add_step(struct database *database, const value_t *input, int64_t number)
+{
+    const value_t *parent = field(input, "parent");
+    if (parent)
+        database_run(database, "INSERT INTO steps SELECT ?, number, ?, ?, ?, NULL FROM actions WHERE id = ?",
+                     "iitit", number, field_int(parent, "position", 0), field_text(parent, "step"),
+                     (int64_t)field_true(parent, "undo"), field_text(parent, "id"));
+}
+
+char *workflows_latest_step(struct database *database, const char *id)
+{
+    AUTO_QUERY row = query_begin(
+        database,
+        "SELECT coalesce((SELECT id FROM steps JOIN actions ON number = steps.action WHERE workflow = "
+        "workflows.action "
+        "ORDER BY position DESC LIMIT 1), '') FROM workflows JOIN actions ON number = action WHERE id = ?",
+        "t", id);
+    return query_take_text(&row);
+}
+
+void workflows_note_end(struct database *database, const value_t *input, int64_t number)
+{
+    if (field(input, "unrecorded"))
+        database_run(
+            database,
+            "UPDATE steps SET unrecorded = ? WHERE action = ? AND workflow IN (SELECT action FROM workflows)",
+            "bi", field_bytes(input, "unrecorded"), number);
+    if (!database_run(database, "DELETE FROM workflows WHERE action = ?", "i", number))
+        return;
+    database_run(database, "UPDATE steps SET unrecorded = NULL WHERE workflow = ?", "i", number);
+    database->has_erased = true;
+}
+
+static void put_cut(struct writer *output, const value_t *result, const char *key)
+{
+    if (field(result, key))
+        put_string(output, key, span_slice(field_bytes(result, key), 0, MAX_PASSED_SIZE));
+}
+
+static void put_details(const value_t *result, struct writer *output)
+{
+    AUTO_WRITER inner = {0};
+    write_value(&inner, field(result, "result"));
+    if (inner.bytes.size <= MAX_PASSED_SIZE)
+        put_encoded(output, "result", writer_finish(&inner));
+    put_fields(output, result, "message", "exit_code", "artifacts", NULL);
+    put_cut(output, result, "stdout");
+    put_cut(output, result, "stderr");
+    if (!field(result, "change"))
+        return;
+    put_map(output, "change");
+    put_fields(output, field(result, "change"), "id", "workspace", "files", NULL);
+    write_end(output);
+}
+
+void workflows_put_steps(struct database *database, const char *id, bool with_details, struct writer *output)
+{
+    AUTO_QUERY rows =
+        query_begin(database,
+                    "SELECT action, id, name, is_undo, unrecorded FROM steps JOIN actions ON number = action "
+                    "WHERE workflow = (SELECT number FROM actions WHERE id = ?) ORDER BY position",
+                    "t", id);
+    put_array(output, "steps");
+    while (query_next(&rows)) {
+        AUTO_DOCUMENT result = {0};
+        struct error ignored;
+        if (query_bytes(&rows, 4).size > 0)
+            document_decode(&result, query_bytes(&rows, 4), &ignored);
+        else
+            payload_get(database, query_int(&rows, 0), "result", &result);
+        write_map(output);
+        put_text(output, "id", query_text(&rows, 1));
+        put_text(output, "name", query_text(&rows, 2));
+        if (query_int(&rows, 3))
+            put_bool(output, "undo", true);
+        put_fields(output, &result.root, "status", "code", NULL);
+        if (with_details)
+            put_details(&result.root, output);
+        write_end(output);
+    }
+    write_end(output);
+}
+
+void workflows_stop(struct database *database, const char *kind, const char *name, const char *message)
+{
+    for (;;) {
+        AUTO_QUERY row = query_begin(
+            database,
+            "SELECT id FROM workflows JOIN actions ON number = action WHERE ?1 = 'all' OR "
+            "?2 = CASE ?1 WHEN 'agent' THEN agent WHEN 'session' THEN session ELSE id END LIMIT 1",
+            "tt", kind, name);
+        AUTO_FREE char *id = query_take_text(&row);
+        AUTO_FREE char *step = id ? workflows_latest_step(database, id) : NULL;
+        AUTO_WAITING waiting = {0};
+        if (!step)
+            return;
+        if (approvals_find(database, step, &waiting))
+            approvals_end(database, &waiting, "denied", "stopped", message);
+        actions_end_unrun(database, id, "failed", "cancelled", message);
+    }
+}
+
+void operation_workflow_list(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)input;
+    AUTO_QUERY rows = query_begin(database, "SELECT id FROM workflows JOIN actions ON number = action", "");
+    put_array(output, "ids");
+    while (query_next(&rows))
+        write_text(output, query_text(&rows, 0));
+}
+
+void operation_workflow_get(struct database *database, const value_t *input, struct writer *output)
+{
+    AUTO_QUERY row =
+        query_begin(database, "SELECT call FROM workflows JOIN actions ON number = action WHERE id = ?", "t",
+                    field_text(input, "id"));
+    if (!query_next(&row))
+        return;
+    put_encoded(output, "workflow", query_bytes(&row, 0));
+    workflows_put_steps(database, field_text(input, "id"), true, output);
+}
+
+void operation_workflow_end(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    AUTO_FREE char *step = workflows_latest_step(database, field_text(input, "id"));
+    if (step)
+        actions_end_unrun(database, field_text(input, "id"), field_text(input, "status"),
+                          field_text(input, "code"), field_text(input, "message"));
+}

@@ -1,0 +1,22 @@
+/* Workflows, as the operations on actions see them. One that has been admitted lives in the store until it
+ * ends: its call, and a row for each step that has been decided. So a step is decided once, whatever crashes.
+ */
+#pragma once
+
+#include "store/engine/operations.h"
+
+/* If the input begins a `workflow`, puts `overloaded` where there is no room; if it is a step, with a
+ * `parent`, puts `stopped` where that has ended. */
+bool workflows_refuse(struct database *database, const value_t *input, struct writer *output);
+void workflows_open(struct database *database, const value_t *input, int64_t number);
+void workflows_add_step(struct database *database, const value_t *input, int64_t number);
+/* For an action that has ended: a step keeps the input's `unrecorded` result, and a workflow is forgotten. */
+void workflows_note_end(struct database *database, const value_t *input, int64_t number);
+/* Puts `steps`: the name, id, status and code of each, and `with_details` as much of its result as a later
+ * one may use. */
+void workflows_put_steps(struct database *database, const char *id, bool with_details, struct writer *output);
+/* Cancels those of an `agent`, a `session` or `all`, or one `action`. No undo step runs. */
+void workflows_stop(struct database *database, const char *kind, const char *name, const char *message);
+/* Returns the id of the workflow's latest step, or "" before the first; NULL if this is no workflow. The
+ * caller frees it. */
+char *workflows_latest_step(struct database *database, const char *id);

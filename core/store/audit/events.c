@@ -1,0 +1,63 @@
+/* The operations that record the life of the daemon and its store: a start, a restore, and single events. */
+#include "store/engine/operations.h"
+
+#include "store/accounts/sessions.h"
+#include "store/actions/actions.h"
+#include "store/audit/evidence.h"
+#include "store/engine/space.h"
+
+static void append_data(struct database *database, const char *kind, const value_t *data)
+{
+    AUTO_WRITER bytes = {0};
+    write_value(&bytes, data);
+    evidence_append(database, kind, writer_finish(&bytes));
+}
+
+void operation_begin(struct database *database, const value_t *input, struct writer *output)
+{
+    int64_t recovered = 0;
+    database->bound = field_int(input, "max_store", 0);
+    database_run(database, "UPDATE node SET epoch = epoch + 1", "");
+    append_data(database, "start", field(input, "data"));
+    database_run(database, "UPDATE notices SET next_try = 0 WHERE next_try IS NULL", "");
+    while (actions_end_as_unknown(database, NULL, false))
+        recovered++;
+    sessions_close_runs(database);
+    /* The last daemon may have ended between an erasure and the scrub. */
+    database->has_erased = true;
+    struct digest fresh = crypto_random_key();
+    database_run(database, "INSERT INTO pseudonyms SELECT ? WHERE NOT EXISTS (SELECT 1 FROM pseudonyms)", "b",
+                 digest_span(&fresh));
+    AUTO_QUERY key = query_begin(database, "SELECT key FROM pseudonyms", "");
+    if (query_next(&key))
+        put_binary(output, "pseudonym_key", query_bytes(&key, 0));
+    put_int(output, "recovered", recovered);
+}
+
+void operation_note(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    /* Strangers cause these, and must not use up the room that is kept for work under way. */
+    if (!field_is(input, "kind", "login_failed") || room_require(database))
+        append_data(database, field_text(input, "kind"), field(input, "data"));
+}
+
+void operation_act(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    AUTO_WRITER data = {0};
+    write_map(&data);
+    put_fields(&data, input, "image", "name", "with_keys", "actor", NULL);
+    evidence_append(database, field_text(input, "act"), writer_finish(&data));
+}
+
+/* What was waiting when the backup was made may have run since, so it must not run now. */
+void operation_restore(struct database *database, const value_t *input, struct writer *output)
+{
+    int64_t ended = 0;
+    append_data(database, "restore", input);
+    database_run(database, "DELETE FROM remembered", "");
+    for (; actions_end_as_unknown(database, NULL, true); ended++)
+        continue;
+    put_int(output, "ended", ended);
+}

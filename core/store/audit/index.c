@@ -1,0 +1,148 @@
+#include "store/audit/index.h"
+
+#include "base/memory.h"
+#include "store/audit/statistics.h"
+#include "store/engine/cursors.h"
+
+#include <string.h>
+
+#define INDEXED "indexed blocks"
+#define WIDEST_WINDOW 128
+
+struct posting {
+    int64_t term;
+    int64_t place;
+};
+
+static int compare(const void *left, const void *right)
+{
+    const struct posting *first = left, *second = right;
+    return first->term != second->term ? (first->term > second->term) - (first->term < second->term)
+                                       : (int)(first->place - second->place);
+}
+
+static void store_postings(struct database *database, int64_t block, struct posting *postings, size_t count)
+{
+    AUTO_BUFFER places = {0};
+    qsort(postings, count, sizeof *postings, compare);
+    for (size_t i = 0; i < count; i++) {
+        buffer_add_number(&places, (uint64_t)postings[i].place, 2);
+        if (i + 1 < count && postings[i + 1].term == postings[i].term)
+            continue;
+        database_run(database, "INSERT OR REPLACE INTO postings VALUES (?, ?, ?)", "iib", postings[i].term,
+                     block, buffer_span(&places));
+        places.size = 0;
+    }
+}
+
+bool index_extend(struct database *database, int64_t head)
+{
+    int64_t block = mark_get(database, INDEXED), start = block * INDEX_BLOCK_SIZE, earliest = INT64_MAX,
+            latest = 0;
+    if (head < start + INDEX_BLOCK_SIZE - 1)
+        return false;
+    AUTO_FREE struct posting *postings =
+        memory_resize(NULL, sizeof *postings * INDEX_BLOCK_SIZE * FACETS_MOST_TERMS);
+    AUTO_QUERY rows =
+        query_begin(database, "SELECT seq, record FROM evidence WHERE seq >= ? AND seq < ? ORDER BY seq",
+                    "ii", start, start + INDEX_BLOCK_SIZE);
+    struct tallies tallies = tallies_begin(database);
+    size_t count = 0;
+    while (query_next(&rows)) {
+        AUTO_FACETS facets;
+        struct terms terms;
+        facets_read(&facets, database, query_int(&rows, 0), query_bytes(&rows, 1));
+        facets_terms(&facets, &terms);
+        tallies_add(&tallies, &facets);
+        for (size_t i = 0; i < terms.count; i++)
+            postings[count++] = (struct posting){terms.hashes[i], facets.seq - start};
+        earliest = facets.time < earliest ? facets.time : earliest;
+        latest = facets.time > latest ? facets.time : latest;
+    }
+    tallies_end(&tallies);
+    store_postings(database, block, postings, count);
+    database_run(database, "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?)", "iii", block, earliest, latest);
+    mark_set(database, INDEXED, block + 1);
+    return head >= start + 2 * INDEX_BLOCK_SIZE - 1;
+}
+
+/* Returns the nearest block that has records of the filter's time, or `beyond`. */
+static int64_t block_in_time(struct database *database, const value_t *filter, int64_t block, int step,
+                             int64_t beyond)
+{
+    AUTO_QUERY row = query_begin(
+        database,
+        step > 0 ? "SELECT block FROM blocks WHERE block >= ? AND latest >= ? AND earliest < ? ORDER BY block"
+                 : "SELECT block FROM blocks WHERE block <= ? AND latest >= ? AND earliest < ? ORDER BY "
+                   "block DESC",
+        "iii", block, field_int(filter, "since", INT64_MIN), field_int(filter, "until", INT64_MAX));
+    return query_next(&row) ? query_int(&row, 0) : beyond;
+}
+
+/* The places, in a run of blocks, at which every term so far occurs. */
+struct window {
+    int64_t first;
+    int64_t size;
+    uint64_t places[WIDEST_WINDOW][INDEX_BLOCK_SIZE / 64];
+};
+
+static void keep_listed(uint64_t *kept, const uint64_t *before, struct span places)
+{
+    for (size_t at = 0; at + 1 < places.size; at += 2) {
+        size_t place = ((size_t)(unsigned char)places.data[at] << 8 | (unsigned char)places.data[at + 1]) %
+                       INDEX_BLOCK_SIZE;
+        kept[place / 64] |= before[place / 64] & (uint64_t)1 << place % 64;
+    }
+}
+
+static void narrow(struct database *database, int64_t term, struct window *window)
+{
+    uint64_t kept[WIDEST_WINDOW][INDEX_BLOCK_SIZE / 64] = {0};
+    AUTO_QUERY rows = query_begin(
+        database, "SELECT block, places FROM postings WHERE term = ? AND block >= ? AND block < ?", "iii",
+        term, window->first, window->first + window->size);
+    while (query_next(&rows)) {
+        size_t row = (size_t)(query_int(&rows, 0) - window->first) % WIDEST_WINDOW;
+        keep_listed(kept[row], window->places[row], query_bytes(&rows, 1));
+    }
+    memcpy(window->places, kept, sizeof kept);
+}
+
+/* Moves to the first block of the window that has a place, or else past the window. */
+static bool search_window(struct database *database, const struct terms *terms, int step, int64_t size,
+                          struct candidates *found)
+{
+    static const uint64_t none[INDEX_BLOCK_SIZE / 64];
+    struct window window = {step > 0 ? found->block : found->block - size + 1, size};
+    memset(window.places, 0xFF, sizeof window.places);
+    for (size_t i = 0; i < terms->count; i++)
+        narrow(database, terms->hashes[i], &window);
+    for (; size > 0; size--, found->block += step) {
+        memcpy(found->places, window.places[found->block - window.first], sizeof none);
+        if (memcmp(found->places, none, sizeof none) != 0)
+            return true;
+    }
+    return false;
+}
+
+/* The window widens while nothing is found, so that a common filter reads little and a rare one makes few
+ * queries. */
+void index_find(struct database *database, const value_t *filter, int step, int64_t *effort,
+                struct candidates *found)
+{
+    int64_t indexed = mark_get(database, INDEXED), beyond = step > 0 ? indexed : -1;
+    struct terms terms;
+    facets_terms_of_filter(filter, &terms);
+    for (int64_t size = 1; *effort > 0; size = size < WIDEST_WINDOW ? size * 2 : size) {
+        if (found->block < indexed)
+            found->block = block_in_time(database, filter, found->block, step, beyond);
+        memset(found->places, 0xFF, sizeof found->places);
+        if (found->block >= indexed || found->block < 0)
+            return;
+        int64_t left = (beyond - found->block) * step;
+        *effort -= 1 + size / 8;
+        if (search_window(database, &terms, step, size < left ? size : left, found))
+            return;
+    }
+    memset(found->places, 0, sizeof found->places);
+}

@@ -1,0 +1,213 @@
+#include "store/audit/retention.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "store/audit/evidence.h"
+#include "store/engine/cursors.h"
+#include "store/engine/operations.h"
+#include "store/engine/space.h"
+
+#define RETAINED "retained"
+#define PAGE 256
+#define PAGE_SIZE ((int64_t)(32 * MIB))
+#define LONGEST_GRAIN_MS (3600 * SECOND_MS)
+#define IN_USE_PAUSE_MS (5 * SECOND_MS)
+
+struct erasure {
+    struct database *database;
+    size_t seen;
+    size_t count;
+    int64_t size;
+    int64_t largest;
+    int64_t numbers[PAGE];
+};
+
+/* Deadlines fall on a grid, so that one record and one scrub serve many actions. */
+static int64_t grain_of(int64_t retain_ms)
+{
+    int64_t grain = retain_ms / 100;
+    return grain < SECOND_MS ? SECOND_MS : grain > LONGEST_GRAIN_MS ? LONGEST_GRAIN_MS : grain;
+}
+
+int64_t retention_deadline(int64_t retain_ms)
+{
+    int64_t grain = grain_of(retain_ms);
+    return (clock_wall_ms() + retain_ms + grain - 1) / grain * grain;
+}
+
+/* It has not ended, its workflow has not, or its change is what an action that has not ended applies. */
+static bool is_in_use(struct database *database, int64_t number)
+{
+    AUTO_QUERY use =
+        query_begin(database,
+                    "SELECT 1 FROM actions own WHERE number = ?1 AND (outcome IS NULL OR EXISTS (SELECT 1 "
+                    "FROM steps JOIN "
+                    "workflows ON workflow = workflows.action WHERE steps.action = ?1) OR CASE WHEN EXISTS "
+                    "(SELECT 1 FROM "
+                    "payloads WHERE action = ?1 AND name = 'change') THEN EXISTS (SELECT 1 FROM actions "
+                    "other CROSS JOIN payloads "
+                    "WHERE other.outcome IS NULL AND action = other.number AND name = 'request' AND "
+                    "instr(data, CAST(own.id AS BLOB))) END)",
+                    "i", number);
+    return query_next(&use);
+}
+
+/* Overwriting takes as much room in the log as it frees in the store. */
+static struct erasure erasure_of(struct database *database)
+{
+    int64_t affordable = room_for_log(database) / 4;
+    return (struct erasure){database, .largest = affordable < PAGE_SIZE ? affordable : PAGE_SIZE};
+}
+
+static bool has_room(const struct erasure *erasure)
+{
+    return erasure->seen < PAGE && erasure->size <= erasure->largest;
+}
+
+/* Returns false if the action is still in use. */
+static bool include(struct erasure *erasure, int64_t number)
+{
+    AUTO_QUERY size = query_begin(erasure->database,
+                                  "SELECT sum(length(data)) FROM payloads WHERE action = ?", "i", number);
+    erasure->seen++;
+    if (is_in_use(erasure->database, number))
+        return false;
+    erasure->size += query_next(&size) ? query_int(&size, 0) : 0;
+    erasure->numbers[erasure->count++] = number;
+    return true;
+}
+
+static void carry_out(const struct erasure *erasure, const char *reason, const char *actor)
+{
+    struct database *database = erasure->database;
+    AUTO_WRITER data = {0};
+    if (erasure->count == 0)
+        return;
+    write_map(&data);
+    put_text(&data, "reason", reason);
+    put_text(&data, "actor", actor);
+    put_array(&data, "decisions");
+    for (size_t i = 0; i < erasure->count; i++)
+        write_int(&data, erasure->numbers[i]);
+    int64_t seq = evidence_append(database, "erasure", writer_finish(&data));
+    for (size_t i = 0; i < erasure->count; i++) {
+        /* The hash of a keyed request would confirm a guess at its arguments. The key stays taken. */
+        database_run(database, "DELETE FROM idempotency_keys WHERE action = ? AND key = request", "i",
+                     erasure->numbers[i]);
+        database_run(database, "UPDATE idempotency_keys SET request = x'' WHERE action = ?", "i",
+                     erasure->numbers[i]);
+        database_run(database, "DELETE FROM payloads WHERE action = ?", "i", erasure->numbers[i]);
+        database_run(database,
+                     "UPDATE actions SET payload_key = NULL, deadline = NULL, erasure = ? WHERE number = ?",
+                     "ii", seq, erasure->numbers[i]);
+    }
+    database->has_erased = true;
+    database->room = 0;
+}
+
+static void include_or_put_off(struct erasure *erasure, int64_t number)
+{
+    if (!include(erasure, number))
+        database_run(erasure->database, "UPDATE actions SET deadline = ? WHERE number = ?", "ii",
+                     clock_wall_ms() + IN_USE_PAUSE_MS, number);
+}
+
+static void include_overdue(struct erasure *erasure)
+{
+    int64_t due[PAGE];
+    size_t count = 0;
+    AUTO_QUERY rows =
+        query_begin(erasure->database, "SELECT number FROM actions WHERE deadline <= ? ORDER BY deadline",
+                    "i", clock_wall_ms());
+    while (count < PAGE && query_next(&rows))
+        due[count++] = query_int(&rows, 0);
+    query_end(&rows);
+    for (size_t i = 0; i < count && has_room(erasure); i++)
+        include_or_put_off(erasure, due[i]);
+}
+
+/* Finds the action after this one. Its columns are the number, whether it has a deadline, and whether it has
+ * no payloads.
+ */
+static bool next_action(struct database *database, int64_t after, struct query *row, int64_t *time)
+{
+    *row =
+        query_begin(database,
+                    "SELECT number, deadline IS NOT NULL, erasure IS NOT NULL FROM actions WHERE number > ? "
+                    "ORDER BY number",
+                    "i", after);
+    bool is_found = query_next(row);
+    *time = is_found ? evidence_time(database, query_int(row, 0)) : 0;
+    return is_found;
+}
+
+/* A time in the future is from before the clock was set back, and must not hold up the rest. */
+static void include_old(struct erasure *erasure, int64_t retain_ms)
+{
+    struct database *database = erasure->database;
+    int64_t now = clock_wall_ms(), cutoff = now / grain_of(retain_ms) * grain_of(retain_ms) - retain_ms;
+    int64_t number = mark_get(database, RETAINED), time;
+    while (has_room(erasure)) {
+        AUTO_QUERY row = {0};
+        if (!next_action(database, number, &row, &time) || (time >= cutoff && time <= now + LONGEST_GRAIN_MS))
+            break;
+        bool is_settled = query_int(&row, 1) || query_int(&row, 2);
+        number = query_int(&row, 0);
+        query_end(&row);
+        erasure->seen += is_settled || time > now;
+        if (!is_settled && time > now)
+            database_run(database, "UPDATE actions SET deadline = ? WHERE number = ?", "ii",
+                         retention_deadline(retain_ms), number);
+        else if (!is_settled)
+            include_or_put_off(erasure, number);
+    }
+    mark_set(database, RETAINED, number);
+}
+
+bool retention_sweep(struct database *database, int64_t retain_ms)
+{
+    struct erasure erasure = erasure_of(database);
+    include_overdue(&erasure);
+    if (retain_ms > 0)
+        include_old(&erasure, retain_ms);
+    carry_out(&erasure, "retention", NULL);
+    return !has_room(&erasure);
+}
+
+static void prune_one(struct erasure *erasure, const char *id)
+{
+    AUTO_QUERY row =
+        query_begin(erasure->database, "SELECT number, erasure FROM actions WHERE id = ?", "t", id);
+    if (!query_next(&row))
+        database_fail(erasure->database, EVIDENCE_NO_ACTION);
+    else if (!query_int(&row, 1) && !include(erasure, query_int(&row, 0)))
+        database_fail(erasure->database, "this action, or one that needs it, has not ended; stop that first");
+}
+
+static int64_t prune_page(struct erasure *erasure, const value_t *input, struct writer *output)
+{
+    int64_t number = field_int(input, "after", 0), time, in_use = 0;
+    while (has_room(erasure)) {
+        AUTO_QUERY row = {0};
+        if (!next_action(erasure->database, number, &row, &time) || time >= field_int(input, "before", 0))
+            return in_use;
+        number = query_int(&row, 0);
+        erasure->seen += (size_t)query_int(&row, 2);
+        in_use += !query_int(&row, 2) && !include(erasure, number);
+    }
+    put_int(output, "next", number);
+    return in_use;
+}
+
+void operation_prune(struct database *database, const value_t *input, struct writer *output)
+{
+    struct erasure erasure = erasure_of(database);
+    if (field(input, "id"))
+        prune_one(&erasure, field_text(input, "id"));
+    else
+        put_int(output, "in_use", prune_page(&erasure, input, output));
+    if (!field_true(input, "dry_run"))
+        carry_out(&erasure, "prune", field_text(input, "actor"));
+    put_int(output, "erased", (int64_t)erasure.count);
+    put_int(output, "bytes", erasure.size);
+}

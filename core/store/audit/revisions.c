@@ -1,0 +1,105 @@
+/* The operations on revisions of the policy, and on the decisions that were made under them. */
+#include "store/engine/operations.h"
+
+#include "base/memory.h"
+#include "store/audit/evidence.h"
+
+#define LISTED_LOADS ((int64_t)1000)
+#define PAGE_DECISIONS ((int64_t)256)
+#define PAGE_SIZE (4 * MIB)
+
+void operation_put_policy(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    AUTO_WRITER data = {0};
+    const char *revision = field_text(field(input, "data"), "revision");
+    write_value(&data, field(input, "data"));
+    database_run(database,
+                 "INSERT INTO revisions VALUES (?, ?) ON CONFLICT DO UPDATE SET bundle = excluded.bundle",
+                 "tb", revision, field_bytes(input, "bundle"));
+    database_run(database, "INSERT INTO loads VALUES (?, ?)", "it",
+                 evidence_append(database, "policy", writer_finish(&data)), revision);
+}
+
+void operation_policy_list(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)input;
+    AUTO_QUERY loads = query_begin(
+        database, "SELECT max(seq) AS latest FROM loads GROUP BY revision ORDER BY latest DESC LIMIT ?", "i",
+        LISTED_LOADS);
+    put_array(output, "revisions");
+    while (query_next(&loads))
+        evidence_write_record(database, query_int(&loads, 0), output);
+}
+
+static struct query find_revision(struct database *database, const value_t *input)
+{
+    const char *prefix = field_text(input, "revision");
+    if (prefix)
+        return query_begin(database,
+                           "SELECT bundle FROM revisions WHERE substr(hash, 1, length(?1)) = lower(?1)", "t",
+                           prefix);
+    if (!field_true(input, "previous"))
+        return query_begin(
+            database, "SELECT bundle FROM loads JOIN revisions ON hash = revision ORDER BY seq DESC LIMIT 1",
+            "");
+    return query_begin(database,
+                       "SELECT bundle FROM loads JOIN revisions ON hash = revision WHERE revision <> "
+                       "(SELECT revision FROM loads ORDER BY seq DESC LIMIT 1) ORDER BY seq DESC LIMIT 1",
+                       "");
+}
+
+void operation_policy_get(struct database *database, const value_t *input, struct writer *output)
+{
+    AUTO_QUERY found = find_revision(database, input);
+    if (!query_next(&found)) {
+        database_fail(database, "no %s revision is stored; `lunette policy list` shows those that are",
+                      field_true(input, "previous") && !field(input, "revision") ? "earlier" : "such");
+        return;
+    }
+    put_binary(output, "bundle", query_bytes(&found, 0));
+    if (query_next(&found))
+        database_fail(database, "several revisions start like that; give more digits");
+}
+
+void operation_policy_usage(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)input;
+    AUTO_QUERY uses = query_begin(database, "SELECT capability, time FROM last_uses", "");
+    while (query_next(&uses))
+        put_int(output, query_text(&uses, 0), query_int(&uses, 1));
+}
+
+void operation_decision_range(struct database *database, const value_t *input, struct writer *output)
+{
+    AUTO_QUERY range = query_begin(database,
+                                   "SELECT min(number), max(number), count(*) FROM "
+                                   "(SELECT number FROM actions ORDER BY number DESC LIMIT ?)",
+                                   "i", field_int(input, "last", -1));
+    if (!query_next(&range))
+        return;
+    put_int(output, "from", query_int(&range, 0));
+    put_int(output, "to", query_int(&range, 1));
+    put_int(output, "count", query_int(&range, 2));
+}
+
+void operation_decisions(struct database *database, const value_t *input, struct writer *output)
+{
+    int64_t to = field_int(input, "to", INT64_MAX);
+    AUTO_QUERY page = query_begin(
+        database,
+        "SELECT number, record, data FROM actions JOIN evidence ON seq = number LEFT JOIN payloads "
+        "ON action = number AND name = 'request' WHERE number BETWEEN ? AND ? ORDER BY number DESC LIMIT ?",
+        "iii", field_int(input, "from", 0), to, PAGE_DECISIONS);
+    put_array(output, "decisions");
+    while (output->bytes.size < PAGE_SIZE && query_next(&page)) {
+        to = query_int(&page, 0) - 1;
+        write_map(output);
+        put_binary(output, "record", query_bytes(&page, 1));
+        if (query_bytes(&page, 2).size > 0)
+            put_binary(output, "request", query_bytes(&page, 2));
+        write_end(output);
+    }
+    write_end(output);
+    put_int(output, "to", to);
+}

@@ -1,0 +1,178 @@
+#include "store/engine/database.h"
+
+#include "base/memory.h"
+#include "store/engine/migrations.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+#define BUSY_TIMEOUT_MS 2000
+
+static const char writer_settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+                                      "PRAGMA secure_delete = ON;"
+                                      "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216";
+
+void database_fail(struct database *database, const char *format, ...)
+{
+    if (database->failed)
+        return;
+    database->failed = true;
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(database->error.text, sizeof database->error.text, format, arguments);
+    va_end(arguments);
+}
+
+static void check(struct database *database, int code)
+{
+    if (code != SQLITE_OK && code != SQLITE_ROW && code != SQLITE_DONE)
+        database_fail(database, "%s", sqlite3_errmsg(database->connection));
+}
+
+static void read_chain_name(struct database *database)
+{
+    AUTO_QUERY node = query_begin(database, "SELECT chain FROM node", "");
+    if (query_next(&node))
+        snprintf(database->chain, sizeof database->chain, "%s", query_text(&node, 0));
+    else
+        database_fail(database, "it does not name its chain");
+}
+
+int database_open(struct database *database, const char *folder, enum database_mode mode, struct error *error)
+{
+    AUTO_FREE char *path = string_format("%s/lunette.db", folder);
+    int flags = mode != DATABASE_WRITE ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+    *database = (struct database){0};
+    if (mode != DATABASE_WRITE && access(path, R_OK) < 0)
+        return error_errno(error, "open the store %s", path);
+    check(database, sqlite3_open_v2(path, &database->connection, flags | SQLITE_OPEN_NOMUTEX, NULL));
+    if (!database->failed)
+        sqlite3_busy_timeout(database->connection, BUSY_TIMEOUT_MS);
+    if (!database->failed && mode == DATABASE_WRITE)
+        check(database, sqlite3_exec(database->connection, writer_settings, NULL, NULL, NULL));
+    if (mode != DATABASE_COPY)
+        migrations_apply(database, mode == DATABASE_WRITE);
+    read_chain_name(database);
+    return database->failed ? error_set(error, "open the store %s: %.500s", path, database->error.text) : 0;
+}
+
+void database_close(struct database *database)
+{
+    for (size_t i = 0; i < DATABASE_MAX_STATEMENTS; i++)
+        sqlite3_finalize(database->statements[i].prepared);
+    sqlite3_close(database->connection);
+    *database = (struct database){0};
+}
+
+int database_copy(struct database *database, const char *folder, struct error *error)
+{
+    AUTO_FREE char *path = string_format("%s/lunette.db", folder);
+    sqlite3 *copy = NULL;
+    sqlite3_backup *backup = sqlite3_open(path, &copy) == SQLITE_OK
+                                 ? sqlite3_backup_init(copy, "main", database->connection, "main")
+                                 : NULL;
+    int code = backup ? sqlite3_backup_step(backup, -1) : sqlite3_errcode(copy);
+    sqlite3_backup_finish(backup);
+    /* Without a log, the copy is one file, which can be read where nothing can be written. */
+    code = code == SQLITE_DONE ? sqlite3_exec(copy, "PRAGMA journal_mode = DELETE", NULL, NULL, NULL) : code;
+    sqlite3_close(copy);
+    return code == SQLITE_OK ? 0 : error_set(error, "copy the store to %s: %s", path, sqlite3_errstr(code));
+}
+
+void database_scrub(struct database *database)
+{
+    sqlite3_busy_timeout(database->connection, 0);
+    database->has_erased = sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE,
+                                                     NULL, NULL) != SQLITE_OK;
+    sqlite3_busy_timeout(database->connection, BUSY_TIMEOUT_MS);
+}
+
+static sqlite3_stmt *prepared(struct database *database, const char *sql)
+{
+    size_t first = (uintptr_t)sql / sizeof sql % DATABASE_MAX_STATEMENTS, slot = first;
+    while (database->statements[slot].sql && database->statements[slot].sql != sql) {
+        if ((slot = (slot + 1) % DATABASE_MAX_STATEMENTS) == first)
+            abort(); /* The program has a fixed number of statements. */
+    }
+    database->statements[slot].sql = sql;
+    if (!database->statements[slot].prepared)
+        check(database, sqlite3_prepare_v3(database->connection, sql, -1, SQLITE_PREPARE_PERSISTENT,
+                                           &database->statements[slot].prepared, NULL));
+    return database->statements[slot].prepared;
+}
+
+static struct query bind_all(struct database *database, const char *sql, const char *types, va_list values)
+{
+    sqlite3_stmt *statement = database->failed ? NULL : prepared(database, sql);
+    for (int i = 0; statement && types[i]; i++) {
+        if (types[i] == 'i') {
+            check(database, sqlite3_bind_int64(statement, i + 1, va_arg(values, int64_t)));
+        } else if (types[i] == 't') {
+            check(database,
+                  sqlite3_bind_text(statement, i + 1, va_arg(values, const char *), -1, SQLITE_STATIC));
+        } else {
+            struct span bytes = va_arg(values, struct span);
+            check(database, sqlite3_bind_blob64(statement, i + 1, bytes.data, bytes.size, SQLITE_STATIC));
+        }
+    }
+    return (struct query){database, statement};
+}
+
+struct query query_begin(struct database *database, const char *sql, const char *types, ...)
+{
+    va_list values;
+    va_start(values, types);
+    struct query query = bind_all(database, sql, types, values);
+    va_end(values);
+    return query;
+}
+
+bool query_next(struct query *query)
+{
+    if (query->database->failed)
+        return false;
+    int code = sqlite3_step(query->statement);
+    check(query->database, code);
+    return code == SQLITE_ROW;
+}
+
+void query_end(struct query *query)
+{
+    if (query->statement)
+        sqlite3_reset(query->statement);
+    query->statement = NULL;
+}
+
+char *query_take_text(struct query *query)
+{
+    char *text = query_next(query) ? string_copy(query_text(query, 0)) : NULL;
+    query_end(query);
+    return text;
+}
+
+int64_t query_int(const struct query *query, int column)
+{
+    return sqlite3_column_int64(query->statement, column);
+}
+
+const char *query_text(const struct query *query, int column)
+{
+    return (const char *)sqlite3_column_text(query->statement, column);
+}
+
+struct span query_bytes(const struct query *query, int column)
+{
+    const char *data = sqlite3_column_blob(query->statement, column);
+    return data ? (struct span){data, (size_t)sqlite3_column_bytes(query->statement, column)} : span_of("");
+}
+
+int database_run(struct database *database, const char *sql, const char *types, ...)
+{
+    va_list values;
+    va_start(values, types);
+    AUTO_QUERY query = bind_all(database, sql, types, values);
+    va_end(values);
+    query_next(&query);
+    return database->failed ? 0 : sqlite3_changes(database->connection);
+}
