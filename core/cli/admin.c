@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "monitor/state.h"
 #include "rpc/json.h"
-#include "store/engine/operations.h"
+#include "store/engine/map_task.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -77,7 +77,7 @@ int admin_call(struct admin *admin, const char *method, struct writer *parameter
                            error);
     AUTO_FREE char *actor = string_format("uid %u", geteuid());
     put_text(parameters, "actor", actor);
-    return transaction_run_one(&admin->database, method, parameters, result, error);
+    return operation_run_now(&admin->database, operation_named(method), parameters, result, error);
 }
 
 int admin_once(const struct invocation *invocation, enum admin_need need, const char *method,

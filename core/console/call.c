@@ -72,11 +72,11 @@ static bool is_granted(const struct call *call, const char *right)
     return false;
 }
 
-static void on_person(void *context, const value_t *person, const char *failure)
+static void on_person(void *context, const value_t *person, const struct store_error *failure)
 {
     struct call *call = context;
-    if (failure && strcmp(failure, STORE_NO_PERSON) != 0) {
-        call_refuse(call, 503, failure);
+    if (failure && failure->kind != STORE_ERROR_UNKNOWN_PERSON) {
+        call_refuse(call, 503, store_error_message(failure));
         return;
     }
     if (person)
@@ -91,5 +91,5 @@ void call_identify(struct call *call, void (*identified)(struct call *call))
     call->identified = identified;
     write_map(&input);
     put_binary(&input, "token_hash", digest_span(&call->token_hash));
-    store_submit(call->gateway->store, "person", &input, on_person, call);
+    store_submit(call->gateway->store, STORE_PERSON, &input, on_person, call);
 }

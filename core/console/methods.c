@@ -8,7 +8,6 @@
 #include "gateway/tasks/checkpoints.h"
 #include "gateway/tasks/maintenance.h"
 #include "gateway/workers/policy.h"
-#include "store/filter.h"
 
 #include <string.h>
 
@@ -83,12 +82,13 @@ static void stop(struct call *call)
     oversight_halt(call->gateway, &input.root, &call->asker);
 }
 
-static void on_artifact(void *context, const value_t *part, const char *failure)
+static void on_artifact(void *context, const value_t *part, const struct store_error *failure)
 {
     AUTO_WRITER answer = {0};
     AUTO_BUFFER encoded = {0};
     if (!field(part, "eof")) {
-        call_refuse(context, 409, failure ? failure : "There is no such artifact; it may have been erased.");
+        call_refuse(context, 409,
+                    failure ? failure->message : "There is no such artifact; it may have been erased.");
         return;
     }
     base64_encode(&encoded, field_bytes(part, "data"));
@@ -111,7 +111,7 @@ static void make_receipt(struct call *call)
 {
     AUTO_WRITER input = {0};
     begin_input(call, &input);
-    signing_then_submit(call->gateway, "receipt", &input, asker_relay, call);
+    signing_then_submit(call->gateway, STORE_RECEIPT, &input, asker_relay, call);
 }
 
 static void count(struct call *call)
@@ -134,18 +134,17 @@ static void count(struct call *call)
     put_int(&input, "from", (clock_wall_ms() / step - ranges[range].count + 1) * step);
     put_int(&input, "step", step);
     put_int(&input, "count", ranges[range].count);
-    store_ask(call->gateway->store, "tally", NULL, NULL);
     submit(call, &input, asker_relay);
 }
 
-static void hold(void *context, const value_t *output, const char *failure)
+static void hold(void *context, const value_t *output, const struct store_error *failure)
 {
     (void)failure;
     struct call *call = context;
     document_copy(&call->held, output);
 }
 
-static void answer_with_held(void *context, const value_t *output, const char *failure)
+static void answer_with_held(void *context, const value_t *output, const struct store_error *failure)
 {
     struct call *call = context;
     AUTO_WRITER answer = {0};
@@ -153,18 +152,18 @@ static void answer_with_held(void *context, const value_t *output, const char *f
     put_all_fields(&answer, &call->held.root);
     put_all_fields(&answer, output);
     if (failure || !value_is_map(&call->held.root))
-        call_refuse(call, 503, failure ? failure : "The store cannot be read.");
+        call_refuse(call, 503, failure ? failure->message : "The store cannot be read.");
     else
         call_answer(call, 200, &answer);
 }
 
 static void list_sessions(struct call *call)
 {
-    store_ask(call->gateway->store, "stop.list", hold, call);
-    store_ask(call->gateway->store, "session.list", answer_with_held, call);
+    store_ask(call->gateway->store, STORE_STOP_LIST, hold, call);
+    store_ask(call->gateway->store, STORE_SESSION_LIST, answer_with_held, call);
 }
 
-static void on_usage(void *context, const value_t *usage, const char *failure)
+static void on_usage(void *context, const value_t *usage, const struct store_error *failure)
 {
     (void)failure;
     struct call *call = context;
@@ -181,13 +180,13 @@ static void on_usage(void *context, const value_t *usage, const char *failure)
     }
     document_free(&call->held);
     writer_decode(&policy, &call->held);
-    store_ask(call->gateway->store, "policy.list", answer_with_held, call);
+    store_ask(call->gateway->store, STORE_POLICY_LIST, answer_with_held, call);
 }
 
 static void describe_policy_of(struct call *call, const struct revision *revision)
 {
     document_copy(&call->held, &revision->inventory.root);
-    store_ask(call->gateway->store, "policy.usage", on_usage, call);
+    store_ask(call->gateway->store, STORE_POLICY_USAGE, on_usage, call);
 }
 
 static void on_inventory(void *call, struct revision *revision, struct message *reply)
@@ -212,13 +211,13 @@ static void describe_policy(struct call *call)
 }
 
 /* The shipped plugins, whose paths alone are absolute, are left out. */
-static void on_bundle(void *call, const value_t *found, const char *failure)
+static void on_bundle(void *call, const value_t *found, const struct store_error *failure)
 {
     AUTO_DOCUMENT bundle = {0};
     AUTO_WRITER answer = {0};
     struct error error;
     if (failure || document_decode(&bundle, field_bytes(found, "bundle"), &error) < 0) {
-        call_refuse(call, 409, failure ? failure : error.text);
+        call_refuse(call, 409, failure ? failure->message : error.text);
         return;
     }
     const value_t *files = field(&bundle.root, "files");
@@ -243,23 +242,23 @@ static void show_revision(struct call *call)
 #define SCOPE {"kind", PARAMETER_TEXT, true, 16}, {"name", PARAMETER_TEXT, false, 128}
 
 const struct console_method console_methods[] = {
-    {"login", 0, sign_in_begin, NULL, {{"token", PARAMETER_TEXT, true, 1024}}},
+    {"login", 0, sign_in_begin, STORE_NO_OPERATION, {{"token", PARAMETER_TEXT, true, 1024}}},
     {"logout", 0, sign_in_end},
     {"pulse", 0, pulse},
-    {"approvals", 0, as_approver, "approvals.list", {{"after", PARAMETER_COUNT}}},
-    {"vote", 0, as_approver, "approval.vote", {ID, {"decision", PARAMETER_TEXT, true, 16},
+    {"approvals", 0, as_approver, STORE_APPROVALS_LIST, {{"after", PARAMETER_COUNT}}},
+    {"vote", 0, as_approver, STORE_APPROVAL_VOTE, {ID, {"decision", PARAMETER_TEXT, true, 16},
         {"reason", PARAMETER_TEXT, false, 1000}, {"for", PARAMETER_SECONDS}}},
-    {"history", RIGHT_VIEW, search, "history", {FILTER_PARAMETERS}},
-    {"log", RIGHT_VIEW, search, "log", {FILTER_PARAMETERS}},
-    {"action", RIGHT_VIEW, ask_store, "show", {ID}},
-    {"artifact", RIGHT_VIEW, read_artifact, "artifact", {ID, {"name", PARAMETER_TEXT, true, 8192}, {"offset", PARAMETER_COUNT}}},
-    {"receipt", RIGHT_VIEW, make_receipt, NULL, {ID}},
-    {"charts", RIGHT_VIEW, count, "counts", {{"range", PARAMETER_TEXT, true, 16}}},
+    {"history", RIGHT_VIEW, search, STORE_HISTORY, {FILTER_PARAMETERS}},
+    {"log", RIGHT_VIEW, search, STORE_LOG, {FILTER_PARAMETERS}},
+    {"action", RIGHT_VIEW, ask_store, STORE_SHOW, {ID}},
+    {"artifact", RIGHT_VIEW, read_artifact, STORE_ARTIFACT, {ID, {"name", PARAMETER_TEXT, true, 8192}, {"offset", PARAMETER_COUNT}}},
+    {"receipt", RIGHT_VIEW, make_receipt, STORE_NO_OPERATION, {ID}},
+    {"charts", RIGHT_VIEW, count, STORE_COUNTS, {{"range", PARAMETER_TEXT, true, 16}}},
     {"policy", RIGHT_VIEW, describe_policy},
-    {"revision", RIGHT_VIEW, show_revision, "policy.get", {{"revision", PARAMETER_TEXT, true, 64}}},
+    {"revision", RIGHT_VIEW, show_revision, STORE_POLICY_GET, {{"revision", PARAMETER_TEXT, true, 64}}},
     {"sessions", RIGHT_VIEW | RIGHT_STOP, list_sessions},
-    {"stop", RIGHT_STOP, stop, NULL, {SCOPE}},
-    {"resume", RIGHT_STOP, ask_store, "resume", {SCOPE}},
+    {"stop", RIGHT_STOP, stop, STORE_NO_OPERATION, {SCOPE}},
+    {"resume", RIGHT_STOP, ask_store, STORE_RESUME, {SCOPE}},
     {0},
 };
 // clang-format on

@@ -11,7 +11,7 @@ struct console_method {
     unsigned rights;
     void (*handle)(struct call *call);
     /* The store's, for a handler that serves several methods. */
-    const char *operation;
+    enum store_operation operation;
     struct parameter parameters[MOST_PARAMETERS];
 };
 

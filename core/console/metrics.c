@@ -83,13 +83,13 @@ static void add_condition(struct buffer *out, const struct gateway *gateway)
     add_plain(out, "store_limit_bytes", gateway->max_store, "The size at which calls are denied.");
 }
 
-static void on_counts(void *context, const value_t *output, const char *failure)
+static void on_counts(void *context, const value_t *output, const struct store_error *failure)
 {
     struct call *call = context;
     const value_t *counts = field(value_at(field(output, "periods"), 0), "counts");
     AUTO_BUFFER out = {0};
     if (failure) {
-        call_refuse(call, 503, failure);
+        call_refuse(call, 503, store_error_message(failure));
         return;
     }
     add_group(&out, counts, "calls_total", "decision", span_of("allow ask deny"),
@@ -107,8 +107,7 @@ static void on_counts(void *context, const value_t *output, const char *failure)
 
 static void count(struct call *call)
 {
-    store_ask(call->gateway->store, "tally", NULL, NULL);
-    store_ask(call->gateway->store, "counts", on_counts, call);
+    store_ask(call->gateway->store, STORE_COUNTS, on_counts, call);
 }
 
 static void count_for_viewer(struct call *call)

@@ -135,7 +135,7 @@ static void note(struct call *call, const char *kind, store_done_fn *done, void 
     gateway_note(call->gateway, kind, &data, done, context);
 }
 
-static void on_recorded(void *context, const value_t *output, const char *failure)
+static void on_recorded(void *context, const value_t *output, const struct store_error *failure)
 {
     (void)output;
     struct call *call = context;

@@ -8,7 +8,6 @@
 #include "gateway/api/sessions.h"
 #include "gateway/pipeline/pipeline.h"
 #include "gateway/tasks/checkpoints.h"
-#include "store/filter.h"
 
 static char *actor_of(const struct request *request)
 {
@@ -27,10 +26,11 @@ static void submit(struct request *request, const value_t *parameters, store_don
 {
     AUTO_WRITER input = {0};
     write_with_actor(request, parameters, &input);
-    store_submit(request->connection->server->gateway->store, request->method->name, &input, done, context);
+    store_submit(request->connection->server->gateway->store, request->method->operation, &input, done,
+                 context);
 }
 
-/* For a method that is the store's operation of the same name. */
+/* For a method that is one operation of the store. */
 static void ask_store(struct request *request, const value_t *parameters)
 {
     submit(request, parameters, asker_relay, &request->asker);
@@ -42,7 +42,7 @@ struct token_change {
 };
 
 /* The store answers in order, so a hello with the old token is either refused or already an agent here. */
-static void on_token_changed(void *context, const value_t *output, const char *failure)
+static void on_token_changed(void *context, const value_t *output, const struct store_error *failure)
 {
     struct token_change *change = context;
     struct server *server = change->request->connection->server;
@@ -82,7 +82,7 @@ static void sign_and_ask_store(struct request *request, const value_t *parameter
 {
     AUTO_WRITER input = {0};
     write_with_actor(request, parameters, &input);
-    signing_then_submit(request->connection->server->gateway, request->method->name, &input, asker_relay,
+    signing_then_submit(request->connection->server->gateway, request->method->operation, &input, asker_relay,
                         &request->asker);
 }
 
@@ -99,7 +99,7 @@ static void list_upstream_tools(struct request *request, const value_t *paramete
     entrances_list_tools(request->connection->server->gateway, actor, parameters, &request->asker);
 }
 
-static void on_session_closed(void *context, const value_t *output, const char *failure)
+static void on_session_closed(void *context, const value_t *output, const struct store_error *failure)
 {
     struct request *request = context;
     sessions_heed(request->connection->server->gateway, output);
@@ -120,7 +120,10 @@ static void run_profile(struct request *request, const value_t *parameters)
 
 static void on_monitor_answer(void *asker, struct message *reply)
 {
-    asker_relay(asker, reply->kind == MESSAGE_REPLY ? reply->body : NULL, reply->name);
+    if (reply->kind == MESSAGE_REPLY)
+        asker_relay(asker, reply->body, NULL);
+    else
+        ((struct asker *)asker)->refuse(asker, REFUSAL_UNAVAILABLE, reply->name);
 }
 
 static void ask_monitor(struct request *request, const char *name, const value_t *parameters)
@@ -141,7 +144,7 @@ static void rekey(struct request *request, const value_t *parameters)
     ask_monitor(request, "rekey", parameters);
 }
 
-static void on_revision_found(void *context, const value_t *found, const char *failure)
+static void on_revision_found(void *context, const value_t *found, const struct store_error *failure)
 {
     struct request *request = context;
     if (failure)
@@ -156,7 +159,7 @@ static void revert(struct request *request, const value_t *parameters)
     write_map(&input);
     put_fields(&input, parameters, "revision", NULL);
     put_bool(&input, "previous", true);
-    store_submit(request->connection->server->gateway->store, "policy.get", &input, on_revision_found,
+    store_submit(request->connection->server->gateway->store, STORE_POLICY_GET, &input, on_revision_found,
                  request);
 }
 
@@ -165,52 +168,52 @@ static void revert(struct request *request, const value_t *parameters)
 #define TEXT(name) {name, PARAMETER_TEXT, true, 1024}
 
 const struct method admin_methods[] = {
-    {"agent.add", .handle = ask_store, .parameters = {TEXT("name"), TEXT("team"), TEXT("environment"),
+    {"agent.add", .handle = ask_store, .operation = STORE_AGENT_ADD, .parameters = {TEXT("name"), TEXT("team"), TEXT("environment"),
         {"owner", PARAMETER_TEXT, false, 1024}, {"delegate", PARAMETER_FLAG}}},
-    {"agent.list", .handle = ask_store},
-    {"agent.rotate", .handle = change_token, .parameters = {TEXT("name")}},
-    {"agent.revoke", .handle = change_token, .parameters = {TEXT("name")}},
-    {"user.add", .handle = ask_store, .parameters = {TEXT("name"), {"groups", PARAMETER_LIST, true}}},
-    {"user.list", .handle = ask_store, .reads_much = true},
-    {"user.rotate", .handle = ask_store, .parameters = {TEXT("name")}},
-    {"user.revoke", .handle = ask_store, .parameters = {TEXT("name")}},
-    {"approvals.list", .handle = ask_store, .reads_much = true,
+    {"agent.list", .handle = ask_store, .operation = STORE_AGENT_LIST},
+    {"agent.rotate", .handle = change_token, .operation = STORE_AGENT_ROTATE, .parameters = {TEXT("name")}},
+    {"agent.revoke", .handle = change_token, .operation = STORE_AGENT_REVOKE, .parameters = {TEXT("name")}},
+    {"user.add", .handle = ask_store, .operation = STORE_USER_ADD, .parameters = {TEXT("name"), {"groups", PARAMETER_LIST, true}}},
+    {"user.list", .handle = ask_store, .operation = STORE_USER_LIST, .reads_much = true},
+    {"user.rotate", .handle = ask_store, .operation = STORE_USER_ROTATE, .parameters = {TEXT("name")}},
+    {"user.revoke", .handle = ask_store, .operation = STORE_USER_REVOKE, .parameters = {TEXT("name")}},
+    {"approvals.list", .handle = ask_store, .operation = STORE_APPROVALS_LIST, .reads_much = true,
      .parameters = {{"id", PARAMETER_TEXT, false, 128}, {"after", PARAMETER_COUNT}}},
-    {"remembered.list", .handle = ask_store, .reads_much = true},
-    {"remembered.forget", .handle = ask_store, .parameters = {TEXT("id")}},
+    {"remembered.list", .handle = ask_store, .operation = STORE_REMEMBERED_LIST, .reads_much = true},
+    {"remembered.forget", .handle = ask_store, .operation = STORE_REMEMBERED_FORGET, .parameters = {TEXT("id")}},
     {"halt", .handle = begin_halt, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
-    {"resume", .handle = ask_store, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
+    {"resume", .handle = ask_store, .operation = STORE_RESUME, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
     {"rollback", .handle = roll_back, .parameters = {TEXT("id")}},
     {"pin", .handle = list_upstream_tools, .parameters = {{"server", PARAMETER_TEXT, true, 128},
         {"environment", PARAMETER_TEXT, true, 64}}},
-    {"session.list", .handle = ask_store, .reads_much = true, .parameters = {{"agent", PARAMETER_TEXT, false, 1024}}},
-    {"session.close", .handle = close_session, .parameters = {TEXT("id")}},
+    {"session.list", .handle = ask_store, .operation = STORE_SESSION_LIST, .reads_much = true, .parameters = {{"agent", PARAMETER_TEXT, false, 1024}}},
+    {"session.close", .handle = close_session, .operation = STORE_SESSION_CLOSE, .parameters = {TEXT("id")}},
     {"run", .handle = run_profile,
      .parameters = {{"profile", PARAMETER_TEXT, true, 128}, TEXT("agent"), {"args", PARAMETER_LIST, true},
                     {"console", PARAMETER_ARGUMENTS, true}, {"on_behalf_of", PARAMETER_TEXT, false, 256}}},
-    {"sealing.key", .handle = ask_store},
-    {"secret.set", .handle = ask_store, .parameters = {TEXT("name"), TEXT("environment"),
+    {"sealing.key", .handle = ask_store, .operation = STORE_SEALING_KEY},
+    {"secret.set", .handle = ask_store, .operation = STORE_SECRET_SET, .parameters = {TEXT("name"), TEXT("environment"),
         {"sealed", PARAMETER_BYTES, true, 70000}}},
-    {"secret.delete", .handle = ask_store, .parameters = {TEXT("name"), TEXT("environment")}},
-    {"secret.list", .handle = ask_store, .reads_much = true, .parameters = {{"environment", PARAMETER_TEXT, false, 1024}}},
-    {"lease.list", .handle = ask_store, .reads_much = true},
+    {"secret.delete", .handle = ask_store, .operation = STORE_SECRET_DELETE, .parameters = {TEXT("name"), TEXT("environment")}},
+    {"secret.list", .handle = ask_store, .operation = STORE_SECRET_LIST, .reads_much = true, .parameters = {{"environment", PARAMETER_TEXT, false, 1024}}},
+    {"lease.list", .handle = ask_store, .operation = STORE_LEASE_LIST, .reads_much = true},
     {"rekey", .handle = rekey},
-    {"log", .handle = ask_store, .reads_much = true, .parameters = {FILTER_PARAMETERS, {"after", PARAMETER_COUNT},
+    {"log", .handle = ask_store, .operation = STORE_LOG, .reads_much = true, .parameters = {FILTER_PARAMETERS, {"after", PARAMETER_COUNT},
         {"limit", PARAMETER_COUNT}, {"backwards", PARAMETER_FLAG}, {"exports", PARAMETER_FLAG}, {"payloads", PARAMETER_FLAG}}},
-    {"receipt", .handle = sign_and_ask_store, .reads_much = true, .parameters = {TEXT("id"), {"bare", PARAMETER_FLAG}}},
-    {"checkpoint.list", .handle = sign_and_ask_store, .reads_much = true, .parameters = {{"after", PARAMETER_COUNT}}},
-    {"prune", .handle = ask_store, .parameters = {{"id", PARAMETER_TEXT, false, 1024}, {"before", PARAMETER_COUNT},
+    {"receipt", .handle = sign_and_ask_store, .operation = STORE_RECEIPT, .reads_much = true, .parameters = {TEXT("id"), {"bare", PARAMETER_FLAG}}},
+    {"checkpoint.list", .handle = sign_and_ask_store, .operation = STORE_CHECKPOINT_LIST, .reads_much = true, .parameters = {{"after", PARAMETER_COUNT}}},
+    {"prune", .handle = ask_store, .operation = STORE_PRUNE, .parameters = {{"id", PARAMETER_TEXT, false, 1024}, {"before", PARAMETER_COUNT},
         {"after", PARAMETER_COUNT}, {"dry_run", PARAMETER_FLAG}}},
-    {"act", .handle = ask_store, .parameters = {TEXT("act"), {"image", PARAMETER_TEXT, false, 128},
+    {"act", .handle = ask_store, .operation = STORE_ACT, .parameters = {TEXT("act"), {"image", PARAMETER_TEXT, false, 128},
         {"name", PARAMETER_TEXT, false, 1024}, {"with_keys", PARAMETER_FLAG}}},
-    {"show", .handle = ask_store, .reads_much = true, .parameters = {TEXT("id")}},
+    {"show", .handle = ask_store, .operation = STORE_SHOW, .reads_much = true, .parameters = {TEXT("id")}},
     {"reload", .handle = reload, .parameters = {{"expect", PARAMETER_TEXT, false, 64}}},
     {"policy.revert", .handle = revert, .parameters = {REVISION}},
-    {"policy.list", .handle = ask_store, .reads_much = true},
-    {"policy.get", .handle = ask_store, .reads_much = true, .parameters = {REVISION}},
-    {"policy.usage", .handle = ask_store},
-    {"decision_range", .handle = ask_store, .parameters = {{"last", PARAMETER_COUNT}}},
-    {"decisions", .handle = ask_store, .reads_much = true, .parameters = {{"from", PARAMETER_COUNT}, {"to", PARAMETER_COUNT}}},
+    {"policy.list", .handle = ask_store, .operation = STORE_POLICY_LIST, .reads_much = true},
+    {"policy.get", .handle = ask_store, .operation = STORE_POLICY_GET, .reads_much = true, .parameters = {REVISION}},
+    {"policy.usage", .handle = ask_store, .operation = STORE_POLICY_USAGE},
+    {"decision_range", .handle = ask_store, .operation = STORE_DECISION_RANGE, .parameters = {{"last", PARAMETER_COUNT}}},
+    {"decisions", .handle = ask_store, .operation = STORE_DECISIONS, .reads_much = true, .parameters = {{"from", PARAMETER_COUNT}, {"to", PARAMETER_COUNT}}},
     {0},
 };
 // clang-format on

@@ -12,7 +12,7 @@
 
 #define API_LEVEL 1
 
-static void on_authenticated(void *context, const value_t *agent, const char *failure)
+static void on_authenticated(void *context, const value_t *agent, const struct store_error *failure)
 {
     struct request *request = context;
     if (!failure && value_count(agent) == 0) {
@@ -42,7 +42,7 @@ static void hello(struct request *request, const value_t *parameters)
     AUTO_WRITER input = {0};
     write_value(&input, parameters);
     connection->waits_for_request = true;
-    store_submit(connection->server->gateway->store, "authenticate", &input, on_authenticated, request);
+    store_submit(connection->server->gateway->store, STORE_AUTHENTICATE, &input, on_authenticated, request);
 }
 
 static void api_info(struct request *request, const value_t *parameters)

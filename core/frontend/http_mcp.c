@@ -97,13 +97,13 @@ static void serve(struct http_visit *visit)
     send_event(visit, span_of(""), false);
 }
 
-static void on_authenticated(void *context, const value_t *agent, const char *failure)
+static void on_authenticated(void *context, const value_t *agent, const struct store_error *failure)
 {
     struct http_visit *visit = context;
     struct connection *connection = visit->connection;
     struct caller caller = caller_of(agent);
     if (failure) {
-        http_refuse(visit, 503, "", failure);
+        http_refuse(visit, 503, "", store_error_message(failure));
     } else if (value_count(agent) == 0) {
         logins_note_failure(connection->server->gateway, "mcp", connection->peer.name);
         http_refuse(visit, 401, CHALLENGE, "the token is not valid; it may have been revoked or replaced");
@@ -142,7 +142,7 @@ static void consider(struct http_visit *visit)
         put_string(&input, "token", span_trim(token));
         visit->connection->waits_for_request = true;
         connection_begin_request(visit->connection, NULL, 0);
-        store_submit(visit->connection->server->gateway->store, "authenticate", &input, on_authenticated,
+        store_submit(visit->connection->server->gateway->store, STORE_AUTHENTICATE, &input, on_authenticated,
                      visit);
     }
 }

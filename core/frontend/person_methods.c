@@ -9,7 +9,7 @@ static void ask_store(struct request *request, const value_t *parameters)
 {
     struct connection *connection = request->connection;
     connection->waits_for_request = true;
-    oversight_as_approver(connection->server->gateway, request->method->name, parameters,
+    oversight_as_approver(connection->server->gateway, request->method->operation, parameters,
                           connection->peer.name, &request->asker);
 }
 
@@ -18,11 +18,11 @@ static void ask_store(struct request *request, const value_t *parameters)
 #define TOKEN {"token", PARAMETER_TEXT, true, 1024}
 
 const struct method person_methods[] = {
-    {"approvals.list", PERSON, .parameters = {TOKEN, {"id", PARAMETER_TEXT, false, 128}, {"after", PARAMETER_COUNT}}},
-    {"approval.vote", PERSON, .parameters = {TOKEN, {"id", PARAMETER_TEXT, true, 128}, {"decision", PARAMETER_TEXT, true, 16},
+    {"approvals.list", PERSON, .operation = STORE_APPROVALS_LIST, .parameters = {TOKEN, {"id", PARAMETER_TEXT, false, 128}, {"after", PARAMETER_COUNT}}},
+    {"approval.vote", PERSON, .operation = STORE_APPROVAL_VOTE, .parameters = {TOKEN, {"id", PARAMETER_TEXT, true, 128}, {"decision", PARAMETER_TEXT, true, 16},
         {"reason", PARAMETER_TEXT, false, 1000}, {"for", PARAMETER_SECONDS}}},
-    {"remembered.list", PERSON, .parameters = {TOKEN}},
-    {"remembered.forget", PERSON, .parameters = {TOKEN, {"id", PARAMETER_TEXT, true, 128}}},
+    {"remembered.list", PERSON, .operation = STORE_REMEMBERED_LIST, .parameters = {TOKEN}},
+    {"remembered.forget", PERSON, .operation = STORE_REMEMBERED_FORGET, .parameters = {TOKEN, {"id", PARAMETER_TEXT, true, 128}}},
     {0},
 };
 // clang-format on

@@ -29,6 +29,8 @@ struct method {
     void (*handle)(struct request *request, const value_t *parameters);
     void (*pass_on)(struct gateway *gateway, const struct caller *caller, const value_t *parameters,
                     struct asker *asker);
+    /* For a handler that passes several methods on to the store. */
+    enum store_operation operation;
     struct parameter parameters[MOST_PARAMETERS];
 };
 

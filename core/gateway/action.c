@@ -56,8 +56,19 @@ void action_forget_verdict(struct action *action)
     action->stage = STAGE_DECIDING;
 }
 
+void action_forget_encoded(struct action *action)
+{
+    struct writer *all[] = {&action->encoded.record,  &action->encoded.request,  &action->encoded.terms,
+                            &action->encoded.call,    &action->encoded.workflow, &action->encoded.result,
+                            &action->encoded.network, &action->encoded.proposal};
+    for (size_t i = 0; i < COUNT_OF(all); i++)
+        writer_free(all[i]);
+    buffer_free(&action->encoded.labels);
+}
+
 void action_free(struct action *action)
 {
+    action_forget_encoded(action);
     TAILQ_REMOVE(&action->gateway->actions, action, link);
     action_forget_verdict(action);
     document_free(&action->console);

@@ -100,6 +100,14 @@ struct action {
 
     struct ending ending;
     struct writer result;
+
+    /* What the store reads in place, until it calls back. */
+    struct admission admission;
+    struct outcome outcome;
+    struct {
+        struct writer record, request, terms, call, workflow, result, network, proposal;
+        struct buffer labels;
+    } encoded;
 };
 
 extern const char *const stream_names[STREAM_COUNT];
@@ -107,6 +115,7 @@ extern const char *const stream_names[STREAM_COUNT];
 struct action *action_new(struct gateway *gateway, const struct caller *caller, const value_t *request,
                           struct asker *asker);
 void action_free(struct action *action);
+void action_forget_encoded(struct action *action);
 /* Drops all that came of its verdict, so that it can be decided again. */
 void action_forget_verdict(struct action *action);
 /* Finds an admitted action that has not been answered for the last time. */

@@ -23,11 +23,11 @@ struct caller caller_of(const value_t *map)
     return caller;
 }
 
-void asker_relay(void *context, const value_t *output, const char *failure)
+void asker_relay(void *context, const value_t *output, const struct store_error *failure)
 {
     struct asker *asker = context;
     if (!output) {
-        asker->refuse(asker, REFUSAL_UNAVAILABLE, failure);
+        asker->refuse(asker, REFUSAL_UNAVAILABLE, store_error_message(failure));
         return;
     }
     AUTO_WRITER result = {0};
@@ -48,5 +48,5 @@ void gateway_note(struct gateway *gateway, const char *kind, struct writer *data
     write_map(&note);
     put_text(&note, "kind", kind);
     put_encoded(&note, "data", writer_finish(data));
-    store_submit(gateway->store, "note", &note, done, context);
+    store_submit(gateway->store, STORE_NOTE, &note, done, context);
 }

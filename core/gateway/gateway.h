@@ -43,7 +43,7 @@ struct asker {
 };
 
 /* A store_done_fn that passes an operation's output, or its failure, on to an asker. */
-void asker_relay(void *asker, const value_t *output, const char *failure);
+void asker_relay(void *asker, const value_t *output, const struct store_error *failure);
 
 /* What upkeep last found. */
 struct condition {

@@ -92,11 +92,11 @@ static void on_last_signed(void *context, const char *failure)
     event_base_loopbreak(process.gateway.loop);
 }
 
-static void on_stop_recorded(void *gateway, const value_t *output, const char *failure)
+static void on_stop_recorded(void *gateway, const value_t *output, const struct store_error *failure)
 {
     (void)output;
     if (failure)
-        log_line("cannot record the stop: %s", failure);
+        log_line("cannot record the stop: %s", store_error_message(failure));
     signing_catch_up(gateway, on_last_signed, NULL);
 }
 
@@ -145,11 +145,11 @@ static void on_monitor_lost(void *owner, const char *reason)
     _exit(1);
 }
 
-static void on_begun(void *context, const value_t *output, const char *failure)
+static void on_begun(void *context, const value_t *output, const struct store_error *failure)
 {
     struct gateway *gateway = context;
     if (failure) {
-        log_line("cannot write to the store: %s", failure);
+        log_line("cannot write to the store: %s", store_error_message(failure));
         _exit(1);
     }
     if (field_int(output, "recovered", 0) > 0)
@@ -183,7 +183,7 @@ static int start(struct gateway *gateway, struct message *settings, struct error
     write_map(&input);
     put_value(&input, "data", field(settings->body, "evidence"));
     put_int(&input, "max_store", gateway->max_store);
-    store_submit(gateway->store, "begin", &input, on_begun, gateway);
+    store_submit(gateway->store, STORE_BEGIN, &input, on_begun, gateway);
     return 0;
 }
 

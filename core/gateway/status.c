@@ -32,31 +32,35 @@ void endings_from_verdict(struct action *action, struct message *verdict)
                       field_bytes(decision, "message").data);
 }
 
-static void end_over_quota(struct action *action, const value_t *shortfall)
+static void end_over_quota(struct action *action, const struct admission_result *answer)
 {
-    const value_t *quota =
-        value_at(field(action->decision, "quotas"), (size_t)field_int(shortfall, "exceeded", 0));
-    long long seconds = field_int(shortfall, "retry_after", 0);
+    const value_t *quota = value_at(field(action->decision, "quotas"), answer->quota.exceeded);
+    long long seconds = answer->quota.retry_after_seconds;
     AUTO_FREE char *retry = seconds ? string_format("in %lld s", seconds) : string_copy("when one has ended");
-    document_copy(&action->shortfall, shortfall);
+    AUTO_WRITER shortfall = {0};
+    write_map(&shortfall);
+    put_encoded(&shortfall, "used", answer->quota.used);
+    if (seconds)
+        put_int(&shortfall, "retry_after", seconds);
+    writer_decode(&shortfall, &action->shortfall);
     action_end_as(action, "denied", "quota_exceeded", "%s; try again %s.", field_bytes(quota, "message").data,
                   retry);
 }
 
-bool endings_from_admission(struct action *action, const value_t *answer)
+bool endings_from_admission(struct action *action, const struct admission_result *answer)
 {
-    if (field(answer, "conflict"))
+    if (answer->kind == ADMISSION_KEY_CONFLICT)
         action_end_as(action, "denied", "key_conflict",
                       "This key was used for a different call; choose a new key.");
-    else if (field(answer, "exceeded"))
+    else if (answer->kind == ADMISSION_OVER_QUOTA)
         end_over_quota(action, answer);
-    else if (field(answer, "stopped"))
-        action_end_as(action, "denied", "stopped", "%s", field_bytes(answer, "stopped").data);
-    else if (field(answer, "stale"))
-        action_end_as(action, "denied", "approval_stale", "%s", field_bytes(answer, "stale").data);
-    else if (field(answer, "overloaded"))
-        action_end_as(action, "denied", "overloaded", "%s", field_bytes(answer, "overloaded").data);
-    else if (field(answer, "outdated"))
+    else if (answer->kind == ADMISSION_STOPPED)
+        action_end_as(action, "denied", "stopped", "%s", answer->message);
+    else if (answer->kind == ADMISSION_STALE_APPROVAL)
+        action_end_as(action, "denied", "approval_stale", "%s", answer->message);
+    else if (answer->kind == ADMISSION_OVERLOADED)
+        action_end_as(action, "denied", "overloaded", "%s", answer->message);
+    else if (answer->kind == ADMISSION_OUTDATED)
         action_end_as(action, "denied", "overloaded",
                       "The session's labels kept changing while the call was judged; call again.");
     else
@@ -173,15 +177,15 @@ void endings_from_screening(struct action *action)
                   action->tally.withheld_by);
 }
 
-void endings_from_store_failure(struct action *action, const char *failure)
+void endings_from_store_failure(struct action *action, const struct store_error *failure)
 {
     struct condition *condition = &action->gateway->condition;
     if (clock_steady_ms() >= condition->unwritable_until_ms) {
-        log_line("cannot record a decision, so calls are denied: %s", failure);
+        log_line("cannot record a decision, so calls are denied: %s", failure->message);
         condition->unwritable_until_ms = clock_steady_ms() + 5 * SECOND_MS;
     }
     condition->unrecorded++;
     action_end_as(action, "denied", "evidence_unavailable", "%s, so nothing ran; try again later.",
-                  strstr(failure, STORE_FULL) ? "The evidence store is full"
-                                              : "The call could not be recorded");
+                  failure->kind == STORE_ERROR_FULL ? "The evidence store is full"
+                                                    : "The call could not be recorded");
 }

@@ -12,7 +12,7 @@
  * approved. */
 void endings_from_verdict(struct action *action, struct message *verdict);
 /* Returns true, with the ending set, if the store has turned an admission down. */
-bool endings_from_admission(struct action *action, const value_t *answer);
+bool endings_from_admission(struct action *action, const struct admission_result *answer);
 /* For a job that was cancelled before it started. */
 void endings_from_withdrawal(struct action *action);
 void endings_from_report(struct action *action);
@@ -21,4 +21,4 @@ void endings_from_response(struct action *action);
 /* Withholds the output if a rule that does so has matched anywhere in it. */
 void endings_from_screening(struct action *action);
 /* For a decision that could not be recorded. */
-void endings_from_store_failure(struct action *action, const char *failure);
+void endings_from_store_failure(struct action *action, const struct store_error *failure);

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/reader.h"
 #include "crypto/seal.h"
-#include "store/engine/operations.h"
+#include "store/engine/map_task.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -118,14 +118,14 @@ static int64_t seal_anew(const struct keyring *keyring, struct database *databas
         write_map(&question);
         put_binary(&question, "prefix", buffer_span(&prefix));
         put_int(&question, "after", after);
-        if (transaction_run_one(database, "sealing.stale", &question, &page, error) < 0)
+        if (operation_run_now(database, STORE_SEALING_STALE, &question, &page, error) < 0)
             return -1;
         const value_t *stale = field(&page.root, "stale");
         if (value_count(stale) == 0)
             return total;
         int count = write_replacements(keyring, stale, &replacements, error);
         if (count < 0 ||
-            (writes && transaction_run_one(database, "sealing.replace", &replacements, NULL, error) < 0))
+            (writes && operation_run_now(database, STORE_SEALING_REPLACE, &replacements, NULL, error) < 0))
             return -1;
         after = field_int(value_at(stale, value_count(stale) - 1), "place", INT64_MAX);
         total += count;
@@ -140,7 +140,7 @@ static int64_t put_in_force(struct keyring *keyring, struct database *database, 
     write_map(&input);
     put_binary(&input, "public_key", digest_span(&keyring->public_key));
     put_text(&input, "actor", actor);
-    return transaction_run_one(database, "sealing.use", &input, NULL, error) < 0
+    return operation_run_now(database, STORE_SEALING_USE, &input, NULL, error) < 0
                ? -1
                : seal_anew(keyring, database, true, error);
 }

@@ -2,24 +2,13 @@
 
 #include "base/memory.h"
 #include "rpc/loop.h"
+#include "store/engine/task.h"
 
 #include <pthread.h>
 #include <sys/eventfd.h>
 #include <sys/queue.h>
 
 #define MAX_BATCH 256
-
-struct task {
-    TAILQ_ENTRY(task) link;
-    const struct operation *operation;
-    struct writer input;
-    struct writer output;
-    char *failure;
-    store_done_fn *done;
-    void *context;
-};
-
-TAILQ_HEAD(task_list, task);
 
 struct store {
     struct database database;
@@ -34,63 +23,44 @@ struct store {
     bool closing;
 };
 
-static void run_batch(struct database *database, struct task **tasks, size_t count)
+/* Returns false only when the store is closing. */
+static bool take_batch(struct store *store, struct task_list *batch)
 {
-    struct document inputs[MAX_BATCH];
-    struct transaction_step steps[MAX_BATCH];
-    struct error error;
-    for (size_t i = 0; i < count; i++) {
-        writer_decode(&tasks[i]->input, &inputs[i]);
-        writer_free(&tasks[i]->input);
-        steps[i] = (struct transaction_step){tasks[i]->operation, &inputs[i].root, &tasks[i]->output};
-    }
-    /* One operation's failure must not be its neighbours', so after one each runs alone. */
-    bool committed = count > 1 && transaction_run(database, steps, count, &error) == 0;
-    for (size_t i = 0; i < count; i++) {
-        if (!committed && transaction_run(database, &steps[i], 1, &error) < 0)
-            tasks[i]->failure = string_copy(error.text);
-        document_free(&inputs[i]);
-    }
-}
-
-/* Returns 0 only when the store is closing. */
-static size_t take_batch(struct store *store, struct task **tasks)
-{
-    size_t count = 0;
+    struct task *task;
     pthread_mutex_lock(&store->lock);
     while (TAILQ_EMPTY(&store->submitted) && !store->closing)
         pthread_cond_wait(&store->has_work, &store->lock);
-    for (; count < MAX_BATCH && (tasks[count] = TAILQ_FIRST(&store->submitted)); count++)
-        TAILQ_REMOVE(&store->submitted, tasks[count], link);
+    for (size_t count = 0; count < MAX_BATCH && (task = TAILQ_FIRST(&store->submitted)); count++) {
+        bool is_alone = task->schedule == SCHEDULE_BACKGROUND_WRITE;
+        if (is_alone && count > 0)
+            break;
+        TAILQ_REMOVE(&store->submitted, task, link);
+        TAILQ_INSERT_TAIL(batch, task, link);
+        if (is_alone)
+            break;
+    }
     pthread_mutex_unlock(&store->lock);
-    return count;
+    return !TAILQ_EMPTY(batch);
 }
 
 static void *work(void *context)
 {
     struct store *store = context;
-    struct task *tasks[MAX_BATCH];
-    for (size_t count; (count = take_batch(store, tasks)) > 0;) {
-        run_batch(&store->database, tasks, count);
+    struct task_list batch = TAILQ_HEAD_INITIALIZER(batch);
+    while (take_batch(store, &batch)) {
+        tasks_run(&store->database, &batch);
+        if (store->database.has_erased)
+            database_scrub(&store->database);
         pthread_mutex_lock(&store->lock);
-        for (size_t i = 0; i < count; i++)
-            TAILQ_INSERT_TAIL(&store->finished, tasks[i], link);
+        for (struct task *task; (task = TAILQ_FIRST(&batch));) {
+            struct task_list *next = task->continues ? &store->submitted : &store->finished;
+            TAILQ_REMOVE(&batch, task, link);
+            TAILQ_INSERT_TAIL(next, task, link);
+        }
         pthread_mutex_unlock(&store->lock);
         eventfd_write(store->wake_loop, 1);
     }
     return NULL;
-}
-
-static void report(struct task *task)
-{
-    AUTO_DOCUMENT output = {0};
-    if (!task->failure)
-        writer_decode(&task->output, &output);
-    writer_free(&task->output);
-    if (task->done)
-        task->done(task->context, task->failure ? NULL : &output.root, task->failure);
-    free(task->failure);
-    free(task);
 }
 
 static void on_woken(evutil_socket_t fd, short events, void *context)
@@ -104,7 +74,8 @@ static void on_woken(evutil_socket_t fd, short events, void *context)
     pthread_mutex_unlock(&store->lock);
     for (struct task *task = TAILQ_FIRST(&finished), *next; task; task = next) {
         next = TAILQ_NEXT(task, link);
-        report(task);
+        task->kind->call_back(task, task->error);
+        task_free(task);
     }
 }
 
@@ -147,22 +118,10 @@ void store_close(struct store *store)
     free(store);
 }
 
-void store_submit(struct store *store, const char *operation, struct writer *input, store_done_fn *done,
-                  void *context)
+void store_enqueue(struct store *store, struct task *task)
 {
-    struct task *task = memory_new(sizeof *task);
-    *task = (struct task){
-        .operation = operation_find(operation), .input = *input, .done = done, .context = context};
-    *input = (struct writer){0};
     pthread_mutex_lock(&store->lock);
     TAILQ_INSERT_TAIL(&store->submitted, task, link);
     pthread_mutex_unlock(&store->lock);
     pthread_cond_signal(&store->has_work);
-}
-
-void store_ask(struct store *store, const char *operation, store_done_fn *done, void *context)
-{
-    AUTO_WRITER nothing = {0};
-    write_map(&nothing);
-    store_submit(store, operation, &nothing, done, context);
 }

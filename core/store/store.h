@@ -1,23 +1,479 @@
-/* The store as the event loop sees it. Operations run in order on a thread of their own; those that arrive
- * while the disk is busy share the next commit. store/engine/operations.h lists them. */
+/* The store's whole interface. Nothing outside this directory writes SQL or knows the tables.
+ *
+ * Work runs on the store's threads, and each callback runs on the event loop, never before the function that
+ * took it has returned. A write is durable by its callback. This much order is guaranteed:
+ *
+ * - Writes, ordered reads, store_admit, store_admit_approved and store_finish take effect in the order of
+ *   submission, and call back in that order. So `authenticate` is ordered with token changes, and a stop with
+ *   admissions.
+ * - Some need several transactions, and later operations may overtake them: a large outcome, STORE_RESUME
+ * after a stop of many pending calls, and the ending of many sessions. Those sessions refuse calls from the
+ *   operation's own place in the order; only its callback is late.
+ * - Background writes and store_put_artifacts take turns, by agent, between the batches of ordered work. They
+ *   have no order among each other or with anything else.
+ * - Reads and reports run beside the writes. Each sees every write whose callback had run when it was
+ * submitted, and may see later ones. Reports call back in the order of submission; reads have no order.
+ *
+ * Each caller bounds how many operations it has open. */
 #pragma once
 
-#include "store/engine/operations.h"
+#include "crypto/crypto.h"
+#include "evidence/action_status.h"
+#include "rpc/writer.h"
 
-#include <event2/event.h>
-
+struct event_base;
 struct store;
 
-/* Called on the loop, in the order of submission, once the operation is durable. `output` is NULL after a
- * failure, which changed nothing. */
-typedef void store_done_fn(void *context, const value_t *output, const char *failure);
+enum store_error_kind {
+    /* The disk failed, or what is stored is damaged. */
+    STORE_ERROR_IO,
+    /* The store has reached its size limit, or its disk is full. */
+    STORE_ERROR_FULL,
+    /* The request is wrong, or names something that does not exist. */
+    STORE_ERROR_REFUSED,
+    /* The token is no active user's. */
+    STORE_ERROR_UNKNOWN_PERSON,
+};
 
-struct store *store_open(struct event_base *loop, const char *folder, struct error *error);
-/* Finishes what was submitted, without calling back. */
+struct store_error {
+    enum store_error_kind kind;
+    char message[sizeof(struct error)];
+};
+
+/* NULL for NULL. */
+static inline const char *store_error_message(const struct store_error *error)
+{
+    return error ? error->message : NULL;
+}
+
+struct store *store_open(struct event_base *loop, const char *directory, struct error *error);
+/* Finishes the writes that were submitted, without calling back. */
 void store_close(struct store *store);
 
-/* Takes the writer's bytes over. Each caller bounds how many operations it has open. `done` may be NULL. */
-void store_submit(struct store *store, const char *operation, struct writer *input, store_done_fn *done,
-                  void *context);
-/* For an operation that takes nothing.  */
-void store_ask(struct store *store, const char *operation, store_done_fn *done, void *context);
+/* ---- Operations that take a map and give a map ---- */
+
+/* `ended_actions` lists the ids of the pending calls and workflows that an operation ended, if there are any.
+ */
+enum store_operation {
+    /* For a row of a table that names no operation. Submitting it ends the process. */
+    STORE_NO_OPERATION,
+
+    /* Write. {data, max_store}: starts a new epoch, ends as unknown whatever was running, and records the
+     * start. -> {recovered, pseudonym_key} */
+    STORE_BEGIN,
+    /* Write. {kind, data}: appends one record. */
+    STORE_NOTE,
+    /* Write. {act, image?, name?, with_keys?, actor}: records what an administrator has done outside the
+     * store. */
+    STORE_ACT,
+    /* Write. {records, actor}: records a restore, and ends as unknown all that had not ended. -> {ended} */
+    STORE_RESTORE,
+    /* Background write. {retain_ms}: erases and indexes a little. -> {has_more} */
+    STORE_MAINTAIN,
+    /* Ordered read. -> {head, signed, bytes, full?} */
+    STORE_CONDITION,
+
+    /* Background write. {id}: ends an action as unknown, if it is still running. */
+    STORE_ABANDON,
+    /* Read. {id, session or of_any_session, name, offset, length} -> {data, eof}, or nothing */
+    STORE_ARTIFACT,
+    /* Read. {session, ids} -> by id, what rules may know of each of the session's ended actions */
+    STORE_REFERENCES,
+    /* Report. {id} -> {job, workspaces, change, change_digest, environment}, of an action that can be rolled
+     * back */
+    STORE_APPLIED,
+    /* Background write. {the caller, memory} -> {result, is_full?, has_erased, standing} or {stopped} */
+    STORE_MEMORY,
+    /* Write. {id, the caller, alerts} -> {raised, stopped_sessions, ended_actions?} */
+    STORE_ALERTS_COUNT,
+    /* Read. -> {ids} of those under way */
+    STORE_WORKFLOW_LIST,
+    /* Read. {id} -> {workflow, steps}, or nothing once it has ended */
+    STORE_WORKFLOW_GET,
+    /* Write. {id, status, code?, message?} -> {ended_actions?} */
+    STORE_WORKFLOW_END,
+
+    /* Write. Ends a page of the pending calls and workflows that have expired, were stopped or have lost
+     * their session. With `has_more`, the caller sweeps again at once. -> {ended_actions?, has_more,
+     * next_expiry, approved = [{id, terms, call, asks}]} */
+    STORE_APPROVALS_SWEEP,
+    /* Write. {id, session}: cancels an action, if it is still waiting. -> {ended_actions?} */
+    STORE_APPROVAL_WITHDRAW,
+    /* Report. {token or actor, id?, after?} -> {approvals}: a page of what waits for that person */
+    STORE_APPROVALS_LIST,
+    /* Write. {token, id, decision, reason?, for?} -> {state, asks?, ended_actions?} */
+    STORE_APPROVAL_VOTE,
+    /* Report. {token or actor} -> {remembered} */
+    STORE_REMEMBERED_LIST,
+    /* Write. {token or actor, id} */
+    STORE_REMEMBERED_FORGET,
+    /* Write. {id, first, orders}: stores notices; from position 0 those of a pending action, and else of an
+     * alert */
+    STORE_NOTICES_PUT,
+    /* Write. {most, busy_notifiers?} -> {orders = [{order, notifier}], any_left}: those that are due, except
+     * for the notifiers named. None is due again until it is settled. */
+    STORE_NOTICES_TAKE,
+    /* Write. {id, position, notifier, failure?}: records an attempt */
+    STORE_NOTICE_SETTLE,
+    /* Write. {kind, name?, actor} -> {stopped_sessions, stops, ended_actions?}: the stop is in force at once.
+     * It ends a page of the pending calls that it covers, and leaves the rest to STORE_APPROVALS_SWEEP. */
+    STORE_STOP,
+    /* Write. {kind, name?, actor} -> {was_stopped, stops, ended_actions?}: first ends what a stop has left
+     * pending. */
+    STORE_RESUME,
+    /* Report. -> {stops} */
+    STORE_STOP_LIST,
+
+    /* Ordered read. {token} -> {agent, team, environment, session, family?, on_behalf_of?}, or nothing */
+    STORE_AUTHENTICATE,
+    /* Write. {name, team, environment, owner?, delegate?, actor} -> {token} */
+    STORE_AGENT_ADD,
+    /* Write. {name, actor} -> {token, ended_sessions, ended_actions?} */
+    STORE_AGENT_ROTATE,
+    /* Write. {name, actor} -> {ended_sessions, ended_actions?} */
+    STORE_AGENT_REVOKE,
+    /* Report. -> {agents} */
+    STORE_AGENT_LIST,
+    /* Read. {token or token_hash} -> {user, groups, latest} */
+    STORE_PERSON,
+    /* Write. {name, groups, actor} -> {token} */
+    STORE_USER_ADD,
+    /* Write. {name, actor} -> {token} */
+    STORE_USER_ROTATE,
+    /* Write. {name, actor} */
+    STORE_USER_REVOKE,
+    /* Report. -> {users} */
+    STORE_USER_LIST,
+    /* Write. {session, capabilities?, ttl?, on_behalf_of?}, or {agent, actor} for a run -> {session, token,
+     * expires} or {refusal} */
+    STORE_SESSION_OPEN,
+    /* Write. {id, and the asking session or an actor} -> {ended_sessions, ended_actions?}, {refusal}, or
+     * nothing. Wherever sessions end, STORE_APPROVALS_SWEEP ends those of their pending calls that are
+     * left. */
+    STORE_SESSION_CLOSE,
+    /* Report. {agent?} -> {sessions} */
+    STORE_SESSION_LIST,
+    /* Read. {session} -> {standing = {labels, grants}}, or nothing */
+    STORE_SESSION_STATE,
+    /* Background write. Ends a page of expired sessions and memories. -> {ended_sessions, ended_actions?,
+     * next, has_erased} */
+    STORE_EXPIRE,
+
+    /* Report. -> {public_key}, or nothing before the first */
+    STORE_SEALING_KEY,
+    /* Write. {public_key, actor}: from now on only secrets that are sealed to this key are taken */
+    STORE_SEALING_USE,
+    /* Report. {prefix, after} -> {stale = [{place, label, sealed, is_secret}]}: a page of what is sealed to
+     * other keys */
+    STORE_SEALING_STALE,
+    /* Background write. {replacements = [{place, sealed, fresh}]}: leaves alone what has changed meanwhile */
+    STORE_SEALING_REPLACE,
+    /* Write. {name, environment, sealed, actor} -> {replaced} */
+    STORE_SECRET_SET,
+    /* Write. {name, environment, actor} */
+    STORE_SECRET_DELETE,
+    /* Report. {environment?} -> {secrets} */
+    STORE_SECRET_LIST,
+    /* Read. {environment, names, needs_room} -> {sealed = [{name, sealed}], is_full} */
+    STORE_SECRETS_SEALED,
+    /* Write. {id, position, data, order?, sealed?}: records what was minted for an action */
+    STORE_LEASE_PUT,
+    /* Read. {busy_leases? = [{id, position}], busy_issuers?} -> {any_open, due = [{id, position, issuer,
+     * order, sealed}]}: a few leases whose action has ended, except those named and those of the issuers
+     * named. The issuer is the host that the revocation goes to. */
+    STORE_LEASES_DUE,
+    /* Write. {id, position, failure?}: records an attempt to revoke */
+    STORE_LEASE_SETTLE,
+    /* Report. -> {leases}: those that are open */
+    STORE_LEASE_LIST,
+
+    /* Report. {a filter, after?, before?, backwards?, limit?, exports?, payloads?} -> {records, head, next?}:
+     * a page of the chain. `next` is the `after`, or backwards the `before`, of the following page. */
+    STORE_LOG,
+    /* Report. The same -> {actions, head, next?} */
+    STORE_HISTORY,
+    /* Report. {id} -> {decision, outcome?, request, result?, network?, leases, approvals, status?, erasure?,
+     * checkpoint?} */
+    STORE_SHOW,
+    /* Report. {id, bare?} -> its receipt, with proofs */
+    STORE_RECEIPT,
+    /* Report. -> {head, draft?, follows}: the next checkpoint, to be signed, and the hash that the one before
+     * it has */
+    STORE_CHECKPOINT_DRAFT,
+    /* Write. A signed one -> {last} */
+    STORE_CHECKPOINT_PUT,
+    /* Report. {after?} -> {checkpoints, signed, unsigned}: a page, or the latest */
+    STORE_CHECKPOINT_LIST,
+    /* Background write. {id or before, after?, dry_run?, actor} -> {erased, bytes, in_use, next?} */
+    STORE_PRUNE,
+    /* Background write. {from?, step?} -> {periods = [{time, counts}], pending}, brought up to date; without
+     * a step, one period for all time */
+    STORE_COUNTS,
+    /* Report. {collector, limit} -> {items, chain, sent, records, checkpoints}: what is next, and the cursors
+     * after it */
+    STORE_EXPORT_TAKE,
+    /* Write. {collector, records, checkpoints} */
+    STORE_EXPORT_SETTLE,
+
+    /* Write. {data, bundle}: stores a revision, and records that it is in force. */
+    STORE_POLICY_PUT,
+    /* Report. -> {revisions}: the record of each one's latest load, newest first */
+    STORE_POLICY_LIST,
+    /* Report. {revision?, previous?} -> {bundle}: by the start of its hash; or the latest, or the one before
+     * that */
+    STORE_POLICY_GET,
+    /* Report. -> when each capability's latest job was admitted */
+    STORE_POLICY_USAGE,
+    /* Report. {last?} -> {from, to, count}: the numbers of all decisions, or of the last so many */
+    STORE_DECISION_RANGE,
+    /* Report. {from?, to?} -> {decisions = [{record, request?}], to}: a page, newest first, and where the
+     * next ends */
+    STORE_DECISIONS,
+
+    STORE_OPERATION_COUNT,
+};
+
+/* Exactly one of `output` and `error` is NULL, and both last only for the call. */
+typedef void store_done_fn(void *context, const value_t *output, const struct store_error *error);
+/* The same, with the output still encoded. The callback may take the buffer over, leaving it zeroed. */
+typedef void store_encoded_fn(void *context, struct buffer *output, const struct store_error *error);
+
+/* These take the writer's bytes over. `done` may be NULL. */
+void store_submit(struct store *store, enum store_operation operation, struct writer *input,
+                  store_done_fn *done, void *context);
+/* For an output that may be large and is only passed on. */
+void store_submit_encoded(struct store *store, enum store_operation operation, struct writer *input,
+                          store_encoded_fn *done, void *context);
+/* For an operation that takes nothing. */
+void store_ask(struct store *store, enum store_operation operation, store_done_fn *done, void *context);
+
+/* The buckets in which STORE_COUNTS counts durations, in milliseconds. The list ends with 0. */
+extern const int64_t store_duration_bounds[];
+
+/* The rows of an rpc/parameters.h table by which a front end lets people search the chain. */
+// clang-format off
+#define FILTER_TEXT(name) {name, PARAMETER_TEXT, false, 8192}
+#define FILTER_PARAMETERS FILTER_TEXT("search"), FILTER_TEXT("kind"), FILTER_TEXT("agent"), FILTER_TEXT("team"), \
+    FILTER_TEXT("environment"), FILTER_TEXT("session"), FILTER_TEXT("capability"), FILTER_TEXT("status"), \
+    FILTER_TEXT("code"), FILTER_TEXT("correlation_id"), FILTER_TEXT("user"), {"since", PARAMETER_COUNT}, \
+    {"until", PARAMETER_COUNT}, {"before", PARAMETER_COUNT}
+// clang-format on
+
+/* ---- The life of an action ----
+ *
+ * The store's threads read these structs in place. The caller keeps each, and all that it points to, alive
+ * and unchanged until the callback. An empty span is absent. What a callback gets lasts only for that call.
+ */
+
+/* Names a record of the chain. With `seq` 0 there is none. */
+struct store_receipt {
+    char chain[33];
+    int64_t seq;
+    struct digest hash;
+};
+
+/* Puts `receipt` into the open map, unless there is none. */
+void store_put_receipt(struct writer *writer, const struct store_receipt *receipt);
+
+/* A session's labels and narrowed capabilities, as the store spells them. NULL is the same as "". */
+struct session_state {
+    const char *labels;
+    const char *grants;
+};
+
+/* A decision, for store_admit; or a pending call that was approved and decided again, for
+ * store_admit_approved. */
+struct admission {
+    const char *id;
+    const char *agent;
+    const char *session;
+    /* Its latest use is noted. */
+    const char *capability;
+    /* An encoded map: the fields of the record. */
+    struct span record;
+
+    /* What the call was decided with. If the session has another state, or is over, nothing is recorded. */
+    struct session_state session_state;
+    bool ignores_session_state;
+    /* It is recorded in spite of a stop, the end of its workflow, and too many workflows. */
+    bool ignores_stops;
+    /* From the verdict, or NULL: the list of quotas to charge, and the map of labels that the session gains.
+     */
+    const value_t *quotas;
+    const value_t *labels;
+    /* For a call that begins a workflow: what STORE_WORKFLOW_GET gives back, encoded. */
+    struct span workflow;
+    /* For a step of a workflow. Otherwise `workflow_id` is NULL. */
+    struct {
+        const char *workflow_id;
+        const char *name;
+        int64_t position;
+        bool is_undo;
+    } step;
+
+    /* Only store_admit reads these. The payloads are encoded; with a `result`, the action ends at once. */
+    struct span request;
+    struct span result;
+    /* How long its payloads are kept, or 0 for the default. */
+    int64_t retain_ms;
+    struct {
+        bool is_given;
+        /* The key is free again once its action has ended. */
+        bool ends_with_action;
+        struct digest hash;
+        /* Two requests with one key are the same if this is. */
+        struct digest fingerprint;
+    } key;
+    /* With `terms`, the call waits for people. STORE_APPROVALS_SWEEP gives both encoded maps back. */
+    struct {
+        /* {caller, subject, digest, asks, change?, code, message} */
+        struct span terms;
+        struct span call;
+        int64_t expires_ms;
+    } pending;
+
+    /* Only store_admit_approved reads these. */
+    struct {
+        /* It must be the `digest` of the terms. */
+        struct digest digest;
+        /* From the new verdict. Each must have its quorum. */
+        const value_t *asks;
+        /* With a status, the action ends like this and never runs. */
+        enum action_status status;
+        const char *code;
+        const char *message;
+    } approved;
+};
+
+enum admission_kind {
+    /* With these, nothing was recorded. The first three have a `message` for the agent. */
+    ADMISSION_STOPPED,
+    ADMISSION_OVERLOADED,
+    ADMISSION_STALE_APPROVAL,
+    ADMISSION_OVER_QUOTA,
+    ADMISSION_KEY_CONFLICT,
+    /* The session has another state. */
+    ADMISSION_OUTDATED,
+    /* The key belongs to the action `existing`; or the approved call has ended, or no longer waits. */
+    ADMISSION_EXISTING,
+
+    /* These have a receipt. The first is for a decision that came with its result. */
+    ADMISSION_ENDED,
+    ADMISSION_PENDING,
+    /* The job may run. */
+    ADMISSION_ADMITTED,
+};
+
+struct admission_result {
+    enum admission_kind kind;
+    struct store_receipt receipt;
+    const char *message;
+    char existing[25];
+    /* For a pending call: remembered approvals suffice, so the next sweep returns it. */
+    bool is_approved;
+    /* The session's true state, if it was outdated or the call has added labels. Otherwise NULL. */
+    const struct session_state *session_state;
+    struct {
+        /* An index into `quotas`. */
+        size_t exceeded;
+        /* 0 unless waiting is sure to help. */
+        int64_t retry_after_seconds;
+        /* An encoded map of what is used of each. */
+        struct span used;
+    } quota;
+};
+
+/* Exactly one of `result` and `error` is NULL. */
+typedef void store_admitted_fn(void *context, const struct admission_result *result,
+                               const struct store_error *error);
+
+/* Records a decision. Unless that has its result, it claims the key, and charges the quotas or begins to
+ * wait. */
+void store_admit(struct store *store, const struct admission *admission, store_admitted_fn *done,
+                 void *context);
+/* Admits an approved call, once. */
+void store_admit_approved(struct store *store, const struct admission *admission, store_admitted_fn *done,
+                          void *context);
+
+/* Every part of an artifact but its last has this size. The last is shorter, and may be empty. */
+#define STORE_PART_SIZE ((size_t)1024 * 1024)
+
+struct artifact_part {
+    const char *name;
+    int64_t index;
+    struct span data;
+};
+
+struct artifact_parts {
+    const char *id;
+    const char *agent;
+    const struct artifact_part *parts;
+    size_t count;
+};
+
+/* Stores parts of a running action's artifacts. The output is an empty map. */
+void store_put_artifacts(struct store *store, const struct artifact_parts *parts, store_done_fn *done,
+                         void *context);
+
+struct outcome {
+    const char *id;
+    /* Large outcomes take turns by agent. */
+    const char *agent;
+    /* A denied action never ran, so its key is free again. */
+    enum action_status status;
+    /* An encoded map: the fields of the record. */
+    struct span record;
+    /* The payloads, stored as they are. All but `change` are encoded values, and all but `result` optional.
+     */
+    struct span result;
+    struct span network;
+    struct span change;
+    struct span proposal;
+    /* For a step of a workflow: an encoded result that is no evidence, kept while later steps may need it. */
+    struct span unrecorded;
+    /* Otherwise the artifacts that were stored are erased. */
+    bool keeps_artifacts;
+    /* Names, each followed by a blank, which the family of `session` gains. */
+    struct span labels;
+    const char *session;
+};
+
+/* Exactly one of `receipt` and `error` is NULL. After an error the action is still running in the store,
+ * until STORE_ABANDON or the next start ends it and erases whatever was written. */
+typedef void store_finished_fn(void *context, const struct store_receipt *receipt,
+                               const struct store_error *error);
+
+void store_finish(struct store *store, const struct outcome *outcome, store_finished_fn *done, void *context);
+
+struct stored_action {
+    /* False if the session has no such action. */
+    bool exists;
+    /* STATUS_PENDING while it waits for people, STATUS_RUNNING for a workflow or an approved call that is yet
+     * to be admitted, and STATUS_NONE for an admitted job that has no outcome. */
+    enum action_status status;
+    struct store_receipt receipt;
+    /* An encoded map: `id`, the fields of its result or of its wait, and `receipt`. The callback may take it
+     * over, leaving it zeroed. */
+    struct buffer reply;
+};
+
+/* Exactly one of `action` and `error` is NULL. */
+typedef void store_action_fn(void *context, struct stored_action *action, const struct store_error *error);
+
+/* A read, which copies its strings. An answer that the action has not ended is ordered with the writes:
+ * whatever ends or admits the action later also calls back later. */
+void store_read_action(struct store *store, const char *id, const char *session, store_action_fn *done,
+                       void *context);
+
+struct stored_change {
+    size_t size;
+    /* Empty if it went to a descriptor. The callback may take it over, leaving it zeroed. */
+    struct buffer bytes;
+};
+
+/* Exactly one of `change` and `error` is NULL. */
+typedef void store_change_fn(void *context, struct stored_change *change, const struct store_error *error);
+
+/* A read, which copies `id`. It writes the action's change to `fd`, which the caller keeps open until the
+ * callback; or with -1, into a buffer. */
+void store_read_change(struct store *store, const char *id, int fd, store_change_fn *done, void *context);

@@ -4,7 +4,9 @@
 #include "base/memory.h"
 #include "crypto/crypto.h"
 #include "rpc/json.h"
-#include "store/engine/operations.h"
+#include "store/store.h"
+
+#include <event2/event.h>
 
 #include <poll.h>
 #include <stdio.h>
@@ -51,58 +53,86 @@ static void put_numbered(struct writer *data, const char *key, int number)
 }
 
 /* The records and payloads of a real call, under other names. One in ten fails, and never for `agent7`. */
-static void write_step(const value_t *real, const char *id, int number, bool is_outcome,
-                       struct document *step)
+static void write_record(const value_t *real, int number, bool is_outcome, struct writer *record)
 {
-    AUTO_WRITER input = {0};
-    write_map(&input);
-    put_text(&input, "id", id);
-    put_fields(&input, field(real, "decision"), "session", NULL);
-    put_fields(&input, real, is_outcome ? "result" : "request", NULL);
-    put_map(&input, "data");
-    put_numbered(&input, "agent", number % 20);
-    put_numbered(&input, "capability", number % 13);
+    writer_free(record);
+    write_map(record);
+    put_numbered(record, "agent", number % 20);
+    put_numbered(record, "capability", number % 13);
     if (is_outcome) {
-        put_text(&input, "status", number % 10 ? "ok" : "failed");
-        put_fields(&input, field(real, "outcome"), "exit_code", "queued_ms", "duration_ms", "redactions",
+        put_text(record, "status", number % 10 ? "ok" : "failed");
+        put_fields(record, field(real, "outcome"), "exit_code", "queued_ms", "duration_ms", "redactions",
                    NULL);
     } else {
-        put_numbered(&input, "team", number % 5);
-        put_numbered(&input, "correlation_id", number / 10);
-        put_fields(&input, field(real, "decision"), "method", "environment", "session", "decision",
+        put_numbered(record, "team", number % 5);
+        put_numbered(record, "correlation_id", number / 10);
+        put_fields(record, field(real, "decision"), "method", "environment", "session", "decision",
                    "revision", "effect", "rules", "decide_ms", "envelope", "limits_by", "landlock", NULL);
     }
-    writer_decode(&input, step);
+}
+
+struct recorded_call {
+    char id[25];
+    struct writer records[2];
+    struct admission admission;
+    struct outcome outcome;
+};
+
+static void on_admitted(void *context, const struct admission_result *result, const struct store_error *error)
+{
+    (void)context;
+    if (error || result->kind != ADMISSION_ADMITTED)
+        bench_fail("fill", error ? error->message : "a call was not admitted");
+}
+
+static void on_finished(void *open_calls, const struct store_receipt *receipt,
+                        const struct store_error *error)
+{
+    if (!receipt)
+        bench_fail("fill", error->message);
+    --*(int *)open_calls;
 }
 
 /* Through the store's own operations, since a million sandboxes would take an hour. */
 static void fill(struct history *history, const value_t *real, int count)
 {
-    static struct document inputs[2 * BATCH];
-    static struct transaction_step steps[2 * BATCH];
+    static struct recorded_call calls[BATCH];
     AUTO_FREE char *folder = string_format("%s/store", history->daemon.state);
-    AUTO_DATABASE database = {0};
-    AUTO_WRITER output = {0};
+    AUTO_WRITER request = {0};
+    AUTO_WRITER result = {0};
     struct error error;
-    char id[sizeof history->middle];
-    if (database_open(&database, folder, DATABASE_WRITE, &error) < 0)
+    struct event_base *loop = event_base_new();
+    struct store *store = store_open(loop, folder, &error);
+    if (!store)
         bench_fail("fill", error.text);
-    for (int done = 0; done < count; done += BATCH) {
-        for (int i = 0; i < 2 * BATCH; i++) {
-            if (i % 2 == 0)
-                crypto_random_hex(id, sizeof id - 1);
-            document_free(&inputs[i]);
-            write_step(real, id, done + i / 2, i % 2, &inputs[i]);
-            steps[i] = (struct transaction_step){operation_find(i % 2 ? "finish" : "admit"), &inputs[i].root,
-                                                 &output};
+    write_value(&request, field(real, "request"));
+    write_value(&result, field(real, "result"));
+    for (int done = 0, open_calls = 0; done < count; done += BATCH) {
+        for (; open_calls < BATCH; open_calls++) {
+            struct recorded_call *call = &calls[open_calls];
+            crypto_random_hex(call->id, sizeof call->id - 1);
+            write_record(real, done + open_calls, false, &call->records[0]);
+            write_record(real, done + open_calls, true, &call->records[1]);
+            call->admission = (struct admission){.id = call->id,
+                                                 .session = field_text(field(real, "decision"), "session"),
+                                                 .capability = "true",
+                                                 .record = writer_finish(&call->records[0]),
+                                                 .request = writer_finish(&request),
+                                                 .ignores_session_state = true};
+            call->outcome = (struct outcome){
+                .id = call->id, .record = writer_finish(&call->records[1]), .result = writer_finish(&result)};
         }
-        for (int tries = 0; transaction_run(&database, steps, COUNT_OF(steps), &error) < 0; tries++) {
-            if (tries == 100)
-                bench_fail("fill", error.text);
+        for (int i = 0; i < BATCH; i++) {
+            store_admit(store, &calls[i].admission, on_admitted, NULL);
+            store_finish(store, &calls[i].outcome, on_finished, &open_calls);
         }
+        while (open_calls > 0)
+            event_base_loop(loop, EVLOOP_ONCE);
         if (done == count / 2)
-            memcpy(history->middle, id, sizeof id);
+            memcpy(history->middle, calls[BATCH - 1].id, sizeof history->middle);
     }
+    store_close(store);
+    event_base_free(loop);
 }
 
 static void await_index(const struct history *history)

@@ -8,7 +8,7 @@
 #include "monitor/pin.h"
 #include "monitor/state.h"
 #include "rpc/json.h"
-#include "store/engine/operations.h"
+#include "store/engine/map_task.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -131,7 +131,7 @@ static int restore_store(const struct invocation *invocation, const char *state,
     write_map(&note);
     put_text(&note, "actor", actor);
     put_int(&note, "records", found.records);
-    if (transaction_run_one(&database, "restore", &note, &result, error) < 0)
+    if (operation_run_now(&database, STORE_RESTORE, &note, &result, error) < 0)
         return -1;
     if (field_int(&result.root, "ended", 0) > 0)
         command_note("%lld action(s) that had not ended now have the status unknown",

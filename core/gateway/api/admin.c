@@ -16,7 +16,7 @@ struct halt {
 };
 
 /* The store answers in order, so every action is either refused there or in the gateway's hands by now. */
-static void on_halted(void *context, const value_t *output, const char *failure)
+static void on_halted(void *context, const value_t *output, const struct store_error *failure)
 {
     struct halt *halt = context;
     const value_t *given = &halt->request.root;
@@ -30,10 +30,13 @@ static void on_halted(void *context, const value_t *output, const char *failure)
     sessions_heed(halt->gateway, output);
     approval_sweep_soon(halt->gateway);
     AUTO_FREE char *refusal =
-        failure && strstr(failure, STORE_FULL)
-            ? string_format("what ran was killed, but the stop is not in force: %s", failure)
+        failure && failure->kind == STORE_ERROR_FULL
+            ? string_format("what ran was killed, but the stop is not in force: %s", failure->message)
             : NULL;
-    asker_relay(halt->asker, output, refusal ? refusal : failure);
+    if (refusal)
+        halt->asker->refuse(halt->asker, REFUSAL_UNAVAILABLE, refusal);
+    else
+        asker_relay(halt->asker, output, failure);
     document_free(&halt->request);
     free(halt);
 }
@@ -45,7 +48,7 @@ void oversight_halt(struct gateway *gateway, const value_t *request, struct aske
     *halt = (struct halt){gateway, asker};
     document_copy(&halt->request, request);
     write_value(&input, request);
-    store_submit(gateway->store, "halt", &input, on_halted, halt);
+    store_submit(gateway->store, STORE_STOP, &input, on_halted, halt);
 }
 
 struct hearing {
@@ -54,18 +57,18 @@ struct hearing {
     struct asker *asker;
 };
 
-static void on_answered(void *context, const value_t *output, const char *failure)
+static void on_answered(void *context, const value_t *output, const struct store_error *failure)
 {
     struct hearing *hearing = context;
     if (field(output, "state"))
         approval_sweep_soon(hearing->gateway);
-    if (failure && strcmp(failure, STORE_NO_PERSON) == 0)
+    if (failure && failure->kind == STORE_ERROR_UNKNOWN_PERSON)
         logins_note_failure(hearing->gateway, "approval", hearing->peer);
     asker_relay(hearing->asker, output, failure);
     free(hearing);
 }
 
-void oversight_as_approver(struct gateway *gateway, const char *operation, const value_t *request,
+void oversight_as_approver(struct gateway *gateway, enum store_operation operation, const value_t *request,
                            const char *peer, struct asker *asker)
 {
     struct hearing *hearing = memory_new(sizeof *hearing);

@@ -8,8 +8,11 @@
 static void on_capabilities(void *asker, struct revision *revision, struct message *reply)
 {
     (void)revision;
-    asker_relay(asker, reply->kind == MESSAGE_REPLY ? reply->body : NULL,
-                "the policy could not list its capabilities");
+    if (reply->kind == MESSAGE_REPLY)
+        asker_relay(asker, reply->body, NULL);
+    else
+        ((struct asker *)asker)
+            ->refuse(asker, REFUSAL_UNAVAILABLE, "the policy could not list its capabilities");
 }
 
 struct listing {
@@ -18,7 +21,7 @@ struct listing {
     struct asker *asker;
 };
 
-static void on_standing(void *context, const value_t *output, const char *failure)
+static void on_standing(void *context, const value_t *output, const struct store_error *failure)
 {
     struct listing *listing = context;
     AUTO_WRITER question = {0};
@@ -30,7 +33,7 @@ static void on_standing(void *context, const value_t *output, const char *failur
                              on_capabilities, listing->asker);
     else
         listing->asker->refuse(listing->asker, failure ? REFUSAL_UNAVAILABLE : REFUSAL_UNAUTHENTICATED,
-                               failure ? failure : "this session is over");
+                               failure ? failure->message : "this session is over");
     free(listing);
 }
 
@@ -43,10 +46,10 @@ void inquiries_capabilities(struct gateway *gateway, const struct caller *caller
     *listing = (struct listing){gateway, *caller, asker};
     write_map(&input);
     put_text(&input, "session", caller->session);
-    store_submit(gateway->store, "standing", &input, on_standing, listing);
+    store_submit(gateway->store, STORE_SESSION_STATE, &input, on_standing, listing);
 }
 
-static void on_artifact(void *context, const value_t *output, const char *failure)
+static void on_artifact(void *context, const value_t *output, const struct store_error *failure)
 {
     struct asker *asker = context;
     if (output && value_count(output) == 0)
@@ -66,5 +69,5 @@ void inquiries_artifact(struct gateway *gateway, const struct caller *caller, co
     put_fields(&input, request, "id", "name", NULL);
     put_int(&input, "offset", (int64_t)value_number(field(request, "offset"), 0));
     put_int(&input, "length", length < MAX_READ_SIZE ? length : MAX_READ_SIZE);
-    store_submit(gateway->store, "artifact", &input, on_artifact, asker);
+    store_submit(gateway->store, STORE_ARTIFACT, &input, on_artifact, asker);
 }

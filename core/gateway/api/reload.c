@@ -33,15 +33,15 @@ static void end(struct adoption *adoption, const char *step, const char *failure
     free(adoption);
 }
 
-static void on_recorded(void *adoption, const value_t *output, const char *failure)
+static void on_recorded(void *adoption, const value_t *output, const struct store_error *failure)
 {
     (void)output;
-    end(adoption, "record the revision", failure);
+    end(adoption, "record the revision", store_error_message(failure));
 }
 
 static void record(struct adoption *adoption)
 {
-    store_submit(adoption->gateway->store, "put_policy", &adoption->record, on_recorded, adoption);
+    store_submit(adoption->gateway->store, STORE_POLICY_PUT, &adoption->record, on_recorded, adoption);
 }
 
 static void on_replayed(void *context, struct revision *revision, struct message *reply)
@@ -55,11 +55,11 @@ static void on_replayed(void *context, struct revision *revision, struct message
     record(adoption);
 }
 
-static void on_history(void *context, const value_t *page, const char *failure)
+static void on_history(void *context, const value_t *page, const struct store_error *failure)
 {
     struct adoption *adoption = context;
     if (failure) {
-        end(adoption, "read the latest decisions", failure);
+        end(adoption, "read the latest decisions", store_error_message(failure));
         return;
     }
     AUTO_WRITER question = {0};
@@ -85,7 +85,7 @@ void adoption_begin(struct gateway *gateway, struct message *offer, void (*in_fo
     AUTO_WRITER latest = {0};
     write_map(&latest);
     if (field_true(offer->body, "replays"))
-        store_submit(gateway->store, "decisions", &latest, on_history, adoption);
+        store_submit(gateway->store, STORE_DECISIONS, &latest, on_history, adoption);
     else
         record(adoption);
 }

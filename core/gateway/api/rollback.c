@@ -86,7 +86,7 @@ static void on_hiding(void *context, struct revision *revision, struct message *
     rollback_free(rollback);
 }
 
-static void on_applied_found(void *context, const value_t *applied, const char *failure)
+static void on_applied_found(void *context, const value_t *applied, const struct store_error *failure)
 {
     struct rollback *rollback = context;
     AUTO_WRITER name = {0};
@@ -113,7 +113,7 @@ void entrances_roll_back(struct gateway *gateway, const char *actor, const char 
     put_text(&rollback->request, "action", id);
     write_map(&input);
     put_text(&input, "id", id);
-    store_submit(gateway->store, "applied", &input, on_applied_found, rollback);
+    store_submit(gateway->store, STORE_APPLIED, &input, on_applied_found, rollback);
 }
 
 void entrances_list_tools(struct gateway *gateway, const char *actor, const value_t *request,

@@ -28,7 +28,7 @@ static void run_free(struct run *run)
 }
 
 /* It fails if the session has been closed already, which is as good. */
-static void on_closed(void *context, const value_t *output, const char *failure)
+static void on_closed(void *context, const value_t *output, const struct store_error *failure)
 {
     (void)failure;
     struct run *run = context;
@@ -48,7 +48,7 @@ static void on_ended(struct asker *asker, struct span result)
     write_map(&input);
     put_text(&input, "id", field_text(&run->session.root, "session"));
     put_fields(&input, &run->request.root, "actor", NULL);
-    store_submit(run->gateway->store, "session.close", &input, on_closed, run);
+    store_submit(run->gateway->store, STORE_SESSION_CLOSE, &input, on_closed, run);
 }
 
 static void on_refused(struct asker *asker, enum refusal refusal, const char *message)
@@ -58,7 +58,7 @@ static void on_refused(struct asker *asker, enum refusal refusal, const char *me
     on_ended(asker, span_of(""));
 }
 
-static void on_identified(void *context, const value_t *identity, const char *failure)
+static void on_identified(void *context, const value_t *identity, const struct store_error *failure)
 {
     struct run *run = context;
     AUTO_WRITER written = {0};
@@ -84,18 +84,19 @@ static void on_identified(void *context, const value_t *identity, const char *fa
     road_enter(action);
 }
 
-static void on_opened(void *context, const value_t *session, const char *failure)
+static void on_opened(void *context, const value_t *session, const struct store_error *failure)
 {
     struct run *run = context;
     AUTO_WRITER input = {0};
     if (failure || field(session, "refusal")) {
-        asker_relay(run->admin, NULL, failure ? failure : field_text(session, "refusal"));
+        run->admin->refuse(run->admin, REFUSAL_UNAVAILABLE,
+                           failure ? failure->message : field_text(session, "refusal"));
         run_free(run);
         return;
     }
     document_copy(&run->session, session);
     write_value(&input, session);
-    store_submit(run->gateway->store, "authenticate", &input, on_identified, run);
+    store_submit(run->gateway->store, STORE_AUTHENTICATE, &input, on_identified, run);
 }
 
 void profile_run_start(struct gateway *gateway, const value_t *request, struct asker *asker)
@@ -107,5 +108,5 @@ void profile_run_start(struct gateway *gateway, const value_t *request, struct a
     write_map(&input);
     put_fields(&input, request, "actor", "agent", "on_behalf_of", NULL);
     put_int(&input, "ttl", SESSION_TTL_SECONDS);
-    store_submit(gateway->store, "session.open", &input, on_opened, run);
+    store_submit(gateway->store, STORE_SESSION_OPEN, &input, on_opened, run);
 }

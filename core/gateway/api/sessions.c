@@ -66,7 +66,7 @@ void sessions_heed(struct gateway *gateway, const value_t *output)
         approval_sweep_soon(gateway);
 }
 
-static void on_swept(void *context, const value_t *output, const char *failure)
+static void on_swept(void *context, const value_t *output, const struct store_error *failure)
 {
     struct gateway *gateway = context;
     int64_t sleep_ms = field_int(output, "next", INT64_MAX) - clock_wall_ms();
@@ -86,7 +86,7 @@ static void sweep(void *context)
     AUTO_WRITER input = {0};
     gateway->next_expiry_ms = 0;
     write_map(&input);
-    store_submit(gateway->store, "expire", &input, on_swept, gateway);
+    store_submit(gateway->store, STORE_EXPIRE, &input, on_swept, gateway);
 }
 
 void sessions_expire_within(struct gateway *gateway, int64_t milliseconds)
@@ -99,7 +99,7 @@ void sessions_expire_within(struct gateway *gateway, int64_t milliseconds)
     timer_start(gateway->expiry, milliseconds);
 }
 
-static void on_answered(void *context, const value_t *output, const char *failure)
+static void on_answered(void *context, const value_t *output, const struct store_error *failure)
 {
     struct asking *asking = context;
     struct asker *asker = asking->asker;
@@ -123,7 +123,7 @@ static void on_answered(void *context, const value_t *output, const char *failur
     free(asking);
 }
 
-static void submit(struct gateway *gateway, const char *operation, const struct caller *caller,
+static void submit(struct gateway *gateway, enum store_operation operation, const struct caller *caller,
                    struct writer *input, struct asker *asker)
 {
     struct asking *asking = memory_new(sizeof *asking);
@@ -138,7 +138,7 @@ void sessions_open(struct gateway *gateway, const struct caller *caller, const v
     AUTO_WRITER input = {0};
     write_map(&input);
     put_fields(&input, request, "capabilities", "ttl", "on_behalf_of", NULL);
-    submit(gateway, "session.open", caller, &input, asker);
+    submit(gateway, STORE_SESSION_OPEN, caller, &input, asker);
 }
 
 void sessions_close(struct gateway *gateway, const struct caller *caller, const value_t *request,
@@ -147,5 +147,5 @@ void sessions_close(struct gateway *gateway, const struct caller *caller, const 
     AUTO_WRITER input = {0};
     write_map(&input);
     put_text(&input, "id", field_text(request, "session"));
-    submit(gateway, "session.close", caller, &input, asker);
+    submit(gateway, STORE_SESSION_CLOSE, caller, &input, asker);
 }

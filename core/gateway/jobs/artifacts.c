@@ -29,6 +29,11 @@ struct export
     /* A binary file is read twice: to look for a match, and then to copy it as it is. */
     enum { PASS_SCREENS, PASS_SCANS, PASS_COPIES } pass;
     int64_t hidden_before;
+
+    /* What the store reads in place. */
+    struct document encoded_parts;
+    struct artifact_part *parts;
+    struct artifact_parts stored;
 };
 
 static void note_skipped(struct action *action, const char *name, const char *reason)
@@ -169,20 +174,21 @@ static void finish(struct export *export, const char *failure)
 }
 
 /* Reads about one part's worth, then waits for the store. That bounds memory, and lets the loop turn. */
-static void step(void *context, const value_t *output, const char *failure)
+static void step(void *context, const value_t *output, const struct store_error *failure)
 {
     (void)output;
     struct export *export = context;
     struct action *action = export->action;
+    document_free(&export->encoded_parts);
+    free(export->parts);
+    export->parts = NULL;
     if (failure || action->output_blocked || export->index == export->report->artifact_count) {
-        finish(export, failure);
+        finish(export, store_error_message(failure));
         return;
     }
     AUTO_WRITER input = {0};
     struct error error;
-    write_map(&input);
-    put_text(&input, "id", action->id);
-    put_array(&input, "parts");
+    write_array(&input);
     int64_t stop_at_us = action->tally.spent_us + SCREENING_PER_STEP_US;
     for (size_t consumed = 0; consumed < STORE_PART_SIZE && export->index < export->report->artifact_count &&
                               action->tally.spent_us < stop_at_us;) {
@@ -195,7 +201,16 @@ static void step(void *context, const value_t *output, const char *failure)
         }
         consumed += (size_t)count;
     }
-    store_submit(action->gateway->store, "store_parts", &input, step, export);
+    writer_decode(&input, &export->encoded_parts);
+    size_t count = value_count(&export->encoded_parts.root);
+    export->parts = memory_new((count + 1) * sizeof *export->parts);
+    for (size_t i = 0; i < count; i++) {
+        const value_t *part = value_at(&export->encoded_parts.root, i);
+        export->parts[i] = (struct artifact_part){field_text_or(part, "name", ""), field_int(part, "part", 0),
+                                                  field_bytes(part, "data")};
+    }
+    export->stored = (struct artifact_parts){action->id, action->caller.agent, export->parts, count};
+    store_put_artifacts(action->gateway->store, &export->stored, step, export);
 }
 
 void export_artifacts(struct action *action, void (*done)(struct action *action, const char *failure))

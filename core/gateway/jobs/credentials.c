@@ -101,12 +101,12 @@ static void deny(struct action *action, const char *name, const char *reason)
 
 static void mint_next(struct action *action);
 
-static void on_recorded(void *context, const value_t *output, const char *failure)
+static void on_recorded(void *context, const value_t *output, const struct store_error *failure)
 {
     (void)output;
     struct action *action = context;
     if (failure) {
-        log_line("cannot record a lease, so the call is denied: %s", failure);
+        log_line("cannot record a lease, so the call is denied: %s", store_error_message(failure));
         deny(action, NULL, "its lease could not be recorded");
     }
     if (field_true(&action->leasing->minted.root, "has_more"))
@@ -145,7 +145,7 @@ static void on_minted(struct action *action, const char *failure)
     put_text(&input, "id", action->id);
     put_int(&input, "position", (int64_t)count - 1);
     put_lease(action, count - 1, value_at(leases, count - 1), &input);
-    store_submit(action->gateway->store, "lease.put", &input, on_recorded, action);
+    store_submit(action->gateway->store, STORE_LEASE_PUT, &input, on_recorded, action);
 }
 
 /* One at a time, so that each is on record before the next exists, and none is begun for a cancelled job. */

@@ -240,6 +240,7 @@ void proposal_put_for_store(struct action *action, struct writer *outcome)
 {
     if (!action->proposal.zone)
         return;
-    put_value(outcome, "proposal", &action->proposal.root);
-    put_binary(outcome, "change", action->made_change.bytes);
+    write_value(outcome, &action->proposal.root);
+    action->outcome.proposal = writer_finish(outcome);
+    action->outcome.change = action->made_change.bytes;
 }

@@ -124,7 +124,7 @@ void traffic_put_ledger(struct action *action, struct writer *outcome)
     const value_t *ledger = &action->ledger.root;
     if (!value_is_array(ledger))
         return;
-    put_array(outcome, "network");
+    write_array(outcome);
     for (size_t i = 0; i < value_count(ledger); i++) {
         begin_entry(&action->tally, value_at(ledger, i), outcome);
         put_fields(outcome, value_at(ledger, i), "decision", "status", "sent", "received", NULL);

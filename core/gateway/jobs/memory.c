@@ -13,7 +13,7 @@ static void leave(struct action *action)
     action->next_stage(action);
 }
 
-static void on_done(void *context, const value_t *output, const char *failure)
+static void on_done(void *context, const value_t *output, const struct store_error *failure)
 {
     struct action *action = context;
     const value_t *job = field(action_job(action), "memory");
@@ -24,7 +24,7 @@ static void on_done(void *context, const value_t *output, const char *failure)
         sessions_expire_within(action->gateway, SECOND_MS);
     if (failure) {
         action_end_as(action, "failed", "memory_error", "The memory could not be used, and is as it was: %s.",
-                      failure);
+                      store_error_message(failure));
     } else if (field(output, "stopped")) {
         action_end_as(action, "denied", "stopped", SESSION_OVER);
     } else if (field_true(output, "is_full")) {
@@ -74,7 +74,7 @@ static void on_turn(void *context)
         put_string(&input, texts[i], buffer_span(&screened));
     }
 
-    store_submit(action->gateway->store, "memory", &input, on_done, action);
+    store_submit(action->gateway->store, STORE_MEMORY, &input, on_done, action);
 }
 
 void memory_job_run(struct action *action, void (*done)(struct action *action))

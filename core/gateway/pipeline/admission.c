@@ -184,45 +184,55 @@ static struct digest fingerprint(const struct action *action)
     return crypto_hash(writer_finish(&request));
 }
 
-void records_admission(struct action *action, bool is_first_try, struct writer *admission)
+void records_begin_admission(struct action *action)
 {
+    action_forget_encoded(action);
+    action->admission = (struct admission){.id = action->id,
+                                           .agent = action->caller.agent,
+                                           .session = action->caller.session,
+                                           .capability = field_text(&action->request.root, "capability"),
+                                           .session_state = {field_text(&action->standing.root, "labels"),
+                                                             field_text(&action->standing.root, "grants")}};
+    workflow_put_admission(action);
+}
+
+void records_admission(struct action *action, bool is_first_try)
+{
+    struct admission *admission = &action->admission;
     AUTO_TALLY tally;
     screen_tally_begin_like(&tally, &action->tally);
     tally.keeps_invisible = true;
     tally.has_pseudonyms = false;
     tally.budget_us = REQUEST_SCREENING_BUDGET_US;
-    write_map(admission);
-    put_text(admission, "id", action->id);
-    caller_put(&action->caller, admission);
-    put_map(admission, "data");
-    put_decision(action, &tally, admission);
-    write_end(admission);
-    put_map(admission, "request");
-    put_request(action, &tally, admission);
-    write_end(admission);
+    records_begin_admission(action);
+    write_map(&action->encoded.record);
+    put_decision(action, &tally, &action->encoded.record);
+    admission->record = writer_finish(&action->encoded.record);
+    write_map(&action->encoded.request);
+    put_request(action, &tally, &action->encoded.request);
+    admission->request = writer_finish(&action->encoded.request);
+    admission->retain_ms = (int64_t)(value_number(field(action->decision, "retain"), 0) * SECOND_MS);
+    admission->ignores_stops = true;
     if (is_first_try && action->decision && !field_is(action->decision, "decision", "deny")) {
-        put_fields(admission, action->decision, "quotas", "labels", NULL);
-        put_bool(admission, "heeds_stops", action->origin != ORIGIN_ROLLBACK);
+        admission->quotas = field(action->decision, "quotas");
+        admission->labels = field(action->decision, "labels");
+        admission->ignores_stops = action->origin == ORIGIN_ROLLBACK;
     }
-    if (is_first_try && action->origin != ORIGIN_ROLLBACK && action->origin != ORIGIN_PIN)
-        put_value(admission, "standing", &action->standing.root);
-    workflow_put_admission(action, admission);
+    admission->ignores_session_state =
+        !is_first_try || action->origin == ORIGIN_ROLLBACK || action->origin == ORIGIN_PIN;
     if (is_first_try && !action->only_decides && field(&action->request.root, "key")) {
-        struct digest key = crypto_hash(field_bytes(&action->request.root, "key")),
-                      request = fingerprint(action);
-        put_binary(admission, "key", digest_span(&key));
-        put_binary(admission, "fingerprint", digest_span(&request));
+        admission->key.is_given = true;
+        admission->key.hash = crypto_hash(field_bytes(&action->request.root, "key"));
+        admission->key.fingerprint = fingerprint(action);
     } else if (is_first_try && action_is_pending(action) && field_true(&action->request.root, "joins")) {
         /* No agent's key hashes to this, since what the fingerprint hashes is not UTF-8. */
-        struct digest request = fingerprint(action);
-        put_binary(admission, "key", digest_span(&request));
-        put_binary(admission, "fingerprint", digest_span(&request));
-        put_bool(admission, "key_ends_with_action", true);
+        admission->key.is_given = admission->key.ends_with_action = true;
+        admission->key.hash = admission->key.fingerprint = fingerprint(action);
     }
     if (action_is_pending(action)) {
-        asking_put_pending(action, admission);
+        asking_put_pending(action);
     } else if (action->ending.status || action->only_decides) {
         outcome_bare_result(action);
-        put_encoded(admission, "result", writer_finish(&action->result));
+        admission->result = writer_finish(&action->result);
     }
 }

@@ -11,7 +11,9 @@ void records_envelope(struct action *action, const value_t *authorities);
 
 /* The input of the store's `admit`. A denied action also gets its result here. A second try records the
  * denial that the first one caused, and checks no key or quota. */
-void records_admission(struct action *action, bool is_first_try, struct writer *admission);
+void records_admission(struct action *action, bool is_first_try);
+/* The part of it that an approved call has too. */
+void records_begin_admission(struct action *action);
 
 /* The envelope's digest and how its limits are kept, for the record that admits a job. */
 void records_put_walls(const struct action *action, struct writer *data);

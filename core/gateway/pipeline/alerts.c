@@ -7,12 +7,13 @@
 
 #include <string.h>
 
-static void on_counted(void *context, const value_t *output, const char *failure)
+static void on_counted(void *context, const value_t *output, const struct store_error *failure)
 {
     struct action *action = context;
     const value_t *raised = field(output, "raised");
     if (failure)
-        log_line("warning: action %s is not counted for alerts: %s", action->id, failure);
+        log_line("warning: action %s is not counted for alerts: %s", action->id,
+                 store_error_message(failure));
     for (size_t i = 0; i < value_count(raised); i++) {
         const value_t *alert = value_at(raised, i);
         log_line("alert \"%s\": agent %s, action %s%s", field_text_or(alert, "alert", ""),
@@ -40,7 +41,7 @@ static void on_matched(void *context, struct revision *revision, struct message 
     put_text(&input, "id", action->id);
     caller_put(&action->caller, &input);
     put_fields(&input, answer, "alerts", NULL);
-    store_submit(action->gateway->store, "alerts.count", &input, on_counted, action);
+    store_submit(action->gateway->store, STORE_ALERTS_COUNT, &input, on_counted, action);
 }
 
 static int64_t count_refusals(const value_t *ledger)

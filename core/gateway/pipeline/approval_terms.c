@@ -22,23 +22,22 @@ int64_t asking_expiry(const struct action *action)
            (int64_t)(value_number(field(action->decision, "expires"), 0) * SECOND_MS);
 }
 
-void asking_put_pending(const struct action *action, struct writer *admission)
+void asking_put_pending(struct action *action)
 {
-    AUTO_WRITER call = {0};
+    struct writer *call = &action->encoded.call, *admission = &action->encoded.terms;
     AUTO_WRITER subject = {0};
-    write_map(&call);
-    put_fields(&call, &action->request.root, "capability", "args", "key", "intent", "parent", NULL);
-    put_int(&call, "asked_at", action->received_wall_ms / SECOND_MS);
+    write_map(call);
+    put_fields(call, &action->request.root, "capability", "args", "key", "intent", "parent", NULL);
+    put_int(call, "asked_at", action->received_wall_ms / SECOND_MS);
     write_map(&subject);
     put_text(&subject, "session", action->caller.session);
     put_fields(&subject, &action->request.root, "capability", NULL);
     put_fields(&subject, action->decision, "target", NULL);
     struct digest subject_hash = crypto_hash(writer_finish(&subject)), binding = binding_of(action);
 
-    put_map(admission, "pending");
-    put_binary(admission, "call", writer_finish(&call));
-    put_int(admission, "expires", asking_expiry(action));
-    put_map(admission, "terms");
+    action->admission.pending.call = writer_finish(call);
+    action->admission.pending.expires_ms = asking_expiry(action);
+    write_map(admission);
     put_map(admission, "caller");
     caller_put(&action->caller, admission);
     write_end(admission);
@@ -48,32 +47,30 @@ void asking_put_pending(const struct action *action, struct writer *admission)
     put_text(admission, "change", action_change_id(action));
     put_text(admission, "code", action->ending.code);
     put_text(admission, "message", action->ending.message);
-    write_end(admission);
-    write_end(admission);
+    action->admission.pending.terms = writer_finish(admission);
 }
 
-void asking_write_admission(const struct action *action, bool is_first_try, struct writer *admission)
+void asking_write_admission(struct action *action, bool is_first_try)
 {
-    struct digest binding = binding_of(action);
-    write_map(admission);
-    put_text(admission, "id", action->id);
-    caller_put(&action->caller, admission);
-    if (is_first_try)
-        put_value(admission, "standing", &action->standing.root);
+    struct admission *admission = &action->admission;
+    struct writer *record = &action->encoded.record;
+    records_begin_admission(action);
+    admission->ignores_session_state = !is_first_try;
     if (action->ending.status) {
-        put_map(admission, "ending");
-        put_text(admission, "status", action->ending.status);
-        put_text(admission, "code", action->ending.code);
-        put_text(admission, "message", action->ending.message);
+        admission->approved.status = action_status_parse(action->ending.status);
+        admission->approved.code = action->ending.code;
+        admission->approved.message = action->ending.message;
         return;
     }
-    workflow_put_admission(action, admission);
-    put_binary(admission, "digest", digest_span(&binding));
-    put_fields(admission, action->decision, "asks", "quotas", "labels", NULL);
-    put_map(admission, "data");
-    put_text(admission, "agent", action->caller.agent);
-    put_fields(admission, &action->request.root, "capability", NULL);
-    put_text(admission, "revision", action->revision);
-    put_fields(admission, action->decision, "rules", NULL);
-    records_put_walls(action, admission);
+    admission->approved.digest = binding_of(action);
+    admission->approved.asks = field(action->decision, "asks");
+    admission->quotas = field(action->decision, "quotas");
+    admission->labels = field(action->decision, "labels");
+    write_map(record);
+    put_text(record, "agent", action->caller.agent);
+    put_fields(record, &action->request.root, "capability", NULL);
+    put_text(record, "revision", action->revision);
+    put_fields(record, action->decision, "rules", NULL);
+    records_put_walls(action, record);
+    admission->record = writer_finish(record);
 }

@@ -72,12 +72,12 @@ static void put_pending(struct action *action, struct writer *notice)
         write_noticed(&action->tally, field(value_at(files, i), "path"), notice);
 }
 
-static void on_stored(void *context, const value_t *output, const char *failure)
+static void on_stored(void *context, const value_t *output, const struct store_error *failure)
 {
     (void)output;
     struct notifying *notifying = context;
     if (failure)
-        log_line("warning: nobody is told of the action %s: %s", notifying->id, failure);
+        log_line("warning: nobody is told of the action %s: %s", notifying->id, store_error_message(failure));
     delivery_look(notifying->gateway);
     free(notifying->id);
     free(notifying);
@@ -104,7 +104,8 @@ static void on_planned(void *context, struct revision *revision, struct message 
     struct notifying *notifying = context;
     const value_t *planned = field(reply->body, "planned"), *problems = field(reply->body, "problems");
     if (reply->kind == MESSAGE_FAILURE) {
-        on_stored(notifying, NULL, reply->name);
+        log_line("warning: nobody is told of the action %s: %s", notifying->id, reply->name);
+        on_stored(notifying, NULL, NULL);
         return;
     }
     for (size_t i = 0; i < value_count(problems); i++)
@@ -117,7 +118,7 @@ static void on_planned(void *context, struct revision *revision, struct message 
     put_array(&input, "orders");
     for (size_t i = 0; i < value_count(planned); i++)
         write_order(notifying->id, notifying->first + i, value_at(planned, i), revision, &input);
-    store_submit(notifying->gateway->store, "notices.put", &input, on_stored, notifying);
+    store_submit(notifying->gateway->store, STORE_NOTICES_PUT, &input, on_stored, notifying);
 }
 
 static void plan(const struct action *action, size_t first, struct writer *notice)

@@ -64,27 +64,24 @@ static void put_applied(struct action *action, struct writer *result)
 /* What is remembered must be erasable, so it goes to the agent and into no evidence. */
 static void put_memory_result(struct action *action, struct writer *outcome)
 {
-    put_map(outcome, "result");
+    write_map(outcome);
     put_ending(action, outcome);
     put_bool(outcome, "withheld", true);
-    write_end(outcome);
+    action->outcome.result = writer_finish(outcome);
     put_response(action, &action->result);
     if (field(&action->request.root, "parent"))
-        put_binary(outcome, "unrecorded", writer_finish(&action->result));
+        action->outcome.unrecorded = writer_finish(&action->result);
 }
 
-static void put_labels(const struct action *action, struct writer *outcome)
+static void put_labels(struct action *action)
 {
-    AUTO_BUFFER labels = {0};
-    screen_tally_labels(&action->tally, &labels);
-    if (labels.size == 0)
-        return;
+    screen_tally_labels(&action->tally, &action->encoded.labels);
     /* The caller's own session may be over by now, while its family goes on with what it has learnt. */
-    put_text(outcome, "session", *action->caller.family ? action->caller.family : action->caller.session);
-    put_string(outcome, "labels", buffer_span(&labels));
+    action->outcome.session = *action->caller.family ? action->caller.family : action->caller.session;
+    action->outcome.labels = buffer_span(&action->encoded.labels);
 }
 
-void outcome_write(struct action *action, struct writer *outcome)
+void outcome_write(struct action *action)
 {
     bool withheld = action->output_blocked || strcmp(action->ending.status, "unknown") == 0;
     outcome_bare_result(action);
@@ -102,18 +99,22 @@ void outcome_write(struct action *action, struct writer *outcome)
     if (!withheld)
         put_all_fields(&action->result, &action->shaped.root);
     traffic_put_refusals(action, &action->result);
-    write_map(outcome);
-    put_text(outcome, "id", action->id);
+    action_forget_encoded(action);
+    action->outcome = (struct outcome){.id = action->id,
+                                       .agent = action->caller.agent,
+                                       .status = action_status_parse(action->ending.status),
+                                       .keeps_artifacts = !withheld};
     if (is_memory)
-        put_memory_result(action, outcome);
+        put_memory_result(action, &action->encoded.result);
     else
-        put_encoded(outcome, "result", writer_finish(&action->result));
-    put_bool(outcome, "discard_parts", withheld);
+        action->outcome.result = writer_finish(&action->result);
     if (!withheld)
-        proposal_put_for_store(action, outcome);
-    traffic_put_ledger(action, outcome);
-    put_labels(action, outcome);
-    put_map(outcome, "data");
+        proposal_put_for_store(action, &action->encoded.proposal);
+    traffic_put_ledger(action, &action->encoded.network);
+    action->outcome.network = writer_finish(&action->encoded.network);
+    put_labels(action);
+    struct writer *outcome = &action->encoded.record;
+    write_map(outcome);
     put_text(outcome, "agent", action->caller.agent);
     put_fields(outcome, &action->request.root, "capability", NULL);
     put_ending(action, outcome);
@@ -127,6 +128,7 @@ void outcome_write(struct action *action, struct writer *outcome)
     traffic_put_summary(action, outcome);
     write_text(outcome, "redactions");
     screen_tally_write(&action->tally, outcome);
+    action->outcome.record = writer_finish(outcome);
 }
 
 void outcome_reply(struct action *action, const value_t *receipt, struct writer *reply)

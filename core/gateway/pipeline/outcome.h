@@ -7,7 +7,7 @@
 const char *outcome_decision(const struct action *action);
 
 /* The input of the store's `finish`; fills action->result. */
-void outcome_write(struct action *action, struct writer *outcome);
+void outcome_write(struct action *action);
 
 /* Fills action->result with the ending alone, for when nothing could be recorded. */
 void outcome_bare_result(struct action *action);

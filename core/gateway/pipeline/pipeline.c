@@ -33,7 +33,7 @@
 #define QUEUE_PATIENCE_MS (300 * SECOND_MS)
 
 static void admit(struct action *action, bool is_first_try);
-static store_done_fn on_admitted;
+static store_admitted_fn on_admitted;
 static void follow(struct action *action, const char *id);
 static void let_go(struct action *approved);
 static void await_turn(struct action *action);
@@ -46,8 +46,19 @@ static void on_executed(struct action *action);
 static outbound_done_fn on_network_closed;
 static void on_exported(struct action *action, const char *failure);
 static void record(struct action *action);
-static store_done_fn on_recorded;
-static void reply(struct action *action, const value_t *receipt);
+static store_finished_fn on_recorded;
+static void reply(struct action *action, const struct store_receipt *receipt);
+
+static void keep_receipt(struct action *action, const struct store_receipt *receipt)
+{
+    AUTO_WRITER written = {0};
+    AUTO_DOCUMENT holder = {0};
+    write_map(&written);
+    store_put_receipt(&written, receipt);
+    writer_decode(&written, &holder);
+    document_free(&action->receipt);
+    document_copy(&action->receipt, field(&holder.root, "receipt"));
+}
 
 static void decide(struct action *action)
 {
@@ -145,47 +156,62 @@ void road_take_verdict(void *context, struct revision *revision, struct message 
 /* A key is looked up whatever the verdict, so a retry gets its first answer even after a reload. */
 static void admit(struct action *action, bool is_first_try)
 {
-    AUTO_WRITER admission = {0};
+
     bool is_approved = action->origin == ORIGIN_APPROVAL;
     if (is_approved)
-        asking_write_admission(action, is_first_try, &admission);
+        asking_write_admission(action, is_first_try);
     else
-        records_admission(action, is_first_try, &admission);
-    store_submit(action->gateway->store, is_approved ? "approval.admit" : "admit", &admission, on_admitted,
-                 action);
+        records_admission(action, is_first_try);
+    (is_approved ? store_admit_approved : store_admit)(action->gateway->store, &action->admission,
+                                                       on_admitted, action);
 }
 
-static void on_admitted(void *context, const value_t *output, const char *failure)
+static void learn_state(struct action *action, const struct session_state *state)
+{
+    AUTO_WRITER written = {0};
+    AUTO_DOCUMENT output = {0};
+    write_map(&written);
+    put_map(&written, "standing");
+    put_text(&written, "labels", state->labels);
+    put_text(&written, "grants", state->grants);
+    writer_decode(&written, &output);
+    sessions_learn_standing(action->gateway, action->caller.session, &output.root);
+}
+
+static void on_admitted(void *context, const struct admission_result *output,
+                        const struct store_error *failure)
 {
     struct action *action = context;
-    sessions_learn_standing(action->gateway, action->caller.session, output);
-    if (field(output, "outdated") && action->rehearings++ < MOST_REHEARINGS) {
+    action_forget_encoded(action);
+    if (output && output->session_state)
+        learn_state(action, output->session_state);
+    if (output && output->kind == ADMISSION_OUTDATED && action->rehearings++ < MOST_REHEARINGS) {
         action_forget_verdict(action);
         decide(action);
-    } else if (action->origin == ORIGIN_APPROVAL && (failure || field(output, "existing"))) {
+    } else if (action->origin == ORIGIN_APPROVAL && (failure || output->kind == ADMISSION_EXISTING)) {
         let_go(action);
     } else if (failure) {
         endings_from_store_failure(action, failure);
         outcome_bare_result(action);
         reply(action, NULL);
-    } else if (field(output, "existing")) {
+    } else if (output->kind == ADMISSION_EXISTING) {
         action->asker->has_joined = true;
-        follow(action, field_text(output, "existing"));
+        follow(action, output->existing);
     } else if (endings_from_admission(action, output)) {
         fair_leave(&action->gateway->jobs, &action->turn);
         admit(action, false);
     } else if (action_is_pending(action)) {
-        if (!field_true(output, "approved"))
+        if (!output->is_approved)
             notifying_of_pending(action);
         approval_sweep_soon(action->gateway);
         follow(action, action->id);
     } else if (action->ending.status || action->only_decides) {
-        reply(action, field(output, "receipt"));
+        reply(action, &output->receipt);
     } else if (action_is_kind(action, "steps")) {
         workflow_drive(action->gateway, action->id);
         action->asker ? follow(action, action->id) : let_go(action);
     } else {
-        document_copy(&action->receipt, field(output, "receipt"));
+        keep_receipt(action, &output->receipt);
         await_turn(action);
     }
 }
@@ -355,10 +381,10 @@ static void on_exported(struct action *action, const char *failure)
 
 static void store_outcome(struct action *action)
 {
-    AUTO_WRITER outcome = {0};
+
     endings_from_screening(action);
-    outcome_write(action, &outcome);
-    store_submit(action->gateway->store, "finish", &outcome, on_recorded, action);
+    outcome_write(action);
+    store_finish(action->gateway->store, &action->outcome, on_recorded, action);
     fair_leave(&action->gateway->jobs, &action->turn);
 }
 
@@ -370,15 +396,15 @@ static void record(struct action *action)
     shaping_apply(action, store_outcome);
 }
 
-static void on_recorded(void *context, const value_t *output, const char *failure)
+static void on_recorded(void *context, const struct store_receipt *receipt, const struct store_error *failure)
 {
     struct action *action = context;
     if (failure) {
-        end_unrecorded(action, failure);
+        end_unrecorded(action, failure->message);
         outcome_bare_result(action);
         abandon_action(action->gateway, action->id);
     }
-    reply(action, field(output, "receipt"));
+    reply(action, receipt);
 }
 
 static void answer(struct action *action)
@@ -392,12 +418,10 @@ static void answer(struct action *action)
 }
 
 /* Without a receipt, it keeps the one that it has. */
-static void reply(struct action *action, const value_t *receipt)
+static void reply(struct action *action, const struct store_receipt *receipt)
 {
-    if (receipt) {
-        document_free(&action->receipt);
-        document_copy(&action->receipt, receipt);
-    }
+    if (receipt)
+        keep_receipt(action, receipt);
     alerts_weigh(action, answer);
 }
 

@@ -16,7 +16,7 @@ static void write_ids(const value_t *value, size_t *room, struct writer *ids)
 }
 
 /* After a failure the ids are unknown to the policy, which refuses them. */
-static void on_found(void *context, const value_t *output, const char *failure)
+static void on_found(void *context, const value_t *output, const struct store_error *failure)
 {
     struct action *action = context;
     if (!failure && value_count(output) > 0)
@@ -36,31 +36,29 @@ void references_find(struct action *action, void (*done)(struct action *action))
     if (room == MOST_IDS)
         done(action);
     else
-        store_submit(action->gateway->store, "references", &input, on_found, action);
+        store_submit(action->gateway->store, STORE_REFERENCES, &input, on_found, action);
 }
 
-static void on_loaded(void *context, const value_t *output, const char *failure)
+static void on_loaded(void *context, struct stored_change *change, const struct store_error *failure)
 {
     struct action *action = context;
     struct error error;
     /* The keeper holds it against the envelope's digest. */
     if (!failure)
-        action->change_fd = sealed_file_create("the change", field_bytes(output, "change"), &error);
+        action->change_fd = sealed_file_create("the change", buffer_span(&change->bytes), &error);
     if (action->change_fd < 0)
         action_end_as(action, "failed", "sandbox_error", "The job could not start: %s.",
-                      failure ? failure : error.text);
+                      failure ? failure->message : error.text);
     action->next_stage(action);
 }
 
 void references_load_change(struct action *action, void (*done)(struct action *action))
 {
-    AUTO_WRITER input = {0};
     if (!action_change_id(action)) {
         done(action);
         return;
     }
-    write_map(&input);
-    put_text(&input, "id", action_change_id(action));
+
     action->next_stage = done;
-    store_submit(action->gateway->store, "change", &input, on_loaded, action);
+    store_read_change(action->gateway->store, action_change_id(action), -1, on_loaded, action);
 }

@@ -45,7 +45,7 @@ static bool join_running(struct follower *follower)
     return action != NULL;
 }
 
-static void answer_stored(struct asker *asker, const value_t *output, const char *failure)
+static void answer_stored(struct asker *asker, const value_t *output, const struct store_error *failure)
 {
     if (failure || field(output, "status")) {
         asker_relay(asker, output, failure);
@@ -66,8 +66,13 @@ static void answer_stored(struct asker *asker, const value_t *output, const char
 static void wake(void *context);
 
 /* The store answers in order, so whatever decides the action later finds the follower in the list. */
-static void on_stored(void *context, const value_t *output, const char *failure)
+static void on_stored(void *context, struct stored_action *stored, const struct store_error *failure)
 {
+    AUTO_DOCUMENT reply = {.root.type = MSGPACK_OBJECT_MAP};
+    struct error ignored;
+    if (stored && stored->exists)
+        document_decode(&reply, buffer_span(&stored->reply), &ignored);
+    const value_t *output = failure ? NULL : &reply.root;
     struct follower *follower = context;
     bool is_pending = field_is(output, "status", "pending"),
          is_approved = field_is(output, "status", "running");
@@ -89,11 +94,7 @@ static void ask(struct follower *follower)
 {
     if (join_running(follower))
         return;
-    AUTO_WRITER input = {0};
-    write_map(&input);
-    put_text(&input, "id", follower->id);
-    put_text(&input, "session", follower->session);
-    store_submit(follower->gateway->store, "action", &input, on_stored, follower);
+    store_read_action(follower->gateway->store, follower->id, follower->session, on_stored, follower);
 }
 
 static void wake(void *context)
@@ -133,7 +134,7 @@ void waiting_wake(struct gateway *gateway, const char *id)
     }
 }
 
-static void on_withdrawn(void *context, const value_t *output, const char *failure)
+static void on_withdrawn(void *context, const value_t *output, const struct store_error *failure)
 {
     struct follower *follower = context;
     (void)output;
@@ -153,6 +154,6 @@ void waiting_withdraw(struct gateway *gateway, const char *session, const char *
     write_map(&input);
     put_text(&input, "id", id);
     put_text(&input, "session", session);
-    store_submit(gateway->store, "approval.withdraw", &input, on_withdrawn,
+    store_submit(gateway->store, STORE_APPROVAL_WITHDRAW, &input, on_withdrawn,
                  follower_new(gateway, session, id, wait_ms, asker));
 }

@@ -9,7 +9,7 @@
 #define LONGEST_SLEEP_MS (60 * SECOND_MS)
 #define RETRY_MS 250
 
-static void on_swept(void *context, const value_t *output, const char *failure)
+static void on_swept(void *context, const value_t *output, const struct store_error *failure)
 {
     struct gateway *gateway = context;
     const value_t *approved = field(output, "approved");
@@ -18,7 +18,9 @@ static void on_swept(void *context, const value_t *output, const char *failure)
         entrances_resume(gateway, value_at(approved, i));
     if (!failure)
         waiting_wake(gateway, NULL);
-    if (failure || value_count(approved) > 0)
+    if (field_true(output, "has_more"))
+        approval_sweep_soon(gateway);
+    else if (failure || value_count(approved) > 0)
         timer_start(gateway->sweep, RETRY_MS);
     else if (next)
         timer_start(gateway->sweep, sleep_ms < 0                  ? 0
@@ -31,7 +33,7 @@ static void sweep(void *context)
     struct gateway *gateway = context;
     AUTO_WRITER input = {0};
     write_map(&input);
-    store_submit(gateway->store, "approvals.sweep", &input, on_swept, gateway);
+    store_submit(gateway->store, STORE_APPROVALS_SWEEP, &input, on_swept, gateway);
 }
 
 void approval_sweep_soon(struct gateway *gateway)

@@ -47,12 +47,12 @@ static void fail(struct shipper *shipper, const char *failure)
     shipper->is_busy = false;
 }
 
-static void on_settled(void *context, const value_t *output, const char *failure)
+static void on_settled(void *context, const value_t *output, const struct store_error *failure)
 {
     (void)output;
     struct shipper *shipper = context;
     if (failure) {
-        fail(shipper, failure);
+        fail(shipper, store_error_message(failure));
         return;
     }
     if (shipper->failures > 0)
@@ -93,7 +93,7 @@ static void on_sent(void *context, const value_t *report, const char *failure)
     put_text(&cursors, "collector", shipper->name);
     put_int(&cursors, "records", shipper->records);
     put_int(&cursors, "checkpoints", shipper->checkpoints);
-    store_submit(shipper->gateway->store, "shipment.settle", &cursors, on_settled, shipper);
+    store_submit(shipper->gateway->store, STORE_EXPORT_SETTLE, &cursors, on_settled, shipper);
 }
 
 static void send_items(struct shipper *shipper, const value_t *shipment)
@@ -111,11 +111,11 @@ static void send_items(struct shipper *shipper, const value_t *shipment)
     errand_send(shipper->gateway, writer_finish(&order), span_of(""), on_sent, shipper);
 }
 
-static void on_taken(void *context, const value_t *shipment, const char *failure)
+static void on_taken(void *context, const value_t *shipment, const struct store_error *failure)
 {
     struct shipper *shipper = context;
     if (failure) {
-        fail(shipper, failure);
+        fail(shipper, store_error_message(failure));
         return;
     }
     shipper->sent = field_int(shipment, "sent", 0);
@@ -135,7 +135,7 @@ static void take(struct shipper *shipper)
     write_map(&input);
     put_text(&input, "collector", shipper->name);
     put_int(&input, "limit", shipper->limit);
-    store_submit(shipper->gateway->store, "shipment.take", &input, on_taken, shipper);
+    store_submit(shipper->gateway->store, STORE_EXPORT_TAKE, &input, on_taken, shipper);
 }
 
 static struct shipper *shipper_for(struct gateway *gateway, const char *name)

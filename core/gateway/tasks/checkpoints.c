@@ -26,11 +26,11 @@ static void finish(struct gateway *gateway, const char *failure)
     free(signing);
 }
 
-static void on_stored(void *context, const value_t *output, const char *failure)
+static void on_stored(void *context, const value_t *output, const struct store_error *failure)
 {
     struct gateway *gateway = context;
     if (failure || field_int(output, "last", 0) >= STAILQ_FIRST(&gateway->signings)->goal)
-        finish(gateway, failure);
+        finish(gateway, store_error_message(failure));
     else
         draft(gateway);
 }
@@ -43,10 +43,10 @@ static void on_signed(void *context, struct message *reply)
     if (reply->kind == MESSAGE_FAILURE)
         finish(gateway, reply->name);
     else
-        store_submit(gateway->store, "checkpoint.put", &checkpoint, on_stored, gateway);
+        store_submit(gateway->store, STORE_CHECKPOINT_PUT, &checkpoint, on_stored, gateway);
 }
 
-static void on_drafted(void *context, const value_t *output, const char *failure)
+static void on_drafted(void *context, const value_t *output, const struct store_error *failure)
 {
     struct gateway *gateway = context;
     struct signing *signing = STAILQ_FIRST(&gateway->signings);
@@ -56,12 +56,12 @@ static void on_drafted(void *context, const value_t *output, const char *failure
     if (field(output, "draft"))
         channel_call(gateway->monitor, "sign", writer_finish(&request), NULL, on_signed, gateway);
     else
-        finish(gateway, failure);
+        finish(gateway, store_error_message(failure));
 }
 
 static void draft(struct gateway *gateway)
 {
-    store_ask(gateway->store, "checkpoint.draft", on_drafted, gateway);
+    store_ask(gateway->store, STORE_CHECKPOINT_DRAFT, on_drafted, gateway);
 }
 
 void signing_catch_up(struct gateway *gateway, signing_done_fn *done, void *context)
@@ -75,7 +75,7 @@ void signing_catch_up(struct gateway *gateway, signing_done_fn *done, void *cont
 
 struct deferred {
     struct store *store;
-    const char *operation;
+    enum store_operation operation;
     struct writer input;
     store_done_fn *done;
     void *context;
@@ -89,7 +89,7 @@ static void submit(void *context, const char *failure)
     free(deferred);
 }
 
-void signing_then_submit(struct gateway *gateway, const char *operation, struct writer *input,
+void signing_then_submit(struct gateway *gateway, enum store_operation operation, struct writer *input,
                          store_done_fn *done, void *context)
 {
     struct deferred *deferred = memory_new(sizeof *deferred);

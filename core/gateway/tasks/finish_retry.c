@@ -12,7 +12,7 @@ struct abandoned {
     char *id;
 };
 
-static void on_tried(void *context, const value_t *output, const char *failure)
+static void on_tried(void *context, const value_t *output, const struct store_error *failure)
 {
     (void)output;
     struct abandoned *action = context;
@@ -31,7 +31,7 @@ static void try_again(void *context)
     AUTO_WRITER input = {0};
     write_map(&input);
     put_text(&input, "id", action->id);
-    store_submit(action->store, "abandon", &input, on_tried, action);
+    store_submit(action->store, STORE_ABANDON, &input, on_tried, action);
 }
 
 void abandon_action(struct gateway *gateway, const char *id)

@@ -31,7 +31,7 @@ static void sign_if_due(struct gateway *gateway)
     signing_catch_up(gateway, on_signed, gateway);
 }
 
-static void on_measured(void *context, const value_t *output, const char *failure)
+static void on_measured(void *context, const value_t *output, const struct store_error *failure)
 {
     struct gateway *gateway = context;
     struct condition *condition = &gateway->condition;
@@ -49,15 +49,15 @@ static void on_measured(void *context, const value_t *output, const char *failur
     shipping_look(gateway);
 }
 
-static void on_kept_up(void *context, const value_t *output, const char *failure)
+static void on_kept_up(void *context, const value_t *output, const struct store_error *failure)
 {
     struct gateway *gateway = context;
     struct condition *condition = &gateway->condition;
     if (failure && !condition->cannot_keep_up)
-        log_line("warning: cannot erase or index evidence: %s", failure);
+        log_line("warning: cannot erase or index evidence: %s", store_error_message(failure));
     condition->cannot_keep_up = failure != NULL;
     condition->has_backlog = field_true(output, "has_more");
-    store_ask(gateway->store, "condition", on_measured, gateway);
+    store_ask(gateway->store, STORE_CONDITION, on_measured, gateway);
 }
 
 static void keep_up(void *context)
@@ -66,7 +66,7 @@ static void keep_up(void *context)
     AUTO_WRITER input = {0};
     write_map(&input);
     put_int(&input, "retain_ms", gateway->retain_ms);
-    store_submit(gateway->store, "upkeep", &input, on_kept_up, gateway);
+    store_submit(gateway->store, STORE_MAINTAIN, &input, on_kept_up, gateway);
 }
 
 void upkeep_begin(struct gateway *gateway)

@@ -15,13 +15,13 @@ static void on_attempted(void *context, bool has_failed)
     timer_ensure(gateway->delivery, WATCH_INTERVAL_MS);
 }
 
-static void on_due(void *context, const value_t *output, const char *failure)
+static void on_due(void *context, const value_t *output, const struct store_error *failure)
 {
     struct gateway *gateway = context;
     const value_t *orders = field(output, "orders");
     gateway->deliveries_under_way -= PAGE - value_count(orders);
     for (size_t i = 0; i < value_count(orders); i++)
-        errand_start(gateway, value_bytes(value_at(orders, i)), span_of(""), on_attempted, gateway);
+        errand_start(gateway, field_bytes(value_at(orders, i), "order"), span_of(""), on_attempted, gateway);
     if (failure || field_true(output, "any_left"))
         timer_ensure(gateway->delivery, WATCH_INTERVAL_MS);
 }
@@ -37,7 +37,7 @@ static void look(void *context)
     gateway->deliveries_under_way += PAGE;
     write_map(&input);
     put_int(&input, "most", PAGE);
-    store_submit(gateway->store, "notices.take", &input, on_due, gateway);
+    store_submit(gateway->store, STORE_NOTICES_TAKE, &input, on_due, gateway);
 }
 
 void delivery_look(struct gateway *gateway)

@@ -20,7 +20,7 @@ static void on_attempted(void *context, bool has_failed)
         timer_ensure(watch->timer, has_failed ? WATCH_INTERVAL_MS : 0);
 }
 
-static void on_due(void *context, const value_t *output, const char *failure)
+static void on_due(void *context, const value_t *output, const struct store_error *failure)
 {
     struct revocation_watch *watch = context;
     const value_t *due = field(output, "due");
@@ -28,7 +28,7 @@ static void on_due(void *context, const value_t *output, const char *failure)
     for (size_t i = 0; i < value_count(due); i++)
         errand_start(watch->gateway, field_bytes(value_at(due, i), "order"),
                      field_bytes(value_at(due, i), "sealed"), on_attempted, watch);
-    if (value_count(due) == 0 && (failure || field_int(output, "open", 0) > 0))
+    if (value_count(due) == 0 && (failure || field_true(output, "any_open")))
         timer_ensure(watch->timer, WATCH_INTERVAL_MS);
 }
 
@@ -42,7 +42,7 @@ static void look(void *context)
     AUTO_WRITER input = {0};
     write_map(&input);
     watch->under_way = 1;
-    store_submit(watch->gateway->store, "leases.due", &input, on_due, watch);
+    store_submit(watch->gateway->store, STORE_LEASES_DUE, &input, on_due, watch);
 }
 
 void revocation_watch(struct gateway *gateway)

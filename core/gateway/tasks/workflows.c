@@ -25,18 +25,22 @@ struct driver {
     int64_t ended;
 };
 
-void workflow_put_admission(const struct action *action, struct writer *admission)
+void workflow_put_admission(struct action *action)
 {
-    AUTO_WRITER workflow = {0};
+    struct writer *workflow = &action->encoded.workflow;
     AUTO_WRITER call = {0};
-    put_fields(admission, &action->request.root, "parent", NULL);
+    const value_t *parent = field(&action->request.root, "parent");
+    action->admission.step.workflow_id = field_text(parent, "id");
+    action->admission.step.name = field_text(parent, "step");
+    action->admission.step.position = field_int(parent, "position", 0);
+    action->admission.step.is_undo = field_true(parent, "undo");
     if (!action_is_kind(action, "steps") || action->ending.status || action->only_decides)
         return;
     records_question(action, &call);
-    write_map(&workflow);
-    put_encoded(&workflow, "call", writer_finish(&call));
-    put_fields(&workflow, action_job(action), "steps", NULL);
-    put_binary(admission, "workflow", writer_finish(&workflow));
+    write_map(workflow);
+    put_encoded(workflow, "call", writer_finish(&call));
+    put_fields(workflow, action_job(action), "steps", NULL);
+    action->admission.workflow = writer_finish(workflow);
 }
 
 static void on_step_answered(struct asker *asker, struct span result)
@@ -52,7 +56,7 @@ static void on_step_refused(struct asker *asker, enum refusal refusal, const cha
     timer_start(((struct driver *)asker)->next_look, RETRY_MS);
 }
 
-static void on_end_recorded(void *context, const value_t *output, const char *failure)
+static void on_end_recorded(void *context, const value_t *output, const struct store_error *failure)
 {
     (void)output;
     struct driver *driver = context;
@@ -75,7 +79,7 @@ static void end(struct driver *driver, struct revision *revision, const value_t 
     else
         write_text(&input, "The policy failed while it planned the next step, so the rest did not run and "
                            "nothing was undone.");
-    store_submit(driver->gateway->store, "workflow.end", &input, on_end_recorded, driver);
+    store_submit(driver->gateway->store, STORE_WORKFLOW_END, &input, on_end_recorded, driver);
 }
 
 static void on_planned(void *context, struct revision *revision, struct message *reply)
@@ -103,7 +107,7 @@ static void on_planned(void *context, struct revision *revision, struct message 
         road_call(driver->gateway, &driver->caller, &request.root, &driver->asker);
 }
 
-static void on_found(void *context, const value_t *found, const char *failure)
+static void on_found(void *context, const value_t *found, const struct store_error *failure)
 {
     struct driver *driver = context;
     const value_t *steps = field(found, "steps"), *last = value_at(steps, value_count(steps) - 1);
@@ -137,7 +141,7 @@ static void look(void *context)
     AUTO_WRITER input = {0};
     write_map(&input);
     put_text(&input, "id", driver->id);
-    store_submit(driver->gateway->store, "workflow.get", &input, on_found, driver);
+    store_submit(driver->gateway->store, STORE_WORKFLOW_GET, &input, on_found, driver);
 }
 
 void workflow_drive(struct gateway *gateway, const char *id)
@@ -151,10 +155,10 @@ void workflow_drive(struct gateway *gateway, const char *id)
     look(driver);
 }
 
-static void on_listed(void *gateway, const value_t *output, const char *failure)
+static void on_listed(void *gateway, const value_t *output, const struct store_error *failure)
 {
     if (failure)
-        log_line("warning: no workflow goes on until the next start: %s", failure);
+        log_line("warning: no workflow goes on until the next start: %s", store_error_message(failure));
     for (size_t i = 0; i < value_count(field(output, "ids")); i++)
         workflow_drive(gateway, value_text(value_at(field(output, "ids"), i)));
 }
@@ -163,5 +167,5 @@ void workflow_drive_all(struct gateway *gateway)
 {
     AUTO_WRITER input = {0};
     write_map(&input);
-    store_submit(gateway->store, "workflow.list", &input, on_listed, gateway);
+    store_submit(gateway->store, STORE_WORKFLOW_LIST, &input, on_listed, gateway);
 }

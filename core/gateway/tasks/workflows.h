@@ -5,7 +5,7 @@
 #include "gateway/action.h"
 
 /* Puts what the store needs of a workflow, or of one of its steps, into the open map of an admission. */
-void workflow_put_admission(const struct action *action, struct writer *admission);
+void workflow_put_admission(struct action *action);
 /* For one that has just been admitted. */
 void workflow_drive(struct gateway *gateway, const char *id);
 /* Once, at the start. */

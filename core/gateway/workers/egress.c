@@ -96,12 +96,12 @@ struct settlement {
     void *context;
 };
 
-static void on_settled(void *context, const value_t *output, const char *failure)
+static void on_settled(void *context, const value_t *output, const struct store_error *failure)
 {
     (void)output;
     struct settlement *settlement = context;
     if (failure)
-        log_line("cannot record a revocation or a notice: %s", failure);
+        log_line("cannot record a revocation or a notice: %s", store_error_message(failure));
     settlement->done(settlement->context, failure || settlement->has_failed);
     document_free(&settlement->order);
     free(settlement);
@@ -122,8 +122,8 @@ static void settle(void *context, const value_t *report, const char *failure)
     put_text(&input, "id", field_text(subject, "action"));
     put_fields(&input, subject, "position", "notifier", NULL);
     put_text(&input, "failure", failure);
-    store_submit(settlement->gateway->store, revokes ? "lease.settle" : "notice.settle", &input, on_settled,
-                 settlement);
+    store_submit(settlement->gateway->store, revokes ? STORE_LEASE_SETTLE : STORE_NOTICE_SETTLE, &input,
+                 on_settled, settlement);
 }
 
 void errand_start(struct gateway *gateway, struct span order, struct span taken, errand_done_fn *done,

@@ -29,11 +29,11 @@ static void on_leased(void *supply, struct message *reply)
     finish(supply, reply->kind == MESSAGE_REPLY ? NULL : reply->name);
 }
 
-static void on_sealed_secrets(void *context, const value_t *found, const char *failure)
+static void on_sealed_secrets(void *context, const value_t *found, const struct store_error *failure)
 {
     struct supply *supply = context;
     if (failure || field_true(found, "is_full")) {
-        finish(supply, failure ? failure : "too many leases are waiting to be revoked");
+        finish(supply, failure ? failure->message : "too many leases are waiting to be revoked");
         return;
     }
     AUTO_WRITER request = {0};
@@ -80,5 +80,5 @@ void supply_start(struct gateway *gateway, const value_t *order, struct span tak
     }
     write_end(&question);
     put_bool(&question, "needs_room", may_stay_open);
-    store_submit(gateway->store, "secrets.sealed", &question, on_sealed_secrets, supply);
+    store_submit(gateway->store, STORE_SECRETS_SEALED, &question, on_sealed_secrets, supply);
 }

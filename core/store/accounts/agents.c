@@ -28,14 +28,15 @@ void operation_agent_add(struct database *database, const value_t *input, struct
     const char *environment = names_check(database, input, "environment", NAMES_MAX_SIZE);
     const char *owner = field(input, "owner") ? names_check(database, input, "owner", NAMES_MAX_SIZE) : NULL;
     database_run(database, "DELETE FROM agents WHERE name = ? AND token_hash IS NULL", "t", name);
-    AUTO_QUERY census = query_begin(database, "SELECT count(*), sum(name = ?) FROM agents", "t", name);
-    if (!query_next(&census))
+    AUTO_QUERY count = query_begin(database, "SELECT count(*), sum(name = ?) FROM agents", "t", name);
+    if (!query_next(&count))
         return;
-    if (query_int(&census, 1) > 0)
-        database_fail(database, "the agent %s exists already; `lunette agent rotate %s` gives it a new token",
-                      name, name);
-    if (query_int(&census, 0) >= MAX_AGENTS)
-        database_fail(database, "a store holds at most %d agents", MAX_AGENTS);
+    if (query_int(&count, 1) > 0)
+        database_refuse(database,
+                        "the agent %s exists already; `lunette agent rotate %s` gives it a new token", name,
+                        name);
+    if (query_int(&count, 0) >= MAX_AGENTS)
+        database_refuse(database, "a store holds at most %d agents", MAX_AGENTS);
     char session[25];
     crypto_random_hex(session, sizeof session - 1);
     struct digest hash = names_issue_token("lnt_", output);
@@ -53,7 +54,7 @@ static void replace_token(struct database *database, const value_t *input, struc
             database,
             "UPDATE agents SET token_hash = nullif(?, x'') WHERE name = ? AND token_hash IS NOT NULL", "bt",
             hash, name))
-        database_fail(database, "there is no active agent %s; `lunette agent list` shows them", name);
+        database_refuse(database, "there is no active agent %s; `lunette agent list` shows them", name);
     record(database, kind, input);
 }
 
@@ -65,7 +66,7 @@ static void close_sessions(struct database *database, const value_t *input, bool
         query_begin(database, "SELECT session FROM agents WHERE name = ?", "t", field_text(input, "name"));
     put_array(output, "ended_sessions");
     if (query_next(&agent))
-        sessions_close_line(database, query_text(&agent, 0), also_own, input, output);
+        sessions_close_subtree(database, query_text(&agent, 0), also_own, input, output);
     write_end(output);
 }
 

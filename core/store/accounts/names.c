@@ -22,9 +22,9 @@ const char *names_check_text(struct database *database, const char *name, const 
 {
     name = name ? name : "";
     if (!names_is_valid(name, longest))
-        database_fail(database,
-                      "the %s must start with a letter or digit, and be at most %zu of those and . _ - @",
-                      key, longest);
+        database_refuse(database,
+                        "the %s must start with a letter or digit, and be at most %zu of those and . _ - @",
+                        key, longest);
     return name;
 }
 
@@ -35,4 +35,13 @@ struct digest names_issue_token(const char *prefix, struct writer *output)
     AUTO_FREE char *token = string_format("%s%s", prefix, digits);
     put_text(output, "token", token);
     return crypto_hash(span_of(token));
+}
+
+bool names_lists(const value_t *names, const char *name)
+{
+    for (size_t i = 0; i < value_count(names); i++) {
+        if (span_equal(value_bytes(value_at(names, i)), span_of(name)))
+            return true;
+    }
+    return false;
 }

@@ -8,6 +8,7 @@
 
 #define NAMES_MAX_SIZE 64
 
+bool names_lists(const value_t *names, const char *name);
 bool names_is_valid(const char *name, size_t longest);
 /* Returns the field, and fails the operation unless it is such a name. */
 const char *names_check(struct database *database, const value_t *input, const char *key, size_t longest);

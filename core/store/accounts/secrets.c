@@ -96,13 +96,13 @@ void operation_secret_set(struct database *database, const value_t *input, struc
     struct digest public_key;
     read_prefix(database, &prefix, &public_key);
     if (prefix.size == 0 || !span_equal(span_slice(sealed, 0, SEAL_PREFIX_SIZE), buffer_span(&prefix)))
-        database_fail(database, "the master key has just been changed; set the secret again");
+        database_refuse(database, "the master key has just been changed; set the secret again");
     put_bool(output, "replaced",
              database_run(database, "DELETE FROM secrets WHERE environment = ? AND name = ?", "tt",
                           environment, name) > 0);
-    AUTO_QUERY census = query_begin(database, "SELECT count(*) FROM secrets", "");
-    if (query_next(&census) && query_int(&census, 0) >= MAX_SECRETS)
-        database_fail(database, "a store holds at most %d secrets", MAX_SECRETS);
+    AUTO_QUERY count = query_begin(database, "SELECT count(*) FROM secrets", "");
+    if (query_next(&count) && query_int(&count, 0) >= MAX_SECRETS)
+        database_refuse(database, "a store holds at most %d secrets", MAX_SECRETS);
     database_run(database, "INSERT INTO secrets VALUES (?, ?, ?, ?)", "ttbi", environment, name, sealed,
                  clock_wall_ms());
     record(database, "secret_set", input);
@@ -113,7 +113,7 @@ void operation_secret_delete(struct database *database, const value_t *input, st
     (void)output;
     if (!database_run(database, "DELETE FROM secrets WHERE environment = ? AND name = ?", "tt",
                       field_text(input, "environment"), field_text(input, "name")))
-        database_fail(database, "that environment has no such secret; `lunette secret list` shows them");
+        database_refuse(database, "that environment has no such secret; `lunette secret list` shows them");
     record(database, "secret_delete", input);
 }
 

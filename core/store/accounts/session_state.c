@@ -1,4 +1,4 @@
-/* A session's standing: the labels that it holds and the capabilities that it is narrowed to. */
+/* A session's state: the labels that it holds and the capabilities that it is narrowed to. */
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/reader.h"
@@ -7,7 +7,7 @@
 #define MAX_LABELS_SIZE (8 * KIB)
 
 /* Its columns are the labels and the grants. */
-static struct query find_standing(struct database *database, const char *id)
+static struct query find_state(struct database *database, const char *id)
 {
     return query_begin(
         database,
@@ -16,9 +16,9 @@ static struct query find_standing(struct database *database, const char *id)
         "ti", id, clock_wall_ms());
 }
 
-void sessions_put_standing(struct database *database, const char *id, struct writer *output)
+void session_state_put(struct database *database, const char *id, struct writer *output)
 {
-    AUTO_QUERY row = find_standing(database, id);
+    AUTO_QUERY row = find_state(database, id);
     if (!query_next(&row))
         return;
     put_map(output, "standing");
@@ -27,33 +27,30 @@ void sessions_put_standing(struct database *database, const char *id, struct wri
     write_end(output);
 }
 
-void operation_standing(struct database *database, const value_t *input, struct writer *output)
+void operation_session_state(struct database *database, const value_t *input, struct writer *output)
 {
-    sessions_put_standing(database, field_text(input, "session"), output);
+    session_state_put(database, field_text(input, "session"), output);
 }
 
-bool sessions_refuse(struct database *database, const value_t *input, struct writer *output)
+bool session_state_read(struct database *database, const char *id, struct session_state *state)
 {
-    const value_t *assumed = field(input, "standing");
-    if (!assumed)
-        return false;
-    AUTO_QUERY row = find_standing(database, field_text(input, "session"));
-    if (!query_next(&row)) {
-        put_text(output, "stopped", "Your session has been closed or has expired.");
-        return true;
-    }
-    if (span_equal(query_bytes(&row, 0), field_bytes(assumed, "labels")) &&
-        span_equal(query_bytes(&row, 1), field_bytes(assumed, "grants")))
-        return false;
-    query_end(&row);
-    put_bool(output, "outdated", true);
-    sessions_put_standing(database, field_text(input, "session"), output);
-    return true;
+    AUTO_QUERY row = find_state(database, id);
+    session_state_free(state);
+    if (query_next(&row))
+        *state = (struct session_state){span_copy(query_bytes(&row, 0)), span_copy(query_bytes(&row, 1))};
+    return state->labels != NULL;
 }
 
-char *sessions_labels(struct database *database, const char *id)
+void session_state_free(struct session_state *state)
 {
-    AUTO_QUERY row = find_standing(database, id);
+    free((char *)state->labels);
+    free((char *)state->grants);
+    *state = (struct session_state){0};
+}
+
+char *session_state_labels(struct database *database, const char *id)
+{
+    AUTO_QUERY row = find_state(database, id);
     return query_next(&row) ? string_copy(query_text(&row, 0)) : NULL;
 }
 
@@ -66,9 +63,9 @@ static bool holds(struct span labels, struct span label)
     return false;
 }
 
-void sessions_add_labels(struct database *database, const char *id, struct span labels)
+void session_state_add_labels(struct database *database, const char *id, struct span labels)
 {
-    AUTO_FREE char *before = labels.size > 0 ? sessions_labels(database, id) : NULL;
+    AUTO_FREE char *before = labels.size > 0 ? session_state_labels(database, id) : NULL;
     AUTO_BUFFER all = {0};
     if (!before)
         return;
@@ -79,7 +76,7 @@ void sessions_add_labels(struct database *database, const char *id, struct span 
             buffer_format(&all, "%.*s ", (int)label.size, label.data);
     }
     if (all.size > MAX_LABELS_SIZE)
-        database_fail(database, "the session would hold too many labels");
+        database_refuse(database, "the session would hold too many labels");
     if (all.size > span_of(before).size)
         database_run(database,
                      "UPDATE sessions SET labels = ? WHERE id = (SELECT family FROM sessions WHERE id = ?)",

@@ -18,7 +18,7 @@
 #define MOST_LISTED 10000
 #define SWEEP_PAGE 64
 
-struct maker {
+struct parent {
     char *agent;
     char *lineage;
     char *family;
@@ -28,13 +28,13 @@ struct maker {
     bool delegates;
 };
 
-static void maker_free(struct maker *maker)
+static void parent_free(struct parent *parent)
 {
-    free(maker->agent);
-    free(maker->lineage);
-    free(maker->family);
-    free(maker->on_behalf_of);
-    free(maker->grants);
+    free(parent->agent);
+    free(parent->lineage);
+    free(parent->family);
+    free(parent->on_behalf_of);
+    free(parent->grants);
 }
 
 void sessions_begin_root(struct database *database, const char *id, const char *agent)
@@ -45,7 +45,7 @@ void sessions_begin_root(struct database *database, const char *id, const char *
 }
 
 /* By its `session`, or for an administrator the own session of the `agent`. */
-static bool find_maker(struct database *database, const value_t *input, struct maker *maker)
+static bool find_parent(struct database *database, const value_t *input, struct parent *parent)
 {
     AUTO_QUERY row = query_begin(database,
                                  "SELECT agent, lineage, family, on_behalf_of, grants, coalesce(expires, 1 "
@@ -55,13 +55,13 @@ static bool find_maker(struct database *database, const value_t *input, struct m
                                  "tt", field_text(input, "session"), field_text(input, "agent"));
     if (!query_next(&row) || query_int(&row, 5) <= clock_wall_ms())
         return false;
-    *maker = (struct maker){string_copy(query_text(&row, 0)),
-                            string_copy(query_text(&row, 1)),
-                            string_copy(query_text(&row, 2)),
-                            string_copy(query_text(&row, 3)),
-                            string_copy(query_text(&row, 4)),
-                            query_int(&row, 5),
-                            query_int(&row, 6)};
+    *parent = (struct parent){string_copy(query_text(&row, 0)),
+                              string_copy(query_text(&row, 1)),
+                              string_copy(query_text(&row, 2)),
+                              string_copy(query_text(&row, 3)),
+                              string_copy(query_text(&row, 4)),
+                              query_int(&row, 5),
+                              query_int(&row, 6)};
     return true;
 }
 
@@ -81,56 +81,56 @@ static const char *add_grants(const value_t *globs, struct buffer *grants)
     return NULL;
 }
 
-static const char *check_opening(struct database *database, const value_t *input, const struct maker *maker)
+static const char *check_opening(struct database *database, const value_t *input, const struct parent *parent)
 {
-    AUTO_QUERY census =
-        query_begin(database, "SELECT count(*) FROM sessions WHERE agent = ?", "t", maker->agent);
-    if (field(input, "on_behalf_of") && !maker->delegates)
+    AUTO_QUERY count =
+        query_begin(database, "SELECT count(*) FROM sessions WHERE agent = ?", "t", parent->agent);
+    if (field(input, "on_behalf_of") && !parent->delegates)
         return "only the own token of an agent that was added with --delegate may set on_behalf_of";
     if (field(input, "on_behalf_of") && !names_is_valid(field_text(input, "on_behalf_of"), NAMES_MAX_SIZE))
         return "on_behalf_of must be a person's name: at most 64 letters, digits and . _ - @";
     if (value_number(field(input, "ttl"), 1) <= 0)
         return "ttl must be above 0";
-    if (strlen(maker->lineage) > (size_t)MOST_DEPTH * (ID_SIZE + 1))
+    if (strlen(parent->lineage) > (size_t)MOST_DEPTH * (ID_SIZE + 1))
         return "sessions may be at most 8 levels deep";
-    return query_next(&census) && query_int(&census, 0) > MOST_PER_AGENT
+    return query_next(&count) && query_int(&count, 0) > MOST_PER_AGENT
                ? "this agent has 2000 sessions open; close some"
                : NULL;
 }
 
 void operation_session_open(struct database *database, const value_t *input, struct writer *output)
 {
-    AUTO(maker_free) struct maker maker = {0};
+    AUTO(parent_free) struct parent parent = {0};
     AUTO_BUFFER grants = {0};
     AUTO_WRITER data = {0};
     char id[ID_SIZE + 1];
-    const char *problem = !find_maker(database, input, &maker)
+    const char *problem = !find_parent(database, input, &parent)
                               ? "there is no such active agent or open session"
-                              : check_opening(database, input, &maker);
-    buffer_add(&grants, span_of(maker.grants ? maker.grants : ""));
+                              : check_opening(database, input, &parent);
+    buffer_add(&grants, span_of(parent.grants ? parent.grants : ""));
     if (problem || (problem = add_grants(field(input, "capabilities"), &grants))) {
         put_text(output, "refusal", problem);
         return;
     }
-    room_require(database);
+    space_require(database);
     crypto_random_hex(id, ID_SIZE);
     bool is_run = field(input, "actor") != NULL;
     int64_t expires =
         clock_wall_ms() + (int64_t)(value_number(field(input, "ttl"), USUAL_TTL_SECONDS) * SECOND_MS);
-    expires = expires < maker.expires ? expires : maker.expires;
-    const char *person = field_text_or(input, "on_behalf_of", maker.on_behalf_of),
-               *family = maker.delegates || is_run ? id : maker.family;
+    expires = expires < parent.expires ? expires : parent.expires;
+    const char *person = field_text_or(input, "on_behalf_of", parent.on_behalf_of),
+               *family = parent.delegates || is_run ? id : parent.family;
     struct digest hash = names_issue_token("lns_", output);
     database_run(database,
                  "INSERT INTO sessions VALUES (?1, ?2, ?3 || '/' || ?1, ?4, ?5, ?6, ?7, '', ?8, ?9, ?10)",
-                 "ttttbttiii", id, maker.agent, maker.lineage, family, digest_span(&hash), person,
+                 "ttttbttiii", id, parent.agent, parent.lineage, family, digest_span(&hash), person,
                  buffer_text(&grants), (int64_t)is_run, clock_wall_ms(), expires);
     put_text(output, "session", id);
     put_int(output, "expires", expires / SECOND_MS);
     write_map(&data);
     put_text(&data, "session", id);
-    put_text(&data, "agent", maker.agent);
-    put_text(&data, "parent", maker.lineage + strlen(maker.lineage) - ID_SIZE);
+    put_text(&data, "agent", parent.agent);
+    put_text(&data, "parent", parent.lineage + strlen(parent.lineage) - ID_SIZE);
     put_text(&data, "family", family);
     put_text(&data, "on_behalf_of", person);
     put_int(&data, "expires", expires);
@@ -138,7 +138,7 @@ void operation_session_open(struct database *database, const value_t *input, str
     evidence_append(database, "session_open", writer_finish(&data));
 }
 
-static struct query find_line(struct database *database, const char *id)
+static struct query find_subtree(struct database *database, const char *id)
 {
     return query_begin(database,
                        "SELECT id, agent FROM sessions WHERE agent = (SELECT agent FROM sessions WHERE id = "
@@ -146,9 +146,9 @@ static struct query find_line(struct database *database, const char *id)
                        "t", id);
 }
 
-void sessions_write_line(struct database *database, const char *id, struct writer *ids)
+void sessions_write_subtree(struct database *database, const char *id, struct writer *ids)
 {
-    AUTO_QUERY line = find_line(database, id);
+    AUTO_QUERY line = find_subtree(database, id);
     while (query_next(&line))
         write_text(ids, query_text(&line, 0));
 }
@@ -170,13 +170,13 @@ static void close_one(struct database *database, const char *id, const value_t *
     evidence_append(database, "session_close", writer_finish(&data));
 }
 
-void sessions_close_line(struct database *database, const char *id, bool itself, const value_t *input,
-                         struct writer *ids)
+void sessions_close_subtree(struct database *database, const char *id, bool itself, const value_t *input,
+                            struct writer *ids)
 {
     AUTO_WRITER found = {0};
     AUTO_DOCUMENT line = {0};
     write_array(&found);
-    sessions_write_line(database, id, &found);
+    sessions_write_subtree(database, id, &found);
     writer_decode(&found, &line);
     for (size_t i = 0; i < value_count(&line.root); i++) {
         const char *one = value_text(value_at(&line.root, i));
@@ -190,23 +190,23 @@ void sessions_close_line(struct database *database, const char *id, bool itself,
 /* An agent's own session is replaced by a clean one, which its token then has. */
 void operation_session_close(struct database *database, const value_t *input, struct writer *output)
 {
-    const char *id = field_text(input, "id"), *asker = field_text(input, "session");
+    const char *id = field_text(input, "id"), *requester = field_text(input, "session");
     AUTO_QUERY row = query_begin(
         database,
         "SELECT agent, lineage = id FROM sessions WHERE id = ?1 AND (?2 IS NULL OR instr(lineage, ?2))", "tt",
-        id, asker);
+        id, requester);
     AUTO_FREE char *agent = query_next(&row) ? string_copy(query_text(&row, 0)) : NULL;
     bool is_root = agent && query_int(&row, 1);
     char fresh[ID_SIZE + 1];
     query_end(&row);
-    if (!agent && !asker)
-        database_fail(database, "there is no such open session; `lunette session list` shows them");
-    if (is_root && asker)
+    if (!agent && !requester)
+        database_refuse(database, "there is no such open session; `lunette session list` shows them");
+    if (is_root && requester)
         put_text(output, "refusal", "only an administrator can close the session of an agent's own token");
-    if (!agent || (is_root && asker))
+    if (!agent || (is_root && requester))
         return;
     put_array(output, "ended_sessions");
-    sessions_close_line(database, id, true, input, output);
+    sessions_close_subtree(database, id, true, input, output);
     if (!is_root)
         return;
     crypto_random_hex(fresh, ID_SIZE);
@@ -223,7 +223,7 @@ static bool close_next(struct database *database, bool is_run, struct writer *id
     AUTO_FREE char *id = query_next(&row) ? string_copy(query_text(&row, 0)) : NULL;
     query_end(&row);
     if (id)
-        sessions_close_line(database, id, true, NULL, ids);
+        sessions_close_subtree(database, id, true, NULL, ids);
     return id != NULL;
 }
 

@@ -11,17 +11,19 @@
 void sessions_begin_root(struct database *database, const char *id, const char *agent);
 /* Closes those that descend from a session, and with `itself` that one too. Writes their ids into the open
  * array. */
-void sessions_close_line(struct database *database, const char *id, bool itself, const value_t *input,
-                         struct writer *ids);
+void sessions_close_subtree(struct database *database, const char *id, bool itself, const value_t *input,
+                            struct writer *ids);
 /* Writes the ids of a session and its descendants into the open array. */
-void sessions_write_line(struct database *database, const char *id, struct writer *ids);
+void sessions_write_subtree(struct database *database, const char *id, struct writer *ids);
 /* Closes every session that `lunette run` has opened. */
 void sessions_close_runs(struct database *database);
 
-/* If the input has the `standing` that its call was decided with: puts `stopped` if the session is over, or
- * `outdated` and the true `standing` if that differs. */
-bool sessions_refuse(struct database *database, const value_t *input, struct writer *output);
+#define SESSION_IS_OVER "Your session has been closed or has expired."
+
+/* Replaces `state` with copies, which session_state_free frees. Returns false if the session is over. */
+bool session_state_read(struct database *database, const char *id, struct session_state *state);
+void session_state_free(struct session_state *state);
 /* Returns the family's labels, which the caller frees; or NULL if the session is over. */
-char *sessions_labels(struct database *database, const char *id);
-void sessions_add_labels(struct database *database, const char *id, struct span labels);
-void sessions_put_standing(struct database *database, const char *id, struct writer *output);
+char *session_state_labels(struct database *database, const char *id);
+void session_state_add_labels(struct database *database, const char *id, struct span labels);
+void session_state_put(struct database *database, const char *id, struct writer *output);

@@ -22,15 +22,15 @@ void operation_user_add(struct database *database, const value_t *input, struct 
     const char *name = names_check(database, input, "name", NAMES_MAX_SIZE);
     const value_t *groups = field(input, "groups");
     database_run(database, "DELETE FROM users WHERE name = ? AND token_hash IS NULL", "t", name);
-    AUTO_QUERY census =
+    AUTO_QUERY count =
         query_begin(database, "SELECT count(*), sum(name = ? COLLATE NOCASE) FROM users", "t", name);
-    if (query_next(&census) && query_int(&census, 1) > 0)
-        database_fail(database,
-                      "the user %s exists already; to change their groups, revoke them and add them again",
-                      name);
-    if (!database->failed && (query_int(&census, 0) >= MAX_USERS || value_count(groups) > MAX_GROUPS))
-        database_fail(database, "a store holds at most %d users, each in at most %d groups", MAX_USERS,
-                      MAX_GROUPS);
+    if (query_next(&count) && query_int(&count, 1) > 0)
+        database_refuse(database,
+                        "the user %s exists already; to change their groups, revoke them and add them again",
+                        name);
+    if (!database->failed && (query_int(&count, 0) >= MAX_USERS || value_count(groups) > MAX_GROUPS))
+        database_refuse(database, "a store holds at most %d users, each in at most %d groups", MAX_USERS,
+                        MAX_GROUPS);
     struct digest hash = names_issue_token("lnu_", output);
     database_run(database, "INSERT INTO users VALUES (?, ?, ?)", "tbi", name, digest_span(&hash),
                  clock_wall_ms());
@@ -46,7 +46,7 @@ static void replace_token(struct database *database, const value_t *input, struc
             database,
             "UPDATE users SET token_hash = nullif(?, x'') WHERE name = ? AND token_hash IS NOT NULL", "bt",
             hash, field_text(input, "name")))
-        database_fail(database, "there is no such active user; `lunette user list` shows them");
+        database_refuse(database, "there is no such active user; `lunette user list` shows them");
     record(database, kind, input);
 }
 

@@ -8,8 +8,7 @@
 static bool has_room(struct database *database, const value_t *quotas, int64_t number)
 {
     AUTO_WRITER used = {0};
-    AUTO_WRITER ignored = {0};
-    write_map(&ignored);
+    struct quota_shortfall ignored;
     bool fits = quotas_check(database, quotas, &used, &ignored);
     if (fits)
         quotas_charge(database, quotas, number);

@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "store/accounts/sessions.h"
-#include "store/actions/actions.h"
+#include "store/actions/outcome.h"
 #include "store/actions/quotas.h"
 #include "store/actions/stops.h"
 #include "store/actions/workflows.h"
@@ -18,7 +18,7 @@
 #define MOST_IN_ALL 5000
 #define SWEEP_PAGE 16
 
-bool approvals_find(struct database *database, const char *id, struct waiting *waiting)
+bool approvals_find(struct database *database, const char *id, struct pending_call *pending)
 {
     AUTO_QUERY row = query_begin(database,
                                  "SELECT number, is_approved, expires, terms FROM approvals JOIN actions ON "
@@ -27,48 +27,40 @@ bool approvals_find(struct database *database, const char *id, struct waiting *w
     struct error ignored;
     if (!query_next(&row))
         return false;
-    *waiting = (struct waiting){query_int(&row, 0), "", query_int(&row, 1), query_int(&row, 2)};
-    snprintf(waiting->id, sizeof waiting->id, "%s", id);
-    if (document_decode(&waiting->terms, query_bytes(&row, 3), &ignored) < 0)
+    *pending = (struct pending_call){query_int(&row, 0), "", query_int(&row, 1), query_int(&row, 2)};
+    snprintf(pending->id, sizeof pending->id, "%s", id);
+    if (document_decode(&pending->terms, query_bytes(&row, 3), &ignored) < 0)
         database_fail(database, "the terms of the approval %s are damaged", id);
     return !database->failed;
 }
 
-void waiting_free(struct waiting *waiting)
+void pending_call_free(struct pending_call *pending)
 {
-    document_free(&waiting->terms);
+    document_free(&pending->terms);
 }
 
-bool approvals_have_room(struct database *database, const value_t *input, struct writer *output)
+bool approvals_have_room(struct database *database, const char *agent)
 {
-    AUTO_QUERY census = query_begin(database, "SELECT count(*), sum(agent = ?) FROM approvals", "t",
-                                    field_text(input, "agent"));
-    bool has_room =
-        query_next(&census) && query_int(&census, 0) < MOST_IN_ALL && query_int(&census, 1) < MOST_PER_AGENT;
-    if (!has_room)
-        put_text(output, "overloaded",
-                 "Too many calls are waiting for approval; wait for some, or cancel them.");
-    return has_room;
+    AUTO_QUERY count = query_begin(database, "SELECT count(*), sum(agent = ?) FROM approvals", "t", agent);
+    return query_next(&count) && query_int(&count, 0) < MOST_IN_ALL && query_int(&count, 1) < MOST_PER_AGENT;
 }
 
-void approvals_open(struct database *database, const value_t *input, int64_t number, struct writer *output)
+bool approvals_open(struct database *database, const struct admission *call, int64_t number)
 {
-    AUTO_WRITER terms = {0};
-    AUTO_WAITING waiting = {number};
-    const value_t *pending = field(input, "pending");
-    write_value(&terms, field(pending, "terms"));
-    document_copy(&waiting.terms, field(pending, "terms"));
-    bool is_approved = approvals_are_met(database, &waiting, field(&waiting.terms.root, "asks"), NULL);
-    database_run(database, "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?)", "itiibb", number,
-                 field_text(input, "agent"), (int64_t)is_approved, field_int(pending, "expires", 0),
-                 writer_finish(&terms), field_bytes(pending, "call"));
-    put_bool(output, "approved", is_approved);
+    AUTO_PENDING pending = {number};
+    struct error error;
+    if (document_decode(&pending.terms, call->pending.terms, &error) < 0)
+        database_refuse(database, "the terms of an approval: %.500s", error.text);
+    bool is_approved = approvals_are_met(database, &pending, field(&pending.terms.root, "asks"), NULL);
+    database_run(database, "INSERT INTO approvals VALUES (?, ?, ?, ?, ?, ?)", "itiibb", number, call->agent,
+                 (int64_t)is_approved, call->pending.expires_ms, call->pending.terms, call->pending.call);
+    return is_approved;
 }
 
-bool approvals_may_count(struct database *database, const struct waiting *waiting, const value_t *ask,
+bool approvals_may_count(struct database *database, const struct pending_call *pending, const value_t *ask,
                          const char *user)
 {
-    const value_t *caller = field(&waiting->terms.root, "caller"), *groups = field(ask, "approvers");
+    const value_t *caller = field(&pending->terms.root, "caller"), *groups = field(ask, "approvers");
     AUTO_QUERY barred = query_begin(
         database,
         "SELECT 1 FROM agents WHERE name = ?1 AND (owner = ?2 COLLATE NOCASE OR ?3 = ?2 COLLATE NOCASE)",
@@ -86,8 +78,8 @@ bool approvals_may_count(struct database *database, const struct waiting *waitin
 
 /* A remembered approval counts only for the rule that it was given for, and only as long as that rule now
  * permits. */
-static int64_t count_approvals(struct database *database, const struct waiting *waiting, const value_t *ask,
-                               struct writer *names)
+static int64_t count_approvals(struct database *database, const struct pending_call *pending,
+                               const value_t *ask, struct writer *names)
 {
     int64_t count = 0, now = clock_wall_ms(),
             longest_ms = (int64_t)(value_number(field(ask, "remember"), 0) * SECOND_MS);
@@ -95,11 +87,11 @@ static int64_t count_approvals(struct database *database, const struct waiting *
         query_begin(database,
                     "SELECT user FROM votes WHERE action = ?1 UNION SELECT user FROM remembered "
                     "WHERE subject = ?2 AND rule = ?3 AND expires > ?4 AND ?5 > 0 AND given > ?4 - ?5",
-                    "ibtii", waiting->number, field_bytes(&waiting->terms.root, "subject"),
+                    "ibtii", pending->number, field_bytes(&pending->terms.root, "subject"),
                     field_text(ask, "name"), now, longest_ms);
     write_array(names);
     while (query_next(&people)) {
-        if (!approvals_may_count(database, waiting, ask, query_text(&people, 0)))
+        if (!approvals_may_count(database, pending, ask, query_text(&people, 0)))
             continue;
         write_text(names, query_text(&people, 0));
         count++;
@@ -107,23 +99,23 @@ static int64_t count_approvals(struct database *database, const struct waiting *
     return count;
 }
 
-bool approvals_are_met(struct database *database, const struct waiting *waiting, const value_t *asks,
-                       struct writer *tally)
+bool approvals_are_met(struct database *database, const struct pending_call *pending, const value_t *asks,
+                       struct writer *counted)
 {
     AUTO_WRITER unwanted = {0};
     bool are_met = true;
-    tally = tally ? tally : &unwanted;
-    write_array(tally);
+    counted = counted ? counted : &unwanted;
+    write_array(counted);
     for (size_t i = 0; i < value_count(asks); i++) {
         AUTO_WRITER names = {0};
-        are_met &= count_approvals(database, waiting, value_at(asks, i), &names) >=
+        are_met &= count_approvals(database, pending, value_at(asks, i), &names) >=
                    field_int(value_at(asks, i), "quorum", INT64_MAX);
-        write_map(tally);
-        put_all_fields(tally, value_at(asks, i));
-        put_encoded(tally, "approved_by", writer_finish(&names));
-        write_end(tally);
+        write_map(counted);
+        put_all_fields(counted, value_at(asks, i));
+        put_encoded(counted, "approved_by", writer_finish(&names));
+        write_end(counted);
     }
-    write_end(tally);
+    write_end(counted);
     return are_met && !database->failed;
 }
 
@@ -136,12 +128,6 @@ void approvals_forget(struct database *database, int64_t number)
     database_run(database, "DELETE FROM notices WHERE action = ?", "i", number);
 }
 
-void approvals_end(struct database *database, const struct waiting *waiting, const char *status,
-                   const char *code, const char *message)
-{
-    actions_end_unrun(database, waiting->id, status, code, message);
-}
-
 /* Returns false when there is none. */
 static bool stop_one(struct database *database, const char *kind, const char *name, const char *message)
 {
@@ -152,7 +138,7 @@ static bool stop_one(struct database *database, const char *kind, const char *na
                     "tt", kind, name);
     AUTO_FREE char *id = query_take_text(&row);
     if (id)
-        actions_end_unrun(database, id, "denied", "stopped", message);
+        outcome_record_unrun(database, id, STATUS_DENIED, "stopped", message);
     return id != NULL;
 }
 
@@ -170,9 +156,10 @@ static bool expire_one(struct database *database)
         clock_wall_ms());
     AUTO_FREE char *id = query_take_text(&row);
     if (id)
-        actions_end_unrun(database, id, "denied", "approval_expired",
-                          "This call was not approved and started in time, so it never ran; ask again if it "
-                          "is still needed.");
+        outcome_record_unrun(
+            database, id, STATUS_DENIED, "approval_expired",
+            "This call was not approved and started in time, so it never ran; ask again if it "
+            "is still needed.");
     return id != NULL;
 }
 
@@ -182,6 +169,7 @@ void operation_approvals_sweep(struct database *database, const value_t *input, 
     while (expire_one(database))
         continue;
     AUTO_QUERY next = query_begin(database, "SELECT min(expires) FROM approvals", "");
+    put_bool(output, "has_more", false);
     put_int(output, "next_expiry", query_next(&next) ? query_int(&next, 0) : 0);
     /* The agents in turn, since the calls of one whose queue is full come back until it has room. */
     AUTO_QUERY approved =
@@ -196,56 +184,18 @@ void operation_approvals_sweep(struct database *database, const value_t *input, 
         put_text(output, "id", query_text(&approved, 0));
         put_binary(output, "terms", query_bytes(&approved, 1));
         put_binary(output, "call", query_bytes(&approved, 2));
-        AUTO_WAITING waiting = {0};
-        approvals_find(database, query_text(&approved, 0), &waiting);
+        AUTO_PENDING pending = {0};
+        approvals_find(database, query_text(&approved, 0), &pending);
         write_text(output, "asks");
-        approvals_are_met(database, &waiting, field(&waiting.terms.root, "asks"), output);
+        approvals_are_met(database, &pending, field(&pending.terms.root, "asks"), output);
         write_end(output);
-    }
-}
-
-void operation_approval_admit(struct database *database, const value_t *input, struct writer *output)
-{
-    AUTO_WAITING waiting = {0};
-    AUTO_WRITER tally = {0};
-    AUTO_WRITER used = {0};
-    if (!approvals_find(database, field_text(input, "id"), &waiting) || !waiting.is_approved) {
-        put_text(output, "existing", field_text(input, "id"));
-    } else if (sessions_refuse(database, input, output)) {
-        return;
-    } else if (field(input, "ending")) {
-        const value_t *ending = field(input, "ending");
-        approvals_end(database, &waiting, field_text(ending, "status"), field_text(ending, "code"),
-                      field_text(ending, "message"));
-        put_text(output, "existing", waiting.id);
-    } else if (!span_equal(field_bytes(input, "digest"), field_bytes(&waiting.terms.root, "digest"))) {
-        put_text(output, "stale",
-                 "The call would now do something other than what was approved, so it never ran; ask again.");
-    } else if (!approvals_are_met(database, &waiting, field(input, "asks"), &tally)) {
-        put_text(output, "stale",
-                 "The call now needs an approval that it does not have, so it never ran; ask again.");
-    } else if (room_require(database) && !stops_refuse(database, input, output) &&
-               !workflows_refuse(database, input, output) &&
-               quotas_check(database, field(input, "quotas"), &used, output)) {
-        AUTO_WRITER data = {0};
-        write_map(&data);
-        put_text(&data, "action", waiting.id);
-        put_all_fields(&data, field(input, "data"));
-        put_encoded(&data, "asks", writer_finish(&tally));
-        put_encoded(&data, "used", writer_finish(&used));
-        int64_t seq = evidence_append(database, "admission", writer_finish(&data));
-        database_run(database, "INSERT INTO approval_records VALUES (?, ?)", "ii", waiting.number, seq);
-        actions_start(database, input, waiting.number, output);
-        actions_renew_key(database, waiting.number);
-        approvals_forget(database, waiting.number);
-        evidence_put_receipt(database, seq, output);
     }
 }
 
 void operation_approval_withdraw(struct database *database, const value_t *input, struct writer *output)
 {
     (void)output;
-    AUTO_WAITING waiting = {0};
+    AUTO_PENDING pending = {0};
     static const char message[] = "The action was cancelled by its caller.";
     AUTO_QUERY own = query_begin(database, "SELECT 1 FROM actions WHERE id = ? AND session = ?", "tt",
                                  field_text(input, "id"), field_text(input, "session"));
@@ -253,6 +203,6 @@ void operation_approval_withdraw(struct database *database, const value_t *input
         return;
     query_end(&own);
     workflows_stop(database, "action", field_text(input, "id"), message);
-    if (approvals_find(database, field_text(input, "id"), &waiting))
-        approvals_end(database, &waiting, "failed", "cancelled", message);
+    if (approvals_find(database, field_text(input, "id"), &pending))
+        outcome_record_unrun(database, pending.id, STATUS_FAILED, "cancelled", message);
 }

@@ -5,7 +5,7 @@
 #include "rpc/writer.h"
 #include "store/engine/database.h"
 
-struct waiting {
+struct pending_call {
     int64_t number;
     char id[25];
     bool is_approved;
@@ -15,27 +15,24 @@ struct waiting {
     struct document terms;
 };
 
-bool approvals_find(struct database *database, const char *id, struct waiting *waiting);
-void waiting_free(struct waiting *waiting);
+bool approvals_find(struct database *database, const char *id, struct pending_call *pending);
+void pending_call_free(struct pending_call *pending);
 
-#define AUTO_WAITING AUTO(waiting_free) struct waiting
+#define AUTO_PENDING AUTO(pending_call_free) struct pending_call
 
-/* For `admit`. The first puts `overloaded` if there is no room; the second `approved` if remembered approvals
- * suffice. */
-bool approvals_have_room(struct database *database, const value_t *input, struct writer *output);
-void approvals_open(struct database *database, const value_t *input, int64_t number, struct writer *output);
+bool approvals_have_room(struct database *database, const char *agent);
+/* Returns whether remembered approvals suffice. */
+bool approvals_open(struct database *database, const struct admission *call, int64_t number);
 
 /* Tells whether a person may approve for this ask. The agent's owner may not, nor the person that it acts
  * for. */
-bool approvals_may_count(struct database *database, const struct waiting *waiting, const value_t *ask,
+bool approvals_may_count(struct database *database, const struct pending_call *pending, const value_t *ask,
                          const char *user);
-/* Tells whether every ask has its quorum. With `tally`, it writes an array of them, each with `approved_by`.
+/* Tells whether every ask has its quorum. With `counted`, it writes an array of them, each with
+ * `approved_by`.
  */
-bool approvals_are_met(struct database *database, const struct waiting *waiting, const value_t *asks,
-                       struct writer *tally);
-/* Ends the action, which never ran. */
-void approvals_end(struct database *database, const struct waiting *waiting, const char *status,
-                   const char *code, const char *message);
+bool approvals_are_met(struct database *database, const struct pending_call *pending, const value_t *asks,
+                       struct writer *counted);
 /* Ends all, and all workflows, of an `agent`, of a `session`, or of `all`; or one `action`. */
 void approvals_stop(struct database *database, const char *kind, const char *name, const char *message);
 void approvals_forget(struct database *database, int64_t number);

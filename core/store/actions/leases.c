@@ -3,6 +3,7 @@
 #include "store/engine/operations.h"
 
 #include "base/clock.h"
+#include "store/accounts/names.h"
 #include "store/actions/leases.h"
 #include "store/audit/evidence.h"
 
@@ -21,15 +22,10 @@ static int64_t record(struct database *database, const char *kind, const char *a
     return evidence_append(database, kind, writer_finish(&data));
 }
 
-static int64_t count_open(struct database *database)
-{
-    AUTO_QUERY census = query_begin(database, "SELECT count(*) FROM leases WHERE state = 'open'", "");
-    return query_next(&census) ? query_int(&census, 0) : 0;
-}
-
 bool leases_have_room(struct database *database)
 {
-    return count_open(database) < MAX_OPEN_LEASES;
+    return database_number(database, "SELECT count(*) FROM leases WHERE state = 'open'", "") <
+           MAX_OPEN_LEASES;
 }
 
 void operation_lease_put(struct database *database, const value_t *input, struct writer *output)
@@ -48,22 +44,47 @@ void operation_lease_put(struct database *database, const value_t *input, struct
                  clock_wall_ms(), field_text(input, "id"));
 }
 
+static bool is_busy(const value_t *busy, const char *id, int64_t position)
+{
+    for (size_t i = 0; i < value_count(busy); i++) {
+        if (field_is(value_at(busy, i), "id", id) && field_int(value_at(busy, i), "position", -1) == position)
+            return true;
+    }
+    return false;
+}
+
+static const char *issuer_of(const value_t *order)
+{
+    const value_t *recipe = field(value_at(field(order, "leases"), 0), "recipe");
+    return field_text_or(value_at(field(recipe, "revoke"), 0), "host", "");
+}
+
 void operation_leases_due(struct database *database, const value_t *input, struct writer *output)
 {
-    (void)input;
-    put_int(output, "open", count_open(database));
+    put_bool(output, "any_open", database_number(database, "SELECT 1 FROM leases WHERE state = 'open'", ""));
     /* A time far ahead is from before the clock was set back. */
-    AUTO_QUERY rows = query_begin(
-        database,
-        "SELECT revocation, sealed FROM leases JOIN actions ON number = action WHERE state = 'open' "
-        "AND outcome IS NOT NULL AND (next_try <= ?1 OR next_try > ?1 + ?2) ORDER BY next_try LIMIT ?3",
-        "iii", clock_wall_ms(), (int64_t)LONGEST_PAUSE_MS, (int64_t)DUE_PAGE);
+    AUTO_QUERY rows =
+        query_begin(database,
+                    "SELECT id, position, revocation, sealed FROM leases CROSS JOIN actions ON number = "
+                    "action WHERE state = 'open' "
+                    "AND outcome IS NOT NULL AND (next_try <= ?1 OR next_try > ?1 + ?2) ORDER BY next_try",
+                    "ii", clock_wall_ms(), (int64_t)LONGEST_PAUSE_MS);
     put_array(output, "due");
-    while (query_next(&rows)) {
+    for (int count = 0; count < DUE_PAGE && query_next(&rows);) {
+        AUTO_DOCUMENT order = {0};
+        struct error ignored;
+        document_decode(&order, query_bytes(&rows, 2), &ignored);
+        if (is_busy(field(input, "busy_leases"), query_text(&rows, 0), query_int(&rows, 1)) ||
+            names_lists(field(input, "busy_issuers"), issuer_of(&order.root)))
+            continue;
         write_map(output);
-        put_binary(output, "order", query_bytes(&rows, 0));
-        put_binary(output, "sealed", query_bytes(&rows, 1));
+        put_text(output, "id", query_text(&rows, 0));
+        put_int(output, "position", query_int(&rows, 1));
+        put_text(output, "issuer", issuer_of(&order.root));
+        put_binary(output, "order", query_bytes(&rows, 2));
+        put_binary(output, "sealed", query_bytes(&rows, 3));
         write_end(output);
+        count++;
     }
 }
 

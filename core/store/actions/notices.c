@@ -3,6 +3,7 @@
 #include "store/engine/operations.h"
 
 #include "base/clock.h"
+#include "store/accounts/names.h"
 #include "store/audit/evidence.h"
 
 #define LONGEST_PAUSE_MS (300 * SECOND_MS)
@@ -26,17 +27,28 @@ void operation_notices_put(struct database *database, const value_t *input, stru
 /* A time far ahead is from before the clock was set back. */
 void operation_notices_take(struct database *database, const value_t *input, struct writer *output)
 {
-    AUTO_QUERY taken = query_begin(
-        database,
-        "UPDATE notices SET next_try = NULL WHERE rowid IN (SELECT rowid FROM notices WHERE "
-        "next_try <= ?1 OR next_try > ?1 + ?2 ORDER BY attempts, next_try LIMIT ?3) RETURNING envelope",
-        "iii", clock_wall_ms(), (int64_t)LONGEST_PAUSE_MS, field_int(input, "most", 0));
+    AUTO_QUERY due = query_begin(database,
+                                 "SELECT rowid, envelope FROM notices WHERE next_try <= ?1 OR next_try > ?1 "
+                                 "+ ?2 ORDER BY attempts, next_try",
+                                 "ii", clock_wall_ms(), (int64_t)LONGEST_PAUSE_MS);
     put_array(output, "orders");
-    while (query_next(&taken))
-        write_binary(output, query_bytes(&taken, 0));
+    for (int64_t left = field_int(input, "most", 0); left > 0 && query_next(&due);) {
+        AUTO_DOCUMENT order = {0};
+        struct error ignored;
+        document_decode(&order, query_bytes(&due, 1), &ignored);
+        const char *notifier = field_text_or(field(&order.root, "notifies"), "notifier", "");
+        if (names_lists(field(input, "busy_notifiers"), notifier))
+            continue;
+        write_map(output);
+        put_binary(output, "order", query_bytes(&due, 1));
+        put_text(output, "notifier", notifier);
+        write_end(output);
+        database_run(database, "UPDATE notices SET next_try = NULL WHERE rowid = ?", "i", query_int(&due, 0));
+        left--;
+    }
     write_end(output);
-    AUTO_QUERY left = query_begin(database, "SELECT 1 FROM notices WHERE next_try IS NOT NULL", "");
-    put_bool(output, "any_left", query_next(&left));
+    put_bool(output, "any_left",
+             database_number(database, "SELECT 1 FROM notices WHERE next_try IS NOT NULL", ""));
 }
 
 /* Of the failures, only the first is evidence. */

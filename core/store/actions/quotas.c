@@ -65,7 +65,7 @@ static int64_t held(struct database *database, const struct counter *counter)
 }
 
 bool quotas_check(struct database *database, const value_t *quotas, struct writer *used,
-                  struct writer *output)
+                  struct quota_shortfall *shortfall)
 {
     int64_t exceeded = -1, longest_retry_ms = 0;
     write_map(used);
@@ -80,10 +80,7 @@ bool quotas_check(struct database *database, const value_t *quotas, struct write
         longest_retry_ms = retry_ms > longest_retry_ms ? retry_ms : longest_retry_ms;
     }
     write_end(used);
-    if (exceeded >= 0)
-        put_int(output, "exceeded", exceeded);
-    if (longest_retry_ms > 0)
-        put_int(output, "retry_after", (longest_retry_ms + SECOND_MS - 1) / SECOND_MS);
+    *shortfall = (struct quota_shortfall){(size_t)exceeded, (longest_retry_ms + SECOND_MS - 1) / SECOND_MS};
     return exceeded < 0;
 }
 

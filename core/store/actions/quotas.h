@@ -4,10 +4,16 @@
 #include "rpc/writer.h"
 #include "store/engine/database.h"
 
-/* Writes the map of what is used of each. Returns whether all have room; if not, puts `exceeded` (an index
- * into the list) into `output`, with `retry_after` (seconds) where waiting is sure to help. */
+struct quota_shortfall {
+    /* An index into the list. */
+    size_t exceeded;
+    /* 0 unless waiting is sure to help. */
+    int64_t retry_after_seconds;
+};
+
+/* Writes the map of what is used of each. Returns whether all have room, and otherwise fills `shortfall`. */
 bool quotas_check(struct database *database, const value_t *quotas, struct writer *used,
-                  struct writer *output);
+                  struct quota_shortfall *shortfall);
 
 void quotas_charge(struct database *database, const value_t *quotas, int64_t action);
 /* Gives back what an action held of limits on concurrency. */

@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "store/audit/evidence.h"
+#include "store/audit/payloads.h"
 
 #include <string.h>
 
@@ -80,28 +81,17 @@ void operation_references(struct database *database, const value_t *input, struc
     }
 }
 
-void operation_change(struct database *database, const value_t *input, struct writer *output)
-{
-    AUTO_QUERY row = query_begin(
-        database,
-        "SELECT data FROM payloads JOIN actions ON number = action WHERE id = ? AND name = 'change'", "t",
-        field_text(input, "id"));
-    if (query_next(&row))
-        put_binary(output, "change", query_bytes(&row, 0));
-    else
-        database_fail(database, "the change is no longer stored");
-}
-
 void operation_applied(struct database *database, const value_t *input, struct writer *output)
 {
     AUTO(earlier_free) struct earlier earlier = {0};
     bool is_found = find_earlier(database, field_text(input, "id"), NULL, &earlier);
     const value_t *job = field(&earlier.request.root, "job"), *outcome = field(&earlier.outcome.root, "data");
     if (!is_found || !field_is(job, "kind", "apply") || field_true(job, "reversed"))
-        database_fail(database, "this is not the id of an action that applied a change, or its payloads are "
-                                "erased; `lunette show` tells");
+        database_refuse(database,
+                        "this is not the id of an action that applied a change, or its payloads are "
+                        "erased; `lunette show` tells");
     else if (!field_is(outcome, "status", "ok") && !field_is(outcome, "status", "unknown"))
-        database_fail(database, "that action changed nothing, so there is nothing to roll back");
+        database_refuse(database, "that action changed nothing, so there is nothing to roll back");
     put_fields(output, &earlier.request.root, "job", "workspaces", "change", "change_digest", NULL);
     put_fields(output, field(&earlier.decision.root, "data"), "environment", NULL);
 }

@@ -9,18 +9,12 @@
 
 #include <string.h>
 
-bool stops_refuse(struct database *database, const value_t *input, struct writer *output)
+bool stops_cover(struct database *database, const char *agent, const char *session)
 {
-    AUTO_QUERY stop =
-        query_begin(database,
-                    "SELECT 1 FROM stops WHERE kind = 'all' OR (kind = 'agent' AND name = ?) OR "
-                    "(kind = 'session' AND instr((SELECT lineage FROM sessions WHERE id = ?), name))",
-                    "tt", field_text(input, "agent"), field_text(input, "session"));
-    bool is_stopped = query_next(&stop);
-    if (is_stopped)
-        put_text(output, "stopped",
-                 "An administrator has stopped your work; make no more calls until they resume it.");
-    return is_stopped;
+    return database_number(database,
+                           "SELECT 1 FROM stops WHERE kind = 'all' OR (kind = 'agent' AND name = ?) OR "
+                           "(kind = 'session' AND instr((SELECT lineage FROM sessions WHERE id = ?), name))",
+                           "tt", agent, session);
 }
 
 static void record(struct database *database, const char *kind, const value_t *input)
@@ -43,7 +37,7 @@ static void require_known(struct database *database, const char *kind, const cha
                                    "WHEN 'action' THEN EXISTS (SELECT 1 FROM actions WHERE id = ?2) END",
                                    "tt", kind, name);
     if (!query_next(&known))
-        database_fail(database, "there is no such %.16s, so nothing was changed", kind);
+        database_refuse(database, "there is no such %.16s, so nothing was changed", kind);
 }
 
 static void put_stops(struct database *database, struct writer *output)
@@ -67,7 +61,7 @@ bool stops_add(struct database *database, const char *kind, const char *name, st
     AUTO_DOCUMENT line = {0};
     write_array(&found);
     if (strcmp(kind, "session") == 0)
-        sessions_write_line(database, name, &found);
+        sessions_write_subtree(database, name, &found);
     writer_decode(&found, &line);
     approvals_stop(database, kind, name, message);
     for (size_t i = 0; i < value_count(&line.root); i++) {
@@ -79,7 +73,7 @@ bool stops_add(struct database *database, const char *kind, const char *name, st
                         clock_wall_ms()) > 0;
 }
 
-void operation_halt(struct database *database, const value_t *input, struct writer *output)
+void operation_stop(struct database *database, const value_t *input, struct writer *output)
 {
     const char *kind = field_text_or(input, "kind", ""), *name = field_text_or(input, "name", "");
     require_known(database, kind, name);

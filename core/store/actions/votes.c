@@ -5,7 +5,9 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "store/actions/approvals.h"
+#include "store/actions/outcome.h"
 #include "store/audit/evidence.h"
+#include "store/audit/payloads.h"
 
 #include <string.h>
 
@@ -22,7 +24,8 @@ static char *find_person(struct database *database, const value_t *input)
     if (query_next(&user))
         return string_copy(query_text(&user, 0));
     if (field(input, "token") || !field(input, "actor"))
-        database_fail(database, STORE_NO_PERSON);
+        database_fail_as(database, STORE_ERROR_UNKNOWN_PERSON,
+                         "the user's token is not valid; it may have been revoked or replaced");
     return NULL;
 }
 
@@ -38,44 +41,46 @@ void operation_person(struct database *database, const value_t *input, struct wr
         write_text(output, query_text(&groups, 0));
 }
 
-static bool may_decide(struct database *database, const struct waiting *waiting, const char *user)
+static bool may_decide(struct database *database, const struct pending_call *pending, const char *user)
 {
-    const value_t *asks = field(&waiting->terms.root, "asks");
+    const value_t *asks = field(&pending->terms.root, "asks");
     for (size_t i = 0; i < value_count(asks); i++) {
-        if (approvals_may_count(database, waiting, value_at(asks, i), user))
+        if (approvals_may_count(database, pending, value_at(asks, i), user))
             return true;
     }
     return false;
 }
 
-static bool find_for(struct database *database, const char *id, const char *user, struct waiting *waiting)
+static bool find_for(struct database *database, const char *id, const char *user,
+                     struct pending_call *pending)
 {
-    if (!approvals_find(database, id, waiting) || waiting->is_approved || waiting->expires <= clock_wall_ms())
-        database_fail(database,
-                      "no action with this id is waiting; it may have been decided or have expired");
-    else if (user && !may_decide(database, waiting, user))
-        database_fail(database,
-                      "%s may not decide this action: they are not among its approvers, or the agent is "
-                      "theirs or acts for them",
-                      user);
+    if (!approvals_find(database, id, pending) || pending->is_approved || pending->expires <= clock_wall_ms())
+        database_refuse(database,
+                        "no action with this id is waiting; it may have been decided or have expired");
+    else if (user && !may_decide(database, pending, user))
+        database_refuse(database,
+                        "%s may not decide this action: they are not among its approvers, or the agent is "
+                        "theirs or acts for them",
+                        user);
     return !database->failed;
 }
 
-static void write_waiting(struct database *database, const struct waiting *waiting, struct writer *output)
+static void write_waiting(struct database *database, const struct pending_call *pending,
+                          struct writer *output)
 {
-    const value_t *terms = &waiting->terms.root;
+    const value_t *terms = &pending->terms.root;
     AUTO_DOCUMENT request = {0};
     AUTO_DOCUMENT proposal = {0};
-    payload_get(database, waiting->number, "request", &request);
+    payload_get(database, pending->number, "request", &request);
     write_map(output);
-    put_text(output, "id", waiting->id);
-    put_int(output, "expires", waiting->expires);
+    put_text(output, "id", pending->id);
+    put_int(output, "expires", pending->expires);
     put_fields(output, terms, "message", NULL);
     write_text(output, "decision");
-    evidence_write_record(database, waiting->number, output);
+    evidence_write_record(database, pending->number, output);
     put_fields(output, &request.root, "args", "intent", "job", "labels", "withheld", NULL);
     write_text(output, "asks");
-    approvals_are_met(database, waiting, field(terms, "asks"), output);
+    approvals_are_met(database, pending, field(terms, "asks"), output);
     AUTO_QUERY source =
         query_begin(database, "SELECT number FROM actions WHERE id = ?", "t", field_text(terms, "change"));
     if (query_next(&source)) {
@@ -92,7 +97,7 @@ static void write_waiting(struct database *database, const struct waiting *waiti
 void operation_approvals_list(struct database *database, const value_t *input, struct writer *output)
 {
     AUTO_FREE char *user = find_person(database, input);
-    AUTO_WAITING one = {0};
+    AUTO_PENDING one = {0};
     AUTO_QUERY rows = query_begin(
         database,
         "SELECT id FROM approvals JOIN actions ON number = action WHERE NOT is_approved AND expires > ? "
@@ -102,44 +107,44 @@ void operation_approvals_list(struct database *database, const value_t *input, s
     if (field(input, "id") && find_for(database, field_text(input, "id"), user, &one))
         write_waiting(database, &one, output);
     while (!field(input, "id") && output->bytes.size < LIST_PAGE_SIZE && query_next(&rows)) {
-        AUTO_WAITING waiting = {0};
-        if (approvals_find(database, query_text(&rows, 0), &waiting) &&
-            (!user || may_decide(database, &waiting, user)))
-            write_waiting(database, &waiting, output);
+        AUTO_PENDING pending = {0};
+        if (approvals_find(database, query_text(&rows, 0), &pending) &&
+            (!user || may_decide(database, &pending, user)))
+            write_waiting(database, &pending, output);
     }
 }
 
-static void remember(struct database *database, const struct waiting *waiting, const char *user,
+static void remember(struct database *database, const struct pending_call *pending, const char *user,
                      int64_t seconds)
 {
-    const value_t *terms = &waiting->terms.root, *asks = field(terms, "asks");
+    const value_t *terms = &pending->terms.root, *asks = field(terms, "asks");
     int64_t now = clock_wall_ms();
     database_run(database, "DELETE FROM remembered WHERE expires <= ?", "i", now);
     for (size_t i = 0; i < value_count(asks); i++) {
         const value_t *ask = value_at(asks, i);
         double longest = value_number(field(ask, "remember"), 0);
-        if (!approvals_may_count(database, waiting, ask, user))
+        if (!approvals_may_count(database, pending, ask, user))
             continue;
         if (longest <= 0)
-            database_fail(database, "the rule %s does not permit an approval to be remembered",
-                          field_text(ask, "name"));
+            database_refuse(database, "the rule %s does not permit an approval to be remembered",
+                            field_text(ask, "name"));
         else if ((double)seconds > longest)
-            database_fail(database, "the rule %s permits an approval to be remembered for at most %g s",
-                          field_text(ask, "name"), longest);
+            database_refuse(database, "the rule %s permits an approval to be remembered for at most %g s",
+                            field_text(ask, "name"), longest);
         database_run(database, "INSERT OR REPLACE INTO remembered VALUES (?, ?, ?, ?, ?, ?)", "bttiii",
-                     field_bytes(terms, "subject"), field_text(ask, "name"), user, waiting->number, now,
+                     field_bytes(terms, "subject"), field_text(ask, "name"), user, pending->number, now,
                      now + seconds * SECOND_MS);
     }
 }
 
 /* What is remembered also covers the like calls that are waiting already. */
-static void approve_alike(struct database *database, const struct waiting *voted)
+static void approve_alike(struct database *database, const struct pending_call *voted)
 {
     AUTO_QUERY rows =
         query_begin(database, "SELECT id FROM approvals JOIN actions ON number = action WHERE agent = ?", "t",
                     field_text(field(&voted->terms.root, "caller"), "agent"));
     while (query_next(&rows)) {
-        AUTO_WAITING other = {0};
+        AUTO_PENDING other = {0};
         if (approvals_find(database, query_text(&rows, 0), &other) &&
             approvals_are_met(database, &other, field(&other.terms.root, "asks"), NULL))
             database_run(database, "UPDATE approvals SET is_approved = 1 WHERE action = ?", "i",
@@ -162,33 +167,33 @@ static void record(struct database *database, const char *kind, int64_t number, 
 void operation_approval_vote(struct database *database, const value_t *input, struct writer *output)
 {
     AUTO_FREE char *user = find_person(database, input);
-    AUTO_WAITING waiting = {0};
-    if (!user || !find_for(database, field_text(input, "id"), user, &waiting))
+    AUTO_PENDING pending = {0};
+    if (!user || !find_for(database, field_text(input, "id"), user, &pending))
         return;
     if (!field_is(input, "decision", "approve") && !field_is(input, "decision", "reject")) {
-        database_fail(database, "decision must be approve or reject");
+        database_refuse(database, "decision must be approve or reject");
         return;
     }
-    record(database, "approval", waiting.number, user, input);
+    record(database, "approval", pending.number, user, input);
     if (!field_is(input, "decision", "approve")) {
         AUTO_FREE char *message =
             field(input, "reason")
                 ? string_format("A person rejected this call: %s", field_text(input, "reason"))
                 : string_copy("A person rejected this call, and gave no reason; do not repeat it.");
-        approvals_end(database, &waiting, "denied", "approval_rejected", message);
+        outcome_record_unrun(database, pending.id, STATUS_DENIED, "approval_rejected", message);
         put_text(output, "state", "rejected");
         return;
     }
-    if (!database_run(database, "INSERT OR IGNORE INTO votes VALUES (?, ?)", "it", waiting.number, user))
-        database_fail(database, "%s has approved this action already; it needs someone else", user);
+    if (!database_run(database, "INSERT OR IGNORE INTO votes VALUES (?, ?)", "it", pending.number, user))
+        database_refuse(database, "%s has approved this action already; it needs someone else", user);
     if (field(input, "for")) {
-        remember(database, &waiting, user, (int64_t)value_number(field(input, "for"), 0));
-        approve_alike(database, &waiting);
+        remember(database, &pending, user, (int64_t)value_number(field(input, "for"), 0));
+        approve_alike(database, &pending);
     }
     write_text(output, "asks");
-    bool is_approved = approvals_are_met(database, &waiting, field(&waiting.terms.root, "asks"), output);
+    bool is_approved = approvals_are_met(database, &pending, field(&pending.terms.root, "asks"), output);
     database_run(database, "UPDATE approvals SET is_approved = ? WHERE action = ?", "ii",
-                 (int64_t)is_approved, waiting.number);
+                 (int64_t)is_approved, pending.number);
     put_text(output, "state", is_approved ? "approved" : "pending");
 }
 
@@ -227,7 +232,7 @@ void operation_remembered_forget(struct database *database, const value_t *input
     int64_t number = query_next(&action) ? query_int(&action, 0) : 0;
     if (!database_run(database, "DELETE FROM remembered WHERE action = ?1 AND (?2 IS NULL OR user = ?2)",
                       "it", number, user))
-        database_fail(database,
-                      "no such approval is remembered; `lunette approvals --remembered` shows them");
+        database_refuse(database,
+                        "no such approval is remembered; `lunette approvals --remembered` shows them");
     record(database, "approval_forgotten", number, user, input);
 }

@@ -1,47 +1,40 @@
 #include "store/actions/workflows.h"
 
 #include "base/memory.h"
-#include "store/actions/actions.h"
 #include "store/actions/approvals.h"
+#include "store/actions/outcome.h"
 #include "store/audit/evidence.h"
+#include "store/audit/payloads.h"
 
 #define MOST_PER_AGENT 100
 #define MOST_IN_ALL 5000
 #define MAX_PASSED_SIZE (256 * KIB)
 
-bool workflows_refuse(struct database *database, const value_t *input, struct writer *output)
+bool workflows_have_room(struct database *database, const char *agent)
 {
-    if (field(input, "workflow")) {
-        AUTO_QUERY census = query_begin(database, "SELECT count(*), sum(agent = ?) FROM workflows", "t",
-                                        field_text(input, "agent"));
-        if (query_next(&census) && query_int(&census, 0) < MOST_IN_ALL &&
-            query_int(&census, 1) < MOST_PER_AGENT)
-            return false;
-        put_text(output, "overloaded", "Too many workflows are under way; wait for some to end.");
-        return true;
-    }
-    AUTO_FREE char *latest = field(input, "parent")
-                                 ? workflows_latest_step(database, field_text(field(input, "parent"), "id"))
-                                 : NULL;
-    if (field(input, "parent") && !latest)
-        put_text(output, "stopped", "The workflow of this step has ended.");
-    return field(input, "parent") && !latest;
+    AUTO_QUERY count = query_begin(database, "SELECT count(*), sum(agent = ?) FROM workflows", "t", agent);
+    return query_next(&count) && query_int(&count, 0) < MOST_IN_ALL && query_int(&count, 1) < MOST_PER_AGENT;
 }
 
-void workflows_open(struct database *database, const value_t *input, int64_t number)
+bool workflows_is_under_way(struct database *database, const char *id)
 {
-    if (field(input, "workflow"))
-        database_run(database, "INSERT INTO workflows VALUES (?, ?, ?)", "itb", number,
-                     field_text(input, "agent"), field_bytes(input, "workflow"));
+    return database_number(database, "SELECT 1 FROM actions JOIN workflows ON action = number WHERE id = ?",
+                           "t", id);
 }
 
-void workflows_add_step(struct database *database, const value_t *input, int64_t number)
+void workflows_open(struct database *database, const struct admission *call, int64_t number)
 {
-    const value_t *parent = field(input, "parent");
-    if (parent)
+    if (call->workflow.size > 0)
+        database_run(database, "INSERT INTO workflows VALUES (?, ?, ?)", "itb", number, call->agent,
+                     call->workflow);
+}
+
+void workflows_add_step(struct database *database, const struct admission *call, int64_t number)
+{
+    if (call->step.workflow_id)
         database_run(database, "INSERT INTO steps SELECT ?, number, ?, ?, ?, NULL FROM actions WHERE id = ?",
-                     "iitit", number, field_int(parent, "position", 0), field_text(parent, "step"),
-                     (int64_t)field_true(parent, "undo"), field_text(parent, "id"));
+                     "iitit", number, call->step.position, call->step.name, (int64_t)call->step.is_undo,
+                     call->step.workflow_id);
 }
 
 char *workflows_latest_step(struct database *database, const char *id)
@@ -55,13 +48,13 @@ char *workflows_latest_step(struct database *database, const char *id)
     return query_take_text(&row);
 }
 
-void workflows_note_end(struct database *database, const value_t *input, int64_t number)
+void workflows_note_end(struct database *database, int64_t number, struct span unrecorded)
 {
-    if (field(input, "unrecorded"))
+    if (unrecorded.size > 0)
         database_run(
             database,
             "UPDATE steps SET unrecorded = ? WHERE action = ? AND workflow IN (SELECT action FROM workflows)",
-            "bi", field_bytes(input, "unrecorded"), number);
+            "bi", unrecorded, number);
     if (!database_run(database, "DELETE FROM workflows WHERE action = ?", "i", number))
         return;
     database_run(database, "UPDATE steps SET unrecorded = NULL WHERE workflow = ?", "i", number);
@@ -128,12 +121,12 @@ void workflows_stop(struct database *database, const char *kind, const char *nam
             "tt", kind, name);
         AUTO_FREE char *id = query_take_text(&row);
         AUTO_FREE char *step = id ? workflows_latest_step(database, id) : NULL;
-        AUTO_WAITING waiting = {0};
+        AUTO_PENDING pending = {0};
         if (!step)
             return;
-        if (approvals_find(database, step, &waiting))
-            approvals_end(database, &waiting, "denied", "stopped", message);
-        actions_end_unrun(database, id, "failed", "cancelled", message);
+        if (approvals_find(database, step, &pending))
+            outcome_record_unrun(database, pending.id, STATUS_DENIED, "stopped", message);
+        outcome_record_unrun(database, id, STATUS_FAILED, "cancelled", message);
     }
 }
 
@@ -160,8 +153,8 @@ void operation_workflow_get(struct database *database, const value_t *input, str
 void operation_workflow_end(struct database *database, const value_t *input, struct writer *output)
 {
     (void)output;
-    AUTO_FREE char *step = workflows_latest_step(database, field_text(input, "id"));
-    if (step)
-        actions_end_unrun(database, field_text(input, "id"), field_text(input, "status"),
-                          field_text(input, "code"), field_text(input, "message"));
+    if (workflows_is_under_way(database, field_text(input, "id")))
+        outcome_record_unrun(database, field_text(input, "id"),
+                             action_status_parse(field_text(input, "status")), field_text(input, "code"),
+                             field_text(input, "message"));
 }

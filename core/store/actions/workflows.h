@@ -5,13 +5,13 @@
 
 #include "store/engine/operations.h"
 
-/* If the input begins a `workflow`, puts `overloaded` where there is no room; if it is a step, with a
- * `parent`, puts `stopped` where that has ended. */
-bool workflows_refuse(struct database *database, const value_t *input, struct writer *output);
-void workflows_open(struct database *database, const value_t *input, int64_t number);
-void workflows_add_step(struct database *database, const value_t *input, int64_t number);
-/* For an action that has ended: a step keeps the input's `unrecorded` result, and a workflow is forgotten. */
-void workflows_note_end(struct database *database, const value_t *input, int64_t number);
+bool workflows_have_room(struct database *database, const char *agent);
+bool workflows_is_under_way(struct database *database, const char *id);
+/* These do nothing unless the call begins a workflow, or is a step of one. */
+void workflows_open(struct database *database, const struct admission *call, int64_t number);
+void workflows_add_step(struct database *database, const struct admission *call, int64_t number);
+/* For an action that has ended: a step keeps its `unrecorded` result, and a workflow is forgotten. */
+void workflows_note_end(struct database *database, int64_t number, struct span unrecorded);
 /* Puts `steps`: the name, id, status and code of each, and `with_details` as much of its result as a later
  * one may use. */
 void workflows_put_steps(struct database *database, const char *id, bool with_details, struct writer *output);

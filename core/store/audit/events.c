@@ -1,8 +1,9 @@
-/* The operations that record the life of the daemon and its store: a start, a restore, and single events. */
+/* The operations that record what happens to the daemon and its store: a start, a restore, and single events.
+ */
 #include "store/engine/operations.h"
 
 #include "store/accounts/sessions.h"
-#include "store/actions/actions.h"
+#include "store/actions/outcome.h"
 #include "store/audit/evidence.h"
 #include "store/engine/space.h"
 
@@ -15,13 +16,13 @@ static void append_data(struct database *database, const char *kind, const value
 
 void operation_begin(struct database *database, const value_t *input, struct writer *output)
 {
-    int64_t recovered = 0;
-    database->bound = field_int(input, "max_store", 0);
+
+    database->size_limit = field_int(input, "max_store", 0);
     database_run(database, "UPDATE node SET epoch = epoch + 1", "");
     append_data(database, "start", field(input, "data"));
     database_run(database, "UPDATE notices SET next_try = 0 WHERE next_try IS NULL", "");
-    while (actions_end_as_unknown(database, NULL, false))
-        recovered++;
+    database->ended_actions = NULL;
+    int64_t recovered = outcome_record_all_lost(database, false);
     sessions_close_runs(database);
     /* The last daemon may have ended between an erasure and the scrub. */
     database->has_erased = true;
@@ -38,7 +39,7 @@ void operation_note(struct database *database, const value_t *input, struct writ
 {
     (void)output;
     /* Strangers cause these, and must not use up the room that is kept for work under way. */
-    if (!field_is(input, "kind", "login_failed") || room_require(database))
+    if (!field_is(input, "kind", "login_failed") || space_require(database))
         append_data(database, field_text(input, "kind"), field(input, "data"));
 }
 
@@ -54,10 +55,9 @@ void operation_act(struct database *database, const value_t *input, struct write
 /* What was waiting when the backup was made may have run since, so it must not run now. */
 void operation_restore(struct database *database, const value_t *input, struct writer *output)
 {
-    int64_t ended = 0;
+
     append_data(database, "restore", input);
     database_run(database, "DELETE FROM remembered", "");
-    for (; actions_end_as_unknown(database, NULL, true); ended++)
-        continue;
-    put_int(output, "ended", ended);
+    database->ended_actions = NULL;
+    put_int(output, "ended", outcome_record_all_lost(database, true));
 }

@@ -1,12 +1,7 @@
 #include "store/audit/evidence.h"
 
 #include "base/clock.h"
-
-/* Generously, for the rows and indexes that go with it. */
-static void spend_room(struct database *database, struct span written)
-{
-    database->room -= 4 * (int64_t)written.size;
-}
+#include "store/engine/space.h"
 
 int64_t evidence_append(struct database *database, const char *kind, struct span data)
 {
@@ -26,7 +21,7 @@ int64_t evidence_append(struct database *database, const char *kind, struct span
     struct span bytes = writer_finish(&record);
     struct digest hash = crypto_hash(bytes);
     database_run(database, "INSERT INTO evidence VALUES (?, ?, ?)", "ibb", seq, digest_span(&hash), bytes);
-    spend_room(database, bytes);
+    space_spend(database, bytes.size);
     return seq;
 }
 
@@ -51,22 +46,35 @@ int64_t evidence_time(struct database *database, int64_t seq)
     return field_int(&record.root, "time", 0);
 }
 
-static void put_hash(struct writer *writer, struct span bytes)
+void evidence_begin_data(struct writer *data, const char *action, struct span fields)
 {
-    struct digest hash;
-    if (digest_from(&hash, bytes))
-        put_text(writer, "hash", digest_hex(&hash).text);
+    AUTO_DOCUMENT given = {0};
+    struct error ignored;
+    if (document_decode(&given, fields, &ignored) < 0)
+        abort(); /* The program has encoded them itself. */
+    write_map(data);
+    put_text(data, "action", action);
+    put_all_fields(data, &given.root);
 }
 
-void evidence_put_receipt(struct database *database, int64_t seq, struct writer *writer)
+struct store_receipt evidence_receipt(struct database *database, int64_t seq)
 {
+    struct store_receipt receipt = {0};
     AUTO_QUERY record = query_begin(database, "SELECT hash FROM evidence WHERE seq = ?", "i", seq);
-    if (!query_next(&record))
+    memcpy(receipt.chain, database->chain, sizeof receipt.chain);
+    if (query_next(&record) && digest_from(&receipt.hash, query_bytes(&record, 0)))
+        receipt.seq = seq;
+    return receipt;
+}
+
+void store_put_receipt(struct writer *writer, const struct store_receipt *receipt)
+{
+    if (receipt->seq == 0)
         return;
     put_map(writer, "receipt");
-    put_text(writer, "chain", database->chain);
-    put_int(writer, "seq", seq);
-    put_hash(writer, query_bytes(&record, 0));
+    put_text(writer, "chain", receipt->chain);
+    put_int(writer, "seq", receipt->seq);
+    put_text(writer, "hash", digest_hex(&receipt->hash).text);
     write_end(writer);
 }
 
@@ -82,31 +90,4 @@ void evidence_write_record(struct database *database, int64_t seq, struct writer
     write_map(writer);
     record_put(writer, &record.root, query_bytes(&row, 1));
     write_end(writer);
-}
-
-void payload_put(struct database *database, int64_t action, const char *name, int64_t part, struct span data)
-{
-    database_run(database, "INSERT INTO payloads VALUES (?, ?, ?, ?)", "itib", action, name, part, data);
-    spend_room(database, data);
-}
-
-void payload_get(struct database *database, int64_t action, const char *name, struct document *document)
-{
-    AUTO_QUERY payload =
-        query_begin(database, "SELECT data FROM payloads WHERE action = ? AND name = ?", "it", action, name);
-    struct error error;
-    if (query_next(&payload) && document_decode(document, query_bytes(&payload, 0), &error) < 0)
-        database_fail(database, "a payload is damaged; run `lunette audit verify`");
-}
-
-struct digest payload_digest(struct database *database, int64_t action, const char *name,
-                             const struct digest *key)
-{
-    AUTO_QUERY parts =
-        query_begin(database, "SELECT data FROM payloads WHERE action = ? AND name = ? ORDER BY part", "it",
-                    action, name);
-    struct crypto_mac *mac = crypto_mac_begin(key);
-    while (query_next(&parts))
-        crypto_mac_add(mac, query_bytes(&parts, 0));
-    return crypto_mac_end(mac);
 }

@@ -1,4 +1,4 @@
-/* The evidence chain, and the payloads that lie beside it. docs/evidence.md gives the formats. */
+/* The evidence chain. docs/evidence.md gives the formats. */
 #pragma once
 
 #include "crypto/crypto.h"
@@ -17,16 +17,9 @@ int64_t evidence_time(struct database *database, int64_t seq);
 /* Fails the operation over a record that is missing or damaged. */
 void evidence_fail_at(struct database *database, int64_t seq);
 
-/* Puts the receipt for a record into the open map. */
-void evidence_put_receipt(struct database *database, int64_t seq, struct writer *writer);
+/* Begins the data of an action's record with its id and an encoded map of fields, and leaves it open. */
+void evidence_begin_data(struct writer *data, const char *action, struct span fields);
+struct store_receipt evidence_receipt(struct database *database, int64_t seq);
 
 /* Writes a record as people read it: its own fields, with its hash. */
 void evidence_write_record(struct database *database, int64_t seq, struct writer *writer);
-
-void payload_put(struct database *database, int64_t action, const char *name, int64_t part, struct span data);
-/* Decodes a payload of one part. An erased one leaves the document nil. */
-void payload_get(struct database *database, int64_t action, const char *name, struct document *document);
-
-/* The digest is keyed, so that once the key is erased it says nothing about the content. */
-struct digest payload_digest(struct database *database, int64_t action, const char *name,
-                             const struct digest *key);

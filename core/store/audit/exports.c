@@ -29,13 +29,13 @@ static void write_records(struct database *database, int64_t after, const value_
 }
 
 /* A checkpoint leaves after the records that it covers. */
-void operation_shipment_take(struct database *database, const value_t *input, struct writer *output)
+void operation_export_take(struct database *database, const value_t *input, struct writer *output)
 {
     AUTO_FREE char *of_records = cursor_name(input, "records");
     AUTO_FREE char *of_checkpoints = cursor_name(input, "checkpoints");
     AUTO_DOCUMENT page = {0};
     struct checkpoint checkpoint;
-    int64_t sent = mark_get(database, of_records), reach = mark_get(database, of_checkpoints);
+    int64_t sent = cursor_get(database, of_records), reach = cursor_get(database, of_checkpoints);
     write_records(database, sent, input, &page);
     const value_t *records = field(&page.root, "records");
     int64_t last = sent + (int64_t)value_count(records);
@@ -54,11 +54,11 @@ void operation_shipment_take(struct database *database, const value_t *input, st
     put_int(output, "checkpoints", reach);
 }
 
-void operation_shipment_settle(struct database *database, const value_t *input, struct writer *output)
+void operation_export_settle(struct database *database, const value_t *input, struct writer *output)
 {
     (void)output;
     AUTO_FREE char *of_records = cursor_name(input, "records");
     AUTO_FREE char *of_checkpoints = cursor_name(input, "checkpoints");
-    mark_set(database, of_records, field_int(input, "records", 0));
-    mark_set(database, of_checkpoints, field_int(input, "checkpoints", 0));
+    cursor_set(database, of_records, field_int(input, "records", 0));
+    cursor_set(database, of_checkpoints, field_int(input, "checkpoints", 0));
 }

@@ -9,6 +9,7 @@
 #include "store/audit/checkpoints.h"
 #include "store/audit/evidence.h"
 #include "store/audit/history.h"
+#include "store/audit/payloads.h"
 
 struct found_action {
     int64_t number;
@@ -32,19 +33,23 @@ static bool find_action(struct database *database, const char *id, const char *s
     return true;
 }
 
-static void put_waiting(struct database *database, const char *id, struct writer *output)
+/* Returns the status that it puts, which is none for a job that was admitted. */
+static enum action_status put_waiting(struct database *database, const char *id, struct writer *output)
 {
-    AUTO_WAITING waiting = {0};
+    AUTO_PENDING pending = {0};
     /* A workflow is pending while its step is. */
     AUTO_FREE char *step = workflows_latest_step(database, id);
-    bool waits = approvals_find(database, step ? step : id, &waiting),
-         is_pending = waits && !waiting.is_approved;
-    put_text(output, "status", is_pending ? "pending" : waits || step ? "running" : NULL);
-    if (!is_pending)
-        return;
+    bool waits = approvals_find(database, step ? step : id, &pending);
+    enum action_status status = waits && !pending.is_approved ? STATUS_PENDING
+                                : waits || step               ? STATUS_RUNNING
+                                                              : STATUS_NONE;
+    put_text(output, "status", action_status_name(status));
+    if (status != STATUS_PENDING)
+        return status;
     put_text(output, "step", step);
-    put_fields(output, &waiting.terms.root, "code", "message", NULL);
-    put_int(output, "expires", waiting.expires / SECOND_MS);
+    put_fields(output, &pending.terms.root, "code", "message", NULL);
+    put_int(output, "expires", pending.expires / SECOND_MS);
+    return status;
 }
 
 static void read_record(struct database *database, int64_t seq, struct document *record)
@@ -72,24 +77,32 @@ static void recall_erased(struct database *database, const struct found_action *
     writer_decode(&recalled, result);
 }
 
-void operation_action(struct database *database, const value_t *input, struct writer *output)
+void history_read_action(struct database *database, const char *id, const char *session,
+                         struct stored_action *stored)
 {
     struct found_action action;
-    if (!find_action(database, field_text(input, "id"), field_text_or(input, "session", ""), &action))
-        return;
     AUTO_DOCUMENT result = {0};
+    struct writer reply = {0};
+    *stored = (struct stored_action){0};
+    if (!find_action(database, id, session, &action))
+        return;
     if (action.erasure)
         recall_erased(database, &action, &result);
-    else
+    else if (action.outcome)
         payload_get(database, action.number, "result", &result);
     /* A question asked with `decide` has a decision and no status, and is no action. */
     if (field(&result.root, "decision"))
         return;
-    put_fields(output, input, "id", NULL);
-    put_all_fields(output, &result.root);
-    if (!action.outcome)
-        put_waiting(database, field_text(input, "id"), output);
-    evidence_put_receipt(database, action.outcome ? action.outcome : action.number, output);
+    write_map(&reply);
+    put_text(&reply, "id", id);
+    put_all_fields(&reply, &result.root);
+    stored->exists = true;
+    stored->status = action.outcome ? action_status_parse(field_text(&result.root, "status"))
+                                    : put_waiting(database, id, &reply);
+    stored->receipt = evidence_receipt(database, action.outcome ? action.outcome : action.number);
+    store_put_receipt(&reply, &stored->receipt);
+    writer_finish(&reply);
+    stored->reply = reply.bytes;
 }
 
 void operation_artifact(struct database *database, const value_t *input, struct writer *output)
@@ -98,7 +111,7 @@ void operation_artifact(struct database *database, const value_t *input, struct 
     if (!find_action(database, field_text(input, "id"),
                      field_true(input, "of_any_session") ? NULL : field_text_or(input, "session", ""),
                      &action) ||
-        !action.outcome)
+        !action.outcome || action.erasure)
         return;
     AUTO_FREE char *name = string_format("artifact/%s", field_text_or(input, "name", ""));
     AUTO_QUERY last = query_begin(
@@ -187,7 +200,7 @@ void operation_show(struct database *database, const value_t *input, struct writ
 {
     struct found_action action;
     if (!find_action(database, field_text(input, "id"), NULL, &action)) {
-        database_fail(database, EVIDENCE_NO_ACTION);
+        database_refuse(database, EVIDENCE_NO_ACTION);
         return;
     }
     put_fields(output, input, "id", NULL);

@@ -1,9 +1,12 @@
-/* What the searches need of a recorded action. */
+/* Reading what was recorded of an action. */
 #pragma once
 
 #include "rpc/writer.h"
 #include "store/engine/database.h"
 
+/* Another session's action does not exist. */
+void history_read_action(struct database *database, const char *id, const char *session,
+                         struct stored_action *stored);
 /* Writes its decision, with its present status. Returns false, and writes nothing, if there is no such
  * action. */
 bool history_write_summary(struct database *database, const char *id, struct writer *output);

@@ -37,32 +37,32 @@ static void store_postings(struct database *database, int64_t block, struct post
 
 bool index_extend(struct database *database, int64_t head)
 {
-    int64_t block = mark_get(database, INDEXED), start = block * INDEX_BLOCK_SIZE, earliest = INT64_MAX,
+    int64_t block = cursor_get(database, INDEXED), start = block * INDEX_BLOCK_SIZE, earliest = INT64_MAX,
             latest = 0;
     if (head < start + INDEX_BLOCK_SIZE - 1)
         return false;
     AUTO_FREE struct posting *postings =
-        memory_resize(NULL, sizeof *postings * INDEX_BLOCK_SIZE * FACETS_MOST_TERMS);
+        memory_resize(NULL, sizeof *postings * INDEX_BLOCK_SIZE * SEARCH_MOST_TERMS);
     AUTO_QUERY rows =
         query_begin(database, "SELECT seq, record FROM evidence WHERE seq >= ? AND seq < ? ORDER BY seq",
                     "ii", start, start + INDEX_BLOCK_SIZE);
-    struct tallies tallies = tallies_begin(database);
+    struct statistics statistics = statistics_begin(database);
     size_t count = 0;
     while (query_next(&rows)) {
-        AUTO_FACETS facets;
+        AUTO_SEARCH_FIELDS fields;
         struct terms terms;
-        facets_read(&facets, database, query_int(&rows, 0), query_bytes(&rows, 1));
-        facets_terms(&facets, &terms);
-        tallies_add(&tallies, &facets);
+        search_fields_read(&fields, database, query_int(&rows, 0), query_bytes(&rows, 1));
+        search_fields_terms(&fields, &terms);
+        statistics_add(&statistics, &fields);
         for (size_t i = 0; i < terms.count; i++)
-            postings[count++] = (struct posting){terms.hashes[i], facets.seq - start};
-        earliest = facets.time < earliest ? facets.time : earliest;
-        latest = facets.time > latest ? facets.time : latest;
+            postings[count++] = (struct posting){terms.hashes[i], fields.seq - start};
+        earliest = fields.time < earliest ? fields.time : earliest;
+        latest = fields.time > latest ? fields.time : latest;
     }
-    tallies_end(&tallies);
+    statistics_end(&statistics);
     store_postings(database, block, postings, count);
     database_run(database, "INSERT OR REPLACE INTO blocks VALUES (?, ?, ?)", "iii", block, earliest, latest);
-    mark_set(database, INDEXED, block + 1);
+    cursor_set(database, INDEXED, block + 1);
     return head >= start + 2 * INDEX_BLOCK_SIZE - 1;
 }
 
@@ -130,9 +130,9 @@ static bool search_window(struct database *database, const struct terms *terms, 
 void index_find(struct database *database, const value_t *filter, int step, int64_t *effort,
                 struct candidates *found)
 {
-    int64_t indexed = mark_get(database, INDEXED), beyond = step > 0 ? indexed : -1;
+    int64_t indexed = cursor_get(database, INDEXED), beyond = step > 0 ? indexed : -1;
     struct terms terms;
-    facets_terms_of_filter(filter, &terms);
+    search_fields_terms_of_filter(filter, &terms);
     for (int64_t size = 1; *effort > 0; size = size < WIDEST_WINDOW ? size * 2 : size) {
         if (found->block < indexed)
             found->block = block_in_time(database, filter, found->block, step, beyond);

@@ -13,7 +13,7 @@ struct candidates {
     uint64_t places[INDEX_BLOCK_SIZE / 64];
 };
 
-/* Indexes and tallies one more block, if one is complete. Returns whether another is. */
+/* Indexes and counts one more block, if one is complete. Returns whether another is. */
 bool index_extend(struct database *database, int64_t head);
 
 /* Moves `block`, which is a step of 1 or -1 from the last one, to the first in that direction in which the

@@ -7,7 +7,7 @@
 #include "store/audit/retention.h"
 #include "store/engine/space.h"
 
-void operation_upkeep(struct database *database, const value_t *input, struct writer *output)
+void operation_maintain(struct database *database, const value_t *input, struct writer *output)
 {
     bool has_more = retention_sweep(database, field_int(input, "retain_ms", 0));
     put_bool(output, "has_more", index_extend(database, evidence_head(database)) || has_more);
@@ -18,6 +18,6 @@ void operation_condition(struct database *database, const value_t *input, struct
     (void)input;
     put_int(output, "head", evidence_head(database));
     put_int(output, "signed", checkpoints_reach(database));
-    put_int(output, "bytes", room_used(database));
-    put_text(output, "full", room_problem(database));
+    put_int(output, "bytes", space_used(database));
+    put_text(output, "full", space_problem(database));
 }

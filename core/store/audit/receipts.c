@@ -7,6 +7,7 @@
 #include "evidence/receipt.h"
 #include "store/audit/checkpoints.h"
 #include "store/audit/evidence.h"
+#include "store/audit/payloads.h"
 
 static void put_base64(struct writer *output, const char *key, struct span bytes)
 {
@@ -19,9 +20,9 @@ static void write_proof(struct database *database, int64_t seq, struct span reco
 {
     struct checkpoint checkpoint;
     if (!checkpoints_find(database, seq, &checkpoint) || seq < checkpoint.first) {
-        database_fail(database,
-                      "record %lld is not signed yet; `lunette audit checkpoint` has the daemon sign it",
-                      (long long)seq);
+        database_refuse(database,
+                        "record %lld is not signed yet; `lunette audit checkpoint` has the daemon sign it",
+                        (long long)seq);
         return;
     }
     AUTO_FREE struct digest *leaves = checkpoints_leaves(database, &checkpoint);
@@ -39,14 +40,14 @@ static void write_proof(struct database *database, int64_t seq, struct span reco
 static void put_payloads(struct database *database, int64_t number, const struct digest *key,
                          struct writer *output)
 {
-    AUTO_QUERY rows = query_begin(
-        database,
-        "SELECT name, data FROM payloads WHERE action = ? AND name IN ('request', 'result', 'network')", "i",
-        number);
+    static const char *const names[] = {"network", "request", "result"};
     put_text(output, "payload_key", digest_hex(key).text);
     put_map(output, "payloads");
-    while (query_next(&rows))
-        put_base64(output, query_text(&rows, 0), query_bytes(&rows, 1));
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        AUTO_BUFFER content = {0};
+        if (payload_read(database, number, names[i], &content))
+            put_base64(output, names[i], buffer_span(&content));
+    }
 }
 
 void operation_receipt(struct database *database, const value_t *input, struct writer *output)
@@ -55,7 +56,7 @@ void operation_receipt(struct database *database, const value_t *input, struct w
                                     "t", field_text(input, "id"));
     struct digest key;
     if (!query_next(&action)) {
-        database_fail(database, EVIDENCE_NO_ACTION);
+        database_refuse(database, EVIDENCE_NO_ACTION);
         return;
     }
     AUTO_QUERY records = query_begin(

@@ -55,7 +55,7 @@ static bool is_in_use(struct database *database, int64_t number)
 /* Overwriting takes as much room in the log as it frees in the store. */
 static struct erasure erasure_of(struct database *database)
 {
-    int64_t affordable = room_for_log(database) / 4;
+    int64_t affordable = space_for_log(database) / 4;
     return (struct erasure){database, .largest = affordable < PAGE_SIZE ? affordable : PAGE_SIZE};
 }
 
@@ -102,7 +102,7 @@ static void carry_out(const struct erasure *erasure, const char *reason, const c
                      "ii", seq, erasure->numbers[i]);
     }
     database->has_erased = true;
-    database->room = 0;
+    database->space_left = 0;
 }
 
 static void include_or_put_off(struct erasure *erasure, int64_t number)
@@ -146,7 +146,7 @@ static void include_old(struct erasure *erasure, int64_t retain_ms)
 {
     struct database *database = erasure->database;
     int64_t now = clock_wall_ms(), cutoff = now / grain_of(retain_ms) * grain_of(retain_ms) - retain_ms;
-    int64_t number = mark_get(database, RETAINED), time;
+    int64_t number = cursor_get(database, RETAINED), time;
     while (has_room(erasure)) {
         AUTO_QUERY row = {0};
         if (!next_action(database, number, &row, &time) || (time >= cutoff && time <= now + LONGEST_GRAIN_MS))
@@ -161,7 +161,7 @@ static void include_old(struct erasure *erasure, int64_t retain_ms)
         else if (!is_settled)
             include_or_put_off(erasure, number);
     }
-    mark_set(database, RETAINED, number);
+    cursor_set(database, RETAINED, number);
 }
 
 bool retention_sweep(struct database *database, int64_t retain_ms)
@@ -179,9 +179,10 @@ static void prune_one(struct erasure *erasure, const char *id)
     AUTO_QUERY row =
         query_begin(erasure->database, "SELECT number, erasure FROM actions WHERE id = ?", "t", id);
     if (!query_next(&row))
-        database_fail(erasure->database, EVIDENCE_NO_ACTION);
+        database_refuse(erasure->database, EVIDENCE_NO_ACTION);
     else if (!query_int(&row, 1) && !include(erasure, query_int(&row, 0)))
-        database_fail(erasure->database, "this action, or one that needs it, has not ended; stop that first");
+        database_refuse(erasure->database,
+                        "this action, or one that needs it, has not ended; stop that first");
 }
 
 static int64_t prune_page(struct erasure *erasure, const value_t *input, struct writer *output)

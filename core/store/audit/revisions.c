@@ -8,7 +8,7 @@
 #define PAGE_DECISIONS ((int64_t)256)
 #define PAGE_SIZE (4 * MIB)
 
-void operation_put_policy(struct database *database, const value_t *input, struct writer *output)
+void operation_policy_put(struct database *database, const value_t *input, struct writer *output)
 {
     (void)output;
     AUTO_WRITER data = {0};
@@ -53,13 +53,13 @@ void operation_policy_get(struct database *database, const value_t *input, struc
 {
     AUTO_QUERY found = find_revision(database, input);
     if (!query_next(&found)) {
-        database_fail(database, "no %s revision is stored; `lunette policy list` shows those that are",
-                      field_true(input, "previous") && !field(input, "revision") ? "earlier" : "such");
+        database_refuse(database, "no %s revision is stored; `lunette policy list` shows those that are",
+                        field_true(input, "previous") && !field(input, "revision") ? "earlier" : "such");
         return;
     }
     put_binary(output, "bundle", query_bytes(&found, 0));
     if (query_next(&found))
-        database_fail(database, "several revisions start like that; give more digits");
+        database_refuse(database, "several revisions start like that; give more digits");
 }
 
 void operation_policy_usage(struct database *database, const value_t *input, struct writer *output)

@@ -26,7 +26,7 @@ struct search {
     int64_t room;
     int64_t effort;
     /* Returns whether it wrote anything. */
-    bool (*write)(struct search *search, struct facets *found, struct span bytes);
+    bool (*write)(struct search *search, struct search_fields *found, struct span bytes);
 };
 
 static bool goes_on(const struct search *search)
@@ -39,14 +39,14 @@ static void look_at(struct search *search)
 {
     AUTO_QUERY row =
         query_begin(search->database, "SELECT record FROM evidence WHERE seq = ?", "i", search->seq);
-    AUTO_FACETS facets;
+    AUTO_SEARCH_FIELDS fields;
     struct span bytes = query_next(&row) ? query_bytes(&row, 0) : span_of("");
-    facets_read(&facets, search->database, search->seq, bytes);
+    search_fields_read(&fields, search->database, search->seq, bytes);
     search->effort--;
-    if (!facets.data)
+    if (!fields.data)
         evidence_fail_at(search->database, search->seq);
-    else if (facets_match(&facets, search->filter))
-        search->room -= search->write(search, &facets, bytes);
+    else if (search_fields_match(&fields, search->filter))
+        search->room -= search->write(search, &fields, bytes);
 }
 
 static void search_block(struct search *search)
@@ -81,11 +81,11 @@ static void run(struct search *search, const char *list)
         put_int(search->output, "next", search->seq - search->step);
 }
 
-static void put_for_export(struct search *search, struct facets *found, struct span bytes)
+static void put_for_export(struct search *search, struct search_fields *found, struct span bytes)
 {
     AUTO_BUFFER encoded = {0};
     base64_encode(&encoded, bytes);
-    facets_put_inherited(found, search->output);
+    search_fields_put_inherited(found, search->output);
     put_text(search->output, "chain", search->database->chain);
     put_string(search->output, "record", buffer_span(&encoded));
     if (field_true(search->filter, "payloads"))
@@ -93,7 +93,7 @@ static void put_for_export(struct search *search, struct facets *found, struct s
                              field(found->data, "payloads"), search->output);
 }
 
-static bool write_record(struct search *search, struct facets *found, struct span bytes)
+static bool write_record(struct search *search, struct search_fields *found, struct span bytes)
 {
     write_map(search->output);
     record_put(search->output, &found->record.root, bytes);
@@ -109,7 +109,7 @@ void operation_log(struct database *database, const value_t *input, struct write
 }
 
 /* An action is listed at its decision, or else at the later record by which it was found. */
-static bool write_action(struct search *search, struct facets *found, struct span bytes)
+static bool write_action(struct search *search, struct search_fields *found, struct span bytes)
 {
     (void)bytes;
     const char *id = field_text(found->data, "action");
@@ -117,10 +117,10 @@ static bool write_action(struct search *search, struct facets *found, struct spa
         AUTO_QUERY row = query_begin(
             search->database, "SELECT number, record FROM actions JOIN evidence ON seq = number WHERE id = ?",
             "t", id);
-        AUTO_FACETS decision = {0};
+        AUTO_SEARCH_FIELDS decision = {0};
         if (query_next(&row))
-            facets_read(&decision, search->database, query_int(&row, 0), query_bytes(&row, 1));
-        if (!decision.data || facets_match(&decision, search->filter))
+            search_fields_read(&decision, search->database, query_int(&row, 0), query_bytes(&row, 1));
+        if (!decision.data || search_fields_match(&decision, search->filter))
             return false;
     } else if (strcmp(found->kind, "decision") != 0) {
         return false;

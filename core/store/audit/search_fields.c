@@ -10,9 +10,9 @@
 /* The kind of every record that belongs to no action, beside its own. */
 #define OTHER "other"
 #define SEPARATORS " /_-.:@?&="
-#define MOST_WORDS_OF_FACET 8
+#define MOST_WORDS_OF_FIELD 8
 
-static const struct facet {
+static const struct search_field {
     const char *name;
     bool is_inherited;
     bool has_words;
@@ -28,51 +28,52 @@ static const struct facet {
            {"correlation_id", true},
            {"target", true, true}};
 
-void facets_read(struct facets *facets, struct database *database, int64_t seq, struct span bytes)
+void search_fields_read(struct search_fields *fields, struct database *database, int64_t seq,
+                        struct span bytes)
 {
     struct error ignored;
-    *facets = (struct facets){database, seq};
-    document_decode(&facets->record, bytes, &ignored);
-    facets->time = field_int(&facets->record.root, "time", 0);
-    facets->kind = field_text_or(&facets->record.root, "kind", "");
-    facets->data = field(&facets->record.root, "data");
+    *fields = (struct search_fields){database, seq};
+    document_decode(&fields->record, bytes, &ignored);
+    fields->time = field_int(&fields->record.root, "time", 0);
+    fields->kind = field_text_or(&fields->record.root, "kind", "");
+    fields->data = field(&fields->record.root, "data");
 }
 
-void facets_free(struct facets *facets)
+void search_fields_free(struct search_fields *fields)
 {
-    document_free(&facets->record);
-    document_free(&facets->decision);
+    document_free(&fields->record);
+    document_free(&fields->decision);
 }
 
-static const value_t *decision_of(struct facets *facets)
+static const value_t *decision_of(struct search_fields *fields)
 {
     struct error ignored;
-    if (!facets->decision.zone && !field_is(&facets->record.root, "kind", "decision") &&
-        field(facets->data, "action")) {
-        AUTO_QUERY row = query_begin(facets->database,
+    if (!fields->decision.zone && !field_is(&fields->record.root, "kind", "decision") &&
+        field(fields->data, "action")) {
+        AUTO_QUERY row = query_begin(fields->database,
                                      "SELECT record FROM actions JOIN evidence ON seq = number WHERE id = ?",
-                                     "t", field_text(facets->data, "action"));
+                                     "t", field_text(fields->data, "action"));
         if (query_next(&row))
-            document_decode(&facets->decision, query_bytes(&row, 0), &ignored);
+            document_decode(&fields->decision, query_bytes(&row, 0), &ignored);
     }
-    return field(&facets->decision.root, "data");
+    return field(&fields->decision.root, "data");
 }
 
-static const char *text_of(struct facets *facets, const struct facet *facet)
+static const char *text_of(struct search_fields *fields, const struct search_field *wanted)
 {
-    if (strcmp(facet->name, "kind") == 0)
-        return facets->kind;
-    if (strcmp(facet->name, "status") == 0)
-        return record_status(facets->kind, facets->data);
-    const char *own = field_text(facets->data, facet->name);
-    return own || !facet->is_inherited ? own : field_text(decision_of(facets), facet->name);
+    if (strcmp(wanted->name, "kind") == 0)
+        return fields->kind;
+    if (strcmp(wanted->name, "status") == 0)
+        return record_status(fields->kind, fields->data);
+    const char *own = field_text(fields->data, wanted->name);
+    return own || !wanted->is_inherited ? own : field_text(decision_of(fields), wanted->name);
 }
 
-void facets_put_inherited(struct facets *facets, struct writer *writer)
+void search_fields_put_inherited(struct search_fields *fields, struct writer *writer)
 {
     for (size_t i = 0; i < COUNT_OF(all); i++) {
-        if (all[i].is_inherited && !field(facets->data, all[i].name))
-            put_text(writer, all[i].name, text_of(facets, &all[i]));
+        if (all[i].is_inherited && !field(fields->data, all[i].name))
+            put_text(writer, all[i].name, text_of(fields, &all[i]));
     }
 }
 
@@ -97,26 +98,26 @@ static bool has_term(const struct terms *terms, int64_t hash)
 static void add_term(struct terms *terms, struct span word)
 {
     int64_t hash = term_of(word);
-    if (word.size > 0 && terms->count < FACETS_MOST_TERMS && !has_term(terms, hash))
+    if (word.size > 0 && terms->count < SEARCH_MOST_TERMS && !has_term(terms, hash))
         terms->hashes[terms->count++] = hash;
 }
 
 static void add_words(struct terms *terms, struct span text, const char *separators)
 {
-    for (size_t words = 0; text.size > 0 && words < MOST_WORDS_OF_FACET;) {
+    for (size_t words = 0; text.size > 0 && words < MOST_WORDS_OF_FIELD;) {
         struct span word = reader_item(&text, separators);
         words += word.size > 0;
         add_term(terms, word);
     }
 }
 
-void facets_terms(struct facets *facets, struct terms *terms)
+void search_fields_terms(struct search_fields *fields, struct terms *terms)
 {
     terms->count = 0;
-    if (!field(facets->data, "action"))
+    if (!field(fields->data, "action"))
         add_term(terms, span_of(OTHER));
     for (size_t i = 0; i < COUNT_OF(all); i++) {
-        const char *text = text_of(facets, &all[i]);
+        const char *text = text_of(fields, &all[i]);
         if (text)
             add_term(terms, span_of(text));
         if (text && all[i].has_words)
@@ -124,7 +125,7 @@ void facets_terms(struct facets *facets, struct terms *terms)
     }
 }
 
-void facets_terms_of_filter(const value_t *filter, struct terms *terms)
+void search_fields_terms_of_filter(const value_t *filter, struct terms *terms)
 {
     terms->count = 0;
     for (size_t i = 0; i < COUNT_OF(all); i++)
@@ -132,12 +133,12 @@ void facets_terms_of_filter(const value_t *filter, struct terms *terms)
     add_words(terms, field_bytes(filter, "search"), " ");
 }
 
-static bool has_words(struct facets *facets, struct span search)
+static bool has_words(struct search_fields *fields, struct span search)
 {
     struct terms wanted = {0}, own;
     add_words(&wanted, search, " ");
     if (wanted.count > 0)
-        facets_terms(facets, &own);
+        search_fields_terms(fields, &own);
     for (size_t i = 0; i < wanted.count; i++) {
         if (!has_term(&own, wanted.hashes[i]))
             return false;
@@ -145,17 +146,17 @@ static bool has_words(struct facets *facets, struct span search)
     return true;
 }
 
-bool facets_match(struct facets *facets, const value_t *filter)
+bool search_fields_match(struct search_fields *fields, const value_t *filter)
 {
-    if (facets->time < field_int(filter, "since", INT64_MIN) ||
-        facets->time >= field_int(filter, "until", INT64_MAX))
+    if (fields->time < field_int(filter, "since", INT64_MIN) ||
+        fields->time >= field_int(filter, "until", INT64_MAX))
         return false;
     for (size_t i = 0; i < COUNT_OF(all); i++) {
         const char *wanted = field_text(filter, all[i].name),
-                   *text = wanted ? text_of(facets, &all[i]) : NULL;
-        bool is_other = i == 0 && wanted && strcmp(wanted, OTHER) == 0 && !field(facets->data, "action");
+                   *text = wanted ? text_of(fields, &all[i]) : NULL;
+        bool is_other = i == 0 && wanted && strcmp(wanted, OTHER) == 0 && !field(fields->data, "action");
         if (wanted && !is_other && (!text || strcmp(wanted, text) != 0))
             return false;
     }
-    return has_words(facets, field_bytes(filter, "search"));
+    return has_words(fields, field_bytes(filter, "search"));
 }

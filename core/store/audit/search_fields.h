@@ -4,9 +4,9 @@
 #include "rpc/writer.h"
 #include "store/engine/database.h"
 
-#define FACETS_MOST_TERMS 48
+#define SEARCH_MOST_TERMS 48
 
-struct facets {
+struct search_fields {
     struct database *database;
     int64_t seq;
     int64_t time;
@@ -20,19 +20,20 @@ struct facets {
 /* Hashes of words, without case. Two words may share one, so what the index finds is matched again. */
 struct terms {
     size_t count;
-    int64_t hashes[FACETS_MOST_TERMS];
+    int64_t hashes[SEARCH_MOST_TERMS];
 };
 
 /* A record that cannot be decoded has no kind and no data. */
-void facets_read(struct facets *facets, struct database *database, int64_t seq, struct span bytes);
-void facets_free(struct facets *facets);
+void search_fields_read(struct search_fields *fields, struct database *database, int64_t seq,
+                        struct span bytes);
+void search_fields_free(struct search_fields *fields);
 
-#define AUTO_FACETS AUTO(facets_free) struct facets
+#define AUTO_SEARCH_FIELDS AUTO(search_fields_free) struct search_fields
 
 /* Puts the fields that the record has from its action, and not of its own. */
-void facets_put_inherited(struct facets *facets, struct writer *writer);
-void facets_terms(struct facets *facets, struct terms *terms);
+void search_fields_put_inherited(struct search_fields *fields, struct writer *writer);
+void search_fields_terms(struct search_fields *fields, struct terms *terms);
 
-/* A filter is a map of facets by name, `since`, `until`, and the words of a `search`. */
-void facets_terms_of_filter(const value_t *filter, struct terms *terms);
-bool facets_match(struct facets *facets, const value_t *filter);
+/* A filter is a map of fields by name, `since`, `until`, and the words of a `search`. */
+void search_fields_terms_of_filter(const value_t *filter, struct terms *terms);
+bool search_fields_match(struct search_fields *fields, const value_t *filter);

@@ -8,13 +8,13 @@
 #include <stdio.h>
 #include <string.h>
 
-#define TALLIED "tallied"
+#define COUNTED "tallied"
 #define MINUTE_MS (60 * SECOND_MS)
 #define HOUR_MS (60 * MINUTE_MS)
 #define MOST_NAMES 128
-#define MOST_CAUGHT_UP ((int64_t)4096)
+#define MOST_CAUGHT_UP ((int64_t)512)
 
-struct tally {
+struct counter {
     char name[160];
     int64_t amount;
 };
@@ -28,120 +28,119 @@ static const struct {
     int64_t kept;
 } periods[] = {{0, 0}, {MINUTE_MS, 2 * HOUR_MS}, {HOUR_MS, HOUR_MS * 24 * 32}};
 
-static void flush(struct tallies *tallies)
+static void flush(struct statistics *statistics)
 {
-    for (size_t period = 0; period < COUNT_OF(periods) && tallies->count > 0; period++) {
-        int64_t length = periods[period].length, start = length ? tallies->minute / length * length : 0;
-        for (size_t i = 0; i < tallies->count; i++)
+    for (size_t period = 0; period < COUNT_OF(periods) && statistics->count > 0; period++) {
+        int64_t length = periods[period].length, start = length ? statistics->minute / length * length : 0;
+        for (size_t i = 0; i < statistics->count; i++)
             database_run(
-                tallies->database,
+                statistics->database,
                 "INSERT INTO tallies VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET amount = amount + ?4",
-                "iiti", length, start, tallies->of_minute[i].name, tallies->of_minute[i].amount);
-        database_run(tallies->database, "DELETE FROM tallies WHERE length = ? AND start < ?", "ii", length,
+                "iiti", length, start, statistics->of_minute[i].name, statistics->of_minute[i].amount);
+        database_run(statistics->database, "DELETE FROM tallies WHERE length = ? AND start < ?", "ii", length,
                      start - periods[period].kept);
     }
-    tallies->count = 0;
+    statistics->count = 0;
 }
 
-static void add(struct tallies *tallies, const char *group, const char *member, int64_t amount)
+static void add(struct statistics *statistics, const char *group, const char *member, int64_t amount)
 {
-    struct tally wanted = {0};
+    struct counter wanted = {0};
     size_t place = 0;
     snprintf(wanted.name, sizeof wanted.name, "%s%s%s", group, member ? " " : "", member ? member : "");
-    if (tallies->count == MOST_NAMES)
-        flush(tallies);
-    while (place < tallies->count && strcmp(tallies->of_minute[place].name, wanted.name) != 0)
+    if (statistics->count == MOST_NAMES)
+        flush(statistics);
+    while (place < statistics->count && strcmp(statistics->of_minute[place].name, wanted.name) != 0)
         place++;
-    if (place == tallies->count)
-        tallies->of_minute[tallies->count++] = wanted;
-    tallies->of_minute[place].amount += amount;
+    if (place == statistics->count)
+        statistics->of_minute[statistics->count++] = wanted;
+    statistics->of_minute[place].amount += amount;
 }
 
-static void add_duration(struct tallies *tallies, int64_t duration)
+static void add_duration(struct statistics *statistics, int64_t duration)
 {
     const int64_t *bound = store_duration_bounds;
     char digits[24];
     while (*bound && duration > *bound)
         bound++;
     snprintf(digits, sizeof digits, "%lld", (long long)*bound);
-    add(tallies, "duration", *bound ? digits : "more", 1);
-    add(tallies, "duration_ms", NULL, duration);
+    add(statistics, "duration", *bound ? digits : "more", 1);
+    add(statistics, "duration_ms", NULL, duration);
 }
 
 /* An agent can make a capability's name up, and then the decision has no effect; names must stay few. */
-static void add_call(struct tallies *tallies, const value_t *data)
+static void add_call(struct statistics *statistics, const value_t *data)
 {
-    add(tallies, "decision", field_text(data, "decision"), 1);
+    add(statistics, "decision", field_text(data, "decision"), 1);
     if (field(data, "effect"))
-        add(tallies, "capability", field_text(data, "capability"), 1);
+        add(statistics, "capability", field_text(data, "capability"), 1);
     if (field_is(data, "decision", "deny"))
-        add(tallies, "code", field_text(data, "code"), 1);
+        add(statistics, "code", field_text(data, "code"), 1);
 }
 
-static void add_outcome(struct tallies *tallies, const value_t *data)
+static void add_outcome(struct statistics *statistics, const value_t *data)
 {
-    add(tallies, "outcome", field_text(data, "status"), 1);
+    add(statistics, "outcome", field_text(data, "status"), 1);
     if (field_is(data, "status", "denied"))
-        add(tallies, "code", field_text(data, "code"), 1);
+        add(statistics, "code", field_text(data, "code"), 1);
     if (field(data, "duration_ms"))
-        add_duration(tallies, field_int(data, "duration_ms", 0));
+        add_duration(statistics, field_int(data, "duration_ms", 0));
 }
 
-struct tallies tallies_begin(struct database *database)
+struct statistics statistics_begin(struct database *database)
 {
-    return (struct tallies){database, mark_get(database, TALLIED),
-                            .of_minute = memory_new(MOST_NAMES * sizeof(struct tally))};
+    return (struct statistics){database, cursor_get(database, COUNTED),
+                               .of_minute = memory_new(MOST_NAMES * sizeof(struct counter))};
 }
 
-void tallies_add(struct tallies *tallies, const struct facets *record)
+void statistics_add(struct statistics *statistics, const struct search_fields *record)
 {
-    if (record->seq <= tallies->seq)
+    if (record->seq <= statistics->seq)
         return;
-    if (record->time / MINUTE_MS * MINUTE_MS != tallies->minute)
-        flush(tallies);
-    tallies->seq = record->seq;
-    tallies->minute = record->time / MINUTE_MS * MINUTE_MS;
+    if (record->time / MINUTE_MS * MINUTE_MS != statistics->minute)
+        flush(statistics);
+    statistics->seq = record->seq;
+    statistics->minute = record->time / MINUTE_MS * MINUTE_MS;
     if (field_is(record->data, "method", "decide"))
-        add(tallies, "question", NULL, 1);
+        add(statistics, "question", NULL, 1);
     else if (strcmp(record->kind, "decision") == 0)
-        add_call(tallies, record->data);
+        add_call(statistics, record->data);
     else if (strcmp(record->kind, "outcome") == 0)
-        add_outcome(tallies, record->data);
+        add_outcome(statistics, record->data);
     else if (strcmp(record->kind, "login_failed") == 0)
-        add(tallies, record->kind, NULL, field_int(record->data, "count", 1));
+        add(statistics, record->kind, NULL, field_int(record->data, "count", 1));
 }
 
-void tallies_end(struct tallies *tallies)
+void statistics_end(struct statistics *statistics)
 {
-    flush(tallies);
-    mark_set(tallies->database, TALLIED, tallies->seq);
-    free(tallies->of_minute);
+    flush(statistics);
+    cursor_set(statistics->database, COUNTED, statistics->seq);
+    free(statistics->of_minute);
 }
 
-/* Counts the records that no whole block holds yet. */
-static void catch_up(struct database *database)
+/* Counts the records that no whole block holds yet. Returns false if some are left. */
+static bool catch_up(struct database *database)
 {
-    struct tallies tallies = tallies_begin(database);
+    struct statistics statistics = statistics_begin(database);
     AUTO_QUERY rows =
         query_begin(database, "SELECT seq, record FROM evidence WHERE seq > ? ORDER BY seq LIMIT ?", "ii",
-                    tallies.seq, MOST_CAUGHT_UP);
-    while (query_next(&rows)) {
-        AUTO_FACETS facets;
-        facets_read(&facets, database, query_int(&rows, 0), query_bytes(&rows, 1));
-        tallies_add(&tallies, &facets);
+                    statistics.seq, MOST_CAUGHT_UP);
+    int64_t count = 0;
+    for (; query_next(&rows); count++) {
+        AUTO_SEARCH_FIELDS fields;
+        search_fields_read(&fields, database, query_int(&rows, 0), query_bytes(&rows, 1));
+        statistics_add(&statistics, &fields);
     }
-    tallies_end(&tallies);
-}
-
-void operation_tally(struct database *database, const value_t *input, struct writer *output)
-{
-    (void)input;
-    (void)output;
-    catch_up(database);
+    statistics_end(&statistics);
+    return count < MOST_CAUGHT_UP;
 }
 
 void operation_counts(struct database *database, const value_t *input, struct writer *output)
 {
+    if (!catch_up(database)) {
+        database->next_step = operation_counts;
+        return;
+    }
     int64_t step = field_int(input, "step", 0), current = -1;
     AUTO_QUERY rows =
         query_begin(database,
@@ -149,8 +148,8 @@ void operation_counts(struct database *database, const value_t *input, struct wr
                     "AND start >= ?2 GROUP BY time, name ORDER BY time",
                     "iii", step < HOUR_MS ? step : HOUR_MS, field_int(input, "from", 0), step ? step : 1);
     put_fields(output, input, "from", "step", "count", NULL);
-    AUTO_QUERY waiting = query_begin(database, "SELECT count(*) FROM approvals WHERE NOT is_approved", "");
-    put_int(output, "pending", query_next(&waiting) ? query_int(&waiting, 0) : 0);
+    AUTO_QUERY pending = query_begin(database, "SELECT count(*) FROM approvals WHERE NOT is_approved", "");
+    put_int(output, "pending", query_next(&pending) ? query_int(&pending, 0) : 0);
     put_array(output, "periods");
     while (query_next(&rows)) {
         for (int open = 0; current >= 0 && current != query_int(&rows, 0) && open < 2; open++)

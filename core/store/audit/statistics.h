@@ -3,16 +3,16 @@
 
 #include "store/audit/search_fields.h"
 
-struct tallies {
+struct statistics {
     struct database *database;
     /* The last record that is counted. */
     int64_t seq;
     int64_t minute;
     size_t count;
-    struct tally *of_minute;
+    struct counter *of_minute;
 };
 
-struct tallies tallies_begin(struct database *database);
+struct statistics statistics_begin(struct database *database);
 /* In the order of the chain. One that has been counted is passed over. */
-void tallies_add(struct tallies *tallies, const struct facets *record);
-void tallies_end(struct tallies *tallies);
+void statistics_add(struct statistics *statistics, const struct search_fields *record);
+void statistics_end(struct statistics *statistics);

@@ -45,24 +45,29 @@ static int verify_erased(struct verifier *verifier, int64_t number, int64_t eras
     return error_set(verifier->error, "its payloads were removed, and no record of an erasure names it");
 }
 
-/* A payload that a record does not name must be one that another record of its action can. */
-static bool may_be_unnamed(const char *name, int64_t number, int64_t seq, int64_t outcome)
+/* A payload that a record does not name must be one that another record of its action can. A running action
+ * may also have the later parts of an outcome that is being written, which nothing reads without the first.
+ */
+static bool may_be_unnamed(const char *name, int64_t first_part, int64_t number, int64_t seq, int64_t outcome)
 {
     if (seq != number)
         return strcmp(name, "request") == 0;
-    return outcome ? outcome != number : strncmp(name, "artifact/", strlen("artifact/")) == 0;
+    return outcome ? outcome != number
+                   : first_part > 0 || strncmp(name, "artifact/", strlen("artifact/")) == 0;
 }
 
 static int verify_payloads(struct verifier *verifier, int64_t number, const struct digest *key,
                            const value_t *named, int64_t seq, int64_t outcome)
 {
-    AUTO_QUERY parts = query_begin(verifier->database,
-                                   "SELECT iif(typeof(name) = 'text', name, ''), data FROM payloads WHERE "
-                                   "action = ? ORDER BY name, part",
-                                   "i", number);
+    AUTO_QUERY parts =
+        query_begin(verifier->database,
+                    "SELECT iif(typeof(name) = 'text', name, ''), data, part FROM payloads WHERE "
+                    "action = ? ORDER BY name, part",
+                    "i", number);
     size_t matched = 0;
     for (bool has_part = query_next(&parts); has_part;) {
         AUTO_FREE char *name = span_copy(query_bytes(&parts, 0));
+        int64_t first_part = query_int(&parts, 2);
         struct crypto_mac *mac = field(named, name) ? crypto_mac_begin(key) : NULL;
         do {
             if (mac)
@@ -70,7 +75,7 @@ static int verify_payloads(struct verifier *verifier, int64_t number, const stru
         } while ((has_part = query_next(&parts)) && span_equal(query_bytes(&parts, 0), span_of(name)));
         struct digest digest = mac ? crypto_mac_end(mac) : *key;
         if (mac ? !field_is(named, name, digest_hex(&digest).text)
-                : !may_be_unnamed(name, number, seq, outcome))
+                : !may_be_unnamed(name, first_part, number, seq, outcome))
             return error_set(verifier->error, "its payload %.200s was %s", name, mac ? "altered" : "added");
         matched += mac != NULL;
     }
@@ -245,7 +250,7 @@ int verify_chain(struct database *database, struct verification *verification, s
     int counted = result < 0 ? 0 : verify_row_counts(verifier);
     if (database->failed)
         return error_set(error, "read the store after record %lld: %.500s", (long long)verification->records,
-                         database->error.text);
+                         database->error.message);
     if (result < 0)
         return error_wrap(error, "record %lld", (long long)verification->records + 1);
     if (counted < 0)

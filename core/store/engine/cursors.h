@@ -4,5 +4,5 @@
 #include "store/engine/database.h"
 
 /* 0 before the first. */
-int64_t mark_get(struct database *database, const char *name);
-void mark_set(struct database *database, const char *name, int64_t value);
+int64_t cursor_get(struct database *database, const char *name);
+void cursor_set(struct database *database, const char *name, int64_t value);

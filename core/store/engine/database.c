@@ -13,21 +13,34 @@ static const char writer_settings[] = "PRAGMA journal_mode = WAL; PRAGMA synchro
                                       "PRAGMA secure_delete = ON;"
                                       "PRAGMA temp_store = MEMORY; PRAGMA journal_size_limit = 16777216";
 
-void database_fail(struct database *database, const char *format, ...)
+void database_fail_as(struct database *database, enum store_error_kind kind, const char *format, ...)
 {
     if (database->failed)
         return;
     database->failed = true;
+    database->error.kind = kind;
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(database->error.text, sizeof database->error.text, format, arguments);
+    vsnprintf(database->error.message, sizeof database->error.message, format, arguments);
     va_end(arguments);
 }
 
 static void check(struct database *database, int code)
 {
     if (code != SQLITE_OK && code != SQLITE_ROW && code != SQLITE_DONE)
-        database_fail(database, "%s", sqlite3_errmsg(database->connection));
+        database_fail_as(database, code == SQLITE_FULL ? STORE_ERROR_FULL : STORE_ERROR_IO, "%s",
+                         sqlite3_errmsg(database->connection));
+}
+
+bool database_may_read(struct database *database, int64_t size)
+{
+    if (database->read_allowance > size) {
+        database->read_allowance -= size;
+    } else if (database->read_allowance > 0 && !database->failed) {
+        database->needs_large_read = true;
+        database_fail(database, "the read is too large for this connection");
+    }
+    return !database->failed;
 }
 
 static void read_chain_name(struct database *database)
@@ -54,7 +67,8 @@ int database_open(struct database *database, const char *folder, enum database_m
     if (mode != DATABASE_COPY)
         migrations_apply(database, mode == DATABASE_WRITE);
     read_chain_name(database);
-    return database->failed ? error_set(error, "open the store %s: %.500s", path, database->error.text) : 0;
+    return database->failed ? error_set(error, "open the store %s: %.500s", path, database->error.message)
+                            : 0;
 }
 
 void database_close(struct database *database)
@@ -175,4 +189,13 @@ int database_run(struct database *database, const char *sql, const char *types, 
     va_end(values);
     query_next(&query);
     return database->failed ? 0 : sqlite3_changes(database->connection);
+}
+
+int64_t database_number(struct database *database, const char *sql, const char *types, ...)
+{
+    va_list values;
+    va_start(values, types);
+    AUTO_QUERY query = bind_all(database, sql, types, values);
+    va_end(values);
+    return query_next(&query) ? query_int(&query, 0) : 0;
 }

@@ -1,10 +1,10 @@
-/* The SQLite database: opening, migrations and statements. Only this folder writes SQL.
+/* The SQLite database: opening, migrations and statements. Only this directory writes SQL.
  *
  * The first failure sticks, and later statements do nothing, so an operation reads as a plain sequence and
  * is checked once, before it is committed. */
 #pragma once
 
-#include "base/buffer.h"
+#include "store/store.h"
 
 #include <sqlite3.h>
 #include <stdint.h>
@@ -13,6 +13,11 @@
 
 /* A store that is only copied may have any format. */
 enum database_mode { DATABASE_READ, DATABASE_WRITE, DATABASE_COPY };
+
+struct database;
+
+/* One step of an operation. `output` is an open map, which later steps go on with. */
+typedef void operation_fn(struct database *database, const value_t *input, struct writer *output);
 
 struct database {
     sqlite3 *connection;
@@ -23,9 +28,17 @@ struct database {
     bool has_erased;
     /* The most bytes that it may use, or 0; and roughly how many can be written before that is measured
      * again. */
-    int64_t bound;
-    int64_t room;
-    struct error error;
+    int64_t size_limit;
+    int64_t space_left;
+    struct store_error error;
+    /* A step sets this to go on in a later transaction, after others have had their turn. */
+    operation_fn *next_step;
+    /* Where the operation in hand collects the ids of what it ends, each with its terminator; or NULL. */
+    struct buffer *ended_actions;
+    /* How many bytes of payloads the read in hand may still take, or 0 for any number; and whether it failed
+     * for want of more. */
+    int64_t read_allowance;
+    bool needs_large_read;
     struct {
         const char *sql;
         sqlite3_stmt *prepared;
@@ -36,7 +49,14 @@ struct database {
 int database_open(struct database *database, const char *folder, enum database_mode mode,
                   struct error *error);
 void database_close(struct database *database);
-void database_fail(struct database *database, const char *format, ...) PRINTF_LIKE(2);
+void database_fail_as(struct database *database, enum store_error_kind kind, const char *format, ...)
+    PRINTF_LIKE(3);
+/* For damage, and for a request that is wrong. */
+#define database_fail(database, ...) database_fail_as(database, STORE_ERROR_IO, __VA_ARGS__)
+#define database_refuse(database, ...) database_fail_as(database, STORE_ERROR_REFUSED, __VA_ARGS__)
+/* Takes `size` off the allowance. Where that is too small it fails the read, which starts again where large
+ * reads run. */
+bool database_may_read(struct database *database, int64_t size);
 
 /* Writes a consistent copy, while a daemon may go on writing. */
 int database_copy(struct database *database, const char *folder, struct error *error);
@@ -67,3 +87,6 @@ struct span query_bytes(const struct query *query, int column);
 
 /* Runs a statement that returns nothing, and returns how many rows it changed. */
 int database_run(struct database *database, const char *sql, const char *types, ...);
+
+/* Returns the first column of a query's first row, or 0. */
+int64_t database_number(struct database *database, const char *sql, const char *types, ...);

@@ -1,130 +1,92 @@
 #include "store/engine/operations.h"
 
-#include "base/memory.h"
-
-static const struct operation operations[] = {
-    {"begin", operation_begin, true},
-    {"note", operation_note, true},
-    {"admit", operation_admit, true},
-    {"store_parts", operation_store_parts, true},
-    {"finish", operation_finish, true},
-    {"abandon", operation_abandon, true},
-    {"put_policy", operation_put_policy, true},
-    {"policy.list", operation_policy_list, false},
-    {"policy.get", operation_policy_get, false},
-    {"policy.usage", operation_policy_usage, false},
-    {"decision_range", operation_decision_range, false},
-    {"decisions", operation_decisions, false},
-    {"action", operation_action, false},
-    {"artifact", operation_artifact, false},
-    {"log", operation_log, false},
-    {"show", operation_show, false},
-    {"history", operation_history, false},
-    {"receipt", operation_receipt, false},
-    {"checkpoint.draft", operation_checkpoint_draft, false},
-    {"checkpoint.put", operation_checkpoint_put, true},
-    {"checkpoint.list", operation_checkpoint_list, false},
-    {"prune", operation_prune, true},
-    {"upkeep", operation_upkeep, true},
-    {"condition", operation_condition, false},
-    {"tally", operation_tally, true},
-    {"counts", operation_counts, false},
-    {"shipment.take", operation_shipment_take, false},
-    {"shipment.settle", operation_shipment_settle, true},
-    {"act", operation_act, true},
-    {"restore", operation_restore, true},
-    {"person", operation_person, false},
-    {"stop.list", operation_stop_list, false},
-    {"agent.add", operation_agent_add, true},
-    {"agent.rotate", operation_agent_rotate, true},
-    {"agent.revoke", operation_agent_revoke, true},
-    {"agent.list", operation_agent_list, false},
-    {"authenticate", operation_authenticate, false},
-    {"sealing.key", operation_sealing_key, false},
-    {"sealing.use", operation_sealing_use, true},
-    {"sealing.stale", operation_sealing_stale, false},
-    {"sealing.replace", operation_sealing_replace, true},
-    {"secret.set", operation_secret_set, true},
-    {"secret.delete", operation_secret_delete, true},
-    {"secret.list", operation_secret_list, false},
-    {"secrets.sealed", operation_secrets_sealed, false},
-    {"lease.put", operation_lease_put, true},
-    {"leases.due", operation_leases_due, false},
-    {"lease.settle", operation_lease_settle, true},
-    {"lease.list", operation_lease_list, false},
-    {"user.add", operation_user_add, true},
-    {"user.rotate", operation_user_rotate, true},
-    {"user.revoke", operation_user_revoke, true},
-    {"user.list", operation_user_list, false},
-    {"approvals.sweep", operation_approvals_sweep, true},
-    {"approval.admit", operation_approval_admit, true},
-    {"approval.withdraw", operation_approval_withdraw, true},
-    {"approvals.list", operation_approvals_list, false},
-    {"approval.vote", operation_approval_vote, true},
-    {"remembered.list", operation_remembered_list, false},
-    {"remembered.forget", operation_remembered_forget, true},
-    {"notices.put", operation_notices_put, true},
-    {"notices.take", operation_notices_take, true},
-    {"notice.settle", operation_notice_settle, true},
-    {"halt", operation_halt, true},
-    {"resume", operation_resume, true},
-    {"references", operation_references, false},
-    {"change", operation_change, false},
-    {"applied", operation_applied, false},
-    {"session.open", operation_session_open, true},
-    {"session.close", operation_session_close, true},
-    {"session.list", operation_session_list, false},
-    {"standing", operation_standing, false},
-    {"expire", operation_expire, true},
-    {"memory", operation_memory, true},
-    {"workflow.list", operation_workflow_list, false},
-    {"workflow.get", operation_workflow_get, false},
-    {"workflow.end", operation_workflow_end, true},
-    {"alerts.count", operation_alerts_count, true},
+static const struct operation operations[STORE_OPERATION_COUNT] = {
+    [STORE_BEGIN] = {"begin", operation_begin, SCHEDULE_ORDERED_WRITE},
+    [STORE_NOTE] = {"note", operation_note, SCHEDULE_ORDERED_WRITE},
+    [STORE_ACT] = {"act", operation_act, SCHEDULE_ORDERED_WRITE},
+    [STORE_RESTORE] = {"restore", operation_restore, SCHEDULE_ORDERED_WRITE},
+    [STORE_MAINTAIN] = {"maintain", operation_maintain, SCHEDULE_BACKGROUND_WRITE},
+    [STORE_CONDITION] = {"condition", operation_condition, SCHEDULE_ORDERED_READ},
+    [STORE_ABANDON] = {"abandon", operation_abandon, SCHEDULE_BACKGROUND_WRITE},
+    [STORE_ARTIFACT] = {"artifact", operation_artifact, SCHEDULE_LARGE_READ},
+    [STORE_REFERENCES] = {"references", operation_references, SCHEDULE_SMALL_READ},
+    [STORE_APPLIED] = {"applied", operation_applied, SCHEDULE_REPORT},
+    [STORE_MEMORY] = {"memory", operation_memory, SCHEDULE_BACKGROUND_WRITE},
+    [STORE_ALERTS_COUNT] = {"alerts.count", operation_alerts_count, SCHEDULE_ORDERED_WRITE},
+    [STORE_WORKFLOW_LIST] = {"workflow.list", operation_workflow_list, SCHEDULE_SMALL_READ},
+    [STORE_WORKFLOW_GET] = {"workflow.get", operation_workflow_get, SCHEDULE_SMALL_READ},
+    [STORE_WORKFLOW_END] = {"workflow.end", operation_workflow_end, SCHEDULE_ORDERED_WRITE},
+    [STORE_APPROVALS_SWEEP] = {"approvals.sweep", operation_approvals_sweep, SCHEDULE_ORDERED_WRITE},
+    [STORE_APPROVAL_WITHDRAW] = {"approval.withdraw", operation_approval_withdraw, SCHEDULE_ORDERED_WRITE},
+    [STORE_APPROVALS_LIST] = {"approvals.list", operation_approvals_list, SCHEDULE_REPORT},
+    [STORE_APPROVAL_VOTE] = {"approval.vote", operation_approval_vote, SCHEDULE_ORDERED_WRITE},
+    [STORE_REMEMBERED_LIST] = {"remembered.list", operation_remembered_list, SCHEDULE_REPORT},
+    [STORE_REMEMBERED_FORGET] = {"remembered.forget", operation_remembered_forget, SCHEDULE_ORDERED_WRITE},
+    [STORE_NOTICES_PUT] = {"notices.put", operation_notices_put, SCHEDULE_ORDERED_WRITE},
+    [STORE_NOTICES_TAKE] = {"notices.take", operation_notices_take, SCHEDULE_ORDERED_WRITE},
+    [STORE_NOTICE_SETTLE] = {"notice.settle", operation_notice_settle, SCHEDULE_ORDERED_WRITE},
+    [STORE_STOP] = {"halt", operation_stop, SCHEDULE_ORDERED_WRITE},
+    [STORE_RESUME] = {"resume", operation_resume, SCHEDULE_ORDERED_WRITE},
+    [STORE_STOP_LIST] = {"stop.list", operation_stop_list, SCHEDULE_REPORT},
+    [STORE_AUTHENTICATE] = {"authenticate", operation_authenticate, SCHEDULE_ORDERED_READ},
+    [STORE_AGENT_ADD] = {"agent.add", operation_agent_add, SCHEDULE_ORDERED_WRITE},
+    [STORE_AGENT_ROTATE] = {"agent.rotate", operation_agent_rotate, SCHEDULE_ORDERED_WRITE},
+    [STORE_AGENT_REVOKE] = {"agent.revoke", operation_agent_revoke, SCHEDULE_ORDERED_WRITE},
+    [STORE_AGENT_LIST] = {"agent.list", operation_agent_list, SCHEDULE_REPORT},
+    [STORE_PERSON] = {"person", operation_person, SCHEDULE_SMALL_READ},
+    [STORE_USER_ADD] = {"user.add", operation_user_add, SCHEDULE_ORDERED_WRITE},
+    [STORE_USER_ROTATE] = {"user.rotate", operation_user_rotate, SCHEDULE_ORDERED_WRITE},
+    [STORE_USER_REVOKE] = {"user.revoke", operation_user_revoke, SCHEDULE_ORDERED_WRITE},
+    [STORE_USER_LIST] = {"user.list", operation_user_list, SCHEDULE_REPORT},
+    [STORE_SESSION_OPEN] = {"session.open", operation_session_open, SCHEDULE_ORDERED_WRITE},
+    [STORE_SESSION_CLOSE] = {"session.close", operation_session_close, SCHEDULE_ORDERED_WRITE},
+    [STORE_SESSION_LIST] = {"session.list", operation_session_list, SCHEDULE_REPORT},
+    [STORE_SESSION_STATE] = {"session.state", operation_session_state, SCHEDULE_SMALL_READ},
+    [STORE_EXPIRE] = {"expire", operation_expire, SCHEDULE_BACKGROUND_WRITE},
+    [STORE_SEALING_KEY] = {"sealing.key", operation_sealing_key, SCHEDULE_REPORT},
+    [STORE_SEALING_USE] = {"sealing.use", operation_sealing_use, SCHEDULE_ORDERED_WRITE},
+    [STORE_SEALING_STALE] = {"sealing.stale", operation_sealing_stale, SCHEDULE_REPORT},
+    [STORE_SEALING_REPLACE] = {"sealing.replace", operation_sealing_replace, SCHEDULE_BACKGROUND_WRITE},
+    [STORE_SECRET_SET] = {"secret.set", operation_secret_set, SCHEDULE_ORDERED_WRITE},
+    [STORE_SECRET_DELETE] = {"secret.delete", operation_secret_delete, SCHEDULE_ORDERED_WRITE},
+    [STORE_SECRET_LIST] = {"secret.list", operation_secret_list, SCHEDULE_REPORT},
+    [STORE_SECRETS_SEALED] = {"secrets.sealed", operation_secrets_sealed, SCHEDULE_SMALL_READ},
+    [STORE_LEASE_PUT] = {"lease.put", operation_lease_put, SCHEDULE_ORDERED_WRITE},
+    [STORE_LEASES_DUE] = {"leases.due", operation_leases_due, SCHEDULE_LARGE_READ},
+    [STORE_LEASE_SETTLE] = {"lease.settle", operation_lease_settle, SCHEDULE_ORDERED_WRITE},
+    [STORE_LEASE_LIST] = {"lease.list", operation_lease_list, SCHEDULE_REPORT},
+    [STORE_LOG] = {"log", operation_log, SCHEDULE_REPORT},
+    [STORE_HISTORY] = {"history", operation_history, SCHEDULE_REPORT},
+    [STORE_SHOW] = {"show", operation_show, SCHEDULE_REPORT},
+    [STORE_RECEIPT] = {"receipt", operation_receipt, SCHEDULE_REPORT},
+    [STORE_CHECKPOINT_DRAFT] = {"checkpoint.draft", operation_checkpoint_draft, SCHEDULE_REPORT},
+    [STORE_CHECKPOINT_PUT] = {"checkpoint.put", operation_checkpoint_put, SCHEDULE_ORDERED_WRITE},
+    [STORE_CHECKPOINT_LIST] = {"checkpoint.list", operation_checkpoint_list, SCHEDULE_REPORT},
+    [STORE_PRUNE] = {"prune", operation_prune, SCHEDULE_BACKGROUND_WRITE},
+    [STORE_COUNTS] = {"counts", operation_counts, SCHEDULE_BACKGROUND_WRITE},
+    [STORE_EXPORT_TAKE] = {"export.take", operation_export_take, SCHEDULE_REPORT},
+    [STORE_EXPORT_SETTLE] = {"export.settle", operation_export_settle, SCHEDULE_ORDERED_WRITE},
+    [STORE_POLICY_PUT] = {"policy.put", operation_policy_put, SCHEDULE_ORDERED_WRITE},
+    [STORE_POLICY_LIST] = {"policy.list", operation_policy_list, SCHEDULE_REPORT},
+    [STORE_POLICY_GET] = {"policy.get", operation_policy_get, SCHEDULE_REPORT},
+    [STORE_POLICY_USAGE] = {"policy.usage", operation_policy_usage, SCHEDULE_REPORT},
+    [STORE_DECISION_RANGE] = {"decision_range", operation_decision_range, SCHEDULE_REPORT},
+    [STORE_DECISIONS] = {"decisions", operation_decisions, SCHEDULE_REPORT},
 };
 
-const struct operation *operation_find(const char *name)
+const struct operation *operation_get(enum store_operation operation)
 {
-    for (size_t i = 0; i < COUNT_OF(operations); i++) {
-        if (strcmp(operations[i].name, name) == 0)
-            return &operations[i];
-    }
-    abort(); /* Every name is a literal of the program's own. */
+    if (!operations[operation].run)
+        abort(); /* A row of one of the program's own tables lacks its operation. */
+    return &operations[operation];
 }
 
-int transaction_run(struct database *database, const struct transaction_step *steps, size_t count,
-                    struct error *error)
+enum store_operation operation_named(const char *name)
 {
-    bool writes = false;
-    for (size_t i = 0; i < count; i++)
-        writes |= steps[i].operation->writes;
-    database->failed = false;
-    database_run(database, writes ? "BEGIN IMMEDIATE" : "BEGIN", "");
-    for (size_t i = 0; i < count && !database->failed; i++) {
-        writer_free(steps[i].output);
-        write_map(steps[i].output);
-        steps[i].operation->run(database, steps[i].input, steps[i].output);
+    for (enum store_operation operation = STORE_NO_OPERATION + 1; operation < STORE_OPERATION_COUNT;
+         operation++) {
+        if (strcmp(operations[operation].name, name) == 0)
+            return operation;
     }
-    database_run(database, "COMMIT", "");
-    if (!database->failed && database->has_erased)
-        database_scrub(database);
-    if (!database->failed)
-        return 0;
-    *error = database->error;
-    sqlite3_exec(database->connection, "ROLLBACK", NULL, NULL, NULL);
-    return -1;
-}
-
-int transaction_run_one(struct database *database, const char *name, struct writer *input,
-                        struct document *result, struct error *error)
-{
-    AUTO_DOCUMENT decoded = {0};
-    AUTO_WRITER output = {0};
-    writer_decode(input, &decoded);
-    if (transaction_run(database, &(struct transaction_step){operation_find(name), &decoded.root, &output}, 1,
-                        error) < 0)
-        return -1;
-    if (result)
-        writer_decode(&output, result);
-    return 0;
+    return STORE_NO_OPERATION;
 }

@@ -1,23 +1,17 @@
 #include "store/engine/space.h"
 
 #include "base/memory.h"
-#include "store/engine/operations.h"
 
 #include <sys/stat.h>
 #include <sys/statfs.h>
 
 #define MOST_RESERVED ((int64_t)(128 * MIB))
 
-static int64_t number_of(struct database *database, const char *pragma)
+int64_t space_used(struct database *database)
 {
-    AUTO_QUERY row = query_begin(database, pragma, "");
-    return query_next(&row) ? query_int(&row, 0) : 0;
-}
-
-int64_t room_used(struct database *database)
-{
-    return (number_of(database, "PRAGMA page_count") - number_of(database, "PRAGMA freelist_count")) *
-           number_of(database, "PRAGMA page_size");
+    return (database_number(database, "PRAGMA page_count", "") -
+            database_number(database, "PRAGMA freelist_count", "")) *
+           database_number(database, "PRAGMA page_size", "");
 }
 
 static int64_t free_bytes(struct database *database, int64_t *reserved)
@@ -31,34 +25,40 @@ static int64_t free_bytes(struct database *database, int64_t *reserved)
     return (int64_t)disk.f_bavail * disk.f_bsize;
 }
 
-int64_t room_for_log(struct database *database)
+int64_t space_for_log(struct database *database)
 {
     return free_bytes(database, &(int64_t){0});
 }
 
 /* The file has yet to grow by what is only in the write-ahead log. */
-static int64_t room_on_disk(struct database *database)
+static int64_t space_on_disk(struct database *database)
 {
     struct stat file = {0};
     int64_t reserved, available = free_bytes(database, &reserved);
     stat(sqlite3_db_filename(database->connection, "main"), &file);
-    return available + file.st_size - room_used(database) - reserved;
+    return available + file.st_size - space_used(database) - reserved;
 }
 
-const char *room_problem(struct database *database)
+const char *space_problem(struct database *database)
 {
-    int64_t on_disk = room_on_disk(database),
-            below_bound = database->bound ? database->bound - room_used(database) : INT64_MAX;
-    database->room = on_disk < below_bound ? on_disk : below_bound;
-    return below_bound <= 0 ? "the store is" STORE_FULL ", at the size that --max-store allows"
-           : on_disk <= 0   ? "the store's disk is" STORE_FULL
+    int64_t on_disk = space_on_disk(database),
+            below_limit = database->size_limit ? database->size_limit - space_used(database) : INT64_MAX;
+    database->space_left = on_disk < below_limit ? on_disk : below_limit;
+    return below_limit <= 0 ? "the store is full, at the size that --max-store allows"
+           : on_disk <= 0   ? "the store's disk is full"
                             : NULL;
 }
 
-bool room_require(struct database *database)
+bool space_require(struct database *database)
 {
-    const char *problem = database->room > 0 ? NULL : room_problem(database);
+    const char *problem = database->space_left > 0 ? NULL : space_problem(database);
     if (problem)
-        database_fail(database, "%s", problem);
+        database_fail_as(database, STORE_ERROR_FULL, "%s", problem);
     return !problem;
+}
+
+/* Generously, for the rows and indexes that go with it. */
+void space_spend(struct database *database, size_t written)
+{
+    database->space_left -= 4 * (int64_t)written;
 }

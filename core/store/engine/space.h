@@ -5,10 +5,12 @@
 #include "store/engine/database.h"
 
 /* In bytes. */
-int64_t room_used(struct database *database);
+int64_t space_used(struct database *database);
 /* What is free on the disk, where a transaction is written before it is anywhere else. */
-int64_t room_for_log(struct database *database);
+int64_t space_for_log(struct database *database);
 /* Measures anew. Returns why there is no room, or NULL. */
-const char *room_problem(struct database *database);
+const char *space_problem(struct database *database);
 /* Fails the operation if there is none. */
-bool room_require(struct database *database);
+bool space_require(struct database *database);
+/* Notes bytes that were written, so that the space is measured again before it runs out. */
+void space_spend(struct database *database, size_t written);

@@ -111,7 +111,7 @@ static bool put(const struct visit *visit, const char *labels)
 static void reveal(const struct visit *visit, const struct query *row, bool with_value)
 {
     AUTO_BUFFER value = {0};
-    sessions_add_labels(visit->space.database, visit->session, query_bytes(row, 1));
+    session_state_add_labels(visit->space.database, visit->session, query_bytes(row, 1));
     put_text(visit->result, "key", query_text(row, 0));
     if (query_int(row, 3))
         put_int(visit->result, "expires", query_int(row, 3) / SECOND_MS);
@@ -162,7 +162,7 @@ static void list(const struct visit *visit, bool with_values)
     write_end(visit->result);
     if (!has_more)
         return;
-    sessions_add_labels(visit->space.database, visit->session, query_bytes(&rows, 1));
+    session_state_add_labels(visit->space.database, visit->session, query_bytes(&rows, 1));
     put_text(visit->result, "next", query_text(&rows, 0));
 }
 
@@ -196,10 +196,10 @@ void operation_memory(struct database *database, const value_t *input, struct wr
 {
     AUTO_WRITER result = {0};
     AUTO_FREE char *name = name_of(input);
-    AUTO_FREE char *labels = sessions_labels(database, field_text(input, "session"));
+    AUTO_FREE char *labels = session_state_labels(database, field_text(input, "session"));
     const value_t *job = field(input, "memory");
     if (!labels) {
-        put_text(output, "stopped", "Your session has been closed or has expired.");
+        put_text(output, "stopped", SESSION_IS_OVER);
         return;
     }
     struct visit visit = {find_namespace(database, name, field_is(job, "op", "put")),
@@ -215,7 +215,7 @@ void operation_memory(struct database *database, const value_t *input, struct wr
         list(&visit, field_is(job, "op", "search"));
     put_encoded(output, "result", writer_finish(&result));
     put_bool(output, "has_erased", database->has_erased);
-    sessions_put_standing(database, visit.session, output);
+    session_state_put(database, visit.session, output);
 }
 
 void memories_drop(struct database *database, const char *kind, const char *name)

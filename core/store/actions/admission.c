@@ -1,0 +1,294 @@
+/* Recording a decision, and admitting a call that was approved. */
+#include "base/clock.h"
+#include "base/memory.h"
+#include "store/accounts/sessions.h"
+#include "store/actions/approvals.h"
+#include "store/actions/outcome.h"
+#include "store/actions/quotas.h"
+#include "store/actions/stops.h"
+#include "store/actions/workflows.h"
+#include "store/audit/evidence.h"
+#include "store/audit/payloads.h"
+#include "store/audit/retention.h"
+#include "store/engine/space.h"
+#include "store/engine/task.h"
+
+#include <stdio.h>
+
+#define KEY_LIFETIME_MS (SECOND_MS * 3600 * 24)
+
+struct admission_task {
+    struct task task;
+    const struct admission *call;
+    struct admission_result result;
+    /* What the result points to. */
+    struct session_state session_state;
+    struct writer used;
+    store_admitted_fn *done;
+};
+
+static bool refuse(struct admission_task *admission, enum admission_kind kind, const char *message)
+{
+    admission->result.kind = kind;
+    admission->result.message = message;
+    return true;
+}
+
+static void name_existing(struct admission_task *admission, const char *id)
+{
+    admission->result.kind = ADMISSION_EXISTING;
+    snprintf(admission->result.existing, sizeof admission->result.existing, "%s", id);
+}
+
+static bool key_is_taken(struct database *database, struct admission_task *admission)
+{
+    const struct admission *call = admission->call;
+    if (!call->key.is_given)
+        return false;
+    /* A few at a time keeps the table small without a long transaction. A running action keeps its key. */
+    database_run(
+        database,
+        "DELETE FROM idempotency_keys WHERE action IN (SELECT action FROM idempotency_keys JOIN actions "
+        "ON number = action WHERE expires < ? AND outcome IS NOT NULL LIMIT 8)",
+        "i", clock_wall_ms());
+    if (call->key.ends_with_action)
+        database_run(database,
+                     "DELETE FROM idempotency_keys WHERE agent = ? AND key = ? AND "
+                     "(SELECT outcome FROM actions WHERE number = action) IS NOT NULL",
+                     "tb", call->agent, digest_span(&call->key.hash));
+    AUTO_QUERY claim =
+        query_begin(database,
+                    "SELECT id, request, session FROM idempotency_keys JOIN actions ON number = action "
+                    "WHERE agent = ? AND key = ?",
+                    "tb", call->agent, digest_span(&call->key.hash));
+    if (!query_next(&claim))
+        return false;
+    /* Of an erased request, only the session is left to compare. */
+    if (query_bytes(&claim, 1).size == 0 ? span_equal(query_bytes(&claim, 2), span_of(call->session))
+                                         : digest_equal(&call->key.fingerprint, query_bytes(&claim, 1)))
+        name_existing(admission, query_text(&claim, 0));
+    else
+        admission->result.kind = ADMISSION_KEY_CONFLICT;
+    return true;
+}
+
+static bool session_refuses(struct database *database, struct admission_task *admission)
+{
+    const struct admission *call = admission->call;
+    struct session_state *actual = &admission->session_state;
+    if (call->ignores_session_state)
+        return false;
+    if (!session_state_read(database, call->session, actual))
+        return refuse(admission, ADMISSION_STOPPED, SESSION_IS_OVER);
+    if (span_equal(span_of(actual->labels), span_of(call->session_state.labels)) &&
+        span_equal(span_of(actual->grants), span_of(call->session_state.grants)))
+        return false;
+    admission->result.session_state = actual;
+    return refuse(admission, ADMISSION_OUTDATED, NULL);
+}
+
+static bool stop_refuses(struct database *database, struct admission_task *admission)
+{
+    const struct admission *call = admission->call;
+    if (call->ignores_stops)
+        return false;
+    if (stops_cover(database, call->agent, call->session))
+        return refuse(admission, ADMISSION_STOPPED,
+                      "An administrator has stopped your work; make no more calls until they resume it.");
+    if (call->workflow.size > 0)
+        return !workflows_have_room(database, call->agent) &&
+               refuse(admission, ADMISSION_OVERLOADED,
+                      "Too many workflows are under way; wait for some to end.");
+    return call->step.workflow_id && !workflows_is_under_way(database, call->step.workflow_id) &&
+           refuse(admission, ADMISSION_STOPPED, "The workflow of this step has ended.");
+}
+
+static bool queue_refuses(struct database *database, struct admission_task *admission)
+{
+    return admission->call->pending.terms.size > 0 &&
+           !approvals_have_room(database, admission->call->agent) &&
+           refuse(admission, ADMISSION_OVERLOADED,
+                  "Too many calls are waiting for approval; wait for some, or cancel them.");
+}
+
+static bool quota_refuses(struct database *database, struct admission_task *admission)
+{
+    struct quota_shortfall shortfall;
+    if (quotas_check(database, admission->call->quotas, &admission->used, &shortfall))
+        return false;
+    admission->result.quota.exceeded = shortfall.exceeded;
+    admission->result.quota.retry_after_seconds = shortfall.retry_after_seconds;
+    admission->result.quota.used = writer_finish(&admission->used);
+    return refuse(admission, ADMISSION_OVER_QUOTA, NULL);
+}
+
+static void add_labels(struct database *database, struct admission_task *admission)
+{
+    const struct admission *call = admission->call;
+    AUTO_BUFFER names = {0};
+    for (size_t i = 0; i < value_count(call->labels); i++)
+        buffer_format(&names, "%s ", value_bytes(value_key_at(call->labels, i)).data);
+    if (names.size <= (call->ignores_session_state ? 0 : span_of(call->session_state.labels).size))
+        return;
+    session_state_add_labels(database, call->session, buffer_span(&names));
+    if (session_state_read(database, call->session, &admission->session_state))
+        admission->result.session_state = &admission->session_state;
+}
+
+/* For a job that is going to run. */
+static void start(struct database *database, struct admission_task *admission, int64_t number)
+{
+    const struct admission *call = admission->call;
+    add_labels(database, admission);
+    workflows_open(database, call, number);
+    quotas_charge(database, call->quotas, number);
+    /* To the second, so that a burst of calls rewrites the row once. */
+    database_run(database,
+                 "INSERT INTO last_uses VALUES (?1, ?2) ON CONFLICT DO UPDATE SET time = ?2 WHERE time <> ?2",
+                 "ti", call->capability, clock_wall_ms() / SECOND_MS * SECOND_MS);
+    admission->result.kind = ADMISSION_ADMITTED;
+}
+
+static void put_payload(struct database *database, int64_t number, const struct digest *key, const char *name,
+                        struct span content, struct writer *digests)
+{
+    struct digest digest = crypto_mac(key, content);
+    payload_put(database, number, name, 0, content);
+    put_text(digests, name, digest_hex(&digest).text);
+}
+
+/* Returns the action's number. */
+static int64_t record_decision(struct database *database, struct admission_task *admission)
+{
+    const struct admission *call = admission->call;
+    int64_t number = evidence_head(database) + 1;
+    struct digest key = crypto_random_key();
+    AUTO_WRITER data = {0};
+    evidence_begin_data(&data, call->id, call->record);
+    if (call->quotas)
+        put_encoded(&data, "used", writer_finish(&admission->used));
+    put_map(&data, "payloads");
+    put_payload(database, number, &key, "request", call->request, &data);
+    if (call->result.size > 0)
+        put_payload(database, number, &key, "result", call->result, &data);
+    evidence_append(database, "decision", writer_finish(&data));
+    database_run(
+        database,
+        "INSERT INTO actions SELECT ?, ?, ?, chain, epoch, nullif(?, 0), ?, nullif(?, 0), NULL FROM node",
+        "ittibi", number, call->id, call->session, call->result.size > 0 ? number : 0, digest_span(&key),
+        call->retain_ms ? retention_deadline(call->retain_ms) : 0);
+    return number;
+}
+
+static void clear(struct task *task)
+{
+    struct admission_task *admission = (struct admission_task *)task;
+    session_state_free(&admission->session_state);
+    writer_free(&admission->used);
+    admission->result = (struct admission_result){0};
+}
+
+static void admit(struct task *task, struct database *database)
+{
+    struct admission_task *admission = (struct admission_task *)task;
+    const struct admission *call = admission->call;
+    clear(task);
+    if (key_is_taken(database, admission) || !space_require(database) ||
+        session_refuses(database, admission) || stop_refuses(database, admission) ||
+        queue_refuses(database, admission) || quota_refuses(database, admission))
+        return;
+    int64_t number = record_decision(database, admission);
+    if (call->result.size == 0 && call->key.is_given)
+        database_run(database, "INSERT INTO idempotency_keys VALUES (?, ?, ?, ?, ?)", "tbbii", call->agent,
+                     digest_span(&call->key.hash), digest_span(&call->key.fingerprint), number,
+                     clock_wall_ms() + KEY_LIFETIME_MS);
+    if (call->result.size > 0) {
+        admission->result.kind = ADMISSION_ENDED;
+    } else if (call->pending.terms.size > 0) {
+        admission->result.kind = ADMISSION_PENDING;
+        admission->result.is_approved = approvals_open(database, call, number);
+    } else {
+        start(database, admission, number);
+    }
+    workflows_add_step(database, call, number);
+    admission->result.receipt = evidence_receipt(database, number);
+}
+
+static bool approval_is_stale(struct database *database, struct admission_task *admission,
+                              const struct pending_call *pending, struct writer *asks)
+{
+    const struct admission *call = admission->call;
+    if (!digest_equal(&call->approved.digest, field_bytes(&pending->terms.root, "digest")))
+        return refuse(
+            admission, ADMISSION_STALE_APPROVAL,
+            "The call would now do something other than what was approved, so it never ran; ask again.");
+    return !approvals_are_met(database, pending, call->approved.asks, asks) &&
+           refuse(admission, ADMISSION_STALE_APPROVAL,
+                  "The call now needs an approval that it does not have, so it never ran; ask again.");
+}
+
+static void admit_approved(struct task *task, struct database *database)
+{
+    struct admission_task *admission = (struct admission_task *)task;
+    const struct admission *call = admission->call;
+    AUTO_PENDING pending = {0};
+    AUTO_WRITER asks = {0};
+    AUTO_WRITER data = {0};
+    clear(task);
+    if (!approvals_find(database, call->id, &pending) || !pending.is_approved) {
+        name_existing(admission, call->id);
+        return;
+    }
+    if (session_refuses(database, admission))
+        return;
+    if (call->approved.status != STATUS_NONE) {
+        outcome_record_unrun(database, call->id, call->approved.status, call->approved.code,
+                             call->approved.message);
+        name_existing(admission, call->id);
+        return;
+    }
+    if (approval_is_stale(database, admission, &pending, &asks) || !space_require(database) ||
+        stop_refuses(database, admission) || quota_refuses(database, admission))
+        return;
+    evidence_begin_data(&data, call->id, call->record);
+    put_encoded(&data, "asks", writer_finish(&asks));
+    put_encoded(&data, "used", writer_finish(&admission->used));
+    int64_t seq = evidence_append(database, "admission", writer_finish(&data));
+    database_run(database, "INSERT INTO approval_records VALUES (?, ?)", "ii", pending.number, seq);
+    start(database, admission, pending.number);
+    /* A key lasts from when its action runs, however long that has waited. */
+    database_run(database, "UPDATE idempotency_keys SET expires = ? WHERE action = ?", "ii",
+                 clock_wall_ms() + KEY_LIFETIME_MS, pending.number);
+    approvals_forget(database, pending.number);
+    admission->result.receipt = evidence_receipt(database, seq);
+}
+
+static void call_back(struct task *task, const struct store_error *error)
+{
+    struct admission_task *admission = (struct admission_task *)task;
+    admission->done(task->context, error ? NULL : &admission->result, error);
+}
+
+static void submit(struct store *store, const struct task_kind *kind, const struct admission *call,
+                   store_admitted_fn *done, void *context)
+{
+    struct admission_task *admission = memory_new(sizeof *admission);
+    admission->task = (struct task){.kind = kind, .schedule = SCHEDULE_ORDERED_WRITE, .context = context};
+    admission->call = call;
+    admission->done = done;
+    store_enqueue(store, &admission->task);
+}
+
+void store_admit(struct store *store, const struct admission *admission, store_admitted_fn *done,
+                 void *context)
+{
+    static const struct task_kind kind = {admit, call_back, clear};
+    submit(store, &kind, admission, done, context);
+}
+
+void store_admit_approved(struct store *store, const struct admission *admission, store_admitted_fn *done,
+                          void *context)
+{
+    static const struct task_kind kind = {admit_approved, call_back, clear};
+    submit(store, &kind, admission, done, context);
+}

@@ -1,0 +1,324 @@
+/* Recording what came of an action: its artifacts, its payloads and its outcome.
+ *
+ * A large outcome takes many steps. Each payload's first part is written last, with the record, so nobody can
+ * read a payload that is not whole. */
+#include "store/actions/outcome.h"
+
+#include "base/memory.h"
+#include "store/accounts/sessions.h"
+#include "store/actions/approvals.h"
+#include "store/actions/quotas.h"
+#include "store/actions/workflows.h"
+#include "store/audit/evidence.h"
+#include "store/audit/payloads.h"
+#include "store/engine/task.h"
+
+#define LOST_MESSAGE "The outcome was never recorded, so the job may or may not have run."
+
+/* In the order of their names, which is that of the digests in a record. */
+enum { CHANGE, NETWORK, PROPOSAL, RESULT, PAYLOAD_COUNT };
+static const char *const payload_names[PAYLOAD_COUNT] = {"change", "network", "proposal", "result"};
+
+/* How far the recording of an outcome has come. */
+struct recording {
+    const struct outcome *outcome;
+    int64_t number;
+    struct digest key;
+    /* The record's data, with its map of digests open. */
+    struct writer data;
+    /* The artifact that is being hashed or was hashed last; NULL before the first. */
+    char *artifact;
+    bool has_all_artifacts;
+    size_t payload;
+    /* Of the artifact or payload in hand, if there is one. */
+    struct crypto_mac *mac;
+    int64_t part;
+    /* How many more bytes this step may hash or write. */
+    int64_t budget;
+    struct store_receipt receipt;
+};
+
+static void recording_free(struct recording *recording)
+{
+    if (recording->mac)
+        crypto_mac_end(recording->mac);
+    writer_free(&recording->data);
+    free(recording->artifact);
+    *recording = (struct recording){recording->outcome};
+}
+
+/* Returns its number. */
+static int64_t find_running(struct database *database, const char *id, struct digest *key)
+{
+    AUTO_QUERY row = query_begin(
+        database, "SELECT number, payload_key FROM actions WHERE id = ? AND outcome IS NULL", "t", id);
+    if (query_next(&row) && digest_from(key, query_bytes(&row, 1)))
+        return query_int(&row, 0);
+    database_refuse(database, "the action %s is not running", id);
+    return 0;
+}
+
+static struct span payload_of(const struct outcome *outcome, size_t which)
+{
+    const struct span all[PAYLOAD_COUNT] = {outcome->change, outcome->network, outcome->proposal,
+                                            outcome->result};
+    return all[which];
+}
+
+static void hash_part(struct recording *recording, struct span data)
+{
+    if (!recording->mac)
+        recording->mac = crypto_mac_begin(&recording->key);
+    crypto_mac_add(recording->mac, data);
+    recording->budget -= (int64_t)data.size;
+    recording->part++;
+}
+
+static void put_digest(struct recording *recording, const char *name)
+{
+    struct digest digest = crypto_mac_end(recording->mac);
+    put_text(&recording->data, name, digest_hex(&digest).text);
+    recording->mac = NULL;
+    recording->part = 0;
+}
+
+static void advance_artifacts(struct database *database, struct recording *recording)
+{
+    AUTO_QUERY row =
+        recording->mac
+            ? query_begin(database, "SELECT data FROM payloads WHERE action = ? AND name = ? AND part = ?",
+                          "iti", recording->number, recording->artifact, recording->part)
+            : query_begin(
+                  database,
+                  "SELECT data, name FROM payloads WHERE action = ? AND name > ? AND name < 'artifact0' "
+                  "ORDER BY name, part LIMIT 1",
+                  "it", recording->number, recording->artifact ? recording->artifact : "");
+    if (!query_next(&row)) {
+        recording->has_all_artifacts = !recording->mac;
+        if (recording->mac)
+            put_digest(recording, recording->artifact);
+        return;
+    }
+    char *name = string_copy(recording->mac ? recording->artifact : query_text(&row, 1));
+    hash_part(recording, query_bytes(&row, 0));
+    query_end(&row);
+    free(recording->artifact);
+    recording->artifact = name;
+}
+
+static void advance_payloads(struct database *database, struct recording *recording)
+{
+    const char *name = payload_names[recording->payload];
+    struct span data = span_slice(payload_of(recording->outcome, recording->payload),
+                                  (size_t)recording->part * PAYLOAD_PART_SIZE, PAYLOAD_PART_SIZE);
+    if (data.size == 0) {
+        if (recording->mac)
+            put_digest(recording, name);
+        recording->payload++;
+        return;
+    }
+    if (recording->part > 0)
+        payload_put(database, recording->number, name, recording->part, data);
+    hash_part(recording, data);
+}
+
+static void conclude(struct database *database, struct recording *recording)
+{
+    const struct outcome *outcome = recording->outcome;
+    int64_t number = recording->number;
+    for (size_t i = 0; i < PAYLOAD_COUNT; i++) {
+        if (payload_of(outcome, i).size > 0)
+            payload_put(database, number, payload_names[i], 0,
+                        span_slice(payload_of(outcome, i), 0, PAYLOAD_PART_SIZE));
+    }
+    int64_t seq = evidence_append(database, "outcome", writer_finish(&recording->data));
+    database_run(database, "UPDATE actions SET outcome = ? WHERE number = ?", "ii", seq, number);
+    quotas_release(database, number);
+    approvals_forget(database, number);
+    workflows_note_end(database, number, outcome->unrecorded);
+    session_state_add_labels(database, outcome->session, outcome->labels);
+    /* It was denied while it waited, and never ran. */
+    if (outcome->status == STATUS_DENIED)
+        database_run(database, "DELETE FROM idempotency_keys WHERE action = ?", "i", number);
+    recording->receipt = evidence_receipt(database, seq);
+}
+
+/* Returns whether the outcome is recorded. */
+static bool advance(struct database *database, struct recording *recording, int64_t budget)
+{
+    const struct outcome *outcome = recording->outcome;
+    recording->budget = budget;
+    recording->number = find_running(database, outcome->id, &recording->key);
+    if (recording->data.depth == 0) {
+        evidence_begin_data(&recording->data, outcome->id, outcome->record);
+        put_map(&recording->data, "payloads");
+    }
+    if (!outcome->keeps_artifacts && !recording->has_all_artifacts)
+        recording->has_all_artifacts = payloads_delete(database, recording->number, true, &recording->budget);
+    while (recording->budget > 0 && !database->failed && recording->payload < PAYLOAD_COUNT)
+        (recording->has_all_artifacts ? advance_payloads : advance_artifacts)(database, recording);
+    if (recording->payload < PAYLOAD_COUNT)
+        return false;
+    conclude(database, recording);
+    return true;
+}
+
+struct finish_task {
+    struct task task;
+    struct recording recording;
+
+    store_finished_fn *done;
+};
+
+static bool fits_one_step(struct database *database, const struct outcome *outcome)
+{
+    struct digest key;
+    int64_t size =
+        payloads_size(database, find_running(database, outcome->id, &key), true, PAYLOAD_PART_SIZE);
+    for (size_t i = 0; i < PAYLOAD_COUNT; i++)
+        size += (int64_t)payload_of(outcome, i).size;
+    return size < (int64_t)PAYLOAD_PART_SIZE;
+}
+
+static void finish(struct task *task, struct database *database)
+{
+    struct finish_task *finish = (struct finish_task *)task;
+    if (task->schedule == SCHEDULE_BACKGROUND_WRITE) {
+        if (!advance(database, &finish->recording, PAYLOAD_PART_SIZE))
+            task_continue(task, SCHEDULE_BACKGROUND_WRITE);
+        return;
+    }
+    recording_free(&finish->recording);
+    if (!fits_one_step(database, finish->recording.outcome))
+        task_continue(task, SCHEDULE_BACKGROUND_WRITE);
+    else
+        advance(database, &finish->recording, INT64_MAX);
+}
+
+static void call_back_finished(struct task *task, const struct store_error *error)
+{
+    struct finish_task *finish = (struct finish_task *)task;
+    finish->done(task->context, error ? NULL : &finish->recording.receipt, error);
+}
+
+static void clear_finish(struct task *task)
+{
+    recording_free(&((struct finish_task *)task)->recording);
+}
+
+void store_finish(struct store *store, const struct outcome *outcome, store_finished_fn *done, void *context)
+{
+    static const struct task_kind kind = {finish, call_back_finished, clear_finish};
+    struct finish_task *finish = memory_new(sizeof *finish);
+    finish->task = (struct task){
+        .kind = &kind, .schedule = SCHEDULE_ORDERED_WRITE, .agent = outcome->agent, .context = context};
+    finish->recording.outcome = outcome;
+    finish->done = done;
+    store_enqueue(store, &finish->task);
+}
+
+struct artifacts_task {
+    struct task task;
+    const struct artifact_parts *given;
+    store_done_fn *done;
+};
+
+static void put_artifacts(struct task *task, struct database *database)
+{
+    const struct artifact_parts *given = ((struct artifacts_task *)task)->given;
+    struct digest key;
+    int64_t number = find_running(database, given->id, &key);
+    for (size_t i = 0; i < given->count; i++) {
+        AUTO_FREE char *name = string_format("artifact/%s", given->parts[i].name);
+        payload_put(database, number, name, given->parts[i].index, given->parts[i].data);
+    }
+}
+
+static void call_back_stored(struct task *task, const struct store_error *error)
+{
+    static const value_t empty = {.type = MSGPACK_OBJECT_MAP};
+    ((struct artifacts_task *)task)->done(task->context, error ? NULL : &empty, error);
+}
+
+void store_put_artifacts(struct store *store, const struct artifact_parts *parts, store_done_fn *done,
+                         void *context)
+{
+    static const struct task_kind kind = {put_artifacts, call_back_stored, NULL};
+    struct artifacts_task *artifacts = memory_new(sizeof *artifacts);
+    artifacts->task = (struct task){
+        .kind = &kind, .schedule = SCHEDULE_BACKGROUND_WRITE, .agent = parts->agent, .context = context};
+    artifacts->given = parts;
+    artifacts->done = done;
+    store_enqueue(store, &artifacts->task);
+}
+
+static void put_status(struct writer *map, enum action_status status, const char *code)
+{
+    put_text(map, "status", action_status_name(status));
+    put_text(map, "code", code);
+}
+
+void outcome_record_unrun(struct database *database, const char *id, enum action_status status,
+                          const char *code, const char *message)
+{
+    AUTO_QUERY row = query_begin(
+        database, "SELECT record FROM actions JOIN evidence ON seq = number WHERE id = ?", "t", id);
+    AUTO_DOCUMENT decision = {0};
+    AUTO_WRITER record = {0};
+    AUTO_WRITER result = {0};
+    struct error ignored;
+    if (query_next(&row))
+        document_decode(&decision, query_bytes(&row, 0), &ignored);
+    query_end(&row);
+    write_map(&record);
+    put_fields(&record, field(&decision.root, "data"), "agent", "capability", NULL);
+    put_status(&record, status, code);
+    write_map(&result);
+    put_status(&result, status, code);
+    put_text(&result, "message", message);
+    if (workflows_is_under_way(database, id)) {
+        put_map(&result, "result");
+        workflows_put_steps(database, id, false, &result);
+    }
+    struct outcome outcome = {
+        .id = id, .status = status, .record = writer_finish(&record), .result = writer_finish(&result)};
+    AUTO(recording_free) struct recording recording = {&outcome};
+    advance(database, &recording, INT64_MAX);
+    if (database->ended_actions)
+        buffer_append(database->ended_actions, id, strlen(id) + 1);
+}
+
+int64_t outcome_record_all_lost(struct database *database, bool even_waiting)
+{
+    for (int64_t count = 0, after = 0;; count++) {
+        AUTO_QUERY row = query_begin(database,
+                                     "SELECT id, number FROM actions WHERE outcome IS NULL AND number > ?1 "
+                                     "AND chain = ?2 AND (?3 OR NOT "
+                                     "(EXISTS (SELECT 1 FROM approvals WHERE action = number) OR EXISTS "
+                                     "(SELECT 1 FROM workflows WHERE "
+                                     "action = number))) ORDER BY number LIMIT 1",
+                                     "iti", after, database->chain, (int64_t)even_waiting);
+        if (!query_next(&row))
+            return count;
+        AUTO_FREE char *id = string_copy(query_text(&row, 0));
+        after = query_int(&row, 1);
+        query_end(&row);
+        outcome_record_unrun(database, id, STATUS_UNKNOWN, "interrupted", LOST_MESSAGE);
+    }
+}
+
+void operation_abandon(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    const char *id = field_text(input, "id");
+    int64_t budget = PAYLOAD_PART_SIZE;
+    int64_t number = database_number(
+        database,
+        "SELECT number FROM actions WHERE id = ? AND outcome IS NULL AND NOT EXISTS (SELECT 1 FROM approvals "
+        "WHERE action = number) AND NOT EXISTS (SELECT 1 FROM workflows WHERE action = number)",
+        "t", id);
+    if (number && payloads_delete(database, number, true, &budget))
+        outcome_record_unrun(database, id, STATUS_UNKNOWN, "interrupted", LOST_MESSAGE);
+    else if (number)
+        database->next_step = operation_abandon;
+}

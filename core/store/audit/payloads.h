@@ -1,0 +1,23 @@
+/* The payloads that lie beside the chain. Each is a row for each of its parts, and exists once its part 0
+ * does. */
+#pragma once
+
+#include "store/engine/database.h"
+
+/* An outcome's payloads are written in parts of this size. Readers take parts of any size. */
+#define PAYLOAD_PART_SIZE ((size_t)256 * 1024)
+
+void payload_put(struct database *database, int64_t action, const char *name, int64_t part, struct span data);
+
+/* The parts in their order, with the data in column 0. There are none if the payload is erased or not whole.
+ */
+struct query payload_parts(struct database *database, int64_t action, const char *name);
+/* Appends a whole payload. Returns false if there is none. */
+bool payload_read(struct database *database, int64_t action, const char *name, struct buffer *content);
+/* An absent one leaves the document nil. */
+void payload_get(struct database *database, int64_t action, const char *name, struct document *document);
+
+/* How many bytes an action's payloads have. It stops counting above `enough`. */
+int64_t payloads_size(struct database *database, int64_t action, bool except_request, int64_t enough);
+/* Deletes parts, and takes their sizes off `budget` until that is spent. Returns whether none is left. */
+bool payloads_delete(struct database *database, int64_t action, bool except_request, int64_t *budget);

@@ -1,0 +1,140 @@
+#include "store/engine/map_task.h"
+
+#include "base/memory.h"
+
+struct map_task {
+    struct task task;
+    operation_fn *first_step;
+    /* NULL until a step that is committed has named another. */
+    operation_fn *next_step;
+    struct writer encoded_input;
+    struct document input;
+    struct writer encoded_output;
+    struct buffer ended_actions;
+    struct document output;
+    bool keeps_encoded;
+    store_done_fn *done;
+    store_encoded_fn *done_encoded;
+};
+
+static void end_output(struct map_task *map)
+{
+    struct writer *output = &map->encoded_output;
+    while (output->depth > 1)
+        write_end(output);
+    if (map->ended_actions.size > 0)
+        put_array(output, "ended_actions");
+    for (size_t at = 0; at < map->ended_actions.size; at += strlen(map->ended_actions.data + at) + 1)
+        write_text(output, map->ended_actions.data + at);
+    writer_finish(output);
+    if (map->keeps_encoded)
+        return;
+    writer_decode(output, &map->output);
+    writer_free(output);
+}
+
+static void begin_output(struct map_task *map)
+{
+    document_free(&map->output);
+    buffer_free(&map->ended_actions);
+    writer_free(&map->encoded_output);
+    write_map(&map->encoded_output);
+}
+
+static void run(struct task *task, struct database *database)
+{
+    struct map_task *map = (struct map_task *)task;
+    if (!map->input.zone) {
+        writer_decode(&map->encoded_input, &map->input);
+        writer_free(&map->encoded_input);
+        task->agent = field_text(&map->input.root, "agent");
+    }
+    /* Only background steps continue an operation, and none of those is run twice. */
+    bool is_first = !map->next_step || task->schedule != SCHEDULE_BACKGROUND_WRITE;
+    if (is_first)
+        begin_output(map);
+    database->next_step = NULL;
+    database->ended_actions = &map->ended_actions;
+    (is_first ? map->first_step : map->next_step)(database, &map->input.root, &map->encoded_output);
+    database->ended_actions = NULL;
+    map->next_step = database->next_step;
+    if (map->next_step)
+        task_continue(task, SCHEDULE_BACKGROUND_WRITE);
+    else if (!database->failed)
+        end_output(map);
+}
+
+static void call_back(struct task *task, const struct store_error *error)
+{
+    struct map_task *map = (struct map_task *)task;
+    if (map->done)
+        map->done(task->context, error ? NULL : &map->output.root, error);
+    else if (map->done_encoded)
+        map->done_encoded(task->context, error ? NULL : &map->encoded_output.bytes, error);
+}
+
+static void clear(struct task *task)
+{
+    struct map_task *map = (struct map_task *)task;
+    writer_free(&map->encoded_input);
+    document_free(&map->input);
+    writer_free(&map->encoded_output);
+    buffer_free(&map->ended_actions);
+    document_free(&map->output);
+}
+
+static struct map_task *map_task_new(enum store_operation name, struct writer *input, void *context)
+{
+    static const struct task_kind kind = {run, call_back, clear};
+    const struct operation *operation = operation_get(name);
+    struct map_task *map = memory_new(sizeof *map);
+    map->task = (struct task){.kind = &kind, .schedule = operation->schedule, .context = context};
+    map->first_step = operation->run;
+    map->encoded_input = *input;
+    *input = (struct writer){0};
+    return map;
+}
+
+void store_submit(struct store *store, enum store_operation operation, struct writer *input,
+                  store_done_fn *done, void *context)
+{
+    struct map_task *map = map_task_new(operation, input, context);
+    map->done = done;
+    store_enqueue(store, &map->task);
+}
+
+void store_submit_encoded(struct store *store, enum store_operation operation, struct writer *input,
+                          store_encoded_fn *done, void *context)
+{
+    struct map_task *map = map_task_new(operation, input, context);
+    map->keeps_encoded = true;
+    map->done_encoded = done;
+    store_enqueue(store, &map->task);
+}
+
+void store_ask(struct store *store, enum store_operation operation, store_done_fn *done, void *context)
+{
+    AUTO_WRITER nothing = {0};
+    write_map(&nothing);
+    store_submit(store, operation, &nothing, done, context);
+}
+
+int operation_run_now(struct database *database, enum store_operation operation, struct writer *input,
+                      struct document *result, struct error *error)
+{
+    struct map_task *map = map_task_new(operation, input, NULL);
+    struct task_list alone = TAILQ_HEAD_INITIALIZER(alone);
+    TAILQ_INSERT_TAIL(&alone, &map->task, link);
+    do
+        tasks_run(database, &alone);
+    while (map->task.continues);
+    if (database->has_erased)
+        database_scrub(database);
+    int status = map->task.error ? error_set(error, "%s", map->task.error->message) : 0;
+    if (status == 0 && result) {
+        *result = map->output;
+        map->output = (struct document){0};
+    }
+    task_free(&map->task);
+    return status;
+}

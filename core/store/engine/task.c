@@ -1,0 +1,115 @@
+#include "store/engine/task.h"
+
+#include "base/memory.h"
+
+void task_continue(struct task *task, enum schedule schedule)
+{
+    task->continues = true;
+    task->next_schedule = schedule;
+}
+
+void task_free(struct task *task)
+{
+    if (task->kind->clear)
+        task->kind->clear(task);
+    free(task->error);
+    free(task);
+}
+
+static void set_error(struct task *task, const struct database *database)
+{
+    task->continues = false;
+    if (task->error)
+        return;
+    task->error = memory_new(sizeof *task->error);
+    *task->error = database->error;
+}
+
+static void run_step(struct database *database, struct task *task)
+{
+    task->continues = false;
+    task->kind->run(task, database);
+}
+
+static void begin(struct database *database, bool writes)
+{
+    database->failed = database->needs_large_read = false;
+    database_run(database, writes ? "BEGIN IMMEDIATE" : "BEGIN", "");
+}
+
+static bool commit(struct database *database)
+{
+    database_run(database, "COMMIT", "");
+    if (database->failed)
+        sqlite3_exec(database->connection, "ROLLBACK", NULL, NULL, NULL);
+    return !database->failed;
+}
+
+static bool writes(const struct task *task)
+{
+    return task->schedule == SCHEDULE_ORDERED_WRITE || task->schedule == SCHEDULE_BACKGROUND_WRITE;
+}
+
+static void run_alone(struct database *database, struct task *task)
+{
+    begin(database, writes(task));
+    if (!database->failed)
+        run_step(database, task);
+    if (commit(database))
+        return;
+    if (database->needs_large_read)
+        task_continue(task, SCHEDULE_LARGE_READ);
+    else
+        set_error(task, database);
+}
+
+/* Leaves the database failed only if the whole transaction is lost, as SQLite may decide after a failed
+ * write. */
+static void run_in_savepoint(struct database *database, struct task *task)
+{
+    database_run(database, "SAVEPOINT step", "");
+    if (database->failed)
+        return;
+    run_step(database, task);
+    if (database->failed && !sqlite3_get_autocommit(database->connection)) {
+        set_error(task, database);
+        database->failed = false;
+        database_run(database, "ROLLBACK TO step", "");
+    }
+    database_run(database, "RELEASE step", "");
+}
+
+static bool run_together(struct database *database, struct task_list *tasks, bool may_write)
+{
+    struct task *task;
+    begin(database, may_write);
+    TAILQ_FOREACH (task, tasks, link)
+        run_in_savepoint(database, task);
+    return commit(database);
+}
+
+static void run_all(struct database *database, struct task_list *tasks)
+{
+    struct task *task;
+    bool may_write = false;
+    TAILQ_FOREACH (task, tasks, link)
+        may_write |= writes(task);
+    if (TAILQ_NEXT(TAILQ_FIRST(tasks), link) && run_together(database, tasks, may_write))
+        return;
+    /* Where the disk has failed a batch, what is small or only reads may still succeed. */
+    TAILQ_FOREACH (task, tasks, link) {
+        free(task->error);
+        task->error = NULL;
+        run_alone(database, task);
+    }
+}
+
+void tasks_run(struct database *database, struct task_list *tasks)
+{
+    struct task *task;
+    run_all(database, tasks);
+    TAILQ_FOREACH (task, tasks, link) {
+        if (task->continues)
+            task->schedule = task->next_schedule;
+    }
+}

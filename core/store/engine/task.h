@@ -1,0 +1,44 @@
+/* A task is one submitted operation. It runs in steps, each inside a transaction, and most need only one. */
+#pragma once
+
+#include "store/engine/operations.h"
+
+#include <sys/queue.h>
+
+struct task;
+
+struct task_kind {
+    /* Runs one step. A first step may be run again after its transaction was lost. */
+    void (*run)(struct task *task, struct database *database);
+    /* On the loop, after the last step. */
+    void (*call_back)(struct task *task, const struct store_error *error);
+    /* Frees what the task holds. May be NULL. */
+    void (*clear)(struct task *task);
+};
+
+/* Each kind begins its own struct with this one. */
+struct task {
+    TAILQ_ENTRY(task) link;
+    const struct task_kind *kind;
+    enum schedule schedule;
+    /* Set by task_continue. */
+    bool continues;
+    enum schedule next_schedule;
+    /* Whose turn its background steps take. NULL for the daemon's own. */
+    const char *agent;
+    void *context;
+    struct store_error *error;
+};
+
+TAILQ_HEAD(task_list, task);
+
+/* For a step that is to be followed by another. */
+void task_continue(struct task *task, enum schedule schedule);
+void task_free(struct task *task);
+
+/* Runs a step of each task and commits them together. A step that fails is undone alone, and sets its task's
+ * `error`. */
+void tasks_run(struct database *database, struct task_list *tasks);
+
+/* Takes the task over. */
+void store_enqueue(struct store *store, struct task *task);
