@@ -1,6 +1,7 @@
 #include "monitor/evaluator.h"
 
-#define ANSWER_TIMEOUT_MS 60000
+/* The worker keeps its own budgets, in processor time, of which a busy machine gives it little. */
+#define ANSWER_TIMEOUT_MS 240000
 
 int evaluator_send(struct evaluator *evaluator, const char *question, struct span body, struct error *error)
 {

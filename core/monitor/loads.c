@@ -15,7 +15,8 @@
 #include <signal.h>
 
 #define MOST_WAITING_LOADS 64
-#define LOAD_TIMEOUT_MS 60000
+/* The worker keeps its own budgets, in processor time. This is for a worker that no longer can. */
+#define LOAD_TIMEOUT_MS 240000
 #define REPLACEMENT_RETRY_MS 1000
 
 enum purpose { PURPOSE_NEW_GATEWAY, PURPOSE_NEW_WORKER, PURPOSE_RELOAD };
@@ -279,7 +280,7 @@ static int start(struct loads *loads, struct load *load, struct error *error)
     load->worker = channel_new(loads->monitor->loop, spawned.socket, NULL, NULL, NULL);
     AUTO_WRITER body = {0};
     write_value(&body, bundle_of(loads, load));
-    channel_call(load->worker, load->purpose == PURPOSE_RELOAD ? "load_and_test" : "load",
+    channel_call(load->worker, load->purpose == PURPOSE_RELOAD ? "reload" : "load",
                  writer_finish(&body), NULL, on_loaded, loads);
     timer_start(loads->deadline, LOAD_TIMEOUT_MS);
     return 0;

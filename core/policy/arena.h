@@ -4,6 +4,8 @@
 
 #include <stddef.h>
 
+#define ARENA_LEVELS 3
+
 void arena_open(void);
 
 /* A lua_Alloc. It refuses growth beyond the budget. */
@@ -15,7 +17,15 @@ void arena_set_budget(size_t bytes);
 void arena_snapshot(void);
 void arena_restore(void);
 
-/* Inner levels, after the snapshot: arena_undo returns to the latest arena_mark. Marking fails when
+/* After the snapshot: arena_undo returns to the latest arena_mark. Marking fails when
  * nested too deeply. */
 int arena_mark(void);
 void arena_undo(void);
+
+/* Sets a run aside, wherever it was interrupted, and goes one level up: to the snapshot's content, with a
+ * heap and marks of its own. Only the written pages of the snapshot are copied, since the run's heap stays
+ * where it is. Resuming brings back every byte. */
+void arena_suspend(void);
+void arena_resume(void);
+/* How many runs are suspended. */
+size_t arena_level(void);

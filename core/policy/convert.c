@@ -71,17 +71,19 @@ static struct span string_at(lua_State *lua, int index)
     return text;
 }
 
-static int compare_spans(const void *left, const void *right)
+static int compare_spans(const void *left, const void *right, void *output)
 {
+    ((struct convert_output *)output)->may_go_on();
     return span_compare(*(const struct span *)left, *(const struct span *)right);
 }
 
-static int write_array_items(lua_State *lua, struct writer *writer, struct error *error)
+static int write_array_items(lua_State *lua, struct convert_output *output)
 {
+    struct writer *writer = output->writer;
     write_array(writer);
     for (lua_Unsigned i = 1, count = lua_rawlen(lua, -1); i <= count; i++) {
         lua_rawgeti(lua, -1, (lua_Integer)i);
-        if (convert_write(lua, writer, error) < 0)
+        if (convert_write(lua, output) < 0)
             return -1;
         lua_pop(lua, 1);
     }
@@ -89,25 +91,26 @@ static int write_array_items(lua_State *lua, struct writer *writer, struct error
     return 0;
 }
 
-static int write_map_fields(lua_State *lua, struct writer *writer, struct error *error)
+static int write_map_fields(lua_State *lua, struct convert_output *output)
 {
+    struct writer *writer = output->writer;
     AUTO_BUFFER keys = {0};
     for (lua_pushnil(lua); lua_next(lua, -2); lua_pop(lua, 1)) {
         if (lua_type(lua, -2) != LUA_TSTRING)
-            return error_set(error, "a table has keys that are not strings");
+            return error_set(output->error, "a table has keys that are not strings");
         struct span key = string_at(lua, -2);
         buffer_append(&keys, &key, sizeof key);
     }
     struct span *sorted = (struct span *)keys.data;
     size_t count = keys.size / sizeof *sorted;
     if (count > 1)
-        qsort(sorted, count, sizeof *sorted, compare_spans);
+        qsort_r(sorted, count, sizeof *sorted, compare_spans, output);
     write_map(writer);
     for (size_t i = 0; i < count; i++) {
         write_string(writer, sorted[i]);
         lua_pushlstring(lua, sorted[i].data, sorted[i].size);
         lua_rawget(lua, -2);
-        if (convert_write(lua, writer, error) < 0)
+        if (convert_write(lua, output) < 0)
             return -1;
         lua_pop(lua, 1);
     }
@@ -127,13 +130,16 @@ static bool is_map(lua_State *lua)
     return found;
 }
 
-int convert_write(lua_State *lua, struct writer *writer, struct error *error)
+int convert_write(lua_State *lua, struct convert_output *output)
 {
+    struct writer *writer = output->writer;
+    if (!output->may_go_on())
+        return error_set(output->error, "the policy's answer was not written in time");
     if (writer->depth > MAX_DEPTH || writer->bytes.size > MAX_SIZE || !lua_checkstack(lua, STACK_PER_LEVEL))
-        return error_set(error, "the policy's answer is too large or too deeply nested");
+        return error_set(output->error, "the policy's answer is too large or too deeply nested");
     int type = lua_type(lua, -1);
     if (type == LUA_TTABLE)
-        return is_map(lua) ? write_map_fields(lua, writer, error) : write_array_items(lua, writer, error);
+        return is_map(lua) ? write_map_fields(lua, output) : write_array_items(lua, output);
     if (type == LUA_TSTRING)
         write_string(writer, string_at(lua, -1));
     else if (type == LUA_TBOOLEAN)

@@ -16,12 +16,6 @@ static int run(const char *function, const value_t *argument, struct budget budg
     return failure.file[0] ? error_wrap(error, "%s:%d", failure.file, failure.line) : -1;
 }
 
-int handle_decide(struct screen *screen, const value_t *call, struct writer *reply, struct error *error)
-{
-    (void)screen;
-    return run("decide", call, budget_of_decision, reply, error);
-}
-
 int call_with_decision_budget(const char *name, const value_t *body, struct writer *reply,
                               struct error *error)
 {
@@ -54,7 +48,7 @@ void decide_or_deny(const value_t *call, struct document *verdict)
 {
     AUTO_WRITER writer = {0};
     struct error error;
-    if (handle_decide(NULL, call, &writer, &error) < 0) {
+    if (call_with_decision_budget("decide", call, &writer, &error) < 0) {
         writer_free(&writer);
         write_map(&writer);
         put_text(&writer, "decision", "deny");

@@ -1,4 +1,4 @@
-/* What a loaded policy can be asked. Every one of these that decides does so through handle_decide. */
+/* What a loaded policy can be asked. All that decide do so through the `decide` of lunette.main. */
 #pragma once
 
 #include "policy/vm.h"
@@ -7,8 +7,6 @@
 /* `screen` is the revision's own. A failure is the policy's; the worker stays usable. */
 typedef int handler_fn(struct screen *screen, const value_t *body, struct writer *reply, struct error *error);
 
-/* A call -> its verdict */
-handler_fn handle_decide;
 /* Calls the function of lunette.main that has this name, with the budget of a decision. */
 int call_with_decision_budget(const char *name, const value_t *body, struct writer *reply,
                               struct error *error);
@@ -34,5 +32,5 @@ int call_with_load_budget(const char *function, const value_t *argument, struct 
 /* Decides, and turns a failure into the denial that the gateway would give, with `policy_failure`. */
 void decide_or_deny(const value_t *call, struct document *verdict);
 
-/* Rebuilds the question that the gateway asked, from a decision's record and its request. */
+/* Rebuilds the call that the gateway asked about, from a decision's record and its request. */
 void rebuild_recorded_call(const value_t *decision, const value_t *request, struct document *call);

@@ -18,6 +18,27 @@
 #define MAX_PRINTED (64 * KIB)
 #define MAX_ISOLATED_RESULT (256 * KIB)
 
+struct prints {
+    bool kept;
+    size_t size;
+    char text[MAX_PRINTED];
+};
+
+/* Outside the arena, so that it outlasts the undoing of a rule and the end of a budget. */
+struct run_state {
+    struct document json;
+    struct error json_error;
+    char isolated_result[MAX_ISOLATED_RESULT];
+    struct prints prints;
+};
+
+/* A run can be suspended at any instruction, so each level has its own. */
+static struct run_state *run_state(void)
+{
+    static struct run_state states[ARENA_LEVELS];
+    return &states[arena_level()];
+}
+
 static struct span check_span(lua_State *lua, int index)
 {
     struct span text;
@@ -109,18 +130,17 @@ static int host_compile(lua_State *lua)
 /* It uses malloc, which the alarm's jump must not interrupt. */
 static int host_json(lua_State *lua)
 {
-    static struct document decoded;
-    static struct error error;
+    struct run_state *state = run_state();
     struct span text = check_span(lua, 1);
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_BLOCK, &all, &before);
-    document_free(&decoded);
-    int result = json_to_document(text, &decoded, &error);
+    document_free(&state->json);
+    int result = json_to_document(text, &state->json, &state->json_error);
     sigprocmask(SIG_SETMASK, &before, NULL);
     if (result < 0)
-        return refuse(lua, error.text);
-    convert_push_with_nulls(lua, &decoded.root);
+        return refuse(lua, state->json_error.text);
+    convert_push_with_nulls(lua, &state->json.root);
     return 1;
 }
 
@@ -142,13 +162,13 @@ static int host_matches(lua_State *lua)
 /* Calls a function, then undoes all that it wrote. Its result, a string, is the only thing that survives. */
 static int host_isolated(lua_State *lua)
 {
-    static char kept[MAX_ISOLATED_RESULT];
+    char *kept = run_state()->isolated_result;
     if (arena_mark() < 0)
         return luaL_error(lua, "isolated calls are nested too deeply");
     bool succeeded = lua_pcall(lua, lua_gettop(lua) - 1, 1, 0) == LUA_OK;
     struct span result = span_of("");
     if (lua_type(lua, -1) == LUA_TSTRING)
-        result = span_slice(check_span(lua, -1), 0, sizeof kept);
+        result = span_slice(check_span(lua, -1), 0, MAX_ISOLATED_RESULT);
     memcpy(kept, result.data, result.size);
     arena_undo();
     lua_pushlstring(lua, kept, result.size);
@@ -203,37 +223,32 @@ static int host_address(lua_State *lua)
     return 1;
 }
 
-/* Outside the arena, so that it outlasts the undoing of a rule and the end of a budget. */
-static struct {
-    bool kept;
-    size_t size;
-    char text[MAX_PRINTED];
-} prints;
-
 void host_keep_prints(void)
 {
-    prints.kept = true;
-    prints.size = 0;
+    run_state()->prints.kept = true;
+    run_state()->prints.size = 0;
 }
 
 bool host_keeps_prints(void)
 {
-    return prints.kept;
+    return run_state()->prints.kept;
 }
 
 struct span host_take_prints(void)
 {
-    prints.kept = false;
-    return (struct span){prints.text, prints.size};
+    struct prints *prints = &run_state()->prints;
+    prints->kept = false;
+    return (struct span){prints->text, prints->size};
 }
 
 static int host_print(lua_State *lua)
 {
+    struct prints *prints = &run_state()->prints;
     struct span line = check_span(lua, 1);
-    if (prints.kept && line.size < sizeof prints.text - prints.size) {
-        memcpy(prints.text + prints.size, line.data, line.size);
-        prints.text[prints.size + line.size] = '\n';
-        prints.size += line.size + 1;
+    if (prints->kept && line.size < sizeof prints->text - prints->size) {
+        memcpy(prints->text + prints->size, line.data, line.size);
+        prints->text[prints->size + line.size] = '\n';
+        prints->size += line.size + 1;
     }
     return 0;
 }

@@ -1,5 +1,5 @@
 /* The C functions that the language's own Lua code builds on. No policy can reach them.
- * They allocate only in the arena, because a budget may end a call at any instruction. */
+ * They allocate only in the arena, because a call may be ended or suspended at any instruction. */
 #pragma once
 
 #include "base/buffer.h"

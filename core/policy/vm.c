@@ -7,6 +7,7 @@
 #include "policy/convert.h"
 #include "policy/host.h"
 
+#include <errno.h>
 #include <lauxlib.h>
 #include <lualib.h>
 #include <setjmp.h>
@@ -17,7 +18,10 @@
 /* More than any processor runs. */
 #define MOST_INSTRUCTIONS_PER_MS 5000000
 /* After its deadline, Lua code stops at the next hook. A library function gets this long to return to it. */
-#define HARD_STOP_MS 15
+#define HARD_STOP_US 15000
+/* How long a run that yields goes on between two looks at what is waiting. */
+#define SLICE_US 1000
+#define NEVER INT64_MAX
 /* A load is collected eagerly, to fit large policies. A decision seldom is, since that writes to every page.
  */
 #define LOAD_COLLECTOR_PAUSE 130
@@ -27,62 +31,125 @@
 
 enum overrun { OVERRUN_NONE, OVERRUN_INSTRUCTIONS, OVERRUN_MEMORY, OVERRUN_TIME };
 
-/* A spent budget jumps straight out of Lua, so no protected call can catch it. That leaves the state torn,
- * which is harmless: it is restored before it runs again. */
-static struct {
-    lua_State *lua;
-    bool frozen;
-    sigjmp_buf escape;
-    int64_t instructions_left;
-    bool is_counted;
-    bool was_refused;
-    volatile sig_atomic_t running;
-    volatile sig_atomic_t late;
-} vm;
-
+/* One try at calling a function. */
 struct run {
     const char *function;
     const value_t *argument;
     struct writer *result;
     struct error *error;
+    struct budget budget;
+    bool is_counted;
     int outcome;
+
+    /* A spent budget jumps straight out of Lua, so no protected call can catch it. That leaves the state
+     * torn, which is harmless: it is restored before it runs again. */
+    sigjmp_buf escape;
+    int64_t instructions_left;
+    bool was_refused;
+    /* On the thread's processor clock, and moved on by each pause. */
+    int64_t began_us;
+    /* Since then: when it is to stop at the next hook, and when at once. */
+    int64_t late_us;
+    int64_t stop_us;
+    volatile sig_atomic_t is_late;
+    volatile sig_atomic_t is_stopped;
 };
+
+static struct {
+    lua_State *lua;
+    bool frozen;
+    struct vm_turn *volatile turn;
+    struct run *volatile run;
+    /* Lua and the host's functions use no memory but the arena's and hold no lock. So while they run, the
+     * alarm's handler may do anything, as if they had called it. At other times it only leaves a note. */
+    volatile sig_atomic_t is_in_lua;
+    volatile sig_atomic_t alarm_has_rung;
+} vm = {.turn = &(struct vm_turn){0}};
+
+static _Noreturn void escape(enum overrun overrun)
+{
+    vm.is_in_lua = false;
+    siglongjmp(vm.run->escape, overrun);
+}
 
 static void on_hook(lua_State *lua, lua_Debug *frame)
 {
     (void)lua;
     (void)frame;
-    vm.instructions_left -= HOOK_INTERVAL;
-    if (vm.instructions_left < 0 || vm.late)
-        siglongjmp(vm.escape, vm.late ? OVERRUN_TIME : OVERRUN_INSTRUCTIONS);
+    vm.run->instructions_left -= HOOK_INTERVAL;
+    if (vm.run->instructions_left < 0 || vm.run->is_late)
+        escape(vm.run->is_late ? OVERRUN_TIME : OVERRUN_INSTRUCTIONS);
 }
 
 /* After one refusal Lua collects its garbage and asks again. The second ends the run. */
 static void *allocate(void *unused, void *block, size_t old_size, size_t new_size)
 {
     void *result = arena_allocate(unused, block, old_size, new_size);
-    if (!result && new_size > 0 && vm.was_refused && vm.running)
-        siglongjmp(vm.escape, OVERRUN_MEMORY);
+    if (!vm.is_in_lua)
+        return result;
+    if (!result && new_size > 0 && vm.run->was_refused)
+        escape(OVERRUN_MEMORY);
     if (new_size > (block ? old_size : 0))
-        vm.was_refused = !result;
+        vm.run->was_refused = !result;
     return result;
+}
+
+static int64_t least(int64_t left, int64_t right)
+{
+    return left < right ? left : right;
+}
+
+/* The kernel's timers of processor time are as coarse as its tick. This one follows the wall clock, which is
+ * never behind, and so only says when to look. It repeats, in case it rings just before Lua is entered. */
+static void set_alarm(int64_t microseconds)
+{
+    struct itimerval alarm = {.it_value = {microseconds / 1000000, microseconds % 1000000},
+                              .it_interval = {0, SLICE_US}};
+    vm.alarm_has_rung = false;
+    setitimer(ITIMER_REAL, &alarm, NULL);
+}
+
+/* Lets other requests run, if the slice is over. Returns the time afterwards. */
+static int64_t yield_if_due(struct run *run, int64_t now_us)
+{
+    struct vm_turn *turn = vm.turn;
+    if (!turn->yield || now_us < turn->slice_ends_us)
+        return now_us;
+    turn->yield(turn->context);
+    vm.turn = turn;
+    vm.run = run;
+    int64_t resumed_us = clock_thread_us();
+    run->began_us += resumed_us - now_us;
+    turn->slice_ends_us = resumed_us + SLICE_US;
+    return resumed_us;
+}
+
+/* Does what is due at this time, and sets the alarm for what is due next. */
+static void keep_time(struct run *run, int64_t now_us)
+{
+    now_us = yield_if_due(run, now_us);
+    int64_t used_us = now_us - run->began_us;
+    run->is_late = used_us >= run->late_us;
+    run->is_stopped = used_us >= run->stop_us;
+    int64_t next_us = (run->is_late ? run->stop_us : least(run->late_us, run->stop_us)) - used_us;
+    if (vm.turn->yield)
+        next_us = least(next_us, vm.turn->slice_ends_us - now_us);
+    set_alarm(run->is_stopped ? 0 : least(next_us, INT32_MAX));
 }
 
 static void on_alarm(int number)
 {
     (void)number;
-    if (vm.running && vm.late)
-        siglongjmp(vm.escape, OVERRUN_TIME);
-    vm.late = vm.running;
-}
-
-static void set_alarm(int64_t milliseconds)
-{
-    struct itimerval alarm = {.it_value = clock_interval(milliseconds),
-                              .it_interval = clock_interval(HARD_STOP_MS)};
-    vm.late = !vm.is_counted;
-    vm.running = milliseconds > 0;
-    setitimer(ITIMER_REAL, &alarm, NULL);
+    vm.alarm_has_rung = true;
+    if (!vm.is_in_lua)
+        return;
+    int interrupted_errno = errno;
+    vm.is_in_lua = false;
+    keep_time(vm.run, clock_thread_us());
+    if (vm.run->is_stopped)
+        escape(OVERRUN_TIME);
+    errno = interrupted_errno;
+    vm.is_in_lua = true;
 }
 
 static int require_module(lua_State *lua)
@@ -135,7 +202,8 @@ int vm_open(struct vm_failure *failure)
 {
     arena_open();
     arena_set_budget(16 * MIB);
-    /* The handler leaves by a jump that restores no signal mask. */
+    /* The handler runs other requests, which need the alarm too, and may leave by a jump that restores no
+     * signal mask. */
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_alarm, .sa_flags = SA_NODEFER}, NULL);
     vm.lua = lua_newstate(allocate, NULL);
     if (!vm.lua)
@@ -145,17 +213,26 @@ int vm_open(struct vm_failure *failure)
     return lua_pcall(vm.lua, 0, 0, 0) == LUA_OK ? 0 : report_lua_error(&failure->error);
 }
 
+static bool may_go_on_writing(void)
+{
+    if (vm.alarm_has_rung && !vm.run->is_stopped)
+        keep_time(vm.run, clock_thread_us());
+    return !vm.run->is_stopped;
+}
+
 static int call_main(lua_State *lua)
 {
-    struct run *run = lua_touserdata(lua, 1);
+    struct run *run = vm.run;
     lua_getfield(lua, LUA_REGISTRYINDEX, MAIN_MODULE);
     lua_getfield(lua, -1, run->function);
     convert_push(lua, run->argument);
     lua_call(lua, 1, 1);
-    /* Writing the result uses malloc, which a jump must not interrupt. */
-    set_alarm(0);
+    /* Writing the result uses malloc, which the alarm must not interrupt. It is not charged to the budget. */
+    vm.is_in_lua = false;
+    run->late_us = NEVER;
+    run->stop_us = vm.turn->quantum_us ? vm.turn->quantum_us : NEVER;
     arena_set_budget(64 * MIB);
-    run->outcome = convert_write(lua, run->result, run->error);
+    run->outcome = convert_write(lua, &(struct convert_output){run->result, run->error, may_go_on_writing});
     return 0;
 }
 
@@ -174,24 +251,46 @@ static int report_overrun(enum overrun overrun, struct budget budget, struct vm_
                      (long long)budget.instructions);
 }
 
-static int run_within(struct budget budget, struct run *run, struct vm_failure *failure)
+static void begin(struct run *run)
 {
-    int overrun = sigsetjmp(vm.escape, 0);
-    if (overrun != OVERRUN_NONE) {
-        set_alarm(0);
-        return vm.is_counted ? report_overrun(overrun, budget, failure) : RUN_AGAIN;
-    }
-    vm.instructions_left = budget.instructions;
-    vm.was_refused = false;
-    arena_set_budget(budget.memory);
-    lua_sethook(vm.lua, on_hook, vm.is_counted ? LUA_MASKCOUNT : 0, HOOK_INTERVAL);
+    int64_t budget_us = run->budget.time_ms * 1000;
+    run->instructions_left = run->budget.instructions;
+    run->late_us = budget_us;
+    run->stop_us = !run->is_counted      ? run->budget.instructions / MOST_INSTRUCTIONS_PER_MS * 1000
+                   : vm.turn->quantum_us ? vm.turn->quantum_us
+                                         : budget_us + HARD_STOP_US;
+    run->began_us = clock_thread_us();
+    vm.run = run;
+    keep_time(run, run->began_us);
+    arena_set_budget(run->budget.memory);
+    lua_sethook(vm.lua, on_hook, run->is_counted ? LUA_MASKCOUNT : 0, HOOK_INTERVAL);
     lua_pushcfunction(vm.lua, call_main);
-    lua_pushlightuserdata(vm.lua, run);
-    set_alarm(vm.is_counted ? budget.time_ms : budget.instructions / MOST_INSTRUCTIONS_PER_MS);
-    if (lua_pcall(vm.lua, 1, 0, 0) == LUA_OK)
-        return run->outcome;
+}
+
+static int try_run(struct run *run, struct vm_failure *failure)
+{
+    int overrun = sigsetjmp(run->escape, 0);
+    if (overrun != OVERRUN_NONE) {
+        bool is_final = run->is_counted && !(run->is_stopped && vm.turn->quantum_us);
+        return is_final ? report_overrun(overrun, run->budget, failure) : RUN_AGAIN;
+    }
+    begin(run);
+    vm.is_in_lua = true;
+    int status = lua_pcall(vm.lua, 0, 0, 0);
+    vm.is_in_lua = false;
+    if (status != LUA_OK)
+        return report_lua_error(&failure->error);
+    return run->is_stopped ? RUN_AGAIN : run->outcome;
+}
+
+static int run_and_restore(struct run run, struct vm_failure *failure)
+{
+    int outcome = try_run(&run, failure);
     set_alarm(0);
-    return report_lua_error(&failure->error);
+    vm.run = NULL;
+    if (vm.frozen)
+        arena_restore();
+    return outcome;
 }
 
 /* Counting instructions makes Lua much slower. A run that ends within a very short time cannot have spent its
@@ -199,17 +298,24 @@ static int run_within(struct budget budget, struct run *run, struct vm_failure *
 int vm_run(const char *function, const value_t *argument, struct budget budget, struct writer *result,
            struct vm_failure *failure)
 {
-    struct run run = {function, argument, result, &failure->error, 0};
-    int outcome = RUN_AGAIN;
-    failure->file[0] = '\0';
-    bool may_go_uncounted = vm.frozen && budget.is_mostly_brief &&
+    struct vm_turn *turn = vm.turn;
+    bool may_go_uncounted = vm.frozen && !turn->is_retry && budget.is_mostly_brief &&
                             budget.instructions >= MOST_INSTRUCTIONS_PER_MS && !host_keeps_prints();
-    for (vm.is_counted = !may_go_uncounted; outcome == RUN_AGAIN; vm.is_counted = true) {
-        outcome = run_within(budget, &run, failure);
-        if (vm.frozen)
-            arena_restore();
-    }
-    return outcome;
+    struct run run = {function, argument, result, &failure->error, budget, .is_counted = !may_go_uncounted};
+    failure->file[0] = '\0';
+    int outcome = run_and_restore(run, failure);
+    if (outcome != RUN_AGAIN)
+        return outcome;
+    turn->was_cut_short = turn->quantum_us > 0;
+    if (turn->was_cut_short)
+        return error_set(&failure->error, "the policy needs a longer turn");
+    run.is_counted = true;
+    return run_and_restore(run, failure);
+}
+
+void vm_take_turn(struct vm_turn *turn)
+{
+    vm.turn = turn;
 }
 
 void vm_freeze(void)

@@ -96,6 +96,10 @@ function main.match(question)
   return problems.call(rule, redaction.judge, rule, question.text)
 end
 
+---Shows that the worker is alive, while all that it has been asked is slow.
+---@return true
+function main.ping() return true end
+
 ---What a rollback must leave alone.
 ---@param name string
 ---@return table
