@@ -2,10 +2,12 @@ file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.c)
 add_executable(unit ${unit_sources})
 target_link_libraries(unit PRIVATE cli gateway egress)
 
-file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.c)
+file(GLOB bench_sources CONFIGURE_DEPENDS bench/*.c bench/neighbours/*.c)
 add_executable(bench ${bench_sources})
 target_link_libraries(bench PRIVATE cli)
 target_compile_definitions(bench PRIVATE LUNETTE_SOURCE="${CMAKE_SOURCE_DIR}" LUNETTE_BUILD="${CMAKE_BINARY_DIR}")
+target_include_directories(bench PRIVATE bench)
+add_library(bench_slow_disk MODULE bench/preload/slow_disk.c)
 
 add_executable(probe support/probe.c)
 add_executable(show_environment support/show_environment.c)

@@ -9,10 +9,12 @@
 #include <spawn.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <time.h>
 
 const char *bench_program;
+const char *bench_case;
 
 static bool missed;
 static pid_t daemons[2];
@@ -35,6 +37,24 @@ void bench_fail(const char *what, const char *why)
         kill(daemons[i], SIGTERM);
     bench_stop_peers();
     exit(2);
+}
+
+pid_t bench_fork(void)
+{
+    pid_t child = fork();
+    if (child < 0)
+        bench_fail("fork", strerror(errno));
+    if (child == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        daemon_count = peer_count = 0;
+        missed = false;
+    }
+    return child;
+}
+
+void bench_exit(void)
+{
+    exit(missed);
 }
 
 double bench_now_ms(void)
@@ -118,10 +138,23 @@ long bench_peak_kib(const char *const *argv, struct buffer *output)
     return strtol(buffer_text(&peak), NULL, 10);
 }
 
+char *daemon_add_agent(const struct daemon *daemon, const char *name)
+{
+    AUTO_BUFFER token = {0};
+    bench_run((const char *[]){bench_program, "agent", "add", name, "--team", name, "--environment", "bench",
+                               "--state", daemon->state, NULL},
+              &token);
+    return string_copy(buffer_text(&token));
+}
+
 void daemon_start(struct daemon *daemon, const char *policy)
 {
+    daemon_start_from(daemon, policy, bench_program, NULL);
+}
+
+void daemon_start_from(struct daemon *daemon, const char *policy, const char *program, const char *option)
+{
     struct error error = {"cannot make it"};
-    AUTO_BUFFER token = {0};
     daemon->folder = string_format("%s-bench-XXXXXX", bench_program);
     if (!mkdtemp(daemon->folder))
         bench_fail(daemon->folder, strerror(errno));
@@ -132,13 +165,10 @@ void daemon_start(struct daemon *daemon, const char *policy)
     if (folder_make(AT_FDCWD, daemon->policy, 0700, &error) < 0 ||
         file_create(AT_FDCWD, file, 0600, span_of(policy), &error) < 0)
         bench_fail(file, error.text);
-    bench_run((const char *[]){bench_program, "agent", "add", "bench", "--team", "bench", "--environment",
-                               "bench", "--state", daemon->state, NULL},
-              &token);
-    daemon->token = string_copy(buffer_text(&token));
+    daemon->token = daemon_add_agent(daemon, "bench");
     daemons[daemon_count++] = daemon->pid =
-        start((const char *[]){bench_program, "serve", "--policy", daemon->policy, "--state", daemon->state,
-                               "--vm-emulation", "--dns", "127.0.0.1:9", NULL},
+        start((const char *[]){program, "serve", "--policy", daemon->policy, "--state", daemon->state,
+                               "--vm-emulation", "--dns", "127.0.0.1:9", option, NULL},
               -1);
     for (int tries = 0; tries < 1000 && access(daemon->address + strlen("unix:"), F_OK) < 0; tries++)
         poll(NULL, 0, 10);
@@ -147,9 +177,13 @@ void daemon_start(struct daemon *daemon, const char *policy)
 
 void daemon_connect(const struct daemon *daemon, struct client *client)
 {
+    daemon_connect_as(daemon, daemon->token, client);
+}
+
+void daemon_connect_as(const struct daemon *daemon, const char *token, struct client *client)
+{
     struct error error;
-    if (client_open(client, daemon->address, NULL, &error) < 0 ||
-        client_hello(client, daemon->token, &error) < 0)
+    if (client_open(client, daemon->address, NULL, &error) < 0 || client_hello(client, token, &error) < 0)
         bench_fail("connect", error.text);
 }
 
@@ -204,26 +238,27 @@ void bench_judge_at_least(const char *name, double ratio, double at_least)
     missed |= ratio < at_least;
 }
 
+void bench_miss(const char *what)
+{
+    printf("  %s (MISSED)\n", what);
+    missed = true;
+}
+
 int main(int count, char **words)
 {
     static const struct {
         const char *name;
         void (*run)(void);
-    } benchmarks[] = {{"call", bench_call},
-                      {"rules", bench_rules},
-                      {"replay", bench_replay},
-                      {"change", bench_change},
-                      {"memory", bench_memory},
-                      {"screen", bench_screen},
-                      {"egress", bench_egress},
-                      {"mcp", bench_mcp},
-                      {"evidence", bench_evidence},
-                      {"tiers", bench_tiers},
-                      {"sustained", bench_sustained},
-                      {"opa", bench_opa},
-                      {"idle", bench_idle}};
+    } benchmarks[] = {{"call", bench_call},           {"rules", bench_rules},
+                      {"replay", bench_replay},       {"change", bench_change},
+                      {"memory", bench_memory},       {"screen", bench_screen},
+                      {"egress", bench_egress},       {"mcp", bench_mcp},
+                      {"evidence", bench_evidence},   {"tiers", bench_tiers},
+                      {"sustained", bench_sustained}, {"opa", bench_opa},
+                      {"idle", bench_idle},           {"neighbours", bench_neighbours}};
     bool found = false;
     bench_program = count > 1 ? words[1] : NULL;
+    bench_case = count > 3 ? words[3] : NULL;
     setvbuf(stdout, NULL, _IOLBF, 0);
     for (size_t i = 0; bench_program && i < COUNT_OF(benchmarks); i++) {
         if (count == 2 || strcmp(words[2], benchmarks[i].name) == 0) {
@@ -232,6 +267,6 @@ int main(int count, char **words)
         }
     }
     if (!found)
-        bench_fail("usage", "bench PROGRAM [BENCHMARK]");
-    return missed;
+        bench_fail("usage", "bench PROGRAM [BENCHMARK [CASE]]");
+    bench_exit();
 }

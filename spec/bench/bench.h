@@ -16,10 +16,12 @@ struct daemon {
 
 struct samples {
     size_t count;
-    double values[4096];
+    double values[65536];
 };
 
 extern const char *bench_program;
+/* The one case to run of a benchmark that has several, or NULL for all. */
+extern const char *bench_case;
 
 _Noreturn void bench_fail(const char *what, const char *why);
 double bench_now_ms(void);
@@ -28,6 +30,11 @@ double bench_now_ms(void);
 void bench_run(const char *const *argv, struct buffer *output);
 /* The same. Returns the peak memory, in KiB, of it or of the largest process that it waited for. */
 long bench_peak_kib(const char *const *argv, struct buffer *output);
+
+/* A child whose failure leaves the daemons and peers running. It ends with bench_exit, or with its parent. */
+pid_t bench_fork(void);
+/* With status 1 if a target was missed. */
+_Noreturn void bench_exit(void);
 
 /* Starts a server that runs until it is stopped, or the benchmark fails. */
 void bench_start_peer(const char *const *argv);
@@ -38,6 +45,11 @@ int bench_connect(int port);
 
 /* The state folder lies beside the program, on a real disk, where /tmp may not. */
 void daemon_start(struct daemon *daemon, const char *policy);
+/* The same with another copy of the program, and with one more option of `serve` unless that is NULL. */
+void daemon_start_from(struct daemon *daemon, const char *policy, const char *program, const char *option);
+/* Returns the token, which the caller frees. */
+char *daemon_add_agent(const struct daemon *daemon, const char *name);
+void daemon_connect_as(const struct daemon *daemon, const char *token, struct client *client);
 void daemon_connect(const struct daemon *daemon, struct client *client);
 void daemon_stop(struct daemon *daemon);
 
@@ -48,6 +60,7 @@ void samples_print(const char *name, struct samples *samples);
 /* Prints a ratio beside its target, and remembers a miss for the exit status. */
 void bench_judge(const char *name, double ratio, double at_most);
 void bench_judge_at_least(const char *name, double ratio, double at_least);
+void bench_miss(const char *what);
 
 /* Calls a capability that takes nothing, and must succeed. */
 void bench_call_named(struct client *client, const char *capability);
@@ -72,3 +85,4 @@ void bench_tiers(void);
 void bench_sustained(void);
 void bench_opa(void);
 void bench_idle(void);
+void bench_neighbours(void);
