@@ -1,25 +1,9 @@
--- What `cmake --install` and the Debian package give.
+-- What `cmake --install` gives.
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local lunette = require "spec.support.lunette"
 local process = require "spec.support.process"
-local uv = require "luv"
-
--- What follows this runs as if the checkout and its build had been deleted.
-local WITHOUT_CHECKOUT = { "unshare", process.is_root and "-m" or "-Urm", "sh", "-ec",
-  'mount -t tmpfs none "$0"; mount -t tmpfs none "$1"; cd "$PWD"; shift; exec "$@"', lunette.build, uv.cwd() }
-
-local function serves_a_new_project(program)
-  local project = files.write_tree(files.temporary(), { ["notes.txt"] = "needle\n" })
-  process.output(process.joined(WITHOUT_CHECKOUT, { program, "init" }), { cwd = project })
-  local daemon = lunette.serve { program = program, policy = {}, policy_folder = project .. "/policy",
-    wrapper = WITHOUT_CHECKOUT }
-  local found = process.output(
-    process.joined(WITHOUT_CHECKOUT, { program, "call", "search", "text=needle", "--state", daemon.state }),
-    { env = { LUNETTE_TOKEN = daemon:token() } })
-  expect.contains(found, "notes.txt")
-  daemon:stop()
-end
+local serves_a_new_project = require "spec.support.new_project"
 
 describe("an installation", function()
   local prefix
@@ -33,16 +17,6 @@ describe("an installation", function()
     expect.contains(files.read(prefix .. "/lib/systemd/system/lunette.service"),
       "ExecStart=" .. prefix .. "/bin/lunette serve")
     expect.contains(files.read(prefix .. "/share/lunette/apparmor"), prefix .. "/libexec/lunette/lunette-launcher")
-  end)
-
-  it("works from the package, which names its libraries", function()
-    local folder = files.temporary()
-    process.output({ "cpack", "--config", lunette.build .. "/CPackConfig.cmake", "-B", folder }, { seconds = 300 })
-    local package = process.output({ "sh", "-c", "printf %s $0/*.deb", folder })
-    expect.contains(process.output { "dpkg-deb", "--field", package, "Depends" }, "libseccomp2")
-    process.output { "dpkg-deb", "--extract", package, folder .. "/root" }
-    serves_a_new_project(folder .. "/root/usr/bin/lunette")
-    expect.contains(files.read(folder .. "/root/usr/lib/systemd/system/lunette.service"), "ExecStart=/usr/bin/lunette ")
   end)
 
   it("has a manual whose links lead somewhere", function()

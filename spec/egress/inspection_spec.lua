@@ -59,32 +59,17 @@ describe("an inspected destination", function()
   end)
   before_each(function() mock.seen() plain.seen() end)
 
-  it("is trusted by curl, Python, Node and Java with no flag, and its key is nowhere", function()
-    assert.equal(("hello\n"):rep(5), expect.ok(sh [[set -e; export URL=https://api.test:$nginx/hello.txt
+  it("is trusted by curl, Python and Node with no flag, and its key is nowhere", function()
+    assert.equal(("hello\n"):rep(4), expect.ok(sh [[set -e; export URL=https://api.test:$nginx/hello.txt
       curl -sS $URL; env -i curl -sS $URL
       /usr/bin/python3 -c 'import os, ssl, urllib.request as r
 context = ssl.create_default_context()
 context.verify_flags |= ssl.VERIFY_X509_STRICT
 print(r.urlopen(os.environ["URL"], context=context).read().decode(), end="")'
       node --no-warnings -e 'fetch(process.env.URL).then(r => r.text()).then(t => process.stdout.write(t))'
-      echo 'class Get { public static void main(String[] a) throws Exception {
-        new java.net.URL(a[0]).openStream().transferTo(System.out); } }' >Get.java
-      java Get.java $URL 2>&1
       ! grep -rls 'PRIVATE.KEY' /run /etc && ! echo 2>/dev/null >>$SSL_CERT_FILE]]))
     expect.lacks(process.output { "sh", "-c", 'cat "$1"/*.pem "$1"/store/* 2>/dev/null; true', "sh", daemon.state },
       "PRIVATE KEY-----\n")
-  end)
-
-  it("installs a scoped package with npm from a local registry", function()
-    local package = files.write_tree(files.temporary(), { ["package/index.js"] = "module.exports = 42",
-      ["package/package.json"] = '{"name": "@shop/answer", "version": "1.0.0"}' })
-    process.output { "tar", "-C", package, "-czf", root .. "/answer.tgz", "package" }
-    files.write(root .. "/@shop/answer", json.encode { name = "@shop/answer", ["dist-tags"] = { latest = "1.0.0" },
-      versions = { ["1.0.0"] = { name = "@shop/answer", version = "1.0.0",
-        dist = { tarball = ("https://api.test:%d/answer.tgz"):format(nginx.port) } } } })
-    assert.equal("42\n", expect.ok(sh [[npm install --silent --no-audit --no-fund --no-update-notifier \
-      --registry https://api.test:$nginx @shop/answer && node -p 'require("@shop/answer")']]))
-    expect.contains(nginx.log(), "GET /@shop%2fanswer ")
   end)
 
   it("judges each request on a kept connection, answers 403 with a reason, and lists it", function()

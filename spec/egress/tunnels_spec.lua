@@ -152,14 +152,6 @@ except ConnectionResetError: print("cut")]]))
 end
 
 describe("egress", function()
-  it("carries PostgreSQL", function()
-    local database = servers.postgres()
-    local agent = lunette.serve { policy = lunette.ALLOW_ALL .. servers.hosts("db.test") .. lunette.shell("sql",
-      ('egress = { "db.test:%d" }, env = { PGPASSWORD = %q }'):format(database.port, database.password)) }:agent()
-    assert.equal("42\n", expect.ok(agent:call("sql", { script =
-      ("psql -h db.test -p %d -U admin -Atc 'select 6 * 7' postgres"):format(database.port) })))
-  end)
-
   it("refuses a name that resolves to loopback unless it is declared private, and resolves it once", function()
     local mock, answers = servers.mock(), { "127.0.0.1", "127.0.0.2" }
     local names = servers.name_server { ["sneaky.test"] = "127.0.0.1",

@@ -1,5 +1,5 @@
--- isolation_spec.lua checks the text, the picture and the label on each tier.
 local expect = require "spec.support.expect"
+local files = require "spec.support.files"
 local lunette = require "spec.support.lunette"
 local servers = require "spec.support.servers"
 
@@ -34,3 +34,36 @@ describe("the browser plugin", function()
     assert.same({}, impostor.seen())
   end)
 end)
+
+for _, tier in ipairs { "namespace", "gvisor" } do
+  describe("the plugins for code and pages, on the tier " .. tier, function()
+    local daemon, agent, site, other
+    lazy_setup(function()
+      other = servers.mock(servers.tls)
+      site = servers.nginx(files.write_tree(files.temporary(), { ["private.html"] = "not for agents",
+        ["docs/made.js"] = "alert(1); document.body.append('from a script')",
+        ["docs/index.html"] = ('<body><h1>Héading</h1><meta charset="utf-8"><script src="made.js"></script>'
+          .. '<iframe src="/private.html"></iframe><img src="https://other.test:%d/pixel">'):format(other.port) }))
+      daemon = lunette.serve { policy = servers.hosts("api.test", "other.test") .. lunette.ALLOW_ALL .. servers.fill([[
+        use "browser" { sites = { "https://api.test:$port/docs/**" }, isolation = "$tier" }]],
+          { tier = tier, port = site.port }) }
+      agent = daemon:agent()
+    end)
+    lazy_teardown(function() daemon:stop() end)
+
+    it("return a page's text and picture, reach nothing else, and label the session", function()
+      local action = agent:call("browse",
+        { url = ("https://api.test:%d/docs/index.html"):format(site.port), width = 640 })
+      assert.matches("Héading%s+from a script", expect.ok(action))
+      local picture = agent:request("artifact.read", { id = action.id, name = "page.png" }).data
+      assert.same({ "\x89PNG", 640 }, { picture:sub(1, 4), (string.unpack(">I4", picture, 17)) })
+      assert.same({}, other.seen())
+      expect.lacks(site.log(), "private")
+      assert.equal("untrusted", daemon:json("session", "list")[1].labels)
+      if tier == "gvisor" then return end
+      expect.contains(agent:call("browse", { url = "https://other.test/" }).stderr, "could not be loaded")
+      expect.contains(agent:call("browse", { url = ("https://api.test:%d/docs/none"):format(site.port) }).stderr,
+        "status 404")
+    end)
+  end)
+end

@@ -1,6 +1,7 @@
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local lunette = require "spec.support.lunette"
+local packs = require "spec.support.packs"
 local process = require "spec.support.process"
 
 local GREETER = [[
@@ -84,22 +85,6 @@ describe("what is shipped", function()
   end)
 end)
 
-local JAVA_TEST = [[public class CartTest {
-  @org.junit.Test public void adds() {}
-  @org.junit.Test public void breaks() { org.junit.Assert.fail(); }
-}]]
-
-local function maven_plugin(name)
-  local versions = files.list("/usr/share/maven-repo/org/apache/maven/plugins/" .. name)
-  for _, version in ipairs(versions) do
-    local folder = ("/usr/share/maven-repo/org/apache/maven/plugins/%s/%s/%s-%s.pom"):format(name, version, name,
-      version)
-    if not files.read(folder):find("<relocation>") then
-      return ("<plugin><artifactId>%s</artifactId><version>%s</version></plugin>"):format(name, version)
-    end
-  end
-end
-
 local PROJECTS = {
   ["files/a b.txt"] = "one\ntwo\n--three\n", ["files/src/deep/c.txt"] = "Two\n",
   ["make/Makefile"] = "all:\n\t@echo built\ntest:\n\t@mkdir reports; echo '<t n=\"$(TESTS)\"/>' > reports/t.xml\n"
@@ -113,20 +98,6 @@ local PROJECTS = {
   ["cmake/cart.c"] = "int main(void) { return 0; }",
   ["pytest/test_cart.py"] = "import helper\ndef test_adds(): pass\ndef test_breaks(): assert False\n",
   ["libraries/helper.py"] = "",
-  ["npm/package.json"] = '{ "scripts": { "build": "echo built", "test": "node test.js" } }',
-  ["npm/test.js"] =
-    'require("fs").writeFileSync("junit.xml", process.argv[2]); process.exit(+(process.argv[2] != "adds"))',
-  ["maven/pom.xml"] = [[<project><modelVersion>4.0.0</modelVersion>
-    <groupId>test</groupId><artifactId>cart</artifactId><version>1</version>
-    <properties><maven.compiler.source>8</maven.compiler.source>
-    <maven.compiler.target>8</maven.compiler.target></properties>
-    <dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.x</version></dependency>
-    </dependencies><build><plugins>]] .. maven_plugin("maven-resources-plugin") .. maven_plugin("maven-compiler-plugin")
-    .. maven_plugin("maven-surefire-plugin") .. "</plugins></build></project>",
-  ["maven/src/test/java/CartTest.java"] = JAVA_TEST,
-  ["gradle/build.gradle"] = [[apply plugin: "java"
-    dependencies { testImplementation files("/usr/share/java/junit4.jar", "/usr/share/java/hamcrest.jar") }]],
-  ["gradle/src/test/java/CartTest.java"] = JAVA_TEST,
 }
 
 describe("the shipped pack", function()
@@ -135,7 +106,7 @@ describe("the shipped pack", function()
     local daemon = lunette.prepare { files = PROJECTS, policy = lunette.ALLOW_ALL .. [[
       workspace "libraries" { path = "../libraries" }
       use "git" { workspaces = { "files" } }
-      for _, name in ipairs { "files", "make", "cmake", "pytest", "npm", "maven", "gradle" } do
+      for _, name in ipairs { "files", "make", "cmake", "pytest" } do
         workspace (name) { path = "../" .. name }
         use (name) { workspaces = { name }, dependencies = name == "pytest" and "libraries" or nil }
       end]] }
@@ -168,22 +139,11 @@ describe("the shipped pack", function()
     expect.contains(output("git_show", { ref = "HEAD^" }), "+one")
   end)
 
+  -- spec/interop/packs_spec.lua has npm, Maven and Gradle.
   for name, case in pairs {
-    make = { "make_build", "make_test", "" }, cmake = { "cmake_build", "cmake_test", "" },
-      pytest = { false, "pytest", "" },
-    npm = { "npm_build", "npm_test", "" }, maven = { "maven_build", "maven_test", "CartTest#" },
-    gradle = { "gradle_build", "gradle_test", "CartTest." },
+    make = { build = "make_build", test = "make_test" }, cmake = { build = "cmake_build", test = "cmake_test" },
+    pytest = { test = "pytest" },
   } do
-    it(name .. " builds, runs the selected test, and gives the report back whether it passes or fails", function()
-      local requests = { case[1] and agent:start(case[1]) }
-      for test, status in pairs { adds = "ok", breaks = "failed" } do
-        local action = agent:call(case[2], { selector = case[3] .. test })
-        assert.equal(status, action.status, (action.stdout or "") .. (action.stderr or action.message))
-        local report = agent:artifact(action, action.artifacts[1].name)
-        expect.contains(report, test)
-        expect.lacks(report, test == "adds" and "breaks" or "adds")
-      end
-      if requests[1] then expect.ok(agent:reply(requests[1])) end
-    end)
+    it(name .. " " .. packs.PROMISE, function() packs.build_and_test(agent, case) end)
   end
 end)

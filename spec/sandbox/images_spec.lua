@@ -13,6 +13,13 @@ local function archive(kind, described)
   return path
 end
 
+local function debian_package()
+  local tree = files.write_tree(files.temporary(), { ["usr/share/spec"] = "", ["DEBIAN/control"] =
+    "Package: spec\nVersion: 1\nArchitecture: all\nMaintainer: Spec <spec@example.com>\nDescription: spec\n" })
+  process.output { "dpkg-deb", "--root-owner-group", "--build", tree }
+  return tree .. ".deb"
+end
+
 describe("importing an image", function()
   local daemon
   local function import(...) return daemon:admin("image", "import", ...):match("^(sha256:%x+)\n$") end
@@ -146,7 +153,7 @@ describe("importing an image", function()
     expect.exits(daemon:cli { "microvm", "prepare", "--deb", archive("tar", { { "file", "a", "" } }) }, 1,
       "not an archive")
     expect.exits(daemon:cli { "image", "import", daemon.state .. "/store" }, 1, "lies in the state folder")
-    expect.exits(daemon:cli { "image", "import", lunette.build .. "/peers/kernel.deb" }, 1, "not an archive")
+    expect.exits(daemon:cli { "image", "import", debian_package() }, 1, "not an archive")
     assert.is_false(files.exists(daemon.state .. "/microvm"))
   end)
 

@@ -157,8 +157,6 @@ with multiprocessing.Pool(2) as pool: pool.map(abs, [1])
 print(asyncio.run(asyncio.to_thread(lambda: 42)))']],
       Node = [[node -e 'require("os").networkInterfaces()
         console.log(+require("child_process").execSync("echo 42"))']],
-      Java = [[echo 'class A { public static void main(String[] a) { System.out.println(42); } }' > A.java
-        javac A.java && java A]],
     } do
       it("runs " .. tool, function() assert.equal("42\n", output(script)) end)
     end

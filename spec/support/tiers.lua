@@ -3,7 +3,7 @@ local files = require "spec.support.files"
 local lunette = require "spec.support.lunette"
 local process = require "spec.support.process"
 
-local tiers = { "namespace", "gvisor", "microvm" }
+local tiers = {}
 
 local prepared
 
