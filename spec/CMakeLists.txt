@@ -16,7 +16,7 @@ add_library(stall MODULE support/stall.c)
 add_library(stray MODULE support/stray.c)
 add_library(old_tmpfs MODULE support/old_tmpfs.c)
 add_library(fault MODULE support/fault.c)
-target_compile_definitions(fault PRIVATE REAL_PREFIX="$<IF:$<BOOL:${LUNETTE_SANITIZE}>,__interceptor_,__libc_>")
+target_compile_definitions(fault PRIVATE REAL_PREFIX="$<IF:$<TARGET_EXISTS:sanitizer_options>,__interceptor_,__libc_>")
 
 # With libFuzzer each target is a program. Without, it is still compiled, so that it cannot fall behind.
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/*.c)

@@ -88,7 +88,8 @@ for _, role in ipairs { "monitor", "gateway", "policy", "launcher", "egress" } d
           local counts = assert(uv.fs_open(path, "r+", 0))
           local function arm(count) uv.fs_write(counts, ("=i8"):pack(count), 8 * (slot - 1)) end
           local function left() return (("=i8"):unpack(uv.fs_read(counts, 8, 8 * (slot - 1)))) end
-          local library, variable = lunette.build .. "/spec/libfault.so", "FAULT_FILE=" .. path
+          local library = (role == "gateway" and lunette.gateway_build or lunette.build) .. "/spec/libfault.so"
+          local variable = "FAULT_FILE=" .. path
           local witness = Witness.start(role == "monitor"
             and { wrapper = { "env", variable, "LD_PRELOAD=" .. library } }
             or { program = lunette.preloading(role, library, variable) })

@@ -14,11 +14,21 @@ local NOBODY = "65534"
 local DELEGATE = os.getenv("LUNETTE_DELEGATE")
 local DELEGATING = [[mkdir "$0" && chown -R "$1" "$0" && echo 0 > "$0/cgroup.procs" && shift && exec "$@"]]
 
+-- `./dev test threads` takes the gateway, and what is preloaded into it, from a build with ThreadSanitizer.
+lunette.gateway_build = os.getenv("LUNETTE_THREADS_BUILD") or lunette.build
+
 -- A copy, because another user may not be able to reach the build folder.
-local installed = files.temporary()
-process.output { "cp", "-r", lunette.build .. "/bin", lunette.build .. "/libexec", installed }
-process.output { "chmod", "-R", "a+rX", installed }
-lunette.program = installed .. "/bin/lunette"
+local function copy_programs()
+  local folder = files.temporary()
+  process.output { "cp", "-r", lunette.build .. "/bin", lunette.build .. "/libexec", folder }
+  if lunette.gateway_build ~= lunette.build then
+    process.output { "cp", lunette.gateway_build .. "/libexec/lunette/lunette-gateway", folder .. "/libexec/lunette" }
+  end
+  process.output { "chmod", "-R", "a+rX", folder }
+  return folder
+end
+
+lunette.program = copy_programs() .. "/bin/lunette"
 
 lunette.as_nobody = { "setpriv", "--reuid", NOBODY, "--regid", NOBODY, "--clear-groups" }
 
@@ -40,9 +50,8 @@ end
 
 -- A copy of the program in which one worker starts with `library` preloaded, and with `variables`.
 function lunette.preloading(role, library, variables)
-  local folder = files.temporary()
+  local folder = copy_programs()
   local worker = folder .. "/libexec/lunette/lunette-" .. role
-  process.output { "cp", "-r", lunette.build .. "/bin", lunette.build .. "/libexec", folder }
   process.output { "cp", library, folder .. "/preloaded.so" }
   os.rename(worker, folder .. "/lunette-" .. role)
   files.write(worker,

@@ -16,8 +16,8 @@ local function environment(extra)
 end
 
 local function note_sanitizer_report(text)
-  local at = text:find("AddressSanitizer:") or text:find("%.[ch]:%d+:%d+: runtime error")
-  if at then table.insert(process.sanitizer_reports, text:sub(math.max(1, at - 80), at + 3000)) end
+  local at = text:find("AddressSanitizer:") or text:find("ThreadSanitizer") or text:find("%.[ch]:%d+:%d+: runtime error")
+  if at then table.insert(process.sanitizer_reports, text:sub(math.max(1, at - 80), at + 8000)) end
 end
 
 -- `options` may hold env, cwd, and stdin or keeps_stdin. The result's stdout, stderr and status fill in as the program

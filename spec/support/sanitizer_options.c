@@ -11,6 +11,14 @@ const char *address_options(void)
            "thread_local_quarantine_size_kb=64:malloc_context_size=8";
 }
 
+const char *thread_options(void) __asm__("__tsan_default_options");
+
+/* The first report ends the gateway, so that it is noticed even where nobody reads the daemon's log. */
+const char *thread_options(void)
+{
+    return "halt_on_error=1:second_deadlock_stack=1:use_sigaltstack=0";
+}
+
 /* The sanitizer asks before every long jump, and stops if a seccomp filter refuses. No program has one. */
 int sigaltstack(const stack_t *stack, stack_t *earlier)
 {

@@ -4,7 +4,7 @@ local lunette = require "spec.support.lunette"
 local process = require "spec.support.process"
 
 describe("C unit test:", function()
-  local program = lunette.build .. "/spec/unit"
+  local program = lunette.gateway_build .. "/spec/unit"
   for name in process.output({ program }):gmatch("%S+") do
     it((name:gsub("_", " ")), function()
       expect.exits(process.run({ program, name }, { cwd = files.temporary() }), 0)
