@@ -5,6 +5,15 @@ local lunette = require "spec.support.lunette"
 local process = require "spec.support.process"
 local uv = require "luv"
 
+-- A confined gateway cannot read its own program, so its report has only addresses.
+local function with_lines(report)
+  return (report:gsub("<null> <null> %(lunette%-gateway%+(0x%x+)%)", function(address)
+    local found = process.run { "addr2line", "--functions", "--inlines", "--pretty-print", "--exe",
+      lunette.gateway_build .. "/libexec/lunette/lunette-gateway", address }
+    return (found.stdout:gsub("\n$", ""):gsub("\n", "\n      "))
+  end))
+end
+
 busted.subscribe({ "file", "end" }, function(file)
   for daemon in pairs(lunette.daemons) do pcall(daemon.stop, daemon) end
   local left = {}
@@ -13,7 +22,7 @@ busted.subscribe({ "file", "end" }, function(file)
   for _, child in ipairs(left) do pcall(process.finish, child, 1) end
   -- A worker that a sanitizer stops is restarted, which a spec may not notice.
   while #process.sanitizer_reports > 0 do
-    busted.publish({ "error", "file" }, file, nil, table.remove(process.sanitizer_reports), {})
+    busted.publish({ "error", "file" }, file, nil, with_lines(table.remove(process.sanitizer_reports)), {})
   end
   return nil, true
 end)

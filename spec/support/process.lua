@@ -16,15 +16,30 @@ local function environment(extra)
 end
 
 local function note_sanitizer_report(text)
-  local at = text:find("AddressSanitizer:") or text:find("ThreadSanitizer") or text:find("%.[ch]:%d+:%d+: runtime error")
+  local at = text:find("AddressSanitizer:", 1, true) or text:find("ThreadSanitizer", 1, true)
+    or text:find(": runtime error", 1, true) and text:find("%.[ch]:%d+:%d+: runtime error")
   if at then table.insert(process.sanitizer_reports, text:sub(math.max(1, at - 80), at + 8000)) end
+end
+
+-- Output is joined only when it is looked at. Joining at each read would take time quadratic in its size.
+local function with_lazy_output(child)
+  local unjoined = {}
+  local function add(name, data)
+    unjoined[name], child[name] = unjoined[name] or { child[name] }, nil
+    table.insert(unjoined[name], data)
+  end
+  return setmetatable(child, { __index = function(_, name)
+    if unjoined[name] then child[name], unjoined[name] = table.concat(unjoined[name]), nil end
+    return rawget(child, name)
+  end }), add
 end
 
 -- `options` may hold env, cwd, and stdin or keeps_stdin. The result's stdout, stderr and status fill in as the program
 -- runs.
 function process.start(argv, options)
   options = options or {}
-  local child, pipes = { stdout = "", stderr = "", open_pipes = 2 }, { uv.new_pipe(), uv.new_pipe(), uv.new_pipe() }
+  local child, add_output = with_lazy_output { stdout = "", stderr = "", open_pipes = 2 }
+  local pipes = { uv.new_pipe(), uv.new_pipe(), uv.new_pipe() }
   local handle, pid
   handle, pid = uv.spawn(argv[1], { args = { table.unpack(argv, 2) }, stdio = pipes, cwd = options.cwd,
     env = environment(options.env) }, function(code, signal)
@@ -38,7 +53,7 @@ function process.start(argv, options)
   if not child.stdin then pipes[1]:write(options.stdin or "", function() pipes[1]:close() end) end
   for index, name in pairs { [2] = "stdout", [3] = "stderr" } do
     pipes[index]:read_start(function(_, data)
-      if data then child[name] = child[name] .. data return end
+      if data then return add_output(name, data) end
       note_sanitizer_report(child[name])
       child.open_pipes = child.open_pipes - 1
       pipes[index]:close()
@@ -67,19 +82,22 @@ function process.joined(first, second)
   return table.move(second, 1, #second, #first + 1, { table.unpack(first) })
 end
 
+local function look_at(pid)
+  local command, state, parent = (files.read("/proc/" .. pid .. "/stat") or ""):match("%((.*)%) (%S) (%d+)")
+  return command and state ~= "Z" and { name = command, parent = tonumber(parent) } or nil
+end
+
 local function living()
   local found = {}
   for _, name in ipairs(files.list("/proc")) do
-    local stat = tonumber(name) and files.read("/proc/" .. name .. "/stat") or ""
-    local command, state, parent = stat:match("%((.*)%) (%S) (%d+)")
-    if command and state ~= "Z" then found[tonumber(name)] = { name = command, parent = tonumber(parent) } end
+    if tonumber(name) then found[tonumber(name)] = look_at(name) end
   end
   return found
 end
 
-function process.is_alive(pid) return living()[pid] ~= nil end
+function process.is_alive(pid) return look_at(pid) ~= nil end
 
-function process.parent(pid) return living()[pid].parent end
+function process.parent(pid) return look_at(pid).parent end
 
 -- The kernel keeps 15 bytes of a name.
 function process.descendants(ancestor, name)

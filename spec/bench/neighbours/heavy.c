@@ -60,13 +60,18 @@ void heavy_ask(struct client *client, const char *text, char id[ACTION_ID_SIZE])
     snprintf(id, ACTION_ID_SIZE, "%s", field_text_or(action, "id", ""));
 }
 
-void heavy_cancel(struct client *client, const char *id)
+void heavy_receive_cancelled(struct client *client)
 {
     AUTO_DOCUMENT reply = {0};
-    heavy_send_id(client, "action.cancel", id);
     const value_t *action = heavy_receive(client, &reply);
     if (!field_is(action, "code", "cancelled"))
         bench_fail("an action was not cancelled", field_text_or(action, "message", "it has no message"));
+}
+
+void heavy_cancel(struct client *client, const char *id)
+{
+    heavy_send_id(client, "action.cancel", id);
+    heavy_receive_cancelled(client);
 }
 
 void heavy_write_file(const struct daemon *daemon, const char *name, struct span content)

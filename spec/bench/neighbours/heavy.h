@@ -42,6 +42,7 @@ void heavy_send_id(struct client *client, const char *method, const char *id);
 const value_t *heavy_receive(struct client *client, struct document *reply);
 /* The same for an action, which must have this status. */
 const value_t *heavy_receive_action(struct client *client, const char *status, struct document *reply);
+void heavy_receive_cancelled(struct client *client);
 
 /* Makes a pending call of `asked`. `text` may be NULL. */
 void heavy_ask(struct client *client, const char *text, char id[ACTION_ID_SIZE]);

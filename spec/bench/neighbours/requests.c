@@ -131,9 +131,13 @@ static struct {
 
 static void make_pending(int count)
 {
+    AUTO_DOCUMENT reply = {0};
     for (int agent = 0; agent < count; agent++) {
         for (int i = 0; i < PENDING_EACH; i++)
-            heavy_ask(&agents[agent].client, NULL, agents[agent].ids[i]);
+            heavy_send_call(&agents[agent].client, "asked", NULL, NULL);
+        for (int i = 0; i < PENDING_EACH; i++)
+            snprintf(agents[agent].ids[i], ACTION_ID_SIZE, "%s",
+                     field_text_or(heavy_receive_action(&agents[agent].client, "pending", &reply), "id", ""));
     }
 }
 
@@ -141,7 +145,9 @@ static void withdraw_pending(int count)
 {
     for (int agent = 0; agent < count; agent++) {
         for (int i = 0; i < PENDING_EACH; i++)
-            heavy_cancel(&agents[agent].client, agents[agent].ids[i]);
+            heavy_send_id(&agents[agent].client, "action.cancel", agents[agent].ids[i]);
+        for (int i = 0; i < PENDING_EACH; i++)
+            heavy_receive_cancelled(&agents[agent].client);
     }
 }
 
