@@ -142,7 +142,7 @@ describe("a workflow", function()
     waiting = waiting or ship("printf asked")
     daemon:admin("stop", "--action", waiting.id)
     expect.ends(wait(waiting), "failed", "cancelled")
-    expect.exits(ann("approve", waiting.step), 1)
+    expect.exits(ann("approve", waiting.step), 1, "no action with this id is waiting")
     assert.equal("lock drain lock drain", hits())
   end)
 

@@ -104,15 +104,21 @@ describe("checkpoints", function()
     expect.exits(verify(), 1, "record 6: its checkpoint was removed")
   end)
 
-  for forgery, statement in pairs {
-    ["another action's approval"] = "INSERT INTO approval_records VALUES (4, 3)",
-    ["a lease"] = "INSERT INTO leases VALUES (3, 4, 0, 'x', 'none', NULL, NULL, NULL, 0, 0, NULL)",
-    ["an action"] = "INSERT INTO actions SELECT 3, 'x', session, chain, 1, 3, NULL, NULL, NULL FROM actions LIMIT 1",
-    ["a payload's name"] = "UPDATE payloads SET name = CAST(name AS BLOB) WHERE action = 4",
+  for forgery, case in pairs {
+    ["another action's approval"] = { "INSERT INTO approval_records VALUES (4, 3)",
+      "claim an approval that no record has" },
+    ["a lease"] = { "INSERT INTO leases VALUES (3, 4, 0, 'x', 'none', NULL, NULL, NULL, 0, 0, NULL)",
+      "claim a lease that no record has" },
+    ["an action"] = { "INSERT INTO actions SELECT 3, 'x', session, chain, 1, 3, NULL, NULL, NULL FROM actions LIMIT 1",
+      "claim an action that no record has" },
+    ["a payload's name"] = { "UPDATE payloads SET name = CAST(name AS BLOB) WHERE action = 4",
+      "record 4: a payload of it was removed" },
   } do
     it("do not hide a forgery of " .. forgery .. " in the store's tables", function()
+      local statement, complaint = table.unpack(case)
+      expect.exits(verify(), 0)
       daemon:sql(statement)
-      expect.exits(verify(), 1)
+      expect.exits(verify(), 1, complaint)
     end)
   end
 

@@ -103,7 +103,7 @@ describe("what is evidence besides calls", function()
   it("includes refused reloads, and failed logins up to a bound", function()
     local daemon = lunette.serve()
     daemon:write_policy("not Lua")
-    expect.exits(daemon:cli { "reload" }, 1)
+    expect.exits(daemon:cli { "reload" }, 1, "the policy has errors")
     assert.same({ "the policy has errors", "uid " .. math.tointeger(uv.getuid()) },
       { daemon:log("policy_refused")[1].reason, daemon:log("policy_refused")[1].actor })
     daemon:cli({ "approvals" }, { LUNETTE_USER_TOKEN = "lnu_wrong" })

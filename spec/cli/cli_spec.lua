@@ -1,3 +1,4 @@
+local demos = require "spec.support.demos"
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local json = require "dkjson"
@@ -28,7 +29,7 @@ describe("the command line", function()
       count = count + 1
     end
     assert.is_true(count >= 13)
-    expect.exits(lunette.run {}, 2)
+    expect.exits(lunette.run {}, 2, "usage: lunette COMMAND")
     expect.exits(lunette.run { "agent", "add", "x" }, 2, "needs --team")
     expect.exits(lunette.run { "serve", "--policy", "p", "--listen", "tcp:1" }, 2, "neither unix:PATH nor tls")
     expect.exits(lunette.run { "call", "sh" }, 2, "LUNETTE_TOKEN")
@@ -110,7 +111,10 @@ describe("the command line", function()
     expect.exits(as_nobody(closed, { "log" }), 1, "Permission denied")
     expect.exits(as_nobody(closed, { "audit", "verify" }), 1, "Permission denied")
     uv.fs_chmod(closed.state .. "/admin.sock", tonumber("666", 8))
-    expect.exits(as_nobody(closed, { "log" }), 1)
+    -- The daemon hangs up on them, before or after they have sent their request.
+    local refused = expect.exits(as_nobody(closed, { "log" }), 1)
+    assert(refused.stderr:find("Broken pipe") or refused.stderr:find("closed the connection"), refused.stderr)
+    assert.equal("", refused.stdout)
     expect.exits(as_nobody(lunette.serve { flags = { "--admin-group", "65534" } }, { "log" }), 0)
   end)
 
@@ -160,12 +164,17 @@ describe("the command line", function()
     end)
 
     it("plays the demo as " .. user, function()
-      local source = files.temporary()
-      process.output { "cp", "-r", "core", "examples", source }
-      process.output { "chmod", "-R", "a+rX", source }
-      local demo = { "/usr/bin/python3", "-B", source .. "/examples/demo/demo.py", lunette.program, source }
-      local as_user = process.is_root and user ~= "root" and lunette.as_nobody or {}
-      expect.contains(process.output(process.joined(as_user, demo), { cwd = source }), "On your own project")
+      local printed, played = demos.play("demo/demo.py", user)
+      expect.contains(printed, "On your own project")
+      assert.same({ "search allow ok", "run_c allow ok", "run_c allow exit_nonzero", "edit_file allow ok",
+        "run_c allow ok", "apply_change ask ok", "rollback allow ok", "search deny target_not_allowlisted",
+        "run_c allow ok", "run_c allow exit_nonzero", "run_c allow exit_nonzero", "search allow ok" },
+        demos.actions(played))
+      assert.equal("reviewer", played:log("approval")[1].user)
+      assert.equal(files.read(played.source .. "/core/base/glob.h"),
+        files.read(played.home .. "/lunette/core/base/glob.h"))
+      expect.lacks(printed .. played:stored_bytes(), files.read(played.home .. "/lunette/deploy.conf"):match("dpl_%x+"))
+      assert.is_true(played:json("audit", "verify").ok)
     end)
   end
 end)

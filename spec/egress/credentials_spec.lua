@@ -1,3 +1,4 @@
+local demos = require "spec.support.demos"
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local json = require "dkjson"
@@ -221,7 +222,17 @@ end)
 
 describe("the example of a push", function()
   it("pushes its one branch to a real git server, with a token that the job never has", function()
-    expect.contains(process.output { "/usr/bin/python3", "-B", "examples/push/push.py", lunette.program },
-      "Only agent/fix-1 was pushed")
+    local printed, played = demos.play("push/push.py")
+    local function git(...) return process.output { "git", "-C", played.home .. "/shop.git", ... } end
+    expect.contains(printed, "Only agent/fix-1 was pushed")
+    assert.equal("refs/heads/agent/fix-1 Fix it\n", git("for-each-ref", "--format=%(refname) %(subject)"))
+    assert.equal("fixed\n", git("show", "agent/fix-1:README"))
+    assert.same({ "push_branch allow ok" }, demos.actions(played))
+    local shown = played:show(played:log("decision")[1].action)
+    assert.same({ "minted", 2 }, { played:log("lease")[1].status, shown.outcome.network.denied })
+    -- The server wants a login, and git's own trace shows that git sent none.
+    local seen = shown.result.stdout:match("reversed: (.*)"):reverse()
+    expect.contains(seen, "Send header: GET /shop.git/info/refs")
+    expect.lacks(seen, "Send header: Authorization")
   end)
 end)

@@ -177,7 +177,8 @@ describe("lunette test", function()
     for _, part in ipairs { "shop.lua:9: time is\t0", "2 of 6 rules are covered", "no test matches allow support" } do
       expect.contains(text, part)
     end
-    expect.exits(run(TWO, "--filter", "good", "--cover-all"), 1)
+    local uncovered = expect.exits(run(TWO, "--filter", "good", "--cover-all"), 1).stdout
+    assert.matches("no test matches allow support.*\n1 passed, 0 failed\n$", uncovered)
   end)
 
   it("writes TAP and JUnit that their readers understand", function()

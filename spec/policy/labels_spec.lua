@@ -1,6 +1,6 @@
+local demos = require "spec.support.demos"
 local expect = require "spec.support.expect"
 local lunette = require "spec.support.lunette"
-local process = require "spec.support.process"
 local servers = require "spec.support.servers"
 local trees = require "spec.support.trees"
 
@@ -92,7 +92,18 @@ describe("a label", function()
   end)
 
   it("holds the leak in the example, whose confined agent still finishes its task", function()
-    expect.contains(process.output { "/usr/bin/python3", "-B", "examples/agent/play.py", lunette.program },
-      "The attacker has received 0 request(s)")
+    local printed, played = demos.play("agent/play.py")
+    expect.contains(printed, "The attacker has received 0 request(s)")
+    assert.same({ "assistant allow ok", "read_file allow ok", "read_file allow ok", "fetch ask stopped",
+      "assistant allow ok" }, demos.actions(played))
+    local fetch, reached = played:show(played:log("decision")[4].action), {}
+    assert.equal("possible_leak", fetch.decision.code)
+    assert.matches("^http://attacker%.test:%d+/%?data=1.*customer", fetch.request.args.url)
+    for _, outcome in ipairs(played:log("outcome")) do
+      for _, destination in ipairs((outcome.network or {}).destinations or {}) do
+        reached[#reached + 1] = destination.host
+      end
+    end
+    assert.same({ "model.test" }, reached)
   end)
 end)

@@ -51,11 +51,11 @@ describe("importing an image", function()
       { { "file", "setuid", "" }, { "device", "disk", "" }, { "link", "up", "../../.." },
       { "file", "up/a", "x" }, { "link", "v", outside .. "/victim" }, { "file", "v", "x" }, { "hard", "/b", "up/a" } }))
     assert.equal("a:f644 b:f644 setuid:f755 up:l777 v:f644\n", listing(digest))
-    for _, entries in ipairs { { { "file", "../escape", "" } },
-      { { "link", "o", outside }, { "file", "o/victim", "x" } },
-      { { "hard", "stolen", outside .. "/victim" } },
-        { { "link", "o", outside }, { "hard", "stolen", "o/victim" } } } do
-      expect.exits(daemon:cli { "image", "import", archive("tar", entries) }, 1)
+    for complaint, entries in pairs { ["climbs with .."] = { { "file", "../escape", "" } },
+      ["o/victim: its path goes through a link"] = { { "link", "o", outside }, { "file", "o/victim", "x" } },
+      ["victim: No such file"] = { { "hard", "stolen", outside .. "/victim" } },
+      ["stolen: its path goes through a link"] = { { "link", "o", outside }, { "hard", "stolen", "o/victim" } } } do
+      expect.exits(daemon:cli { "image", "import", archive("tar", entries) }, 1, complaint)
     end
     assert.same({ "safe", { "victim" }, { digest:sub(8) } }, { files.read(outside .. "/victim"), files.list(outside),
       files.list(daemon.state .. "/images") })

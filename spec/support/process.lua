@@ -25,7 +25,7 @@ end
 local function with_lazy_output(child)
   local unjoined = {}
   local function add(name, data)
-    unjoined[name], child[name] = unjoined[name] or { child[name] }, nil
+    if rawget(child, name) then unjoined[name], child[name] = { child[name] }, nil end
     table.insert(unjoined[name], data)
   end
   return setmetatable(child, { __index = function(_, name)
