@@ -64,13 +64,15 @@ double bench_now_ms(void)
     return (double)now.tv_sec * 1e3 + (double)now.tv_nsec / 1e6;
 }
 
-static pid_t start(const char *const *argv, int output)
+static pid_t start(const char *const *argv, int output, int log)
 {
     pid_t pid;
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
     if (output >= 0)
         posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    if (log >= 0)
+        posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
     int code = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
     posix_spawn_file_actions_destroy(&actions);
     if (code != 0)
@@ -103,7 +105,7 @@ void bench_start_peer(const char *const *argv)
 {
     if (peer_count == COUNT_OF(peers))
         bench_fail("peers", "too many");
-    pid_t peer = start(argv, -1);
+    pid_t peer = start(argv, -1, -1);
     peers[peer_count++] = peer;
 }
 
@@ -112,7 +114,7 @@ void bench_run(const char *const *argv, struct buffer *output)
     int ends[2] = {-1, -1}, status;
     if (output && pipe2(ends, O_CLOEXEC) < 0)
         bench_fail("pipe", strerror(errno));
-    pid_t pid = start(argv, ends[1]);
+    pid_t pid = start(argv, ends[1], -1);
     fd_close(&ends[1]);
     for (ssize_t count; output && (count = read(ends[0], buffer_reserve(output, KIB), KIB)) > 0;)
         output->size += (size_t)count;
@@ -149,10 +151,10 @@ char *daemon_add_agent(const struct daemon *daemon, const char *name)
 
 void daemon_start(struct daemon *daemon, const char *policy)
 {
-    daemon_start_from(daemon, policy, bench_program, NULL);
+    daemon_start_with(daemon, policy, (struct daemon_options){bench_program, NULL, -1});
 }
 
-void daemon_start_from(struct daemon *daemon, const char *policy, const char *program, const char *option)
+void daemon_start_with(struct daemon *daemon, const char *policy, struct daemon_options options)
 {
     struct error error = {"cannot make it"};
     daemon->folder = string_format("%s-bench-XXXXXX", bench_program);
@@ -167,9 +169,9 @@ void daemon_start_from(struct daemon *daemon, const char *policy, const char *pr
         bench_fail(file, error.text);
     daemon->token = daemon_add_agent(daemon, "bench");
     daemons[daemon_count++] = daemon->pid =
-        start((const char *[]){program, "serve", "--policy", daemon->policy, "--state", daemon->state,
-                               "--vm-emulation", "--dns", "127.0.0.1:9", option, NULL},
-              -1);
+        start((const char *[]){options.program, "serve", "--policy", daemon->policy, "--state", daemon->state,
+                               "--vm-emulation", "--dns", "127.0.0.1:9", options.flag, NULL},
+              -1, options.log);
     for (int tries = 0; tries < 1000 && access(daemon->address + strlen("unix:"), F_OK) < 0; tries++)
         poll(NULL, 0, 10);
     poll(NULL, 0, 100);

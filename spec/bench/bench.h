@@ -14,6 +14,14 @@ struct daemon {
     char *token;
 };
 
+struct daemon_options {
+    const char *program;
+    /* One more option of `serve`, or NULL. */
+    const char *flag;
+    /* Where the daemon's log goes, or -1 for this program's stderr. */
+    int log;
+};
+
 struct samples {
     size_t count;
     double values[65536];
@@ -45,8 +53,7 @@ int bench_connect(int port);
 
 /* The state folder lies beside the program, on a real disk, where /tmp may not. */
 void daemon_start(struct daemon *daemon, const char *policy);
-/* The same with another copy of the program, and with one more option of `serve` unless that is NULL. */
-void daemon_start_from(struct daemon *daemon, const char *policy, const char *program, const char *option);
+void daemon_start_with(struct daemon *daemon, const char *policy, struct daemon_options options);
 /* Returns the token, which the caller frees. */
 char *daemon_add_agent(const struct daemon *daemon, const char *name);
 void daemon_connect_as(const struct daemon *daemon, const char *token, struct client *client);

@@ -19,6 +19,7 @@
 #define IDLE_STOPS 10
 #define LEAST_SAMPLES 500
 #define MOST_SLOWDOWN 15
+#define DAEMON_LOG LUNETTE_BUILD "/neighbours.log"
 
 static const char common_policy[] =
     "capability 'true' { effect = 'read', job = function() return { argv = { '/bin/true' } } end }\n"
@@ -124,7 +125,7 @@ static void measure_busy(const struct heavy_case *heavy, const struct daemon *da
     }
     measured->is_over = true;
     if (status != 0)
-        bench_miss("the heavy work did not end as it should");
+        bench_miss("the heavy work did not end as it should, or missed a target of its own");
     if (waitpid(stopper, &status, 0) < 0 || status != 0)
         bench_miss("a stop failed");
 }
@@ -192,7 +193,7 @@ static void prepare(const struct heavy_case *heavy, const struct daemon *daemon,
     daemon_connect_as(daemon, token, neighbour);
 }
 
-static void run_case(const struct heavy_case *heavy)
+static void run_case(const struct heavy_case *heavy, int log)
 {
     struct measurement *measured =
         mmap(NULL, sizeof *measured, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -204,7 +205,7 @@ static void run_case(const struct heavy_case *heavy)
     AUTO_CLIENT neighbour = {0};
     struct daemon daemon;
     printf("%s: %s\n", heavy->name, heavy->description);
-    daemon_start_from(&daemon, policy, program, "--max-jobs=8");
+    daemon_start_with(&daemon, policy, (struct daemon_options){program, "--max-jobs=8", log});
     prepare(heavy, &daemon, &neighbour);
     measure_idle(&daemon, &neighbour, measured);
     measure_busy(heavy, &daemon, &neighbour, measured);
@@ -218,11 +219,15 @@ static void run_case(const struct heavy_case *heavy)
 void bench_neighbours(void)
 {
     AUTO_BUFFER names = {0};
+    AUTO_CLOSE int log = open(DAEMON_LOG, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
     bool found = false;
+    if (log < 0)
+        bench_fail(DAEMON_LOG, strerror(errno));
+    printf("one agent's heavy work beside another's /bin/true; the daemons log to " DAEMON_LOG "\n");
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         buffer_format(&names, "%s%s", i > 0 ? ", " : "", cases[i]->name);
         if (!bench_case || strcmp(bench_case, cases[i]->name) == 0) {
-            run_case(cases[i]);
+            run_case(cases[i], log);
             found = true;
         }
     }
