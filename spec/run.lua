@@ -9,6 +9,7 @@ local TAKES_VALUE = { ["--filter"] = true, ["--filter-out"] = true, ["--name"] =
   ["--exclude-tags"] = true, ["--repeat"] = true, ["--seed"] = true }
 local TALLY = "%d passed, %d failed, %d skipped"
 local TICKS_PER_SECOND = 100
+local BYTES_PER_SECOND = 1000
 
 local times_path = (os.getenv("LUNETTE_BUILD") or "build") .. "/spec-times"
 -- Specs spend much of their time waiting, so more runners than cores keep the cores busy.
@@ -60,10 +61,14 @@ local function write_times(times)
   pcall(files.write, times_path, table.concat(lines))
 end
 
--- A file that has not run here yet goes first, and the larger before the smaller.
+-- For a file that has not run here yet, a comment of its own may give the time. Otherwise its size is the guess.
 local function sort_longest_first(paths, times)
-  local function weight(path) return times[path] or 1e6 + uv.fs_stat(path).size end
-  table.sort(paths, function(left, right) return weight(left) > weight(right) end)
+  local seconds = {}
+  for _, path in ipairs(paths) do
+    local text = files.read(path)
+    seconds[path] = times[path] or tonumber(text:match("%-%- Takes about (%d+) s%.")) or #text / BYTES_PER_SECOND
+  end
+  table.sort(paths, function(left, right) return seconds[left] > seconds[right] end)
 end
 
 local function cpu_seconds_of_ended_children()

@@ -1,5 +1,6 @@
 -- Whatever fails: no wrong allow, no effect without evidence, nothing twice, nothing acknowledged lost.
 -- `./dev test faults` sets LUNETTE_THOROUGH, for more kills and every N.
+-- Takes about 40 s.
 local Witness = require "spec.support.witness"
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"

@@ -1,3 +1,4 @@
+-- Takes about 40 s.
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local json = require "dkjson"

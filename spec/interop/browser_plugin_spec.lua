@@ -1,3 +1,4 @@
+-- Takes about 30 s.
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local lunette = require "spec.support.lunette"

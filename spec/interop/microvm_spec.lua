@@ -1,3 +1,4 @@
+-- Takes about 100 s.
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
 local loop = require "spec.support.loop"

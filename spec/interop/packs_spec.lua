@@ -1,3 +1,4 @@
+-- Takes about 40 s.
 local files = require "spec.support.files"
 local lunette = require "spec.support.lunette"
 local packs = require "spec.support.packs"

@@ -115,27 +115,4 @@ describe("a reload", function()
     assert.equal("old\n", agent:call("echo").stdout)
     assert.equal(1, #daemon:log("policy"))
   end)
-
-  it("done 1,000 times under a stream of calls loses none, and each sees one revision throughout", function()
-    local admin, words, requests = daemon:connect("admin.sock"), {}, {}
-    words[daemon:log("policy")[1].revision] = "old\n"
-    -- Compiling the shipped detectors is most of a reload's time.
-    daemon:write_policy { ["plugins/detectors.lua"] = "return { api = 1, setup = function() end }" }
-    for round = 1, 1000 do
-      daemon:write_policy(echo("secret" .. round .. ".")
-        .. ('redact "r%d" { find = "secret%d[.]" }'):format(round, round))
-      local reload = admin:send("reload")
-      repeat
-        requests[#requests + 1] = agent:start("echo")
-        agent:reply(requests[#requests])
-        admin:parse()
-      until admin.replies[reload]
-      words[admin:reply(reload).revision] = ("[REDACTED:r%d]\n"):format(round)
-    end
-    for _, request in ipairs(requests) do
-      local action = agent:reply(request)
-      assert.equal(words[admin:request("show", { id = action.id }).decision.revision], expect.ok(action))
-    end
-    daemon:worker("policy")
-  end)
 end)

@@ -26,13 +26,13 @@ end
 
 servers.tls = servers.new_authority()
 
+-- Below Linux's ephemeral ports, of which a spec that runs alongside could take one before the server binds it.
 function servers.free_port()
-  local socket = uv.new_tcp()
-  assert(socket:bind("127.0.0.1", 0))
-  local port = socket:getsockname().port
+  local socket, port = uv.new_tcp(), 10000 + (">I4"):unpack(uv.random(4)) % 22000
+  local is_free = socket:bind("127.0.0.1", port) and socket:getsockname()
   socket:close()
   uv.run("nowait")
-  return port
+  return is_free and port or servers.free_port()
 end
 
 function servers.await_port(port, child)
