@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "monitor/state.h"
 #include "rpc/json.h"
-#include "store/engine/map_task.h"
+#include "store/store.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -13,17 +13,18 @@
 #define ANSWER_TIMEOUT_MS 300000
 #define START_PATIENCE_MS 1500
 
-static int open_store(const char *state, struct database *database, enum database_mode mode,
+static int open_store(const char *state, struct store_file **database, enum store_mode mode,
                       struct error *error)
 {
     AUTO_FREE char *folder = string_format("%s/" STATE_STORE, state);
-    return database_open(database, folder, mode, error);
+    *database = store_file_open(folder, mode, error);
+    return *database ? 0 : -1;
 }
 
-int admin_read_store(const struct invocation *invocation, struct database *database, struct error *error)
+int admin_read_store(const struct invocation *invocation, struct store_file **database, struct error *error)
 {
     AUTO_FREE char *state = state_choose(option(invocation, "state"), error);
-    return state ? open_store(state, database, DATABASE_READ, error) : -1;
+    return state ? open_store(state, database, STORE_READ_ONLY, error) : -1;
 }
 
 static int reach_daemon(struct admin *admin, const char *state, struct error *error)
@@ -49,7 +50,7 @@ int admin_open(struct admin *admin, const struct invocation *invocation, enum ad
     if (need != ADMIN_CREATE && access(state, F_OK) < 0)
         return error_errno(error, "open the state folder %s", state);
     if (need == ADMIN_READ)
-        return open_store(state, &admin->database, DATABASE_READ, error);
+        return open_store(state, &admin->database, STORE_READ_ONLY, error);
     if (state_prepare(state, error) < 0)
         return -1;
     admin->lock = state_lock(state, error);
@@ -58,13 +59,13 @@ int admin_open(struct admin *admin, const struct invocation *invocation, enum ad
     if (!admin->has_lock)
         return errno == EWOULDBLOCK ? reach_daemon(admin, state, error) : -1;
     umask(077);
-    return open_store(state, &admin->database, DATABASE_WRITE, error);
+    return open_store(state, &admin->database, STORE_READ_WRITE, error);
 }
 
 void admin_close(struct admin *admin)
 {
     client_close(&admin->client);
-    database_close(&admin->database);
+    store_file_close(&admin->database);
     if (admin->has_lock)
         fd_close(&admin->lock);
 }
@@ -77,7 +78,7 @@ int admin_call(struct admin *admin, const char *method, struct writer *parameter
                            error);
     AUTO_FREE char *actor = string_format("uid %u", geteuid());
     put_text(parameters, "actor", actor);
-    return operation_run_now(&admin->database, operation_named(method), parameters, result, error);
+    return store_file_run(admin->database, store_operation_named(method), parameters, result, error);
 }
 
 int admin_once(const struct invocation *invocation, enum admin_need need, const char *method,

@@ -3,7 +3,7 @@
 
 #include "cli/client.h"
 #include "cli/command.h"
-#include "store/engine/database.h"
+#include "store/store.h"
 
 enum admin_need {
     ADMIN_DAEMON,
@@ -15,7 +15,7 @@ enum admin_need {
 
 struct admin {
     struct client client;
-    struct database database;
+    struct store_file *database;
     bool has_lock;
     int lock;
 };
@@ -39,7 +39,7 @@ int admin_record(const struct invocation *invocation, const char *act, struct wr
                  struct error *error);
 
 /* Opens the store for reading, whether or not a daemon runs. */
-int admin_read_store(const struct invocation *invocation, struct database *database, struct error *error);
+int admin_read_store(const struct invocation *invocation, struct store_file **database, struct error *error);
 /* Adds the command's NAME to the parameters, calls once, and prints the token if one comes back. */
 enum exit_status admin_change_token(const struct invocation *invocation, enum admin_need need,
                                     const char *method, struct writer *parameters);

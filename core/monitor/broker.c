@@ -15,32 +15,33 @@ struct handover {
 };
 
 /* Only for a moment: the store is the gateway's. */
-static int open_store(const char *state, struct database *database, struct error *error)
+static int open_store(const char *state, struct store_file **database, struct error *error)
 {
     AUTO_FREE char *folder = string_format("%s/" STATE_STORE, state);
     mode_t mask = umask(077);
-    int result = database_open(database, folder, DATABASE_WRITE, error);
+    *database = store_file_open(folder, STORE_READ_WRITE, error);
+    int result = *database ? 0 : -1;
     umask(mask);
     return result;
 }
 
 int broker_open(struct broker *broker, const char *state, const char *given_file, struct error *error)
 {
-    AUTO_DATABASE database = {0};
+    AUTO_STORE_FILE database = NULL;
     return open_store(state, &database, error) < 0
                ? -1
-               : keyring_open(&broker->keyring, state, given_file, &database, error);
+               : keyring_open(&broker->keyring, state, given_file, database, error);
 }
 
 void broker_rekey(struct broker *broker, const struct message *request)
 {
-    AUTO_DATABASE database = {0};
+    AUTO_STORE_FILE database = NULL;
     AUTO_WRITER reply = {0};
     struct error error;
     int64_t count =
         open_store(broker->keyring.state, &database, &error) < 0
             ? -1
-            : keyring_rotate(&broker->keyring, &database, field_text(request->body, "actor"), &error);
+            : keyring_rotate(&broker->keyring, database, field_text(request->body, "actor"), &error);
     write_map(&reply);
     put_int(&reply, "sealed", count);
     if (count < 0)

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/reader.h"
 #include "crypto/seal.h"
-#include "store/engine/map_task.h"
+#include "store/store.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -106,7 +106,7 @@ static int write_replacements(const struct keyring *keyring, const value_t *stal
 
 /* Returns how many values are sealed to other keys. Without `writes`, it only checks that each can be opened.
  */
-static int64_t seal_anew(const struct keyring *keyring, struct database *database, bool writes,
+static int64_t seal_anew(const struct keyring *keyring, struct store_file *database, bool writes,
                          struct error *error)
 {
     AUTO_BUFFER prefix = {0};
@@ -118,14 +118,14 @@ static int64_t seal_anew(const struct keyring *keyring, struct database *databas
         write_map(&question);
         put_binary(&question, "prefix", buffer_span(&prefix));
         put_int(&question, "after", after);
-        if (operation_run_now(database, STORE_SEALING_STALE, &question, &page, error) < 0)
+        if (store_file_run(database, STORE_SEALING_STALE, &question, &page, error) < 0)
             return -1;
         const value_t *stale = field(&page.root, "stale");
         if (value_count(stale) == 0)
             return total;
         int count = write_replacements(keyring, stale, &replacements, error);
         if (count < 0 ||
-            (writes && operation_run_now(database, STORE_SEALING_REPLACE, &replacements, NULL, error) < 0))
+            (writes && store_file_run(database, STORE_SEALING_REPLACE, &replacements, NULL, error) < 0))
             return -1;
         after = field_int(value_at(stale, value_count(stale) - 1), "place", INT64_MAX);
         total += count;
@@ -133,20 +133,20 @@ static int64_t seal_anew(const struct keyring *keyring, struct database *databas
 }
 
 /* From here on the store takes only secrets that are sealed to the first key. */
-static int64_t put_in_force(struct keyring *keyring, struct database *database, const char *actor,
+static int64_t put_in_force(struct keyring *keyring, struct store_file *database, const char *actor,
                             struct error *error)
 {
     AUTO_WRITER input = {0};
     write_map(&input);
     put_binary(&input, "public_key", digest_span(&keyring->public_key));
     put_text(&input, "actor", actor);
-    return operation_run_now(database, STORE_SEALING_USE, &input, NULL, error) < 0
+    return store_file_run(database, STORE_SEALING_USE, &input, NULL, error) < 0
                ? -1
                : seal_anew(keyring, database, true, error);
 }
 
 int keyring_open(struct keyring *keyring, const char *state, const char *given_file,
-                 struct database *database, struct error *error)
+                 struct store_file *database, struct error *error)
 {
     *keyring = (struct keyring){state, given_file};
     AUTO_FREE char *own_file = string_format("%s/" KEYRING_OWN_FILE, state);
@@ -172,7 +172,7 @@ int keyring_open(struct keyring *keyring, const char *state, const char *given_f
     return !given_file && keyring->count > 1 ? write_keys(keyring, 1, error) : 0;
 }
 
-int64_t keyring_rotate(struct keyring *keyring, struct database *database, const char *actor,
+int64_t keyring_rotate(struct keyring *keyring, struct store_file *database, const char *actor,
                        struct error *error)
 {
     if (keyring->given_file)

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "crypto/crypto.h"
-#include "store/engine/database.h"
+#include "store/store.h"
 
 #define KEYRING_MAX_KEYS 16
 #define KEYRING_OWN_FILE "master.key"
@@ -22,9 +22,9 @@ struct keyring {
 /* The caller holds the state folder's lock. It reads the keys, or makes the first, and has everything in the
  * store sealed to the first. It fails, and changes no key, if a secret is sealed to a key that is missing. */
 int keyring_open(struct keyring *keyring, const char *state, const char *given_file,
-                 struct database *database, struct error *error);
+                 struct store_file *database, struct error *error);
 /* Makes a new key and seals everything to it. A crash at any point loses nothing. Returns how many values. */
-int64_t keyring_rotate(struct keyring *keyring, struct database *database, const char *actor,
+int64_t keyring_rotate(struct keyring *keyring, struct store_file *database, const char *actor,
                        struct error *error);
 bool keyring_unseal(const struct keyring *keyring, const char *label, struct span sealed, struct buffer *out);
 /* Refuses a key file that others can use. */

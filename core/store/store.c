@@ -1,67 +1,15 @@
+/* Opening and closing the store, and calling back on the event loop. */
 #include "store/store.h"
 
 #include "base/memory.h"
 #include "rpc/loop.h"
-#include "store/engine/task.h"
+#include "store/actions/temp_tables.h"
+#include "store/engine/threads.h"
 
-#include <pthread.h>
 #include <sys/eventfd.h>
-#include <sys/queue.h>
 
-#define MAX_BATCH 256
-
-struct store {
-    struct database database;
-    pthread_t thread;
-    int wake_loop;
-    struct event *woken;
-    /* The lock covers what follows. */
-    pthread_mutex_t lock;
-    pthread_cond_t has_work;
-    struct task_list submitted;
-    struct task_list finished;
-    bool closing;
-};
-
-/* Returns false only when the store is closing. */
-static bool take_batch(struct store *store, struct task_list *batch)
-{
-    struct task *task;
-    pthread_mutex_lock(&store->lock);
-    while (TAILQ_EMPTY(&store->submitted) && !store->closing)
-        pthread_cond_wait(&store->has_work, &store->lock);
-    for (size_t count = 0; count < MAX_BATCH && (task = TAILQ_FIRST(&store->submitted)); count++) {
-        bool is_alone = task->schedule == SCHEDULE_BACKGROUND_WRITE;
-        if (is_alone && count > 0)
-            break;
-        TAILQ_REMOVE(&store->submitted, task, link);
-        TAILQ_INSERT_TAIL(batch, task, link);
-        if (is_alone)
-            break;
-    }
-    pthread_mutex_unlock(&store->lock);
-    return !TAILQ_EMPTY(batch);
-}
-
-static void *work(void *context)
-{
-    struct store *store = context;
-    struct task_list batch = TAILQ_HEAD_INITIALIZER(batch);
-    while (take_batch(store, &batch)) {
-        tasks_run(&store->database, &batch);
-        if (store->database.has_erased)
-            database_scrub(&store->database);
-        pthread_mutex_lock(&store->lock);
-        for (struct task *task; (task = TAILQ_FIRST(&batch));) {
-            struct task_list *next = task->continues ? &store->submitted : &store->finished;
-            TAILQ_REMOVE(&batch, task, link);
-            TAILQ_INSERT_TAIL(next, task, link);
-        }
-        pthread_mutex_unlock(&store->lock);
-        eventfd_write(store->wake_loop, 1);
-    }
-    return NULL;
-}
+/* A reader's cache is dropped whenever anything has been written, so a large one would only take memory. */
+#define READER_SETTINGS "PRAGMA cache_size = -512; PRAGMA temp_store = MEMORY"
 
 static void on_woken(evutil_socket_t fd, short events, void *context)
 {
@@ -79,49 +27,99 @@ static void on_woken(evutil_socket_t fd, short events, void *context)
     }
 }
 
-static int start(struct store *store, struct event_base *loop, const char *folder, struct error *error)
+static void prepare(struct store *store, struct store_thread *thread)
 {
-    if (database_open(&store->database, folder, DATABASE_WRITE, error) < 0)
+    thread->store = store;
+    TAILQ_INIT(&thread->tasks);
+    pthread_cond_init(&thread->has_work, NULL);
+}
+
+static int open_connections(struct store *store, const char *directory, struct error *error)
+{
+    if (database_open(&store->writer.database, directory, STORE_READ_WRITE, error) < 0 ||
+        temp_tables_create(&store->writer.database, error) < 0 ||
+        database_open(&store->checkpointer.database, directory, STORE_READ_WRITE, error) < 0)
         return -1;
-    TAILQ_INIT(&store->submitted);
-    TAILQ_INIT(&store->finished);
-    pthread_mutex_init(&store->lock, NULL);
-    pthread_cond_init(&store->has_work, NULL);
-    store->wake_loop = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (store->wake_loop < 0 || (errno = pthread_create(&store->thread, NULL, work, store)) != 0)
-        return error_errno(error, "start the store's thread");
+    for (size_t i = 0; i < READER_COUNT; i++) {
+        if (database_open(&store->readers[i].database, directory, STORE_READ_ONLY, error) < 0)
+            return -1;
+        database_execute(&store->readers[i].database, READER_SETTINGS);
+    }
+    return 0;
+}
+
+static int start_thread(struct store_thread *thread, void *(*run)(void *context), struct error *error)
+{
+    thread->has_started = (errno = pthread_create(&thread->thread, NULL, run, thread)) == 0;
+    return thread->has_started ? 0 : error_errno(error, "start the store's threads");
+}
+
+static int start(struct store *store, struct event_base *loop, const char *directory, struct error *error)
+{
+    if (store->wake_loop < 0)
+        return error_errno(error, "start the store's threads");
+    /* The writer counts as busy until it ends, and the checkpointer stays for as long. */
+    store->writer.is_busy = true;
+    if (open_connections(store, directory, error) < 0 ||
+        start_thread(&store->writer, writer_thread, error) < 0 ||
+        start_thread(&store->checkpointer, checkpointer_thread, error) < 0)
+        return -1;
+    for (size_t i = 0; i < READER_COUNT; i++) {
+        if (start_thread(&store->readers[i], reader_thread, error) < 0)
+            return -1;
+    }
     store->woken = loop_event(loop, store->wake_loop, EV_READ | EV_PERSIST, on_woken, store);
     event_add(store->woken, NULL);
     return 0;
 }
 
-struct store *store_open(struct event_base *loop, const char *folder, struct error *error)
+struct store *store_open(struct event_base *loop, const char *directory, struct error *error)
 {
     struct store *store = memory_new(sizeof *store);
-    if (start(store, loop, folder, error) == 0)
+    store->wake_loop = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    pthread_mutex_init(&store->lock, NULL);
+    TAILQ_INIT(&store->background);
+    TAILQ_INIT(&store->finished);
+    prepare(store, &store->writer);
+    prepare(store, &store->checkpointer);
+    for (size_t i = 0; i < READER_COUNT; i++)
+        prepare(store, &store->readers[i]);
+    if (start(store, loop, directory, error) == 0)
         return store;
-    database_close(&store->database);
-    free(store);
+    store_close(store);
     return NULL;
 }
 
-void store_close(struct store *store)
+static void drop_tasks(struct task_list *tasks)
 {
-    pthread_mutex_lock(&store->lock);
-    store->closing = true;
-    pthread_cond_signal(&store->has_work);
-    pthread_mutex_unlock(&store->lock);
-    pthread_join(store->thread, NULL);
-    event_free(store->woken);
-    fd_close(&store->wake_loop);
-    database_close(&store->database);
-    free(store);
+    for (struct task *task = TAILQ_FIRST(tasks), *next; task; task = next) {
+        next = TAILQ_NEXT(task, link);
+        task_free(task);
+    }
 }
 
-void store_enqueue(struct store *store, struct task *task)
+/* The writer's connection goes last, since the last one to close removes the log. */
+void store_close(struct store *store)
 {
+    struct store_thread *threads[READER_COUNT + 2] = {[READER_COUNT] = &store->checkpointer, &store->writer};
+    for (size_t i = 0; i < READER_COUNT; i++)
+        threads[i] = &store->readers[i];
     pthread_mutex_lock(&store->lock);
-    TAILQ_INSERT_TAIL(&store->submitted, task, link);
+    store->is_closing = true;
+    for (size_t i = 0; i < COUNT_OF(threads); i++)
+        pthread_cond_signal(&threads[i]->has_work);
     pthread_mutex_unlock(&store->lock);
-    pthread_cond_signal(&store->has_work);
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        if (threads[i]->has_started)
+            pthread_join(threads[i]->thread, NULL);
+    }
+    for (size_t i = 0; i < COUNT_OF(threads); i++) {
+        drop_tasks(&threads[i]->tasks);
+        database_close(&threads[i]->database);
+    }
+    drop_tasks(&store->finished);
+    if (store->woken)
+        event_free(store->woken);
+    fd_close(&store->wake_loop);
+    free(store);
 }

@@ -6,9 +6,8 @@
  * - Writes, ordered reads, store_admit, store_admit_approved and store_finish take effect in the order of
  *   submission, and call back in that order. So `authenticate` is ordered with token changes, and a stop with
  *   admissions.
- * - Some need several transactions, and later operations may overtake them: a large outcome, STORE_RESUME
- * after a stop of many pending calls, and the ending of many sessions. Those sessions refuse calls from the
- *   operation's own place in the order; only its callback is late.
+ * - Two need several transactions, and later operations may overtake them: a large outcome, and STORE_RESUME
+ * after a stop of many pending calls.
  * - Background writes and store_put_artifacts take turns, by agent, between the batches of ordered work. They
  *   have no order among each other or with anything else.
  * - Reads and reports run beside the writes. Each sees every write whose callback had run when it was
@@ -19,6 +18,7 @@
 
 #include "crypto/crypto.h"
 #include "evidence/action_status.h"
+#include "evidence/checkpoint.h"
 #include "rpc/writer.h"
 
 struct event_base;
@@ -148,8 +148,8 @@ enum store_operation {
      * expires} or {refusal} */
     STORE_SESSION_OPEN,
     /* Write. {id, and the asking session or an actor} -> {ended_sessions, ended_actions?}, {refusal}, or
-     * nothing. Wherever sessions end, STORE_APPROVALS_SWEEP ends those of their pending calls that are
-     * left. */
+     * nothing. Wherever many sessions end, they are over at once, and STORE_EXPIRE records the ends that are
+     * left. STORE_APPROVALS_SWEEP ends those of their pending calls that are left. */
     STORE_SESSION_CLOSE,
     /* Report. {agent?} -> {sessions} */
     STORE_SESSION_LIST,
@@ -477,3 +477,50 @@ typedef void store_change_fn(void *context, struct stored_change *change, const 
 /* A read, which copies `id`. It writes the action's change to `fd`, which the caller keeps open until the
  * callback; or with -1, into a buffer. */
 void store_read_change(struct store *store, const char *id, int fd, store_change_fn *done, void *context);
+
+/* ---- Without a daemon ----
+ *
+ * A command may open the store itself, and then works on its own thread. Nothing is left for a later sweep.
+ */
+
+struct store_file;
+
+/* To write, the caller holds the state directory's lock; the store is then created or brought up to date. A
+ * store that is only copied may have any format. */
+enum store_mode { STORE_READ_ONLY, STORE_READ_WRITE, STORE_COPY_ONLY };
+
+struct store_file *store_file_open(const char *directory, enum store_mode mode, struct error *error);
+void store_file_close(struct store_file **file);
+
+#define AUTO_STORE_FILE AUTO(store_file_close) struct store_file *
+
+/* The name of its evidence chain. */
+const char *store_file_chain(const struct store_file *file);
+/* The operation of the administrator's method with this name, or STORE_NO_OPERATION. */
+enum store_operation store_operation_named(const char *name);
+/* Takes the writer's bytes over. `output` may be NULL. */
+int store_file_run(struct store_file *file, enum store_operation operation, struct writer *input,
+                   struct document *output, struct error *error);
+/* Writes a consistent copy, while a daemon may go on writing. */
+int store_file_copy(struct store_file *file, const char *directory, struct error *error);
+
+struct verification {
+    /* A hash, from a receipt, that the chain must contain; or NULL. */
+    const char *receipt;
+    struct public_keys trusted;
+    /* Called now and then, or NULL. */
+    void (*progress)(int64_t done, int64_t total);
+    /* How many records are sound. After a failure, the next is the first bad one. */
+    int64_t records;
+    int64_t payloads;
+    int64_t erased;
+    int64_t checkpoints;
+    int64_t signed_records;
+    struct digest head;
+};
+
+/* Checks the whole chain: its links, the payloads that it names, and its checkpoints. */
+int store_file_verify(struct store_file *file, struct verification *verification, struct error *error);
+/* Afterwards: that the chain still is what it was when this checkpoint was signed. */
+int store_file_verify_against(struct store_file *file, const struct verification *verification,
+                              const struct checkpoint *earlier, struct error *error);

@@ -1,4 +1,5 @@
 local expect = require "spec.support.expect"
+local loop = require "spec.support.loop"
 local lunette = require "spec.support.lunette"
 local process = require "spec.support.process"
 
@@ -6,6 +7,8 @@ describe("the evidence", function()
   local daemon, agent, action
   before_each(function()
     daemon = lunette.serve { policy = lunette.shell("sh", 'artifacts = "*"') .. lunette.ALLOW_ALL }
+    -- So that the first checkpoint covers none of the records that are tampered with.
+    loop.await("the first checkpoint", function() return daemon:sql("SELECT last FROM checkpoints") ~= "" end)
     agent = daemon:agent()
     action = agent:call("sh", { script = "echo printed; echo saved > file" },
       { intent = "why", correlation_id = "run-7" })

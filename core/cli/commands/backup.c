@@ -8,7 +8,7 @@
 #include "monitor/pin.h"
 #include "monitor/state.h"
 #include "rpc/json.h"
-#include "store/engine/map_task.h"
+#include "store/store.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
@@ -52,10 +52,10 @@ static int copy_files(const char *from, const char *to, bool with_keys, struct e
     return 0;
 }
 
-static int copy_store(struct database *database, const char *to, struct error *error)
+static int copy_store(struct store_file *database, const char *to, struct error *error)
 {
     AUTO_FREE char *partial = string_format("%s/" PARTIAL, to);
-    return folder_make(AT_FDCWD, partial, 0700, error) < 0 ? -1 : database_copy(database, partial, error);
+    return folder_make(AT_FDCWD, partial, 0700, error) < 0 ? -1 : store_file_copy(database, partial, error);
 }
 
 static int complete(const char *folder, struct error *error)
@@ -70,15 +70,15 @@ static int complete(const char *folder, struct error *error)
 static int back_up(const char *state, const char *folder, bool with_keys, struct error *error)
 {
     AUTO_FREE char *store = string_format("%s/" STATE_STORE, state);
-    AUTO_DATABASE database = {0};
-    if (database_open(&database, store, DATABASE_COPY, error) < 0 ||
+    AUTO_STORE_FILE database = NULL;
+    if (!(database = store_file_open(store, STORE_COPY_ONLY, error)) ||
         folder_make(AT_FDCWD, folder, 0700, error) < 0)
         return -1;
     AUTO_CLOSE int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_LISTING *listing = fd < 0 ? NULL : folder_list(fd);
     if (!listing || folder_next(listing))
         return error_set(error, "%s must be a new or empty folder", folder);
-    if (copy_files(state, folder, with_keys, error) < 0 || copy_store(&database, folder, error) < 0 ||
+    if (copy_files(state, folder, with_keys, error) < 0 || copy_store(database, folder, error) < 0 ||
         copy_files(state, folder, with_keys, error) < 0)
         return -1;
     return complete(folder, error);
@@ -105,7 +105,7 @@ static enum exit_status backup(const struct invocation *invocation)
     umask(077);
     if (!state || back_up(state, invocation->arguments[0], with_keys, &error) < 0)
         return command_failed(&error);
-    AUTO_DATABASE current = {0};
+    AUTO_STORE_FILE current = NULL;
     write_map(&note);
     put_bool(&note, "with_keys", with_keys);
     /* Writing would migrate an older store, which is what a backup is made before. Reading refuses one. */
@@ -121,17 +121,17 @@ static int restore_store(const struct invocation *invocation, const char *state,
 {
     AUTO_FREE char *partial = string_format("%s/" PARTIAL, state);
     AUTO_FREE char *actor = string_format("uid %u", geteuid());
-    AUTO_DATABASE database = {0};
+    AUTO_STORE_FILE database = NULL;
     AUTO_WRITER note = {0};
     AUTO_DOCUMENT result = {0};
     struct verification found = {0};
-    if (database_open(&database, partial, DATABASE_WRITE, error) < 0 ||
-        verify_open_store(invocation->arguments[0], invocation, &database, &found, error) < 0)
+    if (!(database = store_file_open(partial, STORE_READ_WRITE, error)) ||
+        verify_open_store(invocation->arguments[0], invocation, database, &found, error) < 0)
         return error_wrap(error, "the backup does not verify");
     write_map(&note);
     put_text(&note, "actor", actor);
     put_int(&note, "records", found.records);
-    if (operation_run_now(&database, STORE_RESTORE, &note, &result, error) < 0)
+    if (store_file_run(database, STORE_RESTORE, &note, &result, error) < 0)
         return -1;
     if (field_int(&result.root, "ended", 0) > 0)
         command_note("%lld action(s) that had not ended now have the status unknown",
@@ -145,8 +145,8 @@ static int restore_into(const struct invocation *invocation, const char *state, 
     AUTO_FREE char *source = string_format("%s/" STATE_STORE, folder);
     AUTO_FREE char *existing = string_format("%s/" STATE_STORE "/lunette.db", state);
     AUTO_FREE char *checkpoint = string_format("%s/" STATE_CHECKPOINT, state);
-    AUTO_DATABASE database = {0};
-    if (database_open(&database, source, DATABASE_COPY, error) < 0 || state_prepare(state, error) < 0)
+    AUTO_STORE_FILE database = NULL;
+    if (!(database = store_file_open(source, STORE_COPY_ONLY, error)) || state_prepare(state, error) < 0)
         return -1;
     AUTO_CLOSE int lock = state_lock(state, error);
     if (lock < 0)
@@ -155,7 +155,7 @@ static int restore_into(const struct invocation *invocation, const char *state, 
         return error_set(error,
                          "%s holds evidence already; move it aside, or restore to a new folder with --state",
                          state);
-    if (copy_store(&database, state, error) < 0 || restore_store(invocation, state, error) < 0 ||
+    if (copy_store(database, state, error) < 0 || restore_store(invocation, state, error) < 0 ||
         copy_files(folder, state, true, error) < 0)
         return -1;
     return complete(state, error);

@@ -25,7 +25,7 @@ static int open_keyring(const struct invocation *invocation, struct admin *admin
     /* Never freed: the keyring points to it. */
     static char *state;
     state = state_choose(option(invocation, "state"), error);
-    return state ? keyring_open(keyring, state, NULL, &admin->database, error) : -1;
+    return state ? keyring_open(keyring, state, NULL, admin->database, error) : -1;
 }
 
 /* Before the daemon's first start there is no key yet. */
@@ -126,7 +126,7 @@ static int64_t rotate(const struct invocation *invocation, struct error *error)
                    : field_int(&result.root, "sealed", 0);
     int64_t count = open_keyring(invocation, &admin, &keyring, error) < 0
                         ? -1
-                        : keyring_rotate(&keyring, &admin.database, actor, error);
+                        : keyring_rotate(&keyring, admin.database, actor, error);
     /* Nothing is being minted, so opening it again may drop the old key. */
     return count < 0 || open_keyring(invocation, &admin, &keyring, error) < 0 ? -1 : count;
 }

@@ -49,17 +49,17 @@ static int read_saved(const char *path, struct buffer *text, struct error *error
     return 0;
 }
 
-static int verify_against_one(struct database *database, const struct verification *verification,
+static int verify_against_one(struct store_file *database, const struct verification *verification,
                               const value_t *saved, struct error *error)
 {
     struct checkpoint earlier;
     return checkpoint_read(&earlier, saved, error) < 0
                ? -1
-               : verify_against(database, verification, &earlier, error);
+               : store_file_verify_against(database, verification, &earlier, error);
 }
 
 /* The file holds one checkpoint, or one on each line. */
-static int verify_against_file(struct database *database, const struct verification *verification,
+static int verify_against_file(struct store_file *database, const struct verification *verification,
                                const char *path, struct error *error)
 {
     AUTO_BUFFER text = {0};
@@ -83,7 +83,7 @@ static int verify_against_file(struct database *database, const struct verificat
     return count > 0 ? 0 : error_set(error, "%s holds no checkpoint", path);
 }
 
-int verify_open_store(const char *folder, const struct invocation *invocation, struct database *database,
+int verify_open_store(const char *folder, const struct invocation *invocation, struct store_file *database,
                       struct verification *verification, struct error *error)
 {
     AUTO_FREE char *own_keys = string_format("%s/" STATE_PUBLIC_KEY, folder);
@@ -95,26 +95,26 @@ int verify_open_store(const char *folder, const struct invocation *invocation, s
     if (notary_recall(folder, &last, error) < 0 ||
         ((keys || access(own_keys, F_OK) == 0) &&
          signature_read_public(keys ? keys : own_keys, &verification->trusted, error) < 0) ||
-        verify_chain(database, verification, error) < 0 ||
-        (last.last && verify_against(database, verification, &last, error) < 0))
+        store_file_verify(database, verification, error) < 0 ||
+        (last.last && store_file_verify_against(database, verification, &last, error) < 0))
         return -1;
     return earlier ? verify_against_file(database, verification, earlier, error) : 0;
 }
 
 static enum exit_status verify_store(const struct invocation *invocation)
 {
-    AUTO_DATABASE database = {0};
+    AUTO_STORE_FILE database = NULL;
     struct verification found = {.receipt = option(invocation, "receipt")};
     struct error error;
     AUTO_FREE char *state = state_choose(option(invocation, "state"), &error);
     bool sound = state && admin_read_store(invocation, &database, &error) == 0 &&
-                 verify_open_store(state, invocation, &database, &found, &error) == 0;
+                 verify_open_store(state, invocation, database, &found, &error) == 0;
     struct digest_text head = digest_hex(&found.head);
     if (invocation->json) {
         AUTO_WRITER report = {0};
         write_map(&report);
         put_bool(&report, "ok", sound);
-        put_text(&report, "chain", database.chain);
+        put_text(&report, "chain", database ? store_file_chain(database) : "");
         put_int(&report, "records", found.records);
         put_int(&report, "payloads", found.payloads);
         put_int(&report, "erased", found.erased);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "cli/command.h"
-#include "store/audit/verify.h"
+#include "store/store.h"
 
 /* `folder` gives the public key, and the monitor's last checkpoint. It heeds --key and --checkpoint. */
-int verify_open_store(const char *folder, const struct invocation *invocation, struct database *database,
+int verify_open_store(const char *folder, const struct invocation *invocation, struct store_file *database,
                       struct verification *verification, struct error *error);

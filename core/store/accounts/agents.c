@@ -28,7 +28,9 @@ void operation_agent_add(struct database *database, const value_t *input, struct
     const char *environment = names_check(database, input, "environment", NAMES_MAX_SIZE);
     const char *owner = field(input, "owner") ? names_check(database, input, "owner", NAMES_MAX_SIZE) : NULL;
     database_run(database, "DELETE FROM agents WHERE name = ? AND token_hash IS NULL", "t", name);
-    AUTO_QUERY count = query_begin(database, "SELECT count(*), sum(name = ?) FROM agents", "t", name);
+    AUTO_QUERY count = query_begin(
+        database, "SELECT (SELECT count(*) FROM agents), EXISTS (SELECT 1 FROM agents WHERE name = ?)", "t",
+        name);
     if (!query_next(&count))
         return;
     if (query_int(&count, 1) > 0)

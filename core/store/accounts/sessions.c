@@ -3,7 +3,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "store/accounts/names.h"
-#include "store/actions/approvals.h"
+#include "store/actions/sweep.h"
+#include "store/actions/temp_tables.h"
 #include "store/audit/evidence.h"
 #include "store/engine/space.h"
 #include "store/memory/memories.h"
@@ -16,7 +17,7 @@
 #define ID_SIZE 24
 #define USUAL_TTL_SECONDS 86400
 #define MOST_LISTED 10000
-#define SWEEP_PAGE 64
+#define CLOSED_PER_STEP 32
 
 struct parent {
     char *agent;
@@ -138,63 +139,69 @@ void operation_session_open(struct database *database, const value_t *input, str
     evidence_append(database, "session_open", writer_finish(&data));
 }
 
-static struct query find_subtree(struct database *database, const char *id)
-{
-    return query_begin(database,
-                       "SELECT id, agent FROM sessions WHERE agent = (SELECT agent FROM sessions WHERE id = "
-                       "?1) AND instr(lineage, ?1)",
-                       "t", id);
-}
-
 void sessions_write_subtree(struct database *database, const char *id, struct writer *ids)
 {
-    AUTO_QUERY line = find_subtree(database, id);
-    while (query_next(&line))
-        write_text(ids, query_text(&line, 0));
+    AUTO_QUERY subtree = query_begin(database, SESSIONS_SUBTREE, "t", id);
+    while (query_next(&subtree))
+        write_text(ids, query_text(&subtree, 0));
 }
 
-static void close_one(struct database *database, const char *id, const value_t *input)
+/* Records the end of a session that is over, and removes what belongs to it. */
+static void close_one(struct database *database, const char *id)
 {
     AUTO_WRITER data = {0};
-    approvals_stop(database, "session", id, "The session has been closed or has expired.");
+    AUTO_QUERY cause =
+        query_begin(database, "DELETE FROM closing WHERE id = ? RETURNING actor, requester", "t", id);
+    write_map(&data);
+    put_text(&data, "session", id);
+    if (query_next(&cause)) {
+        put_text(&data, "actor", query_text(&cause, 0));
+        put_text(&data, "by", query_text(&cause, 1));
+    }
+    query_end(&cause);
+    database_run(database, "UPDATE waiting SET ending = ? WHERE ending IS NULL AND session = ?", "it",
+                 (int64_t)ENDING_WITH_SESSION, id);
     memories_drop(database, "session", id);
     database_run(database, "DELETE FROM stops WHERE kind = 'session' AND name = ?", "t", id);
     database_run(database,
                  "DELETE FROM remembered WHERE (SELECT session FROM actions WHERE number = action) = ?", "t",
                  id);
     database_run(database, "DELETE FROM sessions WHERE id = ?", "t", id);
-    write_map(&data);
-    put_text(&data, "session", id);
-    put_fields(&data, input, "actor", NULL);
-    put_text(&data, "by", field_text(input, "session"));
     evidence_append(database, "session_close", writer_finish(&data));
 }
 
+/* Those beyond the first page expire at once, and the next STORE_EXPIRE closes them. */
 void sessions_close_subtree(struct database *database, const char *id, bool itself, const value_t *input,
                             struct writer *ids)
 {
     AUTO_WRITER found = {0};
-    AUTO_DOCUMENT line = {0};
+    AUTO_DOCUMENT subtree = {0};
     write_array(&found);
     sessions_write_subtree(database, id, &found);
-    writer_decode(&found, &line);
-    for (size_t i = 0; i < value_count(&line.root); i++) {
-        const char *one = value_text(value_at(&line.root, i));
+    writer_decode(&found, &subtree);
+    for (size_t i = 0; i < value_count(&subtree.root); i++) {
+        const char *one = value_text(value_at(&subtree.root, i));
         if (!itself && strcmp(one, id) == 0)
             continue;
-        close_one(database, one, input);
+        database_run(database, "INSERT OR IGNORE INTO closing VALUES (?, ?, ?)", "ttt", one,
+                     field_text(input, "actor"), field_text(input, "session"));
+        if (i < CLOSED_PER_STEP || !database->ended_actions)
+            close_one(database, one);
+        else
+            database_run(database, "UPDATE sessions SET expires = 0 WHERE id = ?", "t", one);
         write_text(ids, one);
     }
+    sweep_marked(database);
 }
 
 /* An agent's own session is replaced by a clean one, which its token then has. */
 void operation_session_close(struct database *database, const value_t *input, struct writer *output)
 {
     const char *id = field_text(input, "id"), *requester = field_text(input, "session");
-    AUTO_QUERY row = query_begin(
-        database,
-        "SELECT agent, lineage = id FROM sessions WHERE id = ?1 AND (?2 IS NULL OR instr(lineage, ?2))", "tt",
-        id, requester);
+    AUTO_QUERY row = query_begin(database,
+                                 "SELECT agent, lineage = id FROM sessions WHERE id = ?1 AND expires IS NOT "
+                                 "0 AND (?2 IS NULL OR instr(lineage, ?2))",
+                                 "tt", id, requester);
     AUTO_FREE char *agent = query_next(&row) ? string_copy(query_text(&row, 0)) : NULL;
     bool is_root = agent && query_int(&row, 1);
     char fresh[ID_SIZE + 1];
@@ -214,40 +221,46 @@ void operation_session_close(struct database *database, const value_t *input, st
     sessions_begin_root(database, fresh, agent);
 }
 
-/* Returns false when there is none. */
-static bool close_next(struct database *database, bool is_run, struct writer *ids)
-{
-    AUTO_QUERY row =
-        query_begin(database, "SELECT id FROM sessions WHERE expires <= ? AND is_run >= ? LIMIT 1", "ii",
-                    is_run ? INT64_MAX : clock_wall_ms(), (int64_t)is_run);
-    AUTO_FREE char *id = query_next(&row) ? string_copy(query_text(&row, 0)) : NULL;
-    query_end(&row);
-    if (id)
-        sessions_close_subtree(database, id, true, NULL, ids);
-    return id != NULL;
-}
-
 void sessions_close_runs(struct database *database)
 {
     AUTO_WRITER ids = {0};
     write_array(&ids);
-    while (close_next(database, true, &ids))
-        continue;
+    for (;;) {
+        AUTO_QUERY row =
+            query_begin(database, "SELECT id FROM sessions WHERE expires > 0 AND is_run LIMIT 1", "");
+        AUTO_FREE char *id = query_take_text(&row);
+        if (!id)
+            return;
+        sessions_close_subtree(database, id, true, NULL, &ids);
+    }
+}
+
+/* No session outlasts its parent, so those that descend from it are due as well. Returns false if there is
+ * none. */
+static bool close_expired(struct database *database, struct writer *ids)
+{
+    AUTO_QUERY row =
+        query_begin(database, "SELECT id FROM sessions WHERE expires <= ? LIMIT 1", "i", clock_wall_ms());
+    AUTO_FREE char *id = query_take_text(&row);
+    if (id) {
+        close_one(database, id);
+        write_text(ids, id);
+    }
+    return id != NULL;
 }
 
 void operation_expire(struct database *database, const value_t *input, struct writer *output)
 {
     (void)input;
     put_array(output, "ended_sessions");
-    for (size_t done = 0; done < SWEEP_PAGE && close_next(database, false, output); done++)
+    for (size_t done = 0; done < CLOSED_PER_STEP && close_expired(database, output); done++)
         continue;
     write_end(output);
+    sweep_marked(database);
     int64_t next = memories_sweep(database);
-    AUTO_QUERY first =
-        query_begin(database, "SELECT min(expires) FROM sessions WHERE expires IS NOT NULL", "");
-    if (query_next(&first) && query_int(&first, 0) && query_int(&first, 0) < next)
-        next = query_int(&first, 0);
-    put_int(output, "next", next);
+    int64_t first = database_number(
+        database, "SELECT max(expires, 1) FROM sessions WHERE expires IS NOT NULL ORDER BY expires", "");
+    put_int(output, "next", first && first < next ? first : next);
     put_bool(output, "has_erased", database->has_erased);
 }
 
@@ -255,14 +268,15 @@ void operation_session_list(struct database *database, const value_t *input, str
 {
     static const char *const texts[] = {"session",      "agent",  "parent",
                                         "on_behalf_of", "labels", "capabilities"};
-    AUTO_QUERY rows = query_begin(database,
-                                  "SELECT own.id, own.agent, nullif(substr(own.lineage, -49, 24), ''), "
-                                  "own.on_behalf_of, trim(family.labels), "
-                                  "replace(rtrim(own.grants, ' ' || char(10)), char(10), '& '), own.created, "
-                                  "own.expires, own.id = own.lineage, own.grants <> '' FROM sessions own "
-                                  "JOIN sessions family ON family.id = own.family WHERE ?1 IS NULL OR "
-                                  "own.agent = ?1 ORDER BY own.agent, own.created LIMIT ?2",
-                                  "ti", field_text(input, "agent"), (int64_t)MOST_LISTED);
+    AUTO_QUERY rows = query_begin(
+        database,
+        "SELECT own.id, own.agent, nullif(substr(own.lineage, -49, 24), ''), "
+        "own.on_behalf_of, trim(family.labels), "
+        "replace(rtrim(own.grants, ' ' || char(10)), char(10), '& '), own.created, "
+        "own.expires, own.id = own.lineage, own.grants <> '' FROM sessions own "
+        "JOIN sessions family ON family.id = own.family WHERE own.expires IS NOT 0 AND (?1 IS NULL OR "
+        "own.agent = ?1) ORDER BY own.agent, own.created LIMIT ?2",
+        "ti", field_text(input, "agent"), (int64_t)MOST_LISTED);
     put_array(output, "sessions");
     while (query_next(&rows)) {
         write_map(output);

@@ -7,6 +7,11 @@
 
 #include "store/engine/operations.h"
 
+/* A query for the ids of the session ?1 and its descendants. With `expires` 0, a session is being closed. */
+#define SESSIONS_SUBTREE                                                                                     \
+    "SELECT id FROM sessions WHERE agent = (SELECT agent FROM sessions WHERE id = ?1) AND instr(lineage, "   \
+    "?1) AND expires IS NOT 0"
+
 /* Makes the session of an agent's own token. */
 void sessions_begin_root(struct database *database, const char *id, const char *agent);
 /* Closes those that descend from a session, and with `itself` that one too. Writes their ids into the open

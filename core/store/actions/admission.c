@@ -198,6 +198,8 @@ static void admit(struct task *task, struct database *database)
         queue_refuses(database, admission) || quota_refuses(database, admission))
         return;
     int64_t number = record_decision(database, admission);
+    if (call->result.size == 0)
+        retention_note_uses(database, number, call->request);
     if (call->result.size == 0 && call->key.is_given)
         database_run(database, "INSERT INTO idempotency_keys VALUES (?, ?, ?, ?, ?)", "tbbii", call->agent,
                      digest_span(&call->key.hash), digest_span(&call->key.fingerprint), number,

@@ -2,21 +2,12 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "store/accounts/sessions.h"
-#include "store/actions/outcome.h"
-#include "store/actions/quotas.h"
-#include "store/actions/stops.h"
-#include "store/actions/workflows.h"
-#include "store/audit/evidence.h"
-#include "store/engine/operations.h"
-#include "store/engine/space.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #define MOST_PER_AGENT 100
 #define MOST_IN_ALL 5000
-#define SWEEP_PAGE 16
 
 bool approvals_find(struct database *database, const char *id, struct pending_call *pending)
 {
@@ -41,8 +32,9 @@ void pending_call_free(struct pending_call *pending)
 
 bool approvals_have_room(struct database *database, const char *agent)
 {
-    AUTO_QUERY count = query_begin(database, "SELECT count(*), sum(agent = ?) FROM approvals", "t", agent);
-    return query_next(&count) && query_int(&count, 0) < MOST_IN_ALL && query_int(&count, 1) < MOST_PER_AGENT;
+    return database_number(database, "SELECT count(*) FROM approvals", "") < MOST_IN_ALL &&
+           database_number(database, "SELECT count(*) FROM waiting WHERE is_workflow = 0 AND agent = ?", "t",
+                           agent) < MOST_PER_AGENT;
 }
 
 bool approvals_open(struct database *database, const struct admission *call, int64_t number)
@@ -126,83 +118,4 @@ void approvals_forget(struct database *database, int64_t number)
     database->has_erased = true;
     database_run(database, "DELETE FROM votes WHERE action = ?", "i", number);
     database_run(database, "DELETE FROM notices WHERE action = ?", "i", number);
-}
-
-/* Returns false when there is none. */
-static bool stop_one(struct database *database, const char *kind, const char *name, const char *message)
-{
-    AUTO_QUERY row =
-        query_begin(database,
-                    "SELECT id FROM approvals JOIN actions ON number = action WHERE ?1 = 'all' OR "
-                    "?2 = CASE ?1 WHEN 'agent' THEN agent WHEN 'session' THEN session ELSE id END LIMIT 1",
-                    "tt", kind, name);
-    AUTO_FREE char *id = query_take_text(&row);
-    if (id)
-        outcome_record_unrun(database, id, STATUS_DENIED, "stopped", message);
-    return id != NULL;
-}
-
-void approvals_stop(struct database *database, const char *kind, const char *name, const char *message)
-{
-    workflows_stop(database, kind, name, message);
-    while (stop_one(database, kind, name, message))
-        continue;
-}
-
-static bool expire_one(struct database *database)
-{
-    AUTO_QUERY row = query_begin(
-        database, "SELECT id FROM approvals JOIN actions ON number = action WHERE expires <= ? LIMIT 1", "i",
-        clock_wall_ms());
-    AUTO_FREE char *id = query_take_text(&row);
-    if (id)
-        outcome_record_unrun(
-            database, id, STATUS_DENIED, "approval_expired",
-            "This call was not approved and started in time, so it never ran; ask again if it "
-            "is still needed.");
-    return id != NULL;
-}
-
-void operation_approvals_sweep(struct database *database, const value_t *input, struct writer *output)
-{
-    (void)input;
-    while (expire_one(database))
-        continue;
-    AUTO_QUERY next = query_begin(database, "SELECT min(expires) FROM approvals", "");
-    put_bool(output, "has_more", false);
-    put_int(output, "next_expiry", query_next(&next) ? query_int(&next, 0) : 0);
-    /* The agents in turn, since the calls of one whose queue is full come back until it has room. */
-    AUTO_QUERY approved =
-        query_begin(database,
-                    "SELECT id, terms, call FROM approvals JOIN actions ON number = action "
-                    "WHERE action IN (SELECT action FROM approvals WHERE is_approved ORDER BY "
-                    "row_number() OVER (PARTITION BY agent ORDER BY action), action LIMIT ?) ORDER BY action",
-                    "i", (int64_t)SWEEP_PAGE);
-    put_array(output, "approved");
-    while (output->bytes.size < 16 * MIB && query_next(&approved)) {
-        write_map(output);
-        put_text(output, "id", query_text(&approved, 0));
-        put_binary(output, "terms", query_bytes(&approved, 1));
-        put_binary(output, "call", query_bytes(&approved, 2));
-        AUTO_PENDING pending = {0};
-        approvals_find(database, query_text(&approved, 0), &pending);
-        write_text(output, "asks");
-        approvals_are_met(database, &pending, field(&pending.terms.root, "asks"), output);
-        write_end(output);
-    }
-}
-
-void operation_approval_withdraw(struct database *database, const value_t *input, struct writer *output)
-{
-    (void)output;
-    AUTO_PENDING pending = {0};
-    static const char message[] = "The action was cancelled by its caller.";
-    AUTO_QUERY own = query_begin(database, "SELECT 1 FROM actions WHERE id = ? AND session = ?", "tt",
-                                 field_text(input, "id"), field_text(input, "session"));
-    if (!query_next(&own))
-        return;
-    query_end(&own);
-    workflows_stop(database, "action", field_text(input, "id"), message);
-    if (approvals_find(database, field_text(input, "id"), &pending))
-        outcome_record_unrun(database, pending.id, STATUS_FAILED, "cancelled", message);
 }

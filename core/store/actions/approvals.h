@@ -33,6 +33,4 @@ bool approvals_may_count(struct database *database, const struct pending_call *p
  */
 bool approvals_are_met(struct database *database, const struct pending_call *pending, const value_t *asks,
                        struct writer *counted);
-/* Ends all, and all workflows, of an `agent`, of a `session`, or of `all`; or one `action`. */
-void approvals_stop(struct database *database, const char *kind, const char *name, const char *message);
 void approvals_forget(struct database *database, int64_t number);

@@ -3,6 +3,7 @@
 #include "store/engine/operations.h"
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "store/accounts/names.h"
 #include "store/audit/evidence.h"
 
@@ -24,31 +25,52 @@ void operation_notices_put(struct database *database, const value_t *input, stru
                      value_bytes(value_at(orders, i)), field_text(input, "id"), (int64_t)MOST_NOTICES);
 }
 
-/* A time far ahead is from before the clock was set back. */
+/* Returns false if none is due. A time far ahead is from before the clock was set back. */
+static bool take_one(struct database *database, const char *notifier, struct writer *output)
+{
+    int64_t now = clock_wall_ms(),
+            place = database_number(database,
+                                    "SELECT place FROM notice_queue WHERE notifier = ?1 AND due <= ?2 UNION "
+                                    "ALL SELECT place FROM notice_queue WHERE notifier = ?1 AND due > ?3",
+                                    "tii", notifier, now, now + LONGEST_PAUSE_MS);
+    AUTO_QUERY taken = query_begin(
+        database, "UPDATE notices SET next_try = NULL WHERE rowid = ? RETURNING envelope", "i", place);
+    if (!query_next(&taken))
+        return false;
+    write_map(output);
+    put_binary(output, "order", query_bytes(&taken, 0));
+    put_text(output, "notifier", notifier);
+    write_end(output);
+    return true;
+}
+
+/* Takes one for each notifier that is not busy, and returns how many. */
+static int64_t take_round(struct database *database, const value_t *busy, int64_t most, struct writer *output)
+{
+    AUTO_FREE char *notifier = NULL;
+    int64_t count = 0;
+    while (count < most) {
+        AUTO_QUERY row =
+            notifier ? query_begin(database,
+                                   "SELECT notifier FROM notice_queue WHERE notifier > ? ORDER BY notifier",
+                                   "t", notifier)
+                     : query_begin(database, "SELECT notifier FROM notice_queue ORDER BY notifier", "");
+        char *next = query_take_text(&row);
+        free(notifier);
+        if (!(notifier = next))
+            break;
+        count += !names_lists(busy, notifier) && take_one(database, notifier, output);
+    }
+    return count;
+}
+
 void operation_notices_take(struct database *database, const value_t *input, struct writer *output)
 {
-    AUTO_QUERY due = query_begin(database,
-                                 "SELECT rowid, envelope FROM notices WHERE next_try <= ?1 OR next_try > ?1 "
-                                 "+ ?2 ORDER BY attempts, next_try",
-                                 "ii", clock_wall_ms(), (int64_t)LONGEST_PAUSE_MS);
     put_array(output, "orders");
-    for (int64_t left = field_int(input, "most", 0); left > 0 && query_next(&due);) {
-        AUTO_DOCUMENT order = {0};
-        struct error ignored;
-        document_decode(&order, query_bytes(&due, 1), &ignored);
-        const char *notifier = field_text_or(field(&order.root, "notifies"), "notifier", "");
-        if (names_lists(field(input, "busy_notifiers"), notifier))
-            continue;
-        write_map(output);
-        put_binary(output, "order", query_bytes(&due, 1));
-        put_text(output, "notifier", notifier);
-        write_end(output);
-        database_run(database, "UPDATE notices SET next_try = NULL WHERE rowid = ?", "i", query_int(&due, 0));
-        left--;
-    }
+    for (int64_t left = field_int(input, "most", 0), count = 1; count > 0; left -= count)
+        count = take_round(database, field(input, "busy_notifiers"), left, output);
     write_end(output);
-    put_bool(output, "any_left",
-             database_number(database, "SELECT 1 FROM notices WHERE next_try IS NOT NULL", ""));
+    put_bool(output, "any_left", database_number(database, "SELECT 1 FROM notice_queue", ""));
 }
 
 /* Of the failures, only the first is evidence. */

@@ -11,6 +11,7 @@
 #include "store/actions/workflows.h"
 #include "store/audit/evidence.h"
 #include "store/audit/payloads.h"
+#include "store/audit/retention.h"
 #include "store/engine/task.h"
 
 #define LOST_MESSAGE "The outcome was never recorded, so the job may or may not have run."
@@ -134,6 +135,7 @@ static void conclude(struct database *database, struct recording *recording)
     int64_t seq = evidence_append(database, "outcome", writer_finish(&recording->data));
     database_run(database, "UPDATE actions SET outcome = ? WHERE number = ?", "ii", seq, number);
     quotas_release(database, number);
+    retention_forget_uses(database, number);
     approvals_forget(database, number);
     workflows_note_end(database, number, outcome->unrecorded);
     session_state_add_labels(database, outcome->session, outcome->labels);

@@ -37,6 +37,25 @@ static struct counter find_counter(struct database *database, const value_t *quo
     return counter;
 }
 
+/* The time of the charge, from `earliest` on, after which no more than `tolerable` was charged. It is found
+ * by halving, since a window may hold any number of charges. */
+static int64_t time_of_relief(struct database *database, const struct counter *counter, int64_t earliest,
+                              int64_t tolerable)
+{
+    for (int64_t latest = counter->latest_ms; earliest < latest;) {
+        int64_t middle = earliest + (latest - earliest) / 2,
+                total = database_number(database,
+                                        "SELECT total FROM charges WHERE counter = ? AND time <= ? ORDER BY "
+                                        "time DESC, action DESC LIMIT 1",
+                                        "bi", digest_span(&counter->key), middle);
+        if ((int64_t)(counter->total - (uint64_t)total) > tolerable)
+            earliest = middle + 1;
+        else
+            latest = middle;
+    }
+    return earliest;
+}
+
 /* Sets `retry_ms` to how long it takes until no more than `tolerable` is in the window. */
 static int64_t used_in_window(struct database *database, const struct counter *counter, int64_t tolerable,
                               int64_t *retry_ms)
@@ -49,11 +68,8 @@ static int64_t used_in_window(struct database *database, const struct counter *c
     if (!query_next(&charges))
         return 0;
     int64_t used = (int64_t)(counter->total - (uint64_t)query_int(&charges, 1)) + query_int(&charges, 2);
-    for (bool more = used > tolerable; more;) {
-        *retry_ms = query_int(&charges, 0) - start;
-        more =
-            (int64_t)(counter->total - (uint64_t)query_int(&charges, 1)) > tolerable && query_next(&charges);
-    }
+    if (used > tolerable)
+        *retry_ms = time_of_relief(database, counter, query_int(&charges, 0), tolerable) - start;
     return used;
 }
 

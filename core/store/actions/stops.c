@@ -2,19 +2,30 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/reader.h"
 #include "store/accounts/sessions.h"
-#include "store/actions/approvals.h"
+#include "store/actions/sweep.h"
+#include "store/actions/temp_tables.h"
 #include "store/audit/evidence.h"
 #include "store/engine/operations.h"
 
 #include <string.h>
 
+static bool holds(struct database *database, const char *kind, struct span name)
+{
+    return database_number(database, "SELECT 1 FROM stops WHERE kind = ? AND name = CAST(? AS TEXT)", "tb",
+                           kind, name);
+}
+
 bool stops_cover(struct database *database, const char *agent, const char *session)
 {
-    return database_number(database,
-                           "SELECT 1 FROM stops WHERE kind = 'all' OR (kind = 'agent' AND name = ?) OR "
-                           "(kind = 'session' AND instr((SELECT lineage FROM sessions WHERE id = ?), name))",
-                           "tt", agent, session);
+    if (!database_number(database, "SELECT 1 FROM stops", ""))
+        return false;
+    AUTO_QUERY row = query_begin(database, "SELECT lineage FROM sessions WHERE id = ?", "t", session);
+    bool is_stopped = holds(database, "all", span_of("")) || holds(database, "agent", span_of(agent));
+    for (struct span lineage = query_next(&row) ? query_bytes(&row, 0) : span_of(""); lineage.size > 0;)
+        is_stopped |= holds(database, "session", reader_item(&lineage, "/"));
+    return is_stopped;
 }
 
 static void record(struct database *database, const char *kind, const value_t *input)
@@ -56,20 +67,23 @@ static void put_stops(struct database *database, struct writer *output)
 
 bool stops_add(struct database *database, const char *kind, const char *name, struct writer *sessions)
 {
-    static const char message[] = "An administrator, or an alert of theirs, stopped this action.";
-    AUTO_WRITER found = {0};
-    AUTO_DOCUMENT line = {0};
-    write_array(&found);
-    if (strcmp(kind, "session") == 0)
-        sessions_write_subtree(database, name, &found);
-    writer_decode(&found, &line);
-    approvals_stop(database, kind, name, message);
-    for (size_t i = 0; i < value_count(&line.root); i++) {
-        approvals_stop(database, kind, value_text(value_at(&line.root, i)), message);
-        write_value(sessions, value_at(&line.root, i));
+    if (strcmp(kind, "action") == 0) {
+        sweep_stop_action(database, name, STOPPED_MESSAGE);
+        return false;
     }
-    return strcmp(kind, "action") != 0 &&
-           database_run(database, "INSERT OR IGNORE INTO stops VALUES (?, ?, ?)", "tti", kind, name,
+    if (strcmp(kind, "session") == 0) {
+        sessions_write_subtree(database, name, sessions);
+        database_run(database,
+                     "UPDATE waiting SET ending = ?2 WHERE ending IS NULL AND session IN (" SESSIONS_SUBTREE
+                     ")",
+                     "ti", name, (int64_t)ENDING_BY_STOP);
+    } else {
+        database_run(database,
+                     "UPDATE waiting SET ending = ?3 WHERE ending IS NULL AND (?1 = 'all' OR agent = ?2)",
+                     "tti", kind, name, (int64_t)ENDING_BY_STOP);
+    }
+    sweep_marked(database);
+    return database_run(database, "INSERT OR IGNORE INTO stops VALUES (?, ?, ?)", "tti", kind, name,
                         clock_wall_ms()) > 0;
 }
 
@@ -88,6 +102,11 @@ void operation_resume(struct database *database, const value_t *input, struct wr
 {
     const char *kind = field_text_or(input, "kind", ""), *name = field_text_or(input, "name", "");
     require_known(database, kind, name);
+    /* Only the stop's row would tell the next daemon what is still to be ended. */
+    if (sweep_marked(database)) {
+        database->next_step = operation_resume;
+        return;
+    }
     put_bool(output, "was_stopped",
              database_run(database, "DELETE FROM stops WHERE kind = ? AND name = ?", "tt", kind, name) > 0);
     record(database, "resume", input);

@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "store/actions/approvals.h"
 #include "store/actions/outcome.h"
+#include "store/actions/stops.h"
 #include "store/audit/evidence.h"
 #include "store/audit/payloads.h"
 
@@ -51,10 +52,20 @@ static bool may_decide(struct database *database, const struct pending_call *pen
     return false;
 }
 
+/* A stop or its session's end covers it, and the sweep has yet to end it. */
+static bool is_ending(struct database *database, const struct pending_call *pending)
+{
+    const value_t *caller = field(&pending->terms.root, "caller");
+    return stops_cover(database, field_text(caller, "agent"), field_text(caller, "session")) ||
+           !database_number(database, "SELECT 1 FROM sessions WHERE id = ? AND expires IS NOT 0", "t",
+                            field_text(caller, "session"));
+}
+
 static bool find_for(struct database *database, const char *id, const char *user,
                      struct pending_call *pending)
 {
-    if (!approvals_find(database, id, pending) || pending->is_approved || pending->expires <= clock_wall_ms())
+    if (!approvals_find(database, id, pending) || pending->is_approved ||
+        pending->expires <= clock_wall_ms() || is_ending(database, pending))
         database_refuse(database,
                         "no action with this id is waiting; it may have been decided or have expired");
     else if (user && !may_decide(database, pending, user))
@@ -108,7 +119,7 @@ void operation_approvals_list(struct database *database, const value_t *input, s
         write_waiting(database, &one, output);
     while (!field(input, "id") && output->bytes.size < LIST_PAGE_SIZE && query_next(&rows)) {
         AUTO_PENDING pending = {0};
-        if (approvals_find(database, query_text(&rows, 0), &pending) &&
+        if (approvals_find(database, query_text(&rows, 0), &pending) && !is_ending(database, &pending) &&
             (!user || may_decide(database, &pending, user)))
             write_waiting(database, &pending, output);
     }
@@ -140,9 +151,10 @@ static void remember(struct database *database, const struct pending_call *pendi
 /* What is remembered also covers the like calls that are waiting already. */
 static void approve_alike(struct database *database, const struct pending_call *voted)
 {
-    AUTO_QUERY rows =
-        query_begin(database, "SELECT id FROM approvals JOIN actions ON number = action WHERE agent = ?", "t",
-                    field_text(field(&voted->terms.root, "caller"), "agent"));
+    AUTO_QUERY rows = query_begin(
+        database,
+        "SELECT id FROM waiting CROSS JOIN actions ON number = action WHERE is_workflow = 0 AND agent = ?",
+        "t", field_text(field(&voted->terms.root, "caller"), "agent"));
     while (query_next(&rows)) {
         AUTO_PENDING other = {0};
         if (approvals_find(database, query_text(&rows, 0), &other) &&
@@ -192,8 +204,8 @@ void operation_approval_vote(struct database *database, const value_t *input, st
     }
     write_text(output, "asks");
     bool is_approved = approvals_are_met(database, &pending, field(&pending.terms.root, "asks"), output);
-    database_run(database, "UPDATE approvals SET is_approved = ? WHERE action = ?", "ii",
-                 (int64_t)is_approved, pending.number);
+    if (is_approved)
+        database_run(database, "UPDATE approvals SET is_approved = 1 WHERE action = ?", "i", pending.number);
     put_text(output, "state", is_approved ? "approved" : "pending");
 }
 

@@ -1,7 +1,7 @@
 #include "store/actions/workflows.h"
 
 #include "base/memory.h"
-#include "store/actions/approvals.h"
+
 #include "store/actions/outcome.h"
 #include "store/audit/evidence.h"
 #include "store/audit/payloads.h"
@@ -12,8 +12,10 @@
 
 bool workflows_have_room(struct database *database, const char *agent)
 {
-    AUTO_QUERY count = query_begin(database, "SELECT count(*), sum(agent = ?) FROM workflows", "t", agent);
-    return query_next(&count) && query_int(&count, 0) < MOST_IN_ALL && query_int(&count, 1) < MOST_PER_AGENT;
+    return database_number(database, "SELECT count(*) FROM waiting WHERE is_workflow = 1", "") <
+               MOST_IN_ALL &&
+           database_number(database, "SELECT count(*) FROM waiting WHERE is_workflow = 1 AND agent = ?", "t",
+                           agent) < MOST_PER_AGENT;
 }
 
 bool workflows_is_under_way(struct database *database, const char *id)
@@ -109,25 +111,6 @@ void workflows_put_steps(struct database *database, const char *id, bool with_de
         write_end(output);
     }
     write_end(output);
-}
-
-void workflows_stop(struct database *database, const char *kind, const char *name, const char *message)
-{
-    for (;;) {
-        AUTO_QUERY row = query_begin(
-            database,
-            "SELECT id FROM workflows JOIN actions ON number = action WHERE ?1 = 'all' OR "
-            "?2 = CASE ?1 WHEN 'agent' THEN agent WHEN 'session' THEN session ELSE id END LIMIT 1",
-            "tt", kind, name);
-        AUTO_FREE char *id = query_take_text(&row);
-        AUTO_FREE char *step = id ? workflows_latest_step(database, id) : NULL;
-        AUTO_PENDING pending = {0};
-        if (!step)
-            return;
-        if (approvals_find(database, step, &pending))
-            outcome_record_unrun(database, pending.id, STATUS_DENIED, "stopped", message);
-        outcome_record_unrun(database, id, STATUS_FAILED, "cancelled", message);
-    }
 }
 
 void operation_workflow_list(struct database *database, const value_t *input, struct writer *output)

@@ -15,8 +15,6 @@ void workflows_note_end(struct database *database, int64_t number, struct span u
 /* Puts `steps`: the name, id, status and code of each, and `with_details` as much of its result as a later
  * one may use. */
 void workflows_put_steps(struct database *database, const char *id, bool with_details, struct writer *output);
-/* Cancels those of an `agent`, a `session` or `all`, or one `action`. No undo step runs. */
-void workflows_stop(struct database *database, const char *kind, const char *name, const char *message);
 /* Returns the id of the workflow's latest step, or "" before the first; NULL if this is no workflow. The
  * caller frees it. */
 char *workflows_latest_step(struct database *database, const char *id);

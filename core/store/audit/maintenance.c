@@ -7,10 +7,22 @@
 #include "store/audit/retention.h"
 #include "store/engine/space.h"
 
+/* The last steps of maintenance, each in a transaction of its own. */
+static void finish_maintenance(struct database *database, const value_t *input, struct writer *output)
+{
+    if (retention_delete_leftovers(database))
+        database->next_step = finish_maintenance;
+    else
+        put_bool(output, "has_more",
+                 index_extend(database, evidence_head(database)) ||
+                     retention_is_due(database, field_int(input, "retain_ms", 0)));
+}
+
 void operation_maintain(struct database *database, const value_t *input, struct writer *output)
 {
-    bool has_more = retention_sweep(database, field_int(input, "retain_ms", 0));
-    put_bool(output, "has_more", index_extend(database, evidence_head(database)) || has_more);
+    (void)output;
+    retention_sweep(database, field_int(input, "retain_ms", 0));
+    database->next_step = finish_maintenance;
 }
 
 void operation_condition(struct database *database, const value_t *input, struct writer *output)

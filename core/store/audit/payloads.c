@@ -2,6 +2,9 @@
 
 #include "store/engine/space.h"
 
+/* What deleting a row costs beside its data, as a size. */
+#define ROW_COST 1024
+
 void payload_put(struct database *database, int64_t action, const char *name, int64_t part, struct span data)
 {
     /* SQLite takes a blob without an address for NULL. */
@@ -71,7 +74,7 @@ bool payloads_delete(struct database *database, int64_t action, bool except_requ
         if (*budget <= 0)
             return false;
         int64_t row = query_int(&parts, 0);
-        *budget -= query_int(&parts, 1);
+        *budget -= query_int(&parts, 1) + ROW_COST;
         query_end(&parts);
         database_run(database, "DELETE FROM payloads WHERE rowid = ?", "i", row);
         database->has_erased = true;

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "store/audit/evidence.h"
+#include "store/audit/payloads.h"
 #include "store/engine/cursors.h"
 #include "store/engine/operations.h"
 #include "store/engine/space.h"
@@ -12,6 +13,11 @@
 #define PAGE_SIZE ((int64_t)(32 * MIB))
 #define LONGEST_GRAIN_MS (3600 * SECOND_MS)
 #define IN_USE_PAUSE_MS (5 * SECOND_MS)
+#define DELETED_PER_STEP ((int64_t)MIB)
+#define MOST_USES 256
+/* How msgpack begins a string of an id's length. */
+#define ID_SIZE 24
+#define ID_HEADER (0xA0 | ID_SIZE)
 
 struct erasure {
     struct database *database;
@@ -35,21 +41,40 @@ int64_t retention_deadline(int64_t retain_ms)
     return (clock_wall_ms() + retain_ms + grain - 1) / grain * grain;
 }
 
+/* From the end, where a request names its change and its references, so that no arguments can crowd those
+ * out. */
+void retention_note_uses(struct database *database, int64_t number, struct span request)
+{
+    size_t end = request.size > ID_SIZE ? request.size - ID_SIZE : 0;
+    const char *header;
+    for (size_t count = 0;
+         count < MOST_USES && end > 0 && (header = memrchr(request.data, ID_HEADER, end));) {
+        char id[ID_SIZE + 1] = "";
+        end = (size_t)(header - request.data);
+        memcpy(id, header + 1, ID_SIZE);
+        if (strspn(id, "0123456789abcdef") < ID_SIZE)
+            continue;
+        database_run(database, "INSERT OR IGNORE INTO uses SELECT ?, number FROM actions WHERE id = ?", "it",
+                     number, id);
+        count++;
+    }
+}
+
+void retention_forget_uses(struct database *database, int64_t number)
+{
+    database_run(database, "DELETE FROM uses WHERE action = ?", "i", number);
+}
+
 /* It has not ended, its workflow has not, or its change is what an action that has not ended applies. */
 static bool is_in_use(struct database *database, int64_t number)
 {
-    AUTO_QUERY use =
-        query_begin(database,
-                    "SELECT 1 FROM actions own WHERE number = ?1 AND (outcome IS NULL OR EXISTS (SELECT 1 "
-                    "FROM steps JOIN "
-                    "workflows ON workflow = workflows.action WHERE steps.action = ?1) OR CASE WHEN EXISTS "
-                    "(SELECT 1 FROM "
-                    "payloads WHERE action = ?1 AND name = 'change') THEN EXISTS (SELECT 1 FROM actions "
-                    "other CROSS JOIN payloads "
-                    "WHERE other.outcome IS NULL AND action = other.number AND name = 'request' AND "
-                    "instr(data, CAST(own.id AS BLOB))) END)",
-                    "i", number);
-    return query_next(&use);
+    return database_number(
+        database,
+        "SELECT 1 FROM actions WHERE number = ?1 AND (outcome IS NULL OR EXISTS (SELECT 1 FROM steps JOIN "
+        "workflows ON workflow = workflows.action WHERE steps.action = ?1) OR (EXISTS (SELECT 1 FROM uses "
+        "WHERE "
+        "named = ?1) AND EXISTS (SELECT 1 FROM payloads WHERE action = ?1 AND name = 'change')))",
+        "i", number);
 }
 
 /* Overwriting takes as much room in the log as it frees in the store. */
@@ -67,12 +92,11 @@ static bool has_room(const struct erasure *erasure)
 /* Returns false if the action is still in use. */
 static bool include(struct erasure *erasure, int64_t number)
 {
-    AUTO_QUERY size = query_begin(erasure->database,
-                                  "SELECT sum(length(data)) FROM payloads WHERE action = ?", "i", number);
+
     erasure->seen++;
     if (is_in_use(erasure->database, number))
         return false;
-    erasure->size += query_next(&size) ? query_int(&size, 0) : 0;
+    erasure->size += payloads_size(erasure->database, number, false, INT64_MAX);
     erasure->numbers[erasure->count++] = number;
     return true;
 }
@@ -89,20 +113,36 @@ static void carry_out(const struct erasure *erasure, const char *reason, const c
     put_array(&data, "decisions");
     for (size_t i = 0; i < erasure->count; i++)
         write_int(&data, erasure->numbers[i]);
-    int64_t seq = evidence_append(database, "erasure", writer_finish(&data));
+    int64_t seq = evidence_append(database, "erasure", writer_finish(&data)), budget = DELETED_PER_STEP;
     for (size_t i = 0; i < erasure->count; i++) {
         /* The hash of a keyed request would confirm a guess at its arguments. The key stays taken. */
         database_run(database, "DELETE FROM idempotency_keys WHERE action = ? AND key = request", "i",
                      erasure->numbers[i]);
         database_run(database, "UPDATE idempotency_keys SET request = x'' WHERE action = ?", "i",
                      erasure->numbers[i]);
-        database_run(database, "DELETE FROM payloads WHERE action = ?", "i", erasure->numbers[i]);
-        database_run(database,
-                     "UPDATE actions SET payload_key = NULL, deadline = NULL, erasure = ? WHERE number = ?",
-                     "ii", seq, erasure->numbers[i]);
+        bool is_deleted = payloads_delete(database, erasure->numbers[i], false, &budget);
+        database_run(
+            database,
+            "UPDATE actions SET payload_key = NULL, deadline = iif(?, NULL, 0), erasure = ? WHERE number = ?",
+            "iii", (int64_t)is_deleted, seq, erasure->numbers[i]);
     }
     database->has_erased = true;
     database->space_left = 0;
+}
+
+static int64_t next_leftover(struct database *database)
+{
+    return database_number(database, "SELECT number FROM actions WHERE deadline = 0 AND erasure IS NOT NULL",
+                           "");
+}
+
+bool retention_delete_leftovers(struct database *database)
+{
+    int64_t budget = DELETED_PER_STEP, number;
+    while ((number = next_leftover(database)) && payloads_delete(database, number, false, &budget))
+        database_run(database, "UPDATE actions SET deadline = NULL WHERE number = ?", "i", number);
+    database->space_left = budget < DELETED_PER_STEP ? 0 : database->space_left;
+    return number != 0;
 }
 
 static void include_or_put_off(struct erasure *erasure, int64_t number)
@@ -117,8 +157,9 @@ static void include_overdue(struct erasure *erasure)
     int64_t due[PAGE];
     size_t count = 0;
     AUTO_QUERY rows =
-        query_begin(erasure->database, "SELECT number FROM actions WHERE deadline <= ? ORDER BY deadline",
-                    "i", clock_wall_ms());
+        query_begin(erasure->database,
+                    "SELECT number FROM actions WHERE deadline > 0 AND deadline <= ? ORDER BY deadline", "i",
+                    clock_wall_ms());
     while (count < PAGE && query_next(&rows))
         due[count++] = query_int(&rows, 0);
     query_end(&rows);
@@ -142,14 +183,21 @@ static bool next_action(struct database *database, int64_t after, struct query *
 }
 
 /* A time in the future is from before the clock was set back, and must not hold up the rest. */
+static bool is_old(int64_t time, int64_t retain_ms)
+{
+    int64_t now = clock_wall_ms();
+    return time < now / grain_of(retain_ms) * grain_of(retain_ms) - retain_ms ||
+           time > now + LONGEST_GRAIN_MS;
+}
+
 static void include_old(struct erasure *erasure, int64_t retain_ms)
 {
     struct database *database = erasure->database;
-    int64_t now = clock_wall_ms(), cutoff = now / grain_of(retain_ms) * grain_of(retain_ms) - retain_ms;
+    int64_t now = clock_wall_ms();
     int64_t number = cursor_get(database, RETAINED), time;
     while (has_room(erasure)) {
         AUTO_QUERY row = {0};
-        if (!next_action(database, number, &row, &time) || (time >= cutoff && time <= now + LONGEST_GRAIN_MS))
+        if (!next_action(database, number, &row, &time) || !is_old(time, retain_ms))
             break;
         bool is_settled = query_int(&row, 1) || query_int(&row, 2);
         number = query_int(&row, 0);
@@ -164,14 +212,23 @@ static void include_old(struct erasure *erasure, int64_t retain_ms)
     cursor_set(database, RETAINED, number);
 }
 
-bool retention_sweep(struct database *database, int64_t retain_ms)
+void retention_sweep(struct database *database, int64_t retain_ms)
 {
     struct erasure erasure = erasure_of(database);
     include_overdue(&erasure);
     if (retain_ms > 0)
         include_old(&erasure, retain_ms);
     carry_out(&erasure, "retention", NULL);
-    return !has_room(&erasure);
+}
+
+bool retention_is_due(struct database *database, int64_t retain_ms)
+{
+    AUTO_QUERY row = {0};
+    int64_t time;
+    return database_number(database, "SELECT 1 FROM actions WHERE deadline > 0 AND deadline <= ?", "i",
+                           clock_wall_ms()) ||
+           (retain_ms > 0 && next_action(database, cursor_get(database, RETAINED), &row, &time) &&
+            is_old(time, retain_ms));
 }
 
 static void prune_one(struct erasure *erasure, const char *id)
@@ -200,6 +257,14 @@ static int64_t prune_page(struct erasure *erasure, const value_t *input, struct 
     return in_use;
 }
 
+static void finish_pruning(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)input;
+    (void)output;
+    if (retention_delete_leftovers(database))
+        database->next_step = finish_pruning;
+}
+
 void operation_prune(struct database *database, const value_t *input, struct writer *output)
 {
     struct erasure erasure = erasure_of(database);
@@ -211,4 +276,6 @@ void operation_prune(struct database *database, const value_t *input, struct wri
         carry_out(&erasure, "prune", field_text(input, "actor"));
     put_int(output, "erased", (int64_t)erasure.count);
     put_int(output, "bytes", erasure.size);
+    if (!field_true(input, "dry_run") && next_leftover(database))
+        database->next_step = finish_pruning;
 }

@@ -89,7 +89,8 @@ void operation_decisions(struct database *database, const value_t *input, struct
     AUTO_QUERY page = query_begin(
         database,
         "SELECT number, record, data FROM actions JOIN evidence ON seq = number LEFT JOIN payloads "
-        "ON action = number AND name = 'request' WHERE number BETWEEN ? AND ? ORDER BY number DESC LIMIT ?",
+        "ON action = number AND name = 'request' AND erasure IS NULL WHERE number BETWEEN ? AND ? ORDER BY "
+        "number DESC LIMIT ?",
         "iii", field_int(input, "from", 0), to, PAGE_DECISIONS);
     put_array(output, "decisions");
     while (output->bytes.size < PAGE_SIZE && query_next(&page)) {

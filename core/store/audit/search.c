@@ -12,7 +12,7 @@
 
 #define MOST_IN_PAGE ((int64_t)500)
 #define PAGE_SIZE (1 * MIB)
-/* Look-ups and records read. Calls wait meanwhile, so a page ends here even if it is empty. */
+/* Look-ups and records read. Other reports wait meanwhile, so a page ends here even if it is empty. */
 #define EFFORT 8192
 
 struct search {

@@ -135,12 +135,8 @@ static bool catch_up(struct database *database)
     return count < MOST_CAUGHT_UP;
 }
 
-void operation_counts(struct database *database, const value_t *input, struct writer *output)
+static void put_counts(struct database *database, const value_t *input, struct writer *output)
 {
-    if (!catch_up(database)) {
-        database->next_step = operation_counts;
-        return;
-    }
     int64_t step = field_int(input, "step", 0), current = -1;
     AUTO_QUERY rows =
         query_begin(database,
@@ -161,4 +157,12 @@ void operation_counts(struct database *database, const value_t *input, struct wr
         }
         put_int(output, query_text(&rows, 1), query_int(&rows, 2));
     }
+}
+
+void operation_counts(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)input;
+    (void)output;
+    database->next_step_is_report = catch_up(database);
+    database->next_step = database->next_step_is_report ? put_counts : operation_counts;
 }

@@ -35,7 +35,11 @@ static int verify_erased(struct verifier *verifier, int64_t number, int64_t eras
             document_decode(&verifier->erasure, query_bytes(&row, 0), verifier->error);
     }
     const value_t *decisions = field(field(record, "data"), "decisions");
-    AUTO_QUERY left = query_begin(verifier->database, "SELECT 1 FROM payloads WHERE action = ?", "i", number);
+    /* With the deadline 0, its last parts are being deleted, and nothing reads them. */
+    AUTO_QUERY left = query_begin(
+        verifier->database,
+        "SELECT 1 FROM payloads JOIN actions ON number = action WHERE action = ? AND deadline IS NOT 0", "i",
+        number);
     if (query_next(&left))
         return error_set(verifier->error, "a payload was added after its erasure");
     for (size_t i = 0; field_is(record, "kind", "erasure") && i < value_count(decisions); i++) {

@@ -52,20 +52,20 @@ static void read_chain_name(struct database *database)
         database_fail(database, "it does not name its chain");
 }
 
-int database_open(struct database *database, const char *folder, enum database_mode mode, struct error *error)
+int database_open(struct database *database, const char *directory, enum store_mode mode, struct error *error)
 {
-    AUTO_FREE char *path = string_format("%s/lunette.db", folder);
-    int flags = mode != DATABASE_WRITE ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
+    AUTO_FREE char *path = string_format("%s/lunette.db", directory);
+    int flags = mode != STORE_READ_WRITE ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE;
     *database = (struct database){0};
-    if (mode != DATABASE_WRITE && access(path, R_OK) < 0)
+    if (mode != STORE_READ_WRITE && access(path, R_OK) < 0)
         return error_errno(error, "open the store %s", path);
     check(database, sqlite3_open_v2(path, &database->connection, flags | SQLITE_OPEN_NOMUTEX, NULL));
     if (!database->failed)
         sqlite3_busy_timeout(database->connection, BUSY_TIMEOUT_MS);
-    if (!database->failed && mode == DATABASE_WRITE)
-        check(database, sqlite3_exec(database->connection, writer_settings, NULL, NULL, NULL));
-    if (mode != DATABASE_COPY)
-        migrations_apply(database, mode == DATABASE_WRITE);
+    if (mode == STORE_READ_WRITE)
+        database_execute(database, writer_settings);
+    if (mode != STORE_COPY_ONLY)
+        migrations_apply(database, mode == STORE_READ_WRITE);
     read_chain_name(database);
     return database->failed ? error_set(error, "open the store %s: %.500s", path, database->error.message)
                             : 0;
@@ -79,9 +79,9 @@ void database_close(struct database *database)
     *database = (struct database){0};
 }
 
-int database_copy(struct database *database, const char *folder, struct error *error)
+int database_copy(struct database *database, const char *directory, struct error *error)
 {
-    AUTO_FREE char *path = string_format("%s/lunette.db", folder);
+    AUTO_FREE char *path = string_format("%s/lunette.db", directory);
     sqlite3 *copy = NULL;
     sqlite3_backup *backup = sqlite3_open(path, &copy) == SQLITE_OK
                                  ? sqlite3_backup_init(copy, "main", database->connection, "main")
@@ -94,12 +94,19 @@ int database_copy(struct database *database, const char *folder, struct error *e
     return code == SQLITE_OK ? 0 : error_set(error, "copy the store to %s: %s", path, sqlite3_errstr(code));
 }
 
-void database_scrub(struct database *database)
+bool database_scrub(struct database *database)
 {
     sqlite3_busy_timeout(database->connection, 0);
-    database->has_erased = sqlite3_wal_checkpoint_v2(database->connection, NULL, SQLITE_CHECKPOINT_TRUNCATE,
-                                                     NULL, NULL) != SQLITE_OK;
+    bool is_done = sqlite3_wal_checkpoint_v2(database->connection, "main", SQLITE_CHECKPOINT_TRUNCATE, NULL,
+                                             NULL) == SQLITE_OK;
     sqlite3_busy_timeout(database->connection, BUSY_TIMEOUT_MS);
+    return is_done;
+}
+
+void database_execute(struct database *database, const char *script)
+{
+    if (!database->failed)
+        check(database, sqlite3_exec(database->connection, script, NULL, NULL, NULL));
 }
 
 static sqlite3_stmt *prepared(struct database *database, const char *sql)

@@ -11,9 +11,6 @@
 
 #define DATABASE_MAX_STATEMENTS 384
 
-/* A store that is only copied may have any format. */
-enum database_mode { DATABASE_READ, DATABASE_WRITE, DATABASE_COPY };
-
 struct database;
 
 /* One step of an operation. `output` is an open map, which later steps go on with. */
@@ -33,7 +30,10 @@ struct database {
     struct store_error error;
     /* A step sets this to go on in a later transaction, after others have had their turn. */
     operation_fn *next_step;
-    /* Where the operation in hand collects the ids of what it ends, each with its terminator; or NULL. */
+    /* That step only reads, and runs among the reports. */
+    bool next_step_is_report;
+    /* Where the operation in hand collects the ids of what it ends, each with its terminator. It is NULL
+     * where no gateway is waiting or will sweep, so that nothing is left for later. */
     struct buffer *ended_actions;
     /* How many bytes of payloads the read in hand may still take, or 0 for any number; and whether it failed
      * for want of more. */
@@ -45,8 +45,9 @@ struct database {
     } statements[DATABASE_MAX_STATEMENTS];
 };
 
-/* For writing, creates the database or brings it up to date; the caller must hold the state folder's lock. */
-int database_open(struct database *database, const char *folder, enum database_mode mode,
+/* For writing, creates the database or brings it up to date; the caller must hold the state directory's lock.
+ */
+int database_open(struct database *database, const char *directory, enum store_mode mode,
                   struct error *error);
 void database_close(struct database *database);
 void database_fail_as(struct database *database, enum store_error_kind kind, const char *format, ...)
@@ -59,13 +60,14 @@ void database_fail_as(struct database *database, enum store_error_kind kind, con
 bool database_may_read(struct database *database, int64_t size);
 
 /* Writes a consistent copy, while a daemon may go on writing. */
-int database_copy(struct database *database, const char *folder, struct error *error);
+int database_copy(struct database *database, const char *directory, struct error *error);
 
 /* Empties the log into the database, in which deleted content is overwritten. It gives way to a reader, and
- * then leaves `has_erased` set. */
-void database_scrub(struct database *database);
+ * then returns false. */
+bool database_scrub(struct database *database);
 
-#define AUTO_DATABASE AUTO(database_close) struct database
+/* Runs statements that take no parameters, without keeping them prepared. */
+void database_execute(struct database *database, const char *script);
 
 struct query {
     struct database *database;

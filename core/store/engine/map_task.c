@@ -5,7 +5,7 @@
 struct map_task {
     struct task task;
     operation_fn *first_step;
-    /* NULL until a step that is committed has named another. */
+
     operation_fn *next_step;
     struct writer encoded_input;
     struct document input;
@@ -13,6 +13,7 @@ struct map_task {
     struct buffer ended_actions;
     struct document output;
     bool keeps_encoded;
+    bool runs_now;
     store_done_fn *done;
     store_encoded_fn *done_encoded;
 };
@@ -49,17 +50,17 @@ static void run(struct task *task, struct database *database)
         writer_free(&map->encoded_input);
         task->agent = field_text(&map->input.root, "agent");
     }
-    /* Only background steps continue an operation, and none of those is run twice. */
-    bool is_first = !map->next_step || task->schedule != SCHEDULE_BACKGROUND_WRITE;
+    bool is_first = !task->has_begun;
     if (is_first)
         begin_output(map);
     database->next_step = NULL;
-    database->ended_actions = &map->ended_actions;
+    database->next_step_is_report = false;
+    database->ended_actions = map->runs_now ? NULL : &map->ended_actions;
     (is_first ? map->first_step : map->next_step)(database, &map->input.root, &map->encoded_output);
     database->ended_actions = NULL;
     map->next_step = database->next_step;
     if (map->next_step)
-        task_continue(task, SCHEDULE_BACKGROUND_WRITE);
+        task_continue(task, database->next_step_is_report ? SCHEDULE_REPORT : SCHEDULE_BACKGROUND_WRITE);
     else if (!database->failed)
         end_output(map);
 }
@@ -124,12 +125,13 @@ int operation_run_now(struct database *database, enum store_operation operation,
 {
     struct map_task *map = map_task_new(operation, input, NULL);
     struct task_list alone = TAILQ_HEAD_INITIALIZER(alone);
+    map->runs_now = true;
     TAILQ_INSERT_TAIL(&alone, &map->task, link);
     do
         tasks_run(database, &alone);
     while (map->task.continues);
     if (database->has_erased)
-        database_scrub(database);
+        database->has_erased = !database_scrub(database);
     int status = map->task.error ? error_set(error, "%s", map->task.error->message) : 0;
     if (status == 0 && result) {
         *result = map->output;

@@ -81,7 +81,7 @@ const struct operation *operation_get(enum store_operation operation)
     return &operations[operation];
 }
 
-enum store_operation operation_named(const char *name)
+enum store_operation store_operation_named(const char *name)
 {
     for (enum store_operation operation = STORE_NO_OPERATION + 1; operation < STORE_OPERATION_COUNT;
          operation++) {

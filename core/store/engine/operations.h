@@ -24,7 +24,6 @@ struct operation {
 };
 
 const struct operation *operation_get(enum store_operation operation);
-enum store_operation operation_named(const char *name);
 
 operation_fn operation_begin;
 operation_fn operation_note;

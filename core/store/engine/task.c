@@ -109,6 +109,7 @@ void tasks_run(struct database *database, struct task_list *tasks)
     struct task *task;
     run_all(database, tasks);
     TAILQ_FOREACH (task, tasks, link) {
+        task->has_begun |= task->continues && !database->needs_large_read;
         if (task->continues)
             task->schedule = task->next_schedule;
     }

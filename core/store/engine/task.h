@@ -24,6 +24,8 @@ struct task {
     /* Set by task_continue. */
     bool continues;
     enum schedule next_schedule;
+    /* Whether a step of it has been committed. */
+    bool has_begun;
     /* Whose turn its background steps take. NULL for the daemon's own. */
     const char *agent;
     void *context;

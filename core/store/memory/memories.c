@@ -9,7 +9,9 @@
 #include <string.h>
 
 #define PAGE_SIZE MIB
-#define SWEEP_PAGE 500
+/* An entry's size counts its share of the index of words, whose rows are what takes the time. */
+#define SWEEP_SIZE ((int64_t)(64 * KIB))
+#define ENTRY_COST 256
 
 /* One operation. `job` is the job's `memory`. */
 struct visit {
@@ -225,21 +227,22 @@ void memories_drop(struct database *database, const char *kind, const char *name
                      "tt", kind, name) > 0;
 }
 
-/* Returns false when there is none. */
-static bool expire_one(struct database *database)
+/* Returns what it has cost, or 0 when there is none. */
+static int64_t expire_one(struct database *database)
 {
-    AUTO_QUERY row = query_begin(
-        database,
-        "SELECT number, namespaces.key, memories.key FROM memories JOIN namespaces ON number = namespace "
-        "WHERE expires <= ? LIMIT 1",
-        "i", clock_wall_ms());
+    AUTO_QUERY row = query_begin(database,
+                                 "SELECT number, namespaces.key, memories.key, memories.size FROM memories "
+                                 "JOIN namespaces ON number = namespace "
+                                 "WHERE expires <= ? LIMIT 1",
+                                 "i", clock_wall_ms());
     if (!query_next(&row))
-        return false;
+        return 0;
+    int64_t cost = ENTRY_COST + query_int(&row, 3);
     struct namespace space = {database, query_int(&row, 0)};
     AUTO_FREE char *key = string_copy(query_text(&row, 2));
     digest_from(&space.key, query_bytes(&row, 1));
     query_end(&row);
-    return remove_entry(&space, key);
+    return remove_entry(&space, key) ? cost : 0;
 }
 
 /* Returns false when there is none. */
@@ -251,11 +254,11 @@ static bool clear_dropped(struct database *database)
     int removed =
         database_run(
             database,
-            "DELETE FROM memories WHERE rowid IN (SELECT rowid FROM memories WHERE namespace = ? LIMIT 500)",
+            "DELETE FROM memories WHERE rowid IN (SELECT rowid FROM memories WHERE namespace = ? LIMIT 32)",
             "i", number) +
         database_run(database,
                      "DELETE FROM memory_words WHERE namespace = ?1 AND (word, entry) IN "
-                     "(SELECT word, entry FROM memory_words WHERE namespace = ?1 LIMIT 5000)",
+                     "(SELECT word, entry FROM memory_words WHERE namespace = ?1 LIMIT 2000)",
                      "i", number);
     if (removed == 0)
         database_run(database, "DELETE FROM namespaces WHERE number = ?", "i", number);
@@ -265,8 +268,8 @@ static bool clear_dropped(struct database *database)
 
 int64_t memories_sweep(struct database *database)
 {
-    for (size_t done = 0; done < SWEEP_PAGE && expire_one(database); done++)
-        continue;
+    for (int64_t left = SWEEP_SIZE, cost = 1; left > 0 && cost > 0; left -= cost)
+        cost = expire_one(database);
     if (clear_dropped(database))
         return clock_wall_ms();
     AUTO_QUERY first =
