@@ -75,7 +75,7 @@ describe("a store that cannot be written", function()
 
   it("holds a job back until its decision is durable", function()
     local sleep, locked = process.new_sleep(), daemon.home .. "/locked"
-    local lock = process.start { "sqlite3", daemon.state .. "/store/lunette.db", "BEGIN IMMEDIATE",
+    local lock = process.start { "sqlite3", daemon.state .. "/store/lunette.db", ".timeout 5000", "BEGIN IMMEDIATE",
       ".shell touch " .. locked .. "; sleep 1.5", "COMMIT" }
     loop.await("the lock", function() return files.exists(locked) end)
     agent:start("sh", { script = sleep.command })
