@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "monitor/loads.h"
+#include "monitor/policy_loader.h"
 #include "monitor/state.h"
 #include "rpc/loop.h"
 

@@ -5,7 +5,7 @@
 #include "monitor/egress_worker.h"
 #include "monitor/launch.h"
 #include "monitor/listeners.h"
-#include "monitor/notary.h"
+#include "monitor/signer.h"
 #include "rpc/channel.h"
 
 struct monitor_options {

@@ -5,7 +5,7 @@
 #include "cli/command_table.h"
 #include "cli/commands/verify.h"
 #include "monitor/keyring.h"
-#include "monitor/pin.h"
+#include "monitor/reverted_policy.h"
 #include "monitor/state.h"
 #include "rpc/json.h"
 #include "store/store.h"

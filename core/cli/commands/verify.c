@@ -9,7 +9,7 @@
 #include "cli/command_table.h"
 #include "cli/commands/show.h"
 #include "evidence/receipt.h"
-#include "monitor/notary.h"
+#include "monitor/signer.h"
 #include "monitor/state.h"
 #include "rpc/json.h"
 

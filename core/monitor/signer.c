@@ -1,4 +1,4 @@
-#include "monitor/notary.h"
+#include "monitor/signer.h"
 
 #include "base/file.h"
 #include "base/log.h"

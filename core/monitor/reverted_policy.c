@@ -1,4 +1,4 @@
-#include "monitor/pin.h"
+#include "monitor/reverted_policy.h"
 
 #include "base/file.h"
 #include "base/memory.h"

@@ -1,4 +1,4 @@
-#include "monitor/differences.h"
+#include "monitor/policy_diff.h"
 
 #include "base/memory.h"
 

@@ -1,14 +1,14 @@
-#include "monitor/loads.h"
+#include "monitor/policy_loader.h"
 
 #include "base/file.h"
 #include "base/log.h"
 #include "base/memory.h"
 #include "monitor/authorities.h"
 #include "monitor/bundle.h"
-#include "monitor/differences.h"
 #include "monitor/evaluator.h"
-#include "monitor/pin.h"
+#include "monitor/policy_diff.h"
 #include "monitor/problems.h"
+#include "monitor/reverted_policy.h"
 #include "monitor/watch.h"
 #include "rpc/loop.h"
 
@@ -280,8 +280,8 @@ static int start(struct loads *loads, struct load *load, struct error *error)
     load->worker = channel_new(loads->monitor->loop, spawned.socket, NULL, NULL, NULL);
     AUTO_WRITER body = {0};
     write_value(&body, bundle_of(loads, load));
-    channel_call(load->worker, load->purpose == PURPOSE_RELOAD ? "reload" : "load",
-                 writer_finish(&body), NULL, on_loaded, loads);
+    channel_call(load->worker, load->purpose == PURPOSE_RELOAD ? "reload" : "load", writer_finish(&body),
+                 NULL, on_loaded, loads);
     timer_start(loads->deadline, LOAD_TIMEOUT_MS);
     return 0;
 }
