@@ -4,68 +4,41 @@
 #include "base/memory.h"
 #include "crypto/jwt.h"
 #include "crypto/seal.h"
-#include "monitor/state.h"
+#include "monitor/store_worker.h"
 
 #include <string.h>
-#include <sys/stat.h>
 
 struct handover {
     struct broker *broker;
     int64_t ticket;
 };
 
-/* Only for a moment: the store is the gateway's. */
-static int open_store(const char *state, struct store_file **database, struct error *error)
+int broker_open(struct broker *broker, const char *state, const char *given_file, struct error *error)
 {
-    AUTO_FREE char *folder = string_format("%s/" STATE_STORE, state);
-    mode_t mask = umask(077);
-    *database = store_file_open(folder, STORE_READ_WRITE, error);
-    int result = *database ? 0 : -1;
-    umask(mask);
+    struct store_worker worker;
+    if (store_worker_start(&worker, state, error) < 0)
+        return -1;
+    int result = keyring_open(&broker->keyring, state, given_file, store_worker_store(&worker), error);
+    store_worker_finish(&worker);
+    store_worker_end(&worker);
     return result;
 }
 
-int broker_open(struct broker *broker, const char *state, const char *given_file, struct error *error)
-{
-    AUTO_STORE_FILE database = NULL;
-    return open_store(state, &database, error) < 0
-               ? -1
-               : keyring_open(&broker->keyring, state, given_file, database, error);
-}
-
-void broker_rekey(struct broker *broker, const struct message *request)
-{
-    AUTO_STORE_FILE database = NULL;
-    AUTO_WRITER reply = {0};
-    struct error error;
-    int64_t count =
-        open_store(broker->keyring.state, &database, &error) < 0
-            ? -1
-            : keyring_rotate(&broker->keyring, database, field_text(request->body, "actor"), &error);
-    write_map(&reply);
-    put_int(&reply, "sealed", count);
-    if (count < 0)
-        channel_fail(*broker->gateway, request->id, error.text);
-    else
-        channel_reply(*broker->gateway, request->id, writer_finish(&reply), NULL);
-}
-
-struct hearing {
+struct lease_request {
     const struct keyring *keyring;
     const value_t *envelope;
     const value_t *sealed;
 };
 
-static int open_secret(const struct hearing *hearing, const char *name, struct buffer *plain,
+static int open_secret(const struct lease_request *lease, const char *name, struct buffer *plain,
                        struct error *error)
 {
-    const char *environment = field_text_or(hearing->envelope, "environment", "");
+    const char *environment = field_text_or(lease->envelope, "environment", "");
     AUTO_FREE char *label = seal_label_of_secret(environment, name);
-    for (size_t i = 0; i < value_count(hearing->sealed); i++) {
-        if (!field_is(value_at(hearing->sealed, i), "name", name))
+    for (size_t i = 0; i < value_count(lease->sealed); i++) {
+        if (!field_is(value_at(lease->sealed, i), "name", name))
             continue;
-        return keyring_unseal(hearing->keyring, label, field_bytes(value_at(hearing->sealed, i), "sealed"),
-                              plain)
+        return keyring_unseal(lease->keyring, label, field_bytes(value_at(lease->sealed, i), "sealed"), plain)
                    ? 0
                    : error_set(error, "the stored secret %s is damaged, and must be set again", name);
     }
@@ -79,13 +52,13 @@ static void wipe(struct buffer *buffer)
     buffer_free(buffer);
 }
 
-static int put_secrets(const struct hearing *hearing, const value_t *names, struct writer *supply,
+static int put_secrets(const struct lease_request *lease, const value_t *names, struct writer *supply,
                        struct error *error)
 {
     put_map(supply, "secrets");
     for (size_t i = 0; i < value_count(names); i++) {
         AUTO(wipe) struct buffer plain = {0};
-        if (open_secret(hearing, value_bytes(value_at(names, i)).data, &plain, error) < 0)
+        if (open_secret(lease, value_bytes(value_at(names, i)).data, &plain, error) < 0)
             return -1;
         put_binary(supply, value_bytes(value_at(names, i)).data, buffer_span(&plain));
     }
@@ -94,7 +67,7 @@ static int put_secrets(const struct hearing *hearing, const value_t *names, stru
 }
 
 /* A signing key never leaves the monitor. */
-static int put_tokens(const struct hearing *hearing, const value_t *orders, struct writer *supply,
+static int put_tokens(const struct lease_request *lease, const value_t *orders, struct writer *supply,
                       struct error *error)
 {
     put_array(supply, "tokens");
@@ -102,7 +75,7 @@ static int put_tokens(const struct hearing *hearing, const value_t *orders, stru
         const char *name = field_text_or(value_at(orders, i), "key", "");
         AUTO(wipe) struct buffer key = {0};
         AUTO_BUFFER token = {0};
-        if (open_secret(hearing, name, &key, error) < 0)
+        if (open_secret(lease, name, &key, error) < 0)
             return -1;
         if (jwt_sign(value_at(orders, i), buffer_span(&key), clock_wall_ms() / SECOND_MS, &token, error) < 0)
             return error_wrap(error, "the secret %s", name);
@@ -113,14 +86,14 @@ static int put_tokens(const struct hearing *hearing, const value_t *orders, stru
 }
 
 /* It came from an issuer, so it is passed on without being read. */
-static int put_taken(const struct hearing *hearing, struct span sealed, struct writer *supply,
+static int put_taken(const struct lease_request *lease, struct span sealed, struct writer *supply,
                      struct error *error)
 {
-    const value_t *revokes = field(hearing->envelope, "revokes");
+    const value_t *revokes = field(lease->envelope, "revokes");
     AUTO_FREE char *label =
         seal_label_of_lease(field_text_or(revokes, "action", ""), field_int(revokes, "position", 0));
     AUTO(wipe) struct buffer plain = {0};
-    if (!keyring_unseal(hearing->keyring, label, sealed, &plain))
+    if (!keyring_unseal(lease->keyring, label, sealed, &plain))
         return error_set(error, "the lease is damaged, or sealed to a master key that is missing");
     put_binary(supply, "taken", buffer_span(&plain));
     return 0;
@@ -134,7 +107,7 @@ static int write_supply(struct broker *broker, const value_t *request, struct wr
     if (envelope_verify(&broker->key, field(request, "envelope"), clock_steady_ms(), &body, error) < 0 ||
         document_decode(&envelope, body, error) < 0)
         return -1;
-    struct hearing hearing = {&broker->keyring, &envelope.root, field(request, "sealed")};
+    struct lease_request lease = {&broker->keyring, &envelope.root, field(request, "sealed")};
     const value_t *leases = field(&envelope.root, "leases");
     bool revokes = field(&envelope.root, "revokes") != NULL;
     write_map(supply);
@@ -144,9 +117,9 @@ static int write_supply(struct broker *broker, const value_t *request, struct wr
     for (size_t i = 0; i < value_count(leases); i++) {
         const value_t *needs = value_at(leases, i);
         write_map(supply);
-        if (put_secrets(&hearing, field(needs, "secrets"), supply, error) < 0 ||
-            put_tokens(&hearing, field(needs, "tokens"), supply, error) < 0 ||
-            (revokes && put_taken(&hearing, field_bytes(request, "taken"), supply, error) < 0))
+        if (put_secrets(&lease, field(needs, "secrets"), supply, error) < 0 ||
+            put_tokens(&lease, field(needs, "tokens"), supply, error) < 0 ||
+            (revokes && put_taken(&lease, field_bytes(request, "taken"), supply, error) < 0))
             return -1;
         write_end(supply);
     }

@@ -17,7 +17,6 @@ struct broker {
 
 /* `given_file` is the value of --master-key, or NULL. */
 int broker_open(struct broker *broker, const char *state, const char *given_file, struct error *error);
-/* The gateway's requests. `lease` holds an `envelope` and the `sealed` secrets, and for a revocation `taken`.
+/* The gateway's request. It holds an `envelope` and the `sealed` secrets, and for a revocation `taken`.
  */
 void broker_lease(struct broker *broker, const struct message *request);
-void broker_rekey(struct broker *broker, const struct message *request);

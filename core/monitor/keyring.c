@@ -11,6 +11,8 @@
 #include <sys/stat.h>
 
 #define MAX_FILE_SIZE (16 * KIB)
+/* Several times as many secrets and open leases as a store can hold. */
+#define MOST_SEALED_VALUES 100000
 
 /* systemd lets a service read a credential through an access list, which shows as the group's bit. */
 int keyring_check_mode(const char *path, struct error *error)
@@ -95,6 +97,8 @@ static int write_replacements(const struct keyring *keyring, const value_t *stal
         if (!opened)
             continue;
         seal(&keyring->public_key, label, buffer_span(&plain), &fresh);
+        if (plain.data)
+            explicit_bzero(plain.data, plain.size);
         write_map(input);
         put_fields(input, row, "place", "sealed", NULL);
         put_binary(input, "fresh", buffer_span(&fresh));
@@ -106,47 +110,49 @@ static int write_replacements(const struct keyring *keyring, const value_t *stal
 
 /* Returns how many values are sealed to other keys. Without `writes`, it only checks that each can be opened.
  */
-static int64_t seal_anew(const struct keyring *keyring, struct store_file *database, bool writes,
+static int64_t seal_anew(const struct keyring *keyring, struct keyring_store store, bool writes,
                          struct error *error)
 {
     AUTO_BUFFER prefix = {0};
     seal_prefix(&keyring->public_key, &prefix);
-    for (int64_t after = INT64_MIN, total = 0;;) {
+    for (int64_t after = INT64_MIN, total = 0, listed = 0;;) {
         AUTO_WRITER question = {0};
         AUTO_WRITER replacements = {0};
         AUTO_DOCUMENT page = {0};
         write_map(&question);
         put_binary(&question, "prefix", buffer_span(&prefix));
         put_int(&question, "after", after);
-        if (store_file_run(database, STORE_SEALING_STALE, &question, &page, error) < 0)
+        if (store.run(store.context, STORE_SEALING_STALE, &question, &page, error) < 0)
             return -1;
         const value_t *stale = field(&page.root, "stale");
         if (value_count(stale) == 0)
             return total;
+        listed += (int64_t)value_count(stale);
+        if (listed > MOST_SEALED_VALUES)
+            return error_set(error, "the store lists more sealed values than it can hold");
         int count = write_replacements(keyring, stale, &replacements, error);
         if (count < 0 ||
-            (writes && store_file_run(database, STORE_SEALING_REPLACE, &replacements, NULL, error) < 0))
+            (writes && store.run(store.context, STORE_SEALING_REPLACE, &replacements, NULL, error) < 0))
             return -1;
         after = field_int(value_at(stale, value_count(stale) - 1), "place", INT64_MAX);
         total += count;
     }
 }
 
-/* From here on the store takes only secrets that are sealed to the first key. */
-static int64_t put_in_force(struct keyring *keyring, struct store_file *database, const char *actor,
-                            struct error *error)
+int64_t keyring_put_in_force(const struct keyring *keyring, struct keyring_store store, const char *actor,
+                             struct error *error)
 {
     AUTO_WRITER input = {0};
     write_map(&input);
     put_binary(&input, "public_key", digest_span(&keyring->public_key));
     put_text(&input, "actor", actor);
-    return store_file_run(database, STORE_SEALING_USE, &input, NULL, error) < 0
+    return store.run(store.context, STORE_SEALING_USE, &input, NULL, error) < 0
                ? -1
-               : seal_anew(keyring, database, true, error);
+               : seal_anew(keyring, store, true, error);
 }
 
 int keyring_open(struct keyring *keyring, const char *state, const char *given_file,
-                 struct store_file *database, struct error *error)
+                 struct keyring_store store, struct error *error)
 {
     *keyring = (struct keyring){state, given_file};
     AUTO_FREE char *own_file = string_format("%s/" KEYRING_OWN_FILE, state);
@@ -164,16 +170,15 @@ int keyring_open(struct keyring *keyring, const char *state, const char *given_f
     if (is_new)
         keyring->keys[keyring->count++] = crypto_random_key();
     keyring->public_key = seal_public_key(&keyring->keys[0]);
-    if (seal_anew(keyring, database, false, error) < 0 || (is_new && write_keys(keyring, 1, error) < 0) ||
-        put_in_force(keyring, database, "start", error) < 0)
+    if (seal_anew(keyring, store, false, error) < 0 || (is_new && write_keys(keyring, 1, error) < 0) ||
+        keyring_put_in_force(keyring, store, "start", error) < 0)
         return -1;
     if (given_file && has_own && !own_is_in_force && unlink(own_file) < 0)
         return error_errno(error, "remove %s, whose place the given key takes", own_file);
     return !given_file && keyring->count > 1 ? write_keys(keyring, 1, error) : 0;
 }
 
-int64_t keyring_rotate(struct keyring *keyring, struct store_file *database, const char *actor,
-                       struct error *error)
+int keyring_add_key(struct keyring *keyring, struct keyring_store store, struct error *error)
 {
     if (keyring->given_file)
         return error_set(error,
@@ -181,7 +186,7 @@ int64_t keyring_rotate(struct keyring *keyring, struct store_file *database, con
                          "below it, and restart the daemon",
                          keyring->given_file);
     /* Whatever an earlier rotation left must not fall off the end. */
-    if (seal_anew(keyring, database, true, error) < 0)
+    if (seal_anew(keyring, store, true, error) < 0)
         return -1;
     struct keyring next = *keyring;
     next.count += next.count < KEYRING_MAX_KEYS;
@@ -192,5 +197,6 @@ int64_t keyring_rotate(struct keyring *keyring, struct store_file *database, con
     if (write_keys(&next, 2, error) < 0)
         return -1;
     *keyring = next;
-    return put_in_force(keyring, database, actor, error);
+    explicit_bzero(&next, sizeof next);
+    return 0;
 }

@@ -19,13 +19,24 @@ struct keyring {
     struct digest public_key;
 };
 
+/* Runs the store's operations on sealed values. Nothing that it gives back is trusted. `output` may be NULL.
+ */
+struct keyring_store {
+    int (*run)(void *context, enum store_operation operation, struct writer *input, struct document *output,
+               struct error *error);
+    void *context;
+};
+
 /* The caller holds the state folder's lock. It reads the keys, or makes the first, and has everything in the
  * store sealed to the first. It fails, and changes no key, if a secret is sealed to a key that is missing. */
 int keyring_open(struct keyring *keyring, const char *state, const char *given_file,
-                 struct store_file *database, struct error *error);
-/* Makes a new key and seals everything to it. A crash at any point loses nothing. Returns how many values. */
-int64_t keyring_rotate(struct keyring *keyring, struct store_file *database, const char *actor,
-                       struct error *error);
+                 struct keyring_store store, struct error *error);
+/* The two halves of a rotation, in which a crash at any point loses nothing. The first makes a new first key.
+ * After the second, the store takes only secrets that are sealed to that key; it returns how many values it
+ * has sealed anew. */
+int keyring_add_key(struct keyring *keyring, struct keyring_store store, struct error *error);
+int64_t keyring_put_in_force(const struct keyring *keyring, struct keyring_store store, const char *actor,
+                             struct error *error);
 bool keyring_unseal(const struct keyring *keyring, const char *label, struct span sealed, struct buffer *out);
 /* Refuses a key file that others can use. */
 int keyring_check_mode(const char *path, struct error *error);

@@ -3,7 +3,9 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "monitor/background.h"
 #include "monitor/policy_loader.h"
+#include "monitor/rekey.h"
 #include "monitor/state.h"
 #include "rpc/loop.h"
 
@@ -24,6 +26,22 @@ static void finish(struct monitor *monitor, int status)
     event_base_loopbreak(monitor->loop);
 }
 
+struct gateway_ticket monitor_ticket(const struct monitor *monitor, const struct message *request)
+{
+    return (struct gateway_ticket){monitor->gateway_count, request->id};
+}
+
+void monitor_answer(struct monitor *monitor, struct gateway_ticket ticket, struct writer *reply,
+                    const struct error *error)
+{
+    if (!monitor->gateway || ticket.gateway != monitor->gateway_count)
+        return;
+    if (error)
+        channel_fail(monitor->gateway, ticket.id, error->text);
+    else
+        channel_reply(monitor->gateway, ticket.id, writer_finish(reply), NULL);
+}
+
 static void offer_launcher(struct monitor *monitor)
 {
     AUTO_WRITER offer = {0};
@@ -37,7 +55,7 @@ static void offer_launcher(struct monitor *monitor)
 }
 
 /* Says which walls are missing, and returns whether any is. */
-static bool report_walls(const value_t *walls)
+static bool report_missing_features(const value_t *walls)
 {
     if (field(walls, "problem")) {
         log_line("warning: no job can run, because no sandbox can be made: %s",
@@ -56,7 +74,7 @@ static bool report_walls(const value_t *walls)
 static int start_launcher(struct monitor *monitor, struct error *error)
 {
     launch_start(&monitor->launch, &monitor->paths);
-    if (report_walls(&monitor->launch.walls.root) && monitor->options.strict)
+    if (report_missing_features(&monitor->launch.walls.root) && monitor->options.strict)
         return error_set(error, "--strict refuses to run without every wall");
     return 0;
 }
@@ -68,19 +86,19 @@ static void on_started(void *owner, struct message *request)
     monitor->gateway_has_started = true;
     offer_launcher(monitor);
     egress_worker_offer(&monitor->egress, monitor->gateway);
-    loads_supply_gateway(monitor->loads);
+    loader_supply_gateway(monitor->loader);
 }
 
 static void on_reload(void *owner, struct message *request)
 {
     struct monitor *monitor = owner;
-    loads_reload(monitor->loads, request->body, request->id);
+    loader_reload(monitor->loader, request->body, request->id);
 }
 
 static void on_policy_stuck(void *owner, struct message *request)
 {
     struct monitor *monitor = owner;
-    loads_kill_worker(monitor->loads, (pid_t)value_int(request->body, 0));
+    loader_kill_worker(monitor->loader, (pid_t)value_int(request->body, 0));
 }
 
 static void on_launcher_stuck(void *owner, struct message *request)
@@ -105,21 +123,50 @@ static void on_lease(void *owner, struct message *request)
     broker_lease(&monitor->broker, request);
 }
 
-static void on_rekey(void *owner, struct message *request)
+static void on_rekey(void *monitor, struct message *request)
 {
-    struct monitor *monitor = owner;
-    broker_rekey(&monitor->broker, request);
+    rekey_begin(monitor, request);
+}
+
+/* The signer syncs each checkpoint to the disk, so it works in the background. */
+struct signing {
+    struct monitor *monitor;
+    struct gateway_ticket ticket;
+    struct document request;
+    struct writer checkpoint;
+    bool has_failed;
+    struct error error;
+};
+
+static void sign(void *context)
+{
+    struct signing *signing = context;
+    signing->has_failed = signer_sign(&signing->monitor->signer, &signing->request.root, &signing->checkpoint,
+                                      &signing->error) < 0;
+}
+
+static void on_signed(void *context)
+{
+    struct signing *signing = context;
+    monitor_answer(signing->monitor, signing->ticket, &signing->checkpoint,
+                   signing->has_failed ? &signing->error : NULL);
+    signing->monitor->signing = NULL;
+    document_free(&signing->request);
+    writer_free(&signing->checkpoint);
+    free(signing);
 }
 
 static void on_sign(void *owner, struct message *request)
 {
     struct monitor *monitor = owner;
-    AUTO_WRITER checkpoint = {0};
-    struct error error;
-    if (notary_sign(&monitor->notary, request->body, &checkpoint, &error) < 0)
-        channel_fail(monitor->gateway, request->id, error.text);
-    else
-        channel_reply(monitor->gateway, request->id, writer_finish(&checkpoint), NULL);
+    if (monitor->signing) {
+        channel_fail(monitor->gateway, request->id, "another checkpoint is being signed");
+        return;
+    }
+    struct signing *signing = monitor->signing = memory_new(sizeof *signing);
+    *signing = (struct signing){monitor, monitor_ticket(monitor, request)};
+    document_copy(&signing->request, request->body);
+    background_run(monitor->loop, sign, on_signed, signing);
 }
 
 static const struct channel_request gateway_requests[] = {{"started", on_started},
@@ -138,6 +185,7 @@ static int start_gateway(struct monitor *monitor, struct error *error)
     if (spawn_worker("gateway", &worker, error) < 0)
         return -1;
     monitor->gateway_pid = worker.pid;
+    monitor->gateway_count++;
     monitor->gateway = channel_new(monitor->loop, worker.socket, gateway_requests, NULL, monitor);
     AUTO_FREE char *store = string_format("%s/" STATE_STORE, monitor->paths.state);
     AUTO_WRITER settings = {0};
@@ -172,7 +220,7 @@ static void on_policy_in_force(struct monitor *monitor, const char *failure)
         if (!monitor->listeners.sockets[i].is_admin)
             buffer_format(&addresses, " %s", monitor->listeners.sockets[i].address);
     }
-    log_line("ready with revision %.12s on%s", loads_revision(monitor->loads), buffer_text(&addresses));
+    log_line("ready with revision %.12s on%s", loader_revision(monitor->loader), buffer_text(&addresses));
     monitor->has_served = true;
 }
 
@@ -184,8 +232,8 @@ static void end_workers(struct monitor *monitor)
     monitor->gateway_has_started = false;
     egress_worker_end(&monitor->egress);
     launch_end(&monitor->launch);
-    if (monitor->loads)
-        loads_abandon(monitor->loads);
+    if (monitor->loader)
+        loader_abandon(monitor->loader);
     channel_free(monitor->gateway);
     monitor->gateway = NULL;
 }
@@ -248,7 +296,8 @@ static void on_worker_ended(struct monitor *monitor, const siginfo_t *child)
         schedule_restart(monitor);
     } else {
         waitpid(child->si_pid, NULL, 0);
-        loads_worker_ended(monitor->loads, child->si_pid);
+        rekey_note_reaped(monitor, child->si_pid);
+        loader_worker_ended(monitor->loader, child->si_pid);
     }
 }
 
@@ -289,7 +338,7 @@ static void on_signal(evutil_socket_t number, short events, void *context)
     if (number == SIGCHLD)
         reap(monitor);
     else if (number == SIGHUP)
-        loads_reload_for(monitor->loads, "SIGHUP");
+        loader_reload_for(monitor->loader, "SIGHUP");
     else
         stop(monitor);
 }
@@ -330,7 +379,7 @@ static int start(struct monitor *monitor, struct error *error)
     monitor->paths.machines = monitor->options.machines;
     monitor->broker = (struct broker){.egress = &monitor->egress, .gateway = &monitor->gateway};
     if (egress_worker_init(&monitor->egress, monitor->loop, &monitor->options.network, error) < 0 ||
-        loads_open(monitor, on_policy_in_force, error) < 0 || state_prepare(listening->state, error) < 0 ||
+        loader_open(monitor, on_policy_in_force, error) < 0 || state_prepare(listening->state, error) < 0 ||
         (monitor->paths.lock = state_lock(listening->state, error)) < 0)
         return -1;
     monitor->paths.state = realpath(listening->state, NULL);
@@ -338,7 +387,7 @@ static int start(struct monitor *monitor, struct error *error)
         return error_errno(error, "resolve %s", listening->state);
     listening->state = monitor->paths.state;
     if (broker_open(&monitor->broker, monitor->paths.state, monitor->paths.master_key, error) < 0 ||
-        notary_open(&monitor->notary, monitor->paths.state, monitor->paths.signing_key, error) < 0 ||
+        signer_open(&monitor->signer, monitor->paths.state, monitor->paths.signing_key, error) < 0 ||
         egress_worker_start(&monitor->egress, error) < 0 || start_launcher(monitor, error) < 0 ||
         listeners_open(&monitor->listeners, listening, error) < 0)
         return -1;
@@ -359,5 +408,7 @@ int monitor_run(const struct monitor_options *options)
     }
     end_workers(&monitor);
     listeners_close(&monitor.listeners);
+    rekey_interrupt(&monitor);
+    background_wait();
     return monitor.status;
 }

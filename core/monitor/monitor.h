@@ -32,18 +32,34 @@ struct monitor {
     struct launch launch;
     struct egress_worker egress;
     struct broker broker;
-    struct notary notary;
+    struct signer signer;
+    /* What is under way in the background, or NULL. */
+    struct signing *signing;
+    struct rekey *rekey;
+    /* How many gateways have been started. */
+    int64_t gateway_count;
     pid_t gateway_pid;
     struct channel *gateway;
     bool gateway_has_started;
     struct timer *restart;
     int64_t last_start_ms;
-    struct loads *loads;
+    struct policy_loader *loader;
     /* Set once the daemon has been ready; before that, any failure ends it. */
     bool has_served;
     bool stopping;
     int status;
 };
+
+/* Names a request that is answered later, when its gateway may have been replaced. */
+struct gateway_ticket {
+    int64_t gateway;
+    int64_t id;
+};
+
+struct gateway_ticket monitor_ticket(const struct monitor *monitor, const struct message *request);
+/* With the reply, unless there is an error. */
+void monitor_answer(struct monitor *monitor, struct gateway_ticket ticket, struct writer *reply,
+                    const struct error *error);
 
 /* Runs until it is told to stop, and returns the exit status. */
 int monitor_run(const struct monitor_options *options);

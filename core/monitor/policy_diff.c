@@ -21,7 +21,7 @@ static void write_names(const value_t *old, const value_t *new, enum difference 
     }
 }
 
-void differences_put(const value_t *before, const value_t *after, struct writer *writer)
+void policy_diff_put(const value_t *before, const value_t *after, struct writer *writer)
 {
     static const char *const names[] = {[ADDED] = "added", [REMOVED] = "removed", [CHANGED] = "changed"};
     for (enum difference kind = 0; kind < COUNT_OF(names); kind++) {

@@ -4,9 +4,9 @@
 #include "base/memory.h"
 #include "monitor/bundle.h"
 
-int pin_read(const char *state, struct document *bundle, struct error *error)
+int reverted_policy_read(const char *state, struct document *bundle, struct error *error)
 {
-    AUTO_FREE char *path = string_format("%s/" PIN_FILE, state);
+    AUTO_FREE char *path = string_format("%s/" REVERTED_POLICY_FILE, state);
     AUTO_BUFFER bytes = {0};
     if (file_read(AT_FDCWD, path, 32 * MIB, &bytes, error) < 0)
         return errno == ENOENT || errno == ENOTDIR ? 0 : -1;
@@ -15,15 +15,15 @@ int pin_read(const char *state, struct document *bundle, struct error *error)
     return 0;
 }
 
-int pin_write(const char *state, const value_t *bundle, struct error *error)
+int reverted_policy_write(const char *state, const value_t *bundle, struct error *error)
 {
     AUTO_CLOSE int folder = open(state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_WRITER bytes = {0};
     if (bundle) {
         bundle_write_stored(bundle, &bytes);
-        return file_replace(folder, PIN_FILE, 0600, writer_finish(&bytes), error);
+        return file_replace(folder, REVERTED_POLICY_FILE, 0600, writer_finish(&bytes), error);
     }
-    if (unlinkat(folder, PIN_FILE, 0) < 0)
-        return errno == ENOENT ? 0 : error_errno(error, "remove " PIN_FILE);
+    if (unlinkat(folder, REVERTED_POLICY_FILE, 0) < 0)
+        return errno == ENOENT ? 0 : error_errno(error, "remove " REVERTED_POLICY_FILE);
     return fsync(folder) < 0 ? error_errno(error, "sync %s", state) : 0;
 }

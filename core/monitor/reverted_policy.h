@@ -4,9 +4,9 @@
 
 #include "rpc/value.h"
 
-#define PIN_FILE "reverted-policy"
+#define REVERTED_POLICY_FILE "reverted-policy"
 
 /* Leaves the document nil if nothing is pinned. */
-int pin_read(const char *state, struct document *bundle, struct error *error);
+int reverted_policy_read(const char *state, struct document *bundle, struct error *error);
 /* A NULL bundle removes the pin. */
-int pin_write(const char *state, const value_t *bundle, struct error *error);
+int reverted_policy_write(const char *state, const value_t *bundle, struct error *error);

@@ -9,27 +9,27 @@
 
 #include <string.h>
 
-static int find_secret(struct notary *notary, const char *given_file, struct error *error)
+static int find_secret(struct signer *signer, const char *given_file, struct error *error)
 {
-    AUTO_FREE char *own = string_format("%s/" STATE_SIGNING_KEY, notary->state);
+    AUTO_FREE char *own = string_format("%s/" STATE_SIGNING_KEY, signer->state);
     AUTO_BUFFER pem = {0};
     const char *path = given_file ? given_file : own;
     if (given_file || access(own, F_OK) == 0)
-        return keyring_check_mode(path, error) < 0 ? -1 : signature_read_secret(path, &notary->secret, error);
-    notary->secret = crypto_random_key();
-    signature_write_secret(&notary->secret, &pem);
+        return keyring_check_mode(path, error) < 0 ? -1 : signature_read_secret(path, &signer->secret, error);
+    signer->secret = crypto_random_key();
+    signature_write_secret(&signer->secret, &pem);
     int result = file_replace(AT_FDCWD, own, 0600, buffer_span(&pem), error);
     explicit_bzero(pem.data, pem.size);
     return result;
 }
 
 /* Earlier keys stay in the file, for the checkpoints that they signed. */
-static int publish(const struct notary *notary, struct error *error)
+static int publish(const struct signer *signer, struct error *error)
 {
-    AUTO_FREE char *path = string_format("%s/" STATE_PUBLIC_KEY, notary->state);
+    AUTO_FREE char *path = string_format("%s/" STATE_PUBLIC_KEY, signer->state);
     AUTO_BUFFER pem = {0};
     struct public_keys keys = {0};
-    struct digest own = signature_public_key(&notary->secret);
+    struct digest own = signature_public_key(&signer->secret);
     if (access(path, F_OK) == 0 && signature_read_public(path, &keys, error) < 0)
         return -1;
     if (signature_knows(&keys, &own))
@@ -44,7 +44,7 @@ static int publish(const struct notary *notary, struct error *error)
     return file_replace(AT_FDCWD, path, 0644, buffer_span(&pem), error);
 }
 
-int notary_recall(const char *state, struct checkpoint *last, struct error *error)
+int signer_recall(const char *state, struct checkpoint *last, struct error *error)
 {
     AUTO_FREE char *path = string_format("%s/" STATE_CHECKPOINT, state);
     AUTO_BUFFER text = {0};
@@ -60,17 +60,17 @@ int notary_recall(const char *state, struct checkpoint *last, struct error *erro
     return 0;
 }
 
-int notary_open(struct notary *notary, const char *state, const char *given_file, struct error *error)
+int signer_open(struct signer *signer, const char *state, const char *given_file, struct error *error)
 {
-    notary->state = state;
-    if (find_secret(notary, given_file, error) < 0 || publish(notary, error) < 0)
+    signer->state = state;
+    if (find_secret(signer, given_file, error) < 0 || publish(signer, error) < 0)
         return -1;
-    return notary_recall(state, &notary->last, error);
+    return signer_recall(state, &signer->last, error);
 }
 
-static int remember(struct notary *notary, const struct checkpoint *checkpoint, struct error *error)
+static int remember(struct signer *signer, const struct checkpoint *checkpoint, struct error *error)
 {
-    AUTO_FREE char *path = string_format("%s/" STATE_CHECKPOINT, notary->state);
+    AUTO_FREE char *path = string_format("%s/" STATE_CHECKPOINT, signer->state);
     AUTO_WRITER written = {0};
     AUTO_BUFFER text = {0};
     checkpoint_write(checkpoint, &written);
@@ -78,13 +78,13 @@ static int remember(struct notary *notary, const struct checkpoint *checkpoint, 
     buffer_add(&text, span_of("\n"));
     if (file_replace(AT_FDCWD, path, 0600, buffer_span(&text), error) < 0)
         return -1;
-    notary->last = *checkpoint;
+    signer->last = *checkpoint;
     return 0;
 }
 
-int notary_sign(struct notary *notary, const value_t *request, struct writer *signed_one, struct error *error)
+int signer_sign(struct signer *signer, const value_t *request, struct writer *signed_one, struct error *error)
 {
-    const struct checkpoint *last = &notary->last;
+    const struct checkpoint *last = &signer->last;
     struct checkpoint draft;
     if (checkpoint_read(&draft, field(request, "draft"), error) < 0)
         return -1;
@@ -94,8 +94,8 @@ int notary_sign(struct notary *notary, const value_t *request, struct writer *si
         draft.first == last->last + 1 && digest_equal(&last->hash, field_bytes(request, "follows"));
     if (last->last && (strcmp(draft.chain, last->chain) != 0 || !(was_lost || goes_on)))
         return error_set(error, CHECKPOINT_BROKEN_OFF);
-    checkpoint_sign(&draft, &notary->secret);
-    if (!was_lost && remember(notary, &draft, error) < 0)
+    checkpoint_sign(&draft, &signer->secret);
+    if (!was_lost && remember(signer, &draft, error) < 0)
         return -1;
     checkpoint_write(last, signed_one);
     return 0;

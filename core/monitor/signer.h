@@ -4,7 +4,7 @@
 
 #include "evidence/checkpoint.h"
 
-struct notary {
+struct signer {
     const char *state;
     struct digest secret;
     /* Zeroed before the first. */
@@ -13,9 +13,9 @@ struct notary {
 
 /* `given_file` is the value of --signing-key, or NULL for the state folder's own, which it makes if need be.
  */
-int notary_open(struct notary *notary, const char *state, const char *given_file, struct error *error);
+int signer_open(struct signer *signer, const char *state, const char *given_file, struct error *error);
 /* `request` holds a `draft`, and the hash that it `follows`. */
-int notary_sign(struct notary *notary, const value_t *request, struct writer *signed_one,
+int signer_sign(struct signer *signer, const value_t *request, struct writer *signed_one,
                 struct error *error);
 /* Leaves `last` zeroed if the state folder has none. */
-int notary_recall(const char *state, struct checkpoint *last, struct error *error);
+int signer_recall(const char *state, struct checkpoint *last, struct error *error);

@@ -498,6 +498,7 @@ void store_file_close(struct store_file **file);
 const char *store_file_chain(const struct store_file *file);
 /* The operation of the administrator's method with this name, or STORE_NO_OPERATION. */
 enum store_operation store_operation_named(const char *name);
+const char *store_operation_name(enum store_operation operation);
 /* Takes the writer's bytes over. `output` may be NULL. */
 int store_file_run(struct store_file *file, enum store_operation operation, struct writer *input,
                    struct document *output, struct error *error);

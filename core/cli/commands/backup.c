@@ -21,7 +21,7 @@ static const struct {
     const char *name;
     mode_t mode;
     bool is_secret;
-} kept_files[] = {{STATE_PUBLIC_KEY, 0644},       {PIN_FILE, 0600},
+} kept_files[] = {{STATE_PUBLIC_KEY, 0644},       {REVERTED_POLICY_FILE, 0600},
                   {KEYRING_OWN_FILE, 0600, true}, {STATE_SIGNING_KEY, 0600, true},
                   {STATE_TLS_KEY, 0600, true},    {STATE_TLS_CERTIFICATE, 0644, true}};
 

@@ -19,13 +19,21 @@ static void write_name(const struct invocation *invocation, struct writer *param
     put_text(parameters, "environment", option(invocation, "environment"));
 }
 
+static int run_on_file(void *file, enum store_operation operation, struct writer *input,
+                       struct document *output, struct error *error)
+{
+    return store_file_run(file, operation, input, output, error);
+}
+
 static int open_keyring(const struct invocation *invocation, struct admin *admin, struct keyring *keyring,
                         struct error *error)
 {
     /* Never freed: the keyring points to it. */
     static char *state;
     state = state_choose(option(invocation, "state"), error);
-    return state ? keyring_open(keyring, state, NULL, admin->database, error) : -1;
+    return state ? keyring_open(keyring, state, NULL, (struct keyring_store){run_on_file, admin->database},
+                                error)
+                 : -1;
 }
 
 /* Before the daemon's first start there is no key yet. */
@@ -124,9 +132,11 @@ static int64_t rotate(const struct invocation *invocation, struct error *error)
         return admin_call(&admin, "rekey", &parameters, &result, error) < 0
                    ? -1
                    : field_int(&result.root, "sealed", 0);
-    int64_t count = open_keyring(invocation, &admin, &keyring, error) < 0
-                        ? -1
-                        : keyring_rotate(&keyring, admin.database, actor, error);
+    struct keyring_store store = {run_on_file, admin.database};
+    int64_t count =
+        open_keyring(invocation, &admin, &keyring, error) < 0 || keyring_add_key(&keyring, store, error) < 0
+            ? -1
+            : keyring_put_in_force(&keyring, store, actor, error);
     /* Nothing is being minted, so opening it again may drop the old key. */
     return count < 0 || open_keyring(invocation, &admin, &keyring, error) < 0 ? -1 : count;
 }

@@ -92,7 +92,7 @@ int verify_open_store(const char *folder, const struct invocation *invocation, s
     verification->progress = show_progress;
     /* The monitor's copy is read first, so that the store cannot be older. A store that no daemon has had has
      * no key. */
-    if (notary_recall(folder, &last, error) < 0 ||
+    if (signer_recall(folder, &last, error) < 0 ||
         ((keys || access(own_keys, F_OK) == 0) &&
          signature_read_public(keys ? keys : own_keys, &verification->trusted, error) < 0) ||
         store_file_verify(database, verification, error) < 0 ||

@@ -90,3 +90,8 @@ enum store_operation store_operation_named(const char *name)
     }
     return STORE_NO_OPERATION;
 }
+
+const char *store_operation_name(enum store_operation operation)
+{
+    return operation_get(operation)->name;
+}
