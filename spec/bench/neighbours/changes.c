@@ -20,8 +20,7 @@ static const char policy[] = HEAVY_ASKED_POLICY
     "capability 'edit' { effect = 'propose', input = { script = types.string() },\n"
     "  job = function(args)\n"
     "    return { argv = { 'sh', '-ec', args.script }, workspace = 'tree', mode = 'change' } end }\n"
-    "capability 'apply' { effect = 'execute', input = { change = types.change() },\n"
-    "  limits = { time = '10m' }, job = function(args) return { apply = args.change } end }\n";
+    "use 'changes' {}\n";
 
 static const value_t *receive_change(struct client *client, size_t least_paths, struct document *reply)
 {
@@ -144,7 +143,7 @@ static void make_and_apply_change(const struct daemon *daemon, struct client *cl
                                            APPLIED_FILES_EACH, APPLIED_DIRECTORIES, number);
     heavy_send_call(client, "edit", "script", script);
     const value_t *change = receive_change(client, (size_t)APPLIED_DIRECTORIES * APPLIED_FILES_EACH, &reply);
-    heavy_send_call(client, "apply", "change", field_text(change, "id"));
+    heavy_send_call(client, "apply_change", "change", field_text(change, "id"));
     heavy_receive_action(client, "ok", &reply);
     require_applied(daemon, number);
 }
