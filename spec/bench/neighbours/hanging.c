@@ -98,10 +98,11 @@ static void time_cancel(struct client *client)
     put_int(&call, "wait", 0);
     heavy_send(client, "call", &call);
     const value_t *action = heavy_receive_action(client, "running", &reply);
-    AUTO_CLOSE int unanswered = accept_request(hanging_issuer, "the issuer", &request);
+    int unanswered = accept_request(hanging_issuer, "the issuer", &request);
     double began = bench_now_ms();
     heavy_cancel(client, field_text(action, "id"));
     samples_add(&cancels, bench_now_ms() - began);
+    close(unanswered);
 }
 
 /* The first round leaves many notices hanging before it waits for anything. */
@@ -120,7 +121,7 @@ static void use_hanging_servers(const struct daemon *daemon, struct client *clie
 static void judge_waits(void)
 {
     AUTO_BUFFER request = {0};
-    AUTO_CLOSE int unanswered = accept_request(hanging_notifier, "the hanging notifier", &request);
+    close(accept_request(hanging_notifier, "the hanging notifier", &request));
     samples_print("the healthy notifier's notice", &notices);
     samples_print("a cancel, while the issuer hangs", &cancels);
     bench_judge("slowest notice / a request's 10 s", samples_percentile(&notices, 100) / REQUEST_LIMIT_MS,

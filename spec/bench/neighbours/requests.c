@@ -56,15 +56,15 @@ static void open_waits(struct client *client, const char *id)
 static void abandon_waits(const struct daemon *daemon, struct client *client, int number)
 {
     static char id[ACTION_ID_SIZE];
-    struct client waiting[WAITING_CONNECTIONS] = {0};
+    AUTO_FREE struct client *waiting = memory_new(WAITING_CONNECTIONS * sizeof *waiting);
     AUTO_CLIENT newcomer = {0};
     if (number == 0)
         heavy_ask(client, NULL, id);
-    for (size_t i = 0; i < COUNT_OF(waiting); i++) {
+    for (size_t i = 0; i < WAITING_CONNECTIONS; i++) {
         daemon_connect(daemon, &waiting[i]);
         open_waits(&waiting[i], id);
     }
-    for (size_t i = 0; i < COUNT_OF(waiting); i++)
+    for (size_t i = 0; i < WAITING_CONNECTIONS; i++)
         client_close(&waiting[i]);
     daemon_connect(daemon, &newcomer);
     bench_call_named(&newcomer, "true");
