@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/reader.h"
+#include "workspace/disk.h"
 #include "workspace/tree.h"
 
 #include <fcntl.h>
@@ -41,8 +42,29 @@ static int for_each(struct transaction *transaction, enum order order, step_fn *
         if (step(transaction, &location, error) < 0)
             return error_wrap(error, "%s", location.entry->path);
     }
-    return transaction->is_on_host && stage >= 0 && fsync(stage) < 0
-               ? error_errno(error, "sync the staged files")
+    return 0;
+}
+
+static bool syncs_whole(const struct transaction *transaction)
+{
+    return transaction->is_on_host && disk_should_sync_whole(transaction->root, transaction->change->count);
+}
+
+static int sync_whole(const struct transaction *transaction, struct error *error)
+{
+    return syncfs(transaction->root) < 0 ? error_errno(error, "sync the workspace's filesystem") : 0;
+}
+
+static int sync_path(int folder, const char *name, struct error *error)
+{
+    AUTO_CLOSE int fd = file_open_beneath(folder, name, O_RDONLY | O_NONBLOCK);
+    return fd < 0 || fsync(fd) < 0 ? error_errno(error, "sync it") : 0;
+}
+
+static int sync_stage(const struct transaction *transaction, struct error *error)
+{
+    return transaction->is_on_host && sync_path(transaction->root, transaction->stage, error) < 0
+               ? error_wrap(error, "%s", transaction->stage)
                : 0;
 }
 
@@ -87,13 +109,12 @@ int transaction_check(struct transaction *transaction, struct error *error)
 }
 
 /* A folder keeps the bits that no change holds. */
-static int set_mode(int folder, const char *name, unsigned mode, bool syncs, struct error *error)
+static int set_mode(int folder, const char *name, unsigned mode, struct error *error)
 {
     struct stat status;
     AUTO_CLOSE int fd = file_open_beneath(folder, name, O_RDONLY | O_NONBLOCK);
     if (fd < 0 || fstat(fd, &status) < 0 ||
-        fchmod(fd, mode | (S_ISDIR(status.st_mode) ? status.st_mode & (S_ISGID | S_ISVTX) : 0)) < 0 ||
-        (syncs && fsync(fd) < 0))
+        fchmod(fd, mode | (S_ISDIR(status.st_mode) ? status.st_mode & (S_ISGID | S_ISVTX) : 0)) < 0)
         return error_errno(error, "set its mode");
     return 0;
 }
@@ -115,14 +136,25 @@ static void keep_attributes(const struct location *location)
     }
 }
 
+static int stage_file(const struct transaction *transaction, const struct location *location,
+                      struct error *error)
+{
+    struct span content = location->entry->new.content;
+    AUTO_CLOSE int file =
+        openat(location->stage, location->staged, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0 || (transaction->is_on_host ? disk_write : file_write_all)(file, content) < 0 ||
+        close(fd_take(&file)) < 0)
+        return error_errno(error, "write it");
+    return 0;
+}
+
 static int stage(struct transaction *transaction, const struct location *location, struct error *error)
 {
     const struct node *node = &location->entry->new;
     struct stat owned = {.st_uid = transaction->owner, .st_gid = transaction->group};
     if (node->kind == NODE_NONE || stays_folder(location->entry))
         return 0;
-    if (node->kind == NODE_FILE &&
-        file_create(location->stage, location->staged, 0600, node->content, error) < 0)
+    if (node->kind == NODE_FILE && stage_file(transaction, location, error) < 0)
         return -1;
     AUTO_FREE char *target = node->kind == NODE_LINK ? span_copy(node->content) : NULL;
     if ((target && symlinkat(target, location->stage, location->staged) < 0) ||
@@ -132,24 +164,42 @@ static int stage(struct transaction *transaction, const struct location *locatio
         fstatat(location->parent, location->name, &owned, AT_SYMLINK_NOFOLLOW);
     if (transaction->is_on_host && node->kind == NODE_FILE && location->entry->old.kind == NODE_FILE)
         keep_attributes(location);
-    if (node->kind != NODE_LINK &&
-        set_mode(location->stage, location->staged, node->mode, transaction->is_on_host, error) < 0)
+    if (node->kind != NODE_LINK && set_mode(location->stage, location->staged, node->mode, error) < 0)
         return -1;
     if (fchownat(location->stage, location->staged, owned.st_uid, owned.st_gid, AT_SYMLINK_NOFOLLOW) < 0)
         return error_errno(error, "set its owner");
     return 0;
 }
 
+/* A link has no descriptor to sync, and lasts with the directory that holds it. */
+static int sync_staged(struct transaction *transaction, const struct location *location, struct error *error)
+{
+    (void)transaction;
+    enum node_kind kind = location->entry->new.kind;
+    bool is_staged = kind == NODE_FILE || (kind == NODE_FOLDER && !stays_folder(location->entry));
+    return is_staged ? sync_path(location->stage, location->staged, error) : 0;
+}
+
+static int sync_staging(struct transaction *transaction, struct error *error)
+{
+    if (syncs_whole(transaction))
+        return sync_whole(transaction, error);
+    if (for_each(transaction, PARENTS_FIRST, sync_staged, error) < 0 || sync_stage(transaction, error) < 0)
+        return -1;
+    return fsync(transaction->root) < 0 ? error_errno(error, "sync the workspace") : 0;
+}
+
 int transaction_stage(struct transaction *transaction, struct error *error)
 {
-    if (mkdirat(transaction->root, transaction->stage, 0700) < 0 ||
-        (transaction->is_on_host && fsync(transaction->root) < 0))
+    if (mkdirat(transaction->root, transaction->stage, 0700) < 0)
         return error_errno(error, "write to the workspace");
     /* So that `git add` and `git clean` pass over it. */
     AUTO_FREE char *ignore = string_format("%s/.gitignore", transaction->stage);
     if (transaction->is_on_host && file_create(transaction->root, ignore, 0600, span_of("*\n"), error) < 0)
         return -1;
-    return for_each(transaction, PARENTS_FIRST, stage, error);
+    if (for_each(transaction, PARENTS_FIRST, stage, error) < 0)
+        return -1;
+    return transaction->is_on_host ? sync_staging(transaction, error) : 0;
 }
 
 /* A folder that still holds something, such as a hidden file, stays. */
@@ -189,7 +239,7 @@ static int place(struct transaction *transaction, const struct location *locatio
     const struct node *new = &location->entry->new;
     struct stat status;
     if (stays_folder(location->entry))
-        return set_mode(location->parent, location->name, new->mode, transaction->is_on_host, error);
+        return set_mode(location->parent, location->name, new->mode, error);
     if (new->kind == NODE_NONE ||
         move_unless_taken(location->stage, location->staged, location->parent, location->name) == 0)
         return 0;
@@ -202,23 +252,50 @@ static int place(struct transaction *transaction, const struct location *locatio
     return is_made ? 0 : conflict(transaction, error);
 }
 
-static int sync_parent(struct transaction *transaction, const struct location *location, struct error *error)
+static struct span parent_of(const char *path)
 {
-    return transaction->is_on_host && location->parent >= 0 && fsync(location->parent) < 0
-               ? error_errno(error, "sync its folder")
-               : 0;
+    const char *slash = strrchr(path, '/');
+    return (struct span){path, slash ? (size_t)(slash - path) : 0};
+}
+
+/* Syncs the entry's directory, unless the entry before it has the same one; and a directory's new mode. */
+static int sync_renamed(struct transaction *transaction, const struct location *location, struct error *error)
+{
+    const struct change_entry *entry = location->entry;
+    if (location->parent < 0)
+        return 0;
+    if (stays_folder(entry) && sync_path(location->parent, location->name, error) < 0 &&
+        !tree_parent_is_missing())
+        return -1;
+    if (entry > transaction->change->entries && span_equal(parent_of(entry->path), parent_of(entry[-1].path)))
+        return 0;
+    return fsync(location->parent) < 0 ? error_errno(error, "sync its folder") : 0;
+}
+
+/* The first step moves nodes into the staging directory, and the second moves others out, into their places.
+ * The sync between them keeps a power loss from leaving a node that has lost its old name and has no new one.
+ */
+static int exchange(struct transaction *transaction, step_fn *move_in, step_fn *move_out, struct error *error)
+{
+    if (for_each(transaction, CHILDREN_FIRST, move_in, error) < 0 || sync_stage(transaction, error) < 0 ||
+        for_each(transaction, PARENTS_FIRST, move_out, error) < 0)
+        return -1;
+    if (!transaction->is_on_host)
+        return 0;
+    if (syncs_whole(transaction))
+        return sync_whole(transaction, error);
+    return for_each(transaction, PARENTS_FIRST, sync_renamed, error) < 0 ? -1
+                                                                         : sync_stage(transaction, error);
 }
 
 int transaction_commit(struct transaction *transaction, struct error *error)
 {
-    if (for_each(transaction, CHILDREN_FIRST, displace, error) < 0 ||
-        for_each(transaction, PARENTS_FIRST, place, error) < 0)
-        return -1;
-    return for_each(transaction, PARENTS_FIRST, sync_parent, error);
+    return exchange(transaction, displace, place, error);
 }
 
 static int take_back(struct transaction *transaction, const struct location *location, struct error *error)
 {
+    (void)transaction;
     const struct change_entry *entry = location->entry;
     struct node found;
     if (entry->new.kind == NODE_NONE || exists(location->stage, location->staged))
@@ -228,7 +305,7 @@ static int take_back(struct transaction *transaction, const struct location *loc
     if (!node_equal(&found, &entry->new))
         return 0;
     if (stays_folder(entry))
-        return set_mode(location->parent, location->name, entry->old.mode, transaction->is_on_host, error);
+        return set_mode(location->parent, location->name, entry->old.mode, error);
     if (found.kind == NODE_FOLDER && !is_empty_folder(location->parent, location->name))
         return 0;
     return renameat(location->parent, location->name, location->stage, location->staged) < 0
@@ -250,10 +327,7 @@ int transaction_undo(struct transaction *transaction, struct error *error)
 {
     if (!exists(transaction->root, transaction->stage))
         return error_set(error, "its staging folder is gone");
-    if (for_each(transaction, CHILDREN_FIRST, take_back, error) < 0 ||
-        for_each(transaction, PARENTS_FIRST, put_back, error) < 0)
-        return -1;
-    return for_each(transaction, PARENTS_FIRST, sync_parent, error);
+    return exchange(transaction, take_back, put_back, error);
 }
 
 int transaction_plan_repair(struct transaction *transaction, struct change *repair, struct error *error)

@@ -1,6 +1,9 @@
 /* Putting a change into a tree by renames alone. Entry N's new node is staged as "nN", and its old one is
  * moved to "oN", so the staging folder itself says how far a transaction has come, and that is all that
- * undoing needs. */
+ * undoing needs.
+ *
+ * On the host, staging, committing and undoing each return only once their writes would survive a power loss.
+ */
 #pragma once
 
 #include "change/change.h"

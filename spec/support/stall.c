@@ -33,6 +33,7 @@ int flock(int fd, int operation)
 
 STEP(ssize_t, write, (int fd, const void *data, size_t size), fd, data, size)
 STEP(int, fsync, (int fd), fd)
+STEP(int, syncfs, (int fd), fd)
 STEP(int, fchmod, (int fd, mode_t mode), fd, mode)
 STEP(int, mkdirat, (int fd, const char *path, mode_t mode), fd, path, mode)
 STEP(int, symlinkat, (const char *target, int fd, const char *path), target, fd, path)
