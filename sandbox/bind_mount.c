@@ -109,11 +109,27 @@ static int mask_private_paths(const struct host *host, const char *root, struct 
     return 0;
 }
 
+static void find_system_paths(glob_t *found)
+{
+    for (size_t i = 0; i < COUNT_OF(shared_paths); i++)
+        glob(shared_paths[i], GLOB_NOSORT | (i ? GLOB_APPEND : 0), NULL, found);
+}
+
+bool bind_any_source(bool (*test)(void *context, const char *path), void *context)
+{
+    AUTO(globfree) glob_t found = {0};
+    find_system_paths(&found);
+    for (size_t i = 0; i < found.gl_pathc + COUNT_OF(devices); i++) {
+        if (test(context, i < found.gl_pathc ? found.gl_pathv[i] : devices[i - found.gl_pathc]))
+            return true;
+    }
+    return false;
+}
+
 int bind_system(const struct host *host, const char *root, struct error *error)
 {
     AUTO(globfree) glob_t found = {0};
-    for (size_t i = 0; i < COUNT_OF(shared_paths); i++)
-        glob(shared_paths[i], GLOB_NOSORT | (i ? GLOB_APPEND : 0), NULL, &found);
+    find_system_paths(&found);
     if (bind_each((const char *const *)found.gl_pathv, found.gl_pathc, root, BIND_READ_ONLY, error) < 0)
         return -1;
     return mask_private_paths(host, root, error);

@@ -18,6 +18,8 @@ int bind_mount(const char *source, const char *target, uint64_t restrictions, st
 /* Makes the target, and copies a link as it is. A source that is missing is passed over. */
 int bind_path(const char *source, const char *target, uint64_t restrictions, struct error *error);
 
+/* Tells whether `test` holds for any host path that the next two functions mount. */
+bool bind_any_source(bool (*test)(void *context, const char *path), void *context);
 int bind_devices(const char *root, struct error *error);
 /* The host's programs and libraries, without the daemon's own files. */
 int bind_system(const struct host *host, const char *root, struct error *error);

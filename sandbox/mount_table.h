@@ -4,9 +4,13 @@
 #include "base/buffer.h"
 
 struct mount_entry {
+    /* Its major and minor number. */
+    const char *device;
     /* The folder of the filesystem that the mount shows. */
     const char *root;
     const char *point;
+    /* Of the mount, such as ro; `options` are those of the filesystem. */
+    const char *flags;
     const char *type;
     const char *options;
 };
@@ -16,9 +20,10 @@ struct mount_table {
     char *rest;
 };
 
-/* Reading it is slow. After this call it is not read again, here or in a child, so whoever makes the call
- * must watch for changes. */
-void mount_table_remember(void);
+/* Reading it is slow. After this call, mount_table_read gives the table as it is now. */
+int mount_table_remember(struct error *error);
+/* Reads an open mountinfo file, which may be that of another namespace. */
+int mount_table_read_from(struct mount_table *table, int file, struct error *error);
 int mount_table_read(struct mount_table *table, struct error *error);
 /* The entry's strings last as long as the table. */
 bool mount_table_next(struct mount_table *table, struct mount_entry *entry);

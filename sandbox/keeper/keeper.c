@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "base/reader.h"
 #include "base/walk.h"
 #include "bind_mount.h"
 #include "change/change.h"
@@ -12,8 +13,11 @@
 #include "keeper/console.h"
 #include "keeper/credentials.h"
 #include "keeper/egress_link.h"
+#include "keeper/host_mounts.h"
 #include "keeper/image.h"
+#include "keeper/priority.h"
 #include "keeper/usage.h"
+#include "mount_table.h"
 #include "protocol/guest_frames.h"
 #include "root.h"
 #include "workspace/apply.h"
@@ -30,10 +34,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#define PREPARE_TIMEOUT_MS 30000
-#define BOOT_TIMEOUT_MS 90000
 #define WATCH_INTERVAL_MS 25
-/* Work on files before and after the command. Together they stay within the gateway's patience. */
+/* Work on files before and after the command. Together they stay within RUN_GRACE_MS. */
 #define MOUNTING_LIMIT_MS 60000
 #define COLLECTING_LIMIT_MS 2000
 /* Above every descriptor that the init must close, whatever the keeper has open. */
@@ -43,6 +45,9 @@ struct keeper {
     const struct host *host;
     struct wire launcher;
     struct sandbox_kind kind;
+    /* It was started before its job came. */
+    bool is_spare;
+    struct host_mounts host_mounts;
     struct wire init;
     /* Its job, once that has come. */
     struct message run;
@@ -107,7 +112,7 @@ static bool launcher_spoke(struct keeper *keeper)
 static int await_boot(struct keeper *keeper, struct error *error)
 {
     struct pollfd sockets[] = {{keeper->init.fd, POLLIN, 0}, {keeper->launcher.fd, POLLIN, 0}};
-    while (poll(sockets, COUNT_OF(sockets), BOOT_TIMEOUT_MS) > 0 && !sockets[0].revents) {
+    while (poll(sockets, COUNT_OF(sockets), KEEPER_BOOT_LIMIT_MS) > 0 && !sockets[0].revents) {
         if (wire_fill(&keeper->launcher, error) < 0 ||
             (!keeper->run.name && wire_next(&keeper->launcher, &keeper->run, error) < 0))
             return -1;
@@ -124,10 +129,12 @@ static int prepare(struct keeper *keeper, struct error *error)
     AUTO_MESSAGE answer = {0};
     if (tier_check(keeper->host, keeper->kind.tier, error) < 0 ||
         cgroup_create(&keeper->cgroup, &keeper->host->cgroups, getpid(), error) < 0 ||
+        (keeper->is_spare && host_mounts_watch(&keeper->host_mounts, error) < 0) ||
         identity_enter_keeper(keeper->host, error) < 0 ||
+        (keeper->is_spare && mount_table_remember(error) < 0) ||
         root_build(keeper->host, &keeper->kind, error) < 0 || start_init(keeper, error) < 0 ||
         (keeper->kind.tier == TIER_MICROVM && await_boot(keeper, error) < 0) ||
-        wire_receive(&keeper->init, &answer, PREPARE_TIMEOUT_MS, error) < 0)
+        wire_receive(&keeper->init, &answer, KEEPER_PREPARE_LIMIT_MS, error) < 0)
         return -1;
     if (strcmp(answer.name, "ready") != 0)
         return error_set(error, "%s", value_bytes(answer.body).data);
@@ -169,10 +176,12 @@ static int map_change(struct keeper *keeper, struct mapping *change, struct erro
     return change_map(file, field_text_or(&keeper->envelope.root, "change_digest", ""), change, error);
 }
 
-static int prepare_workspace(struct keeper *keeper, const value_t *envelope, struct error *error)
+static int prepare_workspace(void *context, struct error *error)
 {
+    struct keeper *keeper = context;
+    const value_t *envelope = &keeper->envelope.root;
     const value_t *job = field(envelope, "job");
-    if (workspace_mount_all(keeper->host, envelope, &keeper->workspace, error) < 0)
+    if (workspace_mount_all(keeper->host, envelope, keeper->launcher.fd, &keeper->workspace, error) < 0)
         return -1;
     clock_gettime(CLOCK_REALTIME, &keeper->started);
     if (!field(job, "base"))
@@ -182,6 +191,20 @@ static int prepare_workspace(struct keeper *keeper, const value_t *envelope, str
         apply_to_sandbox(keeper->host, &keeper->workspace, base.bytes, &keeper->is_conflict, error) < 0)
         return -1;
     return field_is(job, "mode", "read") ? workspace_freeze(&keeper->workspace, error) : 0;
+}
+
+/* Whether the job starts from a change, or a whole tree is searched for files to hide. */
+static bool has_much_to_prepare(const value_t *envelope)
+{
+    const value_t *workspaces = field(envelope, "workspaces");
+    for (size_t i = 0; i < value_count(workspaces); i++) {
+        const value_t *globs = field(value_at(workspaces, i), "hide");
+        for (size_t glob = 0; glob < value_count(globs); glob++) {
+            if (span_has(value_bytes(value_at(globs, glob)), "**"))
+                return true;
+        }
+    }
+    return field(field(envelope, "job"), "base") != NULL;
 }
 
 static int apply_limits(struct keeper *keeper, const value_t *job, struct error *error)
@@ -222,7 +245,9 @@ static int start_job(struct keeper *keeper, const value_t *envelope, struct erro
     write_end(&command);
     put_bool(&command, "is_online", is_online);
     put_bool(&command, "has_terminal", field(console, "term") != NULL);
-    if (apply_limits(keeper, job, error) < 0 || prepare_workspace(keeper, envelope, error) < 0 ||
+    if (apply_limits(keeper, job, error) < 0 ||
+        (has_much_to_prepare(envelope) ? priority_run_aside(prepare_workspace, keeper, error)
+                                       : prepare_workspace(keeper, error)) < 0 ||
         (image && image_merge(keeper->host, image, error) < 0))
         return -1;
     put_fields(&command, job, "argv", "env", "cwd", "workspace", "mode", "limits", NULL);
@@ -232,7 +257,7 @@ static int start_job(struct keeper *keeper, const value_t *envelope, struct erro
 static enum run_ending read_ending(struct keeper *keeper)
 {
     AUTO_MESSAGE ending = {0};
-    if (wire_receive(&keeper->init, &ending, PREPARE_TIMEOUT_MS, &keeper->error) < 0)
+    if (wire_receive(&keeper->init, &ending, KEEPER_PREPARE_LIMIT_MS, &keeper->error) < 0)
         return RUN_INTERRUPTED;
     if (strcmp(ending.name, "ended") != 0) {
         error_format(&keeper->error, "%s", value_bytes(ending.body).data);
@@ -317,6 +342,7 @@ static enum run_ending run_command(struct keeper *keeper, const value_t *envelop
      */
     if (ending != RUN_EXITED)
         end_sandbox(keeper);
+    priority_lower_when_busy();
     walk_set_limit(COLLECTING_LIMIT_MS, keeper->launcher.fd);
     if (ending != RUN_SANDBOX_ERROR && ending != RUN_CANCELLED)
         artifacts_collect(field(job, "artifacts"), report);
@@ -327,6 +353,7 @@ static enum run_ending run_command(struct keeper *keeper, const value_t *envelop
 static enum run_ending run_apply(struct keeper *keeper, const value_t *envelope)
 {
     AUTO_MAPPING change = {0};
+    priority_lower_when_busy();
     if (map_change(keeper, &change, &keeper->error) < 0 ||
         apply_to_host(keeper->host, envelope, change.bytes, keeper->launcher.fd, &keeper->is_conflict,
                       &keeper->error) < 0)
@@ -337,10 +364,9 @@ static enum run_ending run_apply(struct keeper *keeper, const value_t *envelope)
 static enum run_ending run_request(struct keeper *keeper, struct run_report *report)
 {
     const value_t *envelope = &keeper->envelope.root;
-    run_request_decode(&keeper->request, &keeper->run);
     if (keeper->was_cancelled || launcher_spoke(keeper))
         return RUN_CANCELLED;
-    if (document_decode(&keeper->envelope, keeper->request.envelope, &keeper->error) < 0)
+    if (!keeper->envelope.zone)
         return RUN_SANDBOX_ERROR;
     walk_set_limit(MOUNTING_LIMIT_MS, keeper->launcher.fd);
     return field_is(field(envelope, "job"), "kind", "apply") ? run_apply(keeper, envelope)
@@ -357,6 +383,25 @@ static void run_job(struct keeper *keeper)
     run_report_encode(&report, &body, &files);
     owner_map_offer(&keeper->launcher);
     wire_send(&keeper->launcher, "ended", writer_finish(&body), &files, &keeper->error);
+}
+
+static void hand_back(struct keeper *keeper)
+{
+    AUTO_WRITER body = {0};
+    AUTO_FD_LIST fds = {0};
+    run_request_encode(&keeper->request, &body, &fds);
+    wire_send(&keeper->launcher, "outdated", writer_finish(&body), &fds, &keeper->error);
+}
+
+static void take_job(struct keeper *keeper)
+{
+    run_request_decode(&keeper->request, &keeper->run);
+    bool is_outdated = document_decode(&keeper->envelope, keeper->request.envelope, &keeper->error) == 0 &&
+                       keeper->is_spare &&
+                       host_mounts_affect(&keeper->host_mounts, keeper->host, &keeper->envelope.root);
+    if (keeper->is_spare)
+        host_mounts_close(&keeper->host_mounts);
+    (is_outdated ? hand_back : run_job)(keeper);
     run_request_free(&keeper->request);
 }
 
@@ -366,14 +411,19 @@ static void await_job(struct keeper *keeper)
     struct pollfd sockets[] = {{keeper->init.fd, POLLIN, 0}, {keeper->launcher.fd, POLLIN, 0}};
     if (keeper->run.name || (poll(sockets, COUNT_OF(sockets), -1) > 0 && !sockets[0].revents &&
                              wire_receive(&keeper->launcher, &keeper->run, -1, &keeper->error) == 0))
-        run_job(keeper);
+        take_job(keeper);
     message_free(&keeper->run);
 }
 
-void keeper_main(const struct host *host, struct sandbox_kind kind, int launcher_socket)
+void keeper_main(const struct host *host, struct sandbox_kind kind, bool is_spare, int launcher_socket)
 {
-    struct keeper keeper = {
-        .host = host, .kind = kind, .init_pidfd = -1, .proc = -1, .network = -1, .console.fd = -1};
+    struct keeper keeper = {.host = host,
+                            .kind = kind,
+                            .is_spare = is_spare,
+                            .init_pidfd = -1,
+                            .proc = -1,
+                            .network = -1,
+                            .console.fd = -1};
     wire_open(&keeper.launcher, launcher_socket);
     prctl(PR_SET_NAME, "lunette-keeper");
     if (prepare(&keeper, &keeper.error) == 0 || keeper.was_cancelled) {
@@ -384,7 +434,7 @@ void keeper_main(const struct host *host, struct sandbox_kind kind, int launcher
         write_text(&reason, keeper.error.text);
         wire_send(&keeper.launcher, "unfit", writer_finish(&reason), NULL, &keeper.error);
         /* Closing with a job unread would reset the socket, and lose the reason. */
-        poll(&(struct pollfd){launcher_socket, POLLRDHUP}, 1, PREPARE_TIMEOUT_MS);
+        poll(&(struct pollfd){launcher_socket, POLLRDHUP}, 1, KEEPER_PREPARE_LIMIT_MS);
     }
     end_sandbox(&keeper);
     cgroup_remove(&host->cgroups, getpid());

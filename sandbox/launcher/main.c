@@ -7,12 +7,10 @@
 #include "launcher/pool.h"
 #include "rpc/loop.h"
 #include "rpc/worker.h"
-#include "workspace/apply.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 struct launcher {
     struct event_base *loop;
@@ -45,8 +43,7 @@ static void run(void *owner, struct message *message)
         on_ended(launcher, message->id, &(struct run_report){RUN_SANDBOX_ERROR, error.text});
         return;
     }
-    pool_run(launcher->pool, message->id, field_text_or(&envelope.root, "action", ""),
-             tier_kind_for(field(&envelope.root, "job")), &request);
+    pool_run(launcher->pool, message->id, &envelope.root, &request);
 }
 
 static void cancel(void *owner, struct message *request)
@@ -115,10 +112,6 @@ static int examine_host(struct launcher *launcher, struct error *error)
     cgroup_find_parents(&host->cgroups, &launcher->cgroup_problem);
     if (identity_choose(host, error) < 0)
         return -1;
-    /* No job may see a workspace that a crash has left half changed. */
-    pid_t recovery = apply_start_recovery(host);
-    if (recovery > 0)
-        waitpid(recovery, NULL, 0);
     return seccomp_filter_compile(&host->filter, false, error) < 0
                ? -1
                : seccomp_filter_compile(&host->jail_filter, true, error);

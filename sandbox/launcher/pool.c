@@ -3,37 +3,33 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "keeper/keeper.h"
-#include "mount_table.h"
+#include "launcher/cleanup.h"
+#include "launcher/sandbox.h"
 #include "rpc/loop.h"
-#include "workspace/apply.h"
-#include "workspace/owner_map.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/socket.h>
 #include <sys/wait.h>
 
 #define SPARE_SANDBOXES 4
 /* Long enough for a quick job's reply to leave before the refill competes for a processor. */
 #define REFILL_DELAY_MS 15
 #define RETRY_DELAY_MS 1000
+/* A namespace sandbox takes a few milliseconds. Nothing waits for a spare that has taken this long. */
+#define SLOW_PREPARING_MS 250
+#define CANCEL_LIMIT_MS (5 * SECOND_MS)
 #define CLOSE_TIMEOUT_MS 2000
-#define KEEPER_SOCKET 3
 
-struct sandbox {
-    TAILQ_ENTRY(sandbox) link;
-    struct pool *pool;
-    pid_t keeper;
-    struct channel *channel;
-    struct sandbox_kind kind;
-    /* Open once the sandbox is ready. */
-    int init_pidfd;
-    /* Set once it has a job. */
-    char *action;
+struct job {
     int64_t ticket;
+    char *action;
+    char *agent;
+    struct sandbox_kind kind;
+    bool is_apply;
+    bool is_cancelled;
+    struct sandbox *sandbox;
+    int64_t due_ms;
     struct timer *deadline;
 };
 
@@ -41,15 +37,18 @@ struct pool {
     struct event_base *loop;
     const struct host *host;
     struct pool_events events;
+    /* The oldest first. */
     TAILQ_HEAD(, sandbox) sandboxes;
     struct timer *refill;
-    int mount_table;
+    struct timer *cleanup;
     bool probed;
     /* What each tier was found to run on. */
     char platforms[TIER_COUNT][PLATFORM_SIZE];
     /* Whether a stronger tier is prepared ahead. After a failure it is not, until it has worked for a job. */
     bool is_pooled[TIER_COUNT];
 };
+
+static void start_job(struct pool *pool, struct job *job, struct sandbox *spare, struct run_request *request);
 
 static void report_probe(struct pool *pool, const char *problem)
 {
@@ -58,144 +57,125 @@ static void report_probe(struct pool *pool, const char *problem)
     pool->probed = true;
 }
 
-static void report_failure(struct pool *pool, int64_t ticket, enum run_ending ending, const char *reason)
+static void end_job(struct pool *pool, struct job *job, struct run_report *report)
+{
+    pool->events.ended(pool->events.owner, job->ticket, report);
+    if (job->sandbox)
+        job->sandbox->job = NULL;
+    timer_free(job->deadline);
+    free(job->action);
+    free(job->agent);
+    free(job);
+}
+
+static void fail_job(struct pool *pool, struct job *job, enum run_ending ending, const char *reason)
 {
     AUTO_RUN_REPORT report = {0};
     run_report_end(&report, ending, reason);
-    pool->events.ended(pool->events.owner, ticket, &report);
+    end_job(pool, job, &report);
 }
 
-/* Closing the channel makes a living keeper remove its sandbox. */
-static void discard(struct sandbox *sandbox)
+static void on_ready(struct sandbox *sandbox, const char *platform)
+{
+    struct pool *pool = sandbox->pool;
+    snprintf(pool->platforms[sandbox->kind.tier], PLATFORM_SIZE, "%s", platform);
+    pool->is_pooled[sandbox->kind.tier] = true;
+    report_probe(pool, NULL);
+    if (!sandbox->job || sandbox->kind.tier == TIER_MICROVM)
+        timer_ensure(pool->refill, 0);
+}
+
+static void on_unfit(struct sandbox *sandbox, const char *reason)
+{
+    struct pool *pool = sandbox->pool;
+    enum tier tier = sandbox->kind.tier;
+    report_probe(pool, reason);
+    pool->platforms[tier][0] = '\0';
+    pool->is_pooled[tier] = false;
+    if (sandbox->job)
+        fail_job(pool, sandbox->job, tier == TIER_NAMESPACE ? RUN_SANDBOX_ERROR : RUN_ISOLATION_UNAVAILABLE,
+                 reason);
+    else if (tier == TIER_MICROVM)
+        log_line("warning: no microVM can be started: %s", reason);
+}
+
+static void on_ended(struct sandbox *sandbox, struct run_report *report)
+{
+    if (sandbox->job)
+        end_job(sandbox->pool, sandbox->job, report);
+}
+
+/* The other spares may be as old, so the job gets a new sandbox. They still serve the jobs that they suit. */
+static void on_outdated(struct sandbox *sandbox, struct run_request *request)
+{
+    struct job *job = sandbox->job;
+    if (!job)
+        return;
+    if (job->is_cancelled || sandbox->state == SANDBOX_DYING) {
+        fail_job(sandbox->pool, job, job->is_cancelled ? RUN_CANCELLED : RUN_INTERRUPTED, NULL);
+        return;
+    }
+    sandbox->job = NULL;
+    job->sandbox = NULL;
+    start_job(sandbox->pool, job, NULL, request);
+}
+
+static void on_lost(struct sandbox *sandbox)
+{
+    struct pool *pool = sandbox->pool;
+    struct job *job = sandbox->job;
+    report_probe(pool, "the first keeper has ended");
+    if (job)
+        fail_job(pool, job, job->is_cancelled && !job->is_apply ? RUN_CANCELLED : RUN_INTERRUPTED, NULL);
+    timer_start(pool->cleanup, 0);
+    timer_ensure(pool->refill, RETRY_DELAY_MS);
+}
+
+static void on_forked(struct sandbox *sandbox)
+{
+    sandbox->pool->events.forked(sandbox->pool->events.owner);
+}
+
+static void on_gone(struct sandbox *sandbox)
 {
     TAILQ_REMOVE(&sandbox->pool->sandboxes, sandbox, link);
-    channel_free(sandbox->channel);
-    fd_close(&sandbox->init_pidfd);
-    timer_free(sandbox->deadline);
-    free(sandbox->action);
-    free(sandbox);
 }
 
-static void on_init_gone(evutil_socket_t fd, short events, void *context)
+/* `job` is NULL for a spare. */
+static struct sandbox *add_sandbox(struct pool *pool, struct sandbox_kind kind, struct job *job,
+                                   struct error *error)
 {
-    (void)fd;
-    (void)events;
-    struct sandbox *sandbox = context;
-    if (sandbox->action) {
-        apply_start_recovery(sandbox->pool->host);
-        report_failure(sandbox->pool, sandbox->ticket, RUN_INTERRUPTED, NULL);
-    }
-    cgroup_remove(&sandbox->pool->host->cgroups, sandbox->keeper);
-    timer_ensure(sandbox->pool->refill, RETRY_DELAY_MS);
-    discard(sandbox);
-}
-
-/* The init dies with its keeper. Its pidfd becomes readable once the job's last process is gone. */
-static void on_keeper_lost(void *owner, const char *reason)
-{
-    struct sandbox *sandbox = owner;
-    report_probe(sandbox->pool, reason);
-    channel_free(sandbox->channel);
-    sandbox->channel = NULL;
-    struct timeval now = {0};
-    bool has_init = sandbox->init_pidfd >= 0;
-    if (event_base_once(sandbox->pool->loop, sandbox->init_pidfd, has_init ? EV_READ : EV_TIMEOUT,
-                        on_init_gone, sandbox, has_init ? NULL : &now) < 0)
-        memory_exhausted();
-}
-
-static void on_ready(void *owner, struct message *request)
-{
-    struct sandbox *sandbox = owner;
-    sandbox->init_pidfd = fd_list_take(&request->fds, 0);
-    snprintf(sandbox->pool->platforms[sandbox->kind.tier], PLATFORM_SIZE, "%s",
-             value_bytes(request->body).data);
-    sandbox->pool->is_pooled[sandbox->kind.tier] = true;
-    report_probe(sandbox->pool, NULL);
-    if (!sandbox->action || sandbox->kind.tier == TIER_MICROVM)
-        timer_ensure(sandbox->pool->refill, 0);
-}
-
-static void on_unfit(void *owner, struct message *request)
-{
-    struct sandbox *sandbox = owner;
-    const char *reason = value_bytes(request->body).data;
-    report_probe(sandbox->pool, reason);
-    sandbox->pool->platforms[sandbox->kind.tier][0] = '\0';
-    sandbox->pool->is_pooled[sandbox->kind.tier] = false;
-    if (sandbox->action)
-        report_failure(sandbox->pool, sandbox->ticket,
-                       sandbox->kind.tier == TIER_NAMESPACE ? RUN_SANDBOX_ERROR : RUN_ISOLATION_UNAVAILABLE,
-                       reason);
-    else if (sandbox->kind.tier == TIER_MICROVM)
-        log_line("warning: no microVM can be started: %s", reason);
-    discard(sandbox);
-}
-
-static void on_ended(void *owner, struct message *request)
-{
-    struct sandbox *sandbox = owner;
-    struct pool *pool = sandbox->pool;
-    AUTO_RUN_REPORT report = {0};
-    run_report_decode(&report, request);
-    pool->events.ended(pool->events.owner, sandbox->ticket, &report);
-    discard(sandbox);
-}
-
-static const struct channel_request keeper_requests[] = {
-    {"ready", on_ready}, {"unfit", on_unfit}, {"owner_map", owner_map_take}, {"ended", on_ended}, {0}};
-
-static _Noreturn void become_keeper(struct pool *pool, struct sandbox_kind kind, int socket)
-{
-    pool->events.forked(pool->events.owner);
-    signal(SIGCHLD, SIG_DFL);
-    if ((socket != KEEPER_SOCKET && dup3(socket, KEEPER_SOCKET, O_CLOEXEC) < 0) ||
-        owner_map_close_others(KEEPER_SOCKET + 1) < 0)
-        _exit(1);
+    static const struct sandbox_events events = {on_ready, on_unfit,  on_ended, on_outdated,
+                                                 on_lost,  on_forked, on_gone};
     memcpy(kind.platform, pool->platforms[kind.tier], PLATFORM_SIZE);
-    keeper_main(pool->host, kind, KEEPER_SOCKET);
-}
-
-static struct sandbox *add_sandbox(struct pool *pool, struct sandbox_kind kind, struct error *error)
-{
-    int sockets[2];
-    pid_t keeper = -1;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) == 0) {
-        keeper = fork();
-        if (keeper == 0)
-            become_keeper(pool, kind, sockets[1]);
-        fd_close(&sockets[1]);
-        if (keeper < 0)
-            fd_close(&sockets[0]);
-    }
-    if (keeper < 0) {
-        error_format_errno(error, "start a keeper");
-        return NULL;
-    }
-    struct sandbox *sandbox = memory_new(sizeof *sandbox);
-    *sandbox = (struct sandbox){.pool = pool, .keeper = keeper, .kind = kind, .init_pidfd = -1};
-    sandbox->channel = channel_new(pool->loop, sockets[0], keeper_requests, on_keeper_lost, sandbox);
-    TAILQ_INSERT_TAIL(&pool->sandboxes, sandbox, link);
+    struct sandbox settings = {.pool = pool, .job = job, .kind = kind, .events = &events, .loop = pool->loop};
+    struct sandbox *sandbox = sandbox_start(pool->host, settings, error);
+    if (sandbox)
+        TAILQ_INSERT_TAIL(&pool->sandboxes, sandbox, link);
     return sandbox;
 }
 
-static bool is_spare(const struct sandbox *sandbox)
-{
-    return !sandbox->action && sandbox->channel;
-}
-
 struct spares {
-    int64_t ready;
-    int64_t preparing;
+    int64_t ready_count;
+    int64_t slow_count;
+    /* The oldest that is ready, and one that will soon be; or NULL. */
+    struct sandbox *ready;
+    struct sandbox *preparing;
 };
 
-static struct spares count_spares(const struct pool *pool, struct sandbox_kind kind)
+static struct spares find_spares(const struct pool *pool, struct sandbox_kind kind)
 {
     struct spares spares = {0};
-    const struct sandbox *sandbox;
+    struct sandbox *sandbox;
     TAILQ_FOREACH (sandbox, &pool->sandboxes, link) {
-        if (is_spare(sandbox) && tier_serves(&sandbox->kind, &kind))
-            ++*(sandbox->init_pidfd < 0 ? &spares.preparing : &spares.ready);
+        if (sandbox->job || sandbox->state > SANDBOX_READY || !tier_serves(&sandbox->kind, &kind))
+            continue;
+        if (sandbox->state == SANDBOX_READY)
+            spares.ready = spares.ready_count++ == 0 ? sandbox : spares.ready;
+        else if (kind.tier == TIER_NAMESPACE && clock_steady_ms() - sandbox->started_ms > SLOW_PREPARING_MS)
+            spares.slow_count++;
+        else
+            spares.preparing = sandbox;
     }
     return spares;
 }
@@ -203,9 +183,10 @@ static struct spares count_spares(const struct pool *pool, struct sandbox_kind k
 /* Prepares one at a time: each that becomes ready asks for the next. */
 static void refill_kind(struct pool *pool, struct sandbox_kind kind, int64_t wanted)
 {
-    struct spares spares = count_spares(pool, kind);
+    struct spares spares = find_spares(pool, kind);
     struct error error;
-    if (spares.preparing == 0 && spares.ready < wanted && !add_sandbox(pool, kind, &error))
+    if (!spares.preparing && spares.ready_count + spares.slow_count < wanted &&
+        !add_sandbox(pool, kind, NULL, &error))
         report_probe(pool, error.text);
 }
 
@@ -219,82 +200,109 @@ static void refill(void *context)
         refill_kind(pool, tier_pooled_machine(pool->host), pool->host->vm_pool);
 }
 
-/* A keeper sees the mounts that the host had when it was forked, and the host may have changed them. */
-static struct sandbox *take_spare(struct pool *pool, const struct sandbox_kind *kind)
+static bool has_running_job(const struct pool *pool, const char *agent)
 {
-    struct pollfd changes = {.fd = pool->mount_table, .events = POLLPRI};
-    bool outdated = poll(&changes, 1, 0) > 0;
-    if (outdated)
-        mount_table_remember();
-    for (struct sandbox *sandbox = TAILQ_FIRST(&pool->sandboxes), *next; sandbox; sandbox = next) {
-        next = TAILQ_NEXT(sandbox, link);
-        if (is_spare(sandbox) && !outdated && tier_serves(&sandbox->kind, kind))
-            return sandbox;
-        if (is_spare(sandbox) && outdated)
-            discard(sandbox);
+    const struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &pool->sandboxes, link) {
+        if (sandbox->job && strcmp(sandbox->job->agent, agent) == 0)
+            return true;
     }
-    return NULL;
+    return false;
 }
 
-static void end_overdue(void *context)
+/* One agent's burst leaves the last ready sandbox to the others. Returns NULL if the job needs a new one. */
+static struct sandbox *choose_spare(const struct pool *pool, const struct job *job)
 {
-    struct sandbox *sandbox = context;
-    if (!sandbox->channel)
-        return;
-    log_line("action %s: its keeper is overdue, and is killed", sandbox->action);
-    kill(sandbox->keeper, SIGKILL);
+    struct spares spares = find_spares(pool, job->kind);
+    bool is_kept =
+        job->kind.tier == TIER_NAMESPACE && spares.ready_count == 1 && has_running_job(pool, job->agent);
+    return spares.ready && !is_kept ? spares.ready : spares.preparing;
 }
 
-void pool_run(struct pool *pool, int64_t ticket, const char *action, struct sandbox_kind kind,
-              struct run_request *request)
+static void start_job(struct pool *pool, struct job *job, struct sandbox *spare, struct run_request *request)
 {
     struct error error;
-    struct sandbox *sandbox = take_spare(pool, &kind);
-    if (!sandbox && !(sandbox = add_sandbox(pool, kind, &error))) {
-        report_failure(pool, ticket, RUN_SANDBOX_ERROR, error.text);
+    job->sandbox = spare ? spare : add_sandbox(pool, job->kind, job, &error);
+    if (!job->sandbox) {
+        fail_job(pool, job, RUN_SANDBOX_ERROR, error.text);
         return;
     }
-    sandbox->action = string_copy(action);
-    sandbox->ticket = ticket;
-    sandbox->deadline = timer_new(pool->loop, end_overdue, sandbox);
-    timer_start(sandbox->deadline, request->timeout_ms);
-    AUTO_WRITER body = {0};
-    AUTO_FD_LIST fds = {0};
-    run_request_encode(request, &body, &fds);
-    channel_call(sandbox->channel, "run", writer_finish(&body), &fds, NULL, NULL);
-    if (count_spares(pool, (struct sandbox_kind){TIER_NAMESPACE}).ready < SPARE_SANDBOXES / 2)
+    job->sandbox->job = job;
+    sandbox_run(job->sandbox, request);
+    if (find_spares(pool, (struct sandbox_kind){TIER_NAMESPACE}).ready_count < SPARE_SANDBOXES / 2)
         timer_start(pool->refill, 0);
     else
         timer_ensure(pool->refill, REFILL_DELAY_MS);
+}
+
+static void on_overdue(void *context)
+{
+    struct job *job = context;
+    log_line("action %s: its keeper is overdue, and is killed", job->action);
+    sandbox_kill(job->sandbox);
+}
+
+void pool_run(struct pool *pool, int64_t ticket, const value_t *envelope, struct run_request *request)
+{
+    struct job *job = memory_new(sizeof *job);
+    *job = (struct job){.ticket = ticket,
+                        .action = string_copy(field_text_or(envelope, "action", "")),
+                        .agent = string_copy(field_text_or(envelope, "agent", "")),
+                        .kind = tier_kind_for(field(envelope, "job")),
+                        .is_apply = field_is(field(envelope, "job"), "kind", "apply"),
+                        .due_ms = clock_steady_ms() + request->timeout_ms,
+                        .deadline = timer_new(pool->loop, on_overdue, job)};
+    timer_start(job->deadline, request->timeout_ms);
+    start_job(pool, job, choose_spare(pool, job), request);
 }
 
 void pool_cancel(struct pool *pool, const char *action)
 {
     struct sandbox *sandbox;
     TAILQ_FOREACH (sandbox, &pool->sandboxes, link) {
-        if (sandbox->channel && sandbox->action && strcmp(sandbox->action, action) == 0)
-            channel_call(sandbox->channel, "cancel", span_of(""), NULL, NULL, NULL);
+        struct job *job = sandbox->job;
+        if (!job || job->is_cancelled || strcmp(job->action, action) != 0)
+            continue;
+        job->is_cancelled = true;
+        sandbox_cancel(sandbox);
+        /* An apply that has begun to write is finished. */
+        if (!job->is_apply && job->due_ms > clock_steady_ms() + CANCEL_LIMIT_MS)
+            timer_start(job->deadline, CANCEL_LIMIT_MS);
     }
 }
 
+static struct sandbox *find_keeper(const struct pool *pool, pid_t keeper)
+{
+    struct sandbox *sandbox;
+    TAILQ_FOREACH (sandbox, &pool->sandboxes, link) {
+        if (sandbox->keeper == keeper)
+            break;
+    }
+    return sandbox;
+}
+
+/* Only now has a dead keeper surely let go of its locks, and a killed init that it left behind of its cgroup.
+ */
 static void reap(evutil_socket_t signal, short events, void *context)
 {
     (void)signal;
     (void)events;
     const struct pool *pool = context;
-    bool was_killed = false;
-    for (int status; waitpid(-1, &status, WNOHANG) > 0;)
-        was_killed |= WIFSIGNALED(status);
-    /* A keeper that is killed after its report has no sandbox here any more, and leaves its cgroup. */
-    if (was_killed)
-        cgroup_sweep(&pool->host->cgroups);
+    int status;
+    for (pid_t child; (child = waitpid(-1, &status, WNOHANG)) > 0;) {
+        struct sandbox *sandbox = find_keeper(pool, child);
+        if (sandbox ? status != 0 : WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL)
+            timer_start(pool->cleanup, 0);
+        if (sandbox)
+            sandbox_note_reaped(sandbox);
+    }
 }
 
-/* The sandboxes of a launcher that was killed may still have been ending when this one started. */
-static void sweep(void *context)
+static void clean_up(void *context)
 {
     const struct pool *pool = context;
-    cgroup_sweep(&pool->host->cgroups);
+    if (cleanup_start(pool->host, pool->events.forked, pool->events.owner) < 0)
+        timer_start(pool->cleanup, RETRY_DELAY_MS);
 }
 
 struct pool *pool_new(struct event_base *loop, const struct host *host, struct pool_events events)
@@ -303,13 +311,13 @@ struct pool *pool_new(struct event_base *loop, const struct host *host, struct p
     *pool = (struct pool){.loop = loop, .host = host, .events = events};
     TAILQ_INIT(&pool->sandboxes);
     pool->is_pooled[TIER_MICROVM] = tier_check(host, TIER_MICROVM, &(struct error){""}) == 0;
-    pool->mount_table = open("/proc/self/mountinfo", O_RDONLY | O_CLOEXEC);
-    if (pool->mount_table >= 0)
-        mount_table_remember();
     event_add(loop_event(loop, SIGCHLD, EV_SIGNAL | EV_PERSIST, reap, pool), NULL);
     pool->refill = timer_new(loop, refill, pool);
     timer_start(pool->refill, 0);
-    timer_start(timer_new(loop, sweep, pool), CLOSE_TIMEOUT_MS);
+    pool->cleanup = timer_new(loop, clean_up, pool);
+    timer_start(pool->cleanup, 0);
+    /* The sandboxes of a launcher that was killed may still have been ending when this one started. */
+    timer_start(timer_new(loop, clean_up, pool), CLOSE_TIMEOUT_MS);
     return pool;
 }
 
@@ -317,12 +325,12 @@ void pool_close(struct pool *pool)
 {
     for (struct sandbox *sandbox = TAILQ_FIRST(&pool->sandboxes), *next; sandbox; sandbox = next) {
         next = TAILQ_NEXT(sandbox, link);
-        discard(sandbox);
+        sandbox_close(sandbox);
     }
     int64_t deadline = clock_steady_ms() + CLOSE_TIMEOUT_MS;
     for (pid_t reaped; (reaped = waitpid(-1, NULL, WNOHANG)) >= 0 && clock_steady_ms() < deadline;) {
         if (reaped == 0)
             poll(NULL, 0, 1);
     }
-    sweep(pool);
+    cgroup_sweep(&pool->host->cgroups);
 }

@@ -12,16 +12,15 @@ struct pool_events {
     void (*probed)(void *owner, const char *problem);
     /* Called once for each job, when all its processes are dead. */
     void (*ended)(void *owner, int64_t ticket, struct run_report *report);
-    /* Called in each new keeper, to wipe what it must not inherit. */
+    /* Called in each new process, to wipe what it must not inherit. */
     void (*forked)(void *owner);
     void *owner;
 };
 
 struct pool *pool_new(struct event_base *loop, const struct host *host, struct pool_events events);
 
-/* `ticket` names the job in the `ended` event, and `action` to pool_cancel. */
-void pool_run(struct pool *pool, int64_t ticket, const char *action, struct sandbox_kind kind,
-              struct run_request *request);
+/* `ticket` names the job in the `ended` event. `envelope` is the request's, decoded. */
+void pool_run(struct pool *pool, int64_t ticket, const value_t *envelope, struct run_request *request);
 void pool_cancel(struct pool *pool, const char *action);
 
 /* Ends every sandbox, and waits a short time for the keepers to remove them. */

@@ -8,6 +8,7 @@
 #include "workspace/checks.h"
 #include "workspace/copy.h"
 #include "workspace/hide.h"
+#include "workspace/journal.h"
 #include "workspace/ownership.h"
 
 #include <sys/mount.h>
@@ -19,6 +20,7 @@ static const struct extent largest_copy = {.bytes = 256 * MIB, .entries = 10000}
 
 struct overlay {
     const struct host *host;
+    int interrupter;
     /* The folder that holds this overlay's layers. */
     const char *layers;
     const char *target;
@@ -200,7 +202,7 @@ static int build_overlay(struct overlay *overlay, const value_t *workspace, stru
     static const char *const layers[] = {"hide", "lower", "upper", "work"};
     const struct host *host = overlay->host;
     AUTO_CLOSE int source = open_source(workspace, mounted, error);
-    if (source < 0)
+    if (source < 0 || journal_recover_overlapping(host, mounted->path, overlay->interrupter, error) < 0)
         return -1;
     overlay->source = source;
     for (size_t i = 0; i < COUNT_OF(layers); i++) {
@@ -240,15 +242,15 @@ static void mounted_workspace_free(struct mounted_workspace *mounted)
     document_free(&mounted->excluded);
 }
 
-int workspace_mount_all(const struct host *host, const value_t *envelope, struct mounted_workspace *own,
-                        struct error *error)
+int workspace_mount_all(const struct host *host, const value_t *envelope, int interrupter,
+                        struct mounted_workspace *own, struct error *error)
 {
     const value_t *job = field(envelope, "job");
     const value_t *mounts = field(job, "mounts");
     for (size_t i = 0; i < value_count(mounts); i++) {
         const value_t *mount = value_at(mounts, i);
         AUTO(mounted_workspace_free) struct mounted_workspace other = {0};
-        struct overlay overlay = {host, .target = field_text_or(mount, "at", "/mnt")};
+        struct overlay overlay = {host, interrupter, .target = field_text_or(mount, "at", "/mnt")};
         if (mount_workspace(overlay, envelope, field_text_or(mount, "workspace", ""), &other, error) < 0)
             return -1;
     }
@@ -256,7 +258,7 @@ int workspace_mount_all(const struct host *host, const value_t *envelope, struct
     if (!name)
         return 0;
     bool is_change = field_is(job, "mode", "change");
-    struct overlay overlay = {host, .target = JOB_WORKSPACE,
+    struct overlay overlay = {host, interrupter, .target = JOB_WORKSPACE,
                               .writable = is_change || field_is(job, "mode", "scratch") || field(job, "base"),
                               .shows_before = is_change};
     return mount_workspace(overlay, envelope, name, own, error) < 0 ? -1 : workspace_check_worktree(error);

@@ -18,9 +18,10 @@ struct mounted_workspace {
     struct document excluded;
 };
 
-/* `envelope` is the verified body: its job names the workspaces, and its `workspaces` describe them. */
-int workspace_mount_all(const struct host *host, const value_t *envelope, struct mounted_workspace *own,
-                        struct error *error);
+/* `envelope` is the verified body: its job names the workspaces, and its `workspaces` describe them. It
+ * waits for a workspace that a crash has left half changed, unless `interrupter` becomes readable. */
+int workspace_mount_all(const struct host *host, const value_t *envelope, int interrupter,
+                        struct mounted_workspace *own, struct error *error);
 /* Fills `own` and mounts nothing. */
 int workspace_examine(const struct host *host, const value_t *envelope, struct mounted_workspace *own,
                       struct error *error);
