@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/reader.h"
-#include "cli/policy_loader.h"
+#include "cli/offline_policy.h"
 #include "screen/scratch.h"
 
 #include <fcntl.h>
@@ -127,7 +127,7 @@ void bench_screen(void)
     struct error error = {"cannot make it"};
     AUTO_FREE char *file = mkdtemp(folder) ? string_format("%s/policy.lua", folder) : NULL;
     if (!file || file_create(AT_FDCWD, file, 0600, span_of(""), &error) < 0 ||
-        policy_loader_open(&policy, folder, &error) < 0)
+        offline_policy_open(&policy, folder, &error) < 0)
         bench_fail(folder, error.text);
     double small = peak_of(folder, "10MB"), large = peak_of(folder, "1GB");
     bench_run((const char *[]){"rm", "-r", folder, NULL}, NULL);

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/reader.h"
-#include "cli/policy_loader.h"
+#include "cli/offline_policy.h"
 #include "screen/screen.h"
 
 #include <fcntl.h>
@@ -15,7 +15,7 @@ int main(int count, char **words)
     AUTO_BUFFER output = {0};
     AUTO_TALLY tally = {0};
     struct error error = {"usage: screen_in_pieces POLICY SEED"};
-    if (count != 3 || policy_loader_open(&policy, words[1], &error) < 0 ||
+    if (count != 3 || offline_policy_open(&policy, words[1], &error) < 0 ||
         file_read(AT_FDCWD, "/dev/stdin", 64 * MIB, &input, &error) < 0)
         return command_failed(&error);
     unsigned seed = (unsigned)strtoul(words[2], NULL, 10);

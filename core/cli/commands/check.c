@@ -23,7 +23,7 @@ static enum exit_status check(const struct invocation *invocation)
     AUTO_WRITER writer = {0};
     AUTO_DOCUMENT report = {0};
     struct error error;
-    if (policy_loader_try(&policy, invocation->arguments[0], &error) < 0)
+    if (offline_policy_try(&policy, invocation->arguments[0], &error) < 0)
         return command_failed(&error);
     write_map(&writer);
     put_bool(&writer, "ok", policy.manifest != NULL);
@@ -34,8 +34,8 @@ static enum exit_status check(const struct invocation *invocation)
     policy_warnings_find(&policy, &warnings);
     put_value(&writer, "warnings", &warnings.root);
     writer_decode(&writer, &report);
-    policy_loader_print_problems(field(&report.root, "problems"));
-    policy_loader_print_problems(field(&report.root, "warnings"));
+    offline_policy_print_problems(field(&report.root, "problems"));
+    offline_policy_print_problems(field(&report.root, "warnings"));
     bool passes = policy.manifest &&
                   !(option(invocation, "strict") && value_count(field(&report.root, "warnings")) > 0);
     if (invocation->json)

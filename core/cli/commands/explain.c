@@ -4,7 +4,7 @@
 #include "cli/arguments.h"
 #include "cli/command_table.h"
 #include "cli/display.h"
-#include "cli/policy_loader.h"
+#include "cli/offline_policy.h"
 #include "rpc/json.h"
 
 #include <stdio.h>
@@ -54,7 +54,7 @@ static enum exit_status prepare_made_up(const struct invocation *invocation, str
         return command_misused(invocation->command, &error);
     write_map(&anyone);
     put_bool(&anyone, "anyone", true);
-    if (policy_loader_open(policy, invocation->arguments[0], &error) < 0 ||
+    if (offline_policy_open(policy, invocation->arguments[0], &error) < 0 ||
         evaluator_ask(&policy->evaluator, "capabilities", writer_finish(&anyone), &capabilities, &error) < 0)
         return command_failed(&error);
     return write_made_up(invocation, capabilities.body, question, &error) < 0
@@ -80,8 +80,8 @@ static enum exit_status prepare_recorded(const struct invocation *invocation, st
         return EXIT_FAILED;
     }
     if (invocation->argument_count
-            ? policy_loader_open(policy, invocation->arguments[0], &error) < 0
-            : policy_loader_open_stored(policy, invocation, field_text(decision, "revision"), &error) < 0)
+            ? offline_policy_open(policy, invocation->arguments[0], &error) < 0
+            : offline_policy_open_stored(policy, invocation, field_text(decision, "revision"), &error) < 0)
         return command_failed(&error);
     command_note("recorded under revision %.12s as %s", field_text_or(decision, "revision", ""),
                  field_text_or(decision, "code", "allow"));

@@ -3,7 +3,7 @@
 #include "cli/admin.h"
 #include "cli/command_table.h"
 #include "cli/display.h"
-#include "cli/policy_loader.h"
+#include "cli/offline_policy.h"
 #include "rpc/json.h"
 
 #include <stdio.h>
@@ -80,8 +80,8 @@ static enum exit_status inventory(const struct invocation *invocation)
     AUTO_DOCUMENT usage = {0};
     struct error error;
     const char *folder = invocation->arguments[0];
-    if ((folder ? policy_loader_open(&policy, folder, &error)
-                : policy_loader_open_stored(&policy, invocation, NULL, &error)) < 0 ||
+    if ((folder ? offline_policy_open(&policy, folder, &error)
+                : offline_policy_open_stored(&policy, invocation, NULL, &error)) < 0 ||
         evaluator_ask(&policy.evaluator, "inventory", span_of(""), &entries, &error) < 0)
         return command_failed(&error);
     write_map(&parameters);

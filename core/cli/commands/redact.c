@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "cli/command_table.h"
-#include "cli/policy_loader.h"
+#include "cli/offline_policy.h"
 #include "rpc/json.h"
 #include "screen/screen.h"
 
@@ -58,7 +58,7 @@ static enum exit_status redact(const struct invocation *invocation)
     AUTO_DOCUMENT scope = {0};
     AUTO_TALLY tally = {0};
     struct error error;
-    if (policy_loader_open(&policy, invocation->arguments[0], &error) < 0)
+    if (offline_policy_open(&policy, invocation->arguments[0], &error) < 0)
         return command_failed(&error);
     struct screen *screen = screen_new(field(policy.manifest, "redact"));
     screen_set_consultant(screen, (struct screen_consultant){ask, .context = &policy.evaluator});

@@ -3,7 +3,7 @@
 #include "cli/admin.h"
 #include "cli/command_table.h"
 #include "cli/commands/replay_report.h"
-#include "cli/policy_loader.h"
+#include "cli/offline_policy.h"
 #include "rpc/json.h"
 
 #include <stdio.h>
@@ -23,7 +23,7 @@ struct replay {
 static void replay_free(struct replay *replay)
 {
     admin_close(&replay->admin);
-    policy_loader_close(&replay->policy);
+    offline_policy_close(&replay->policy);
     replay_report_free(&replay->report);
     document_free(&replay->range);
 }
@@ -85,7 +85,7 @@ static enum exit_status run(const struct invocation *invocation)
     write_map(&parameters);
     if (last)
         put_int(&parameters, "last", last);
-    if (policy_loader_open(&replay.policy, invocation->arguments[0], &error) < 0 ||
+    if (offline_policy_open(&replay.policy, invocation->arguments[0], &error) < 0 ||
         admin_open(&replay.admin, invocation, ADMIN_READ, &error) < 0 ||
         admin_call(&replay.admin, "decision_range", &parameters, &replay.range, &error) < 0 ||
         replay_all(&replay, &error) < 0)

@@ -41,12 +41,12 @@ static void print_warnings(const struct invocation *invocation, const char *revi
     AUTO_POLICY policy = {0};
     AUTO_DOCUMENT warnings = {0};
     struct error error;
-    if (policy_loader_open_stored(&policy, invocation, revision, &error) < 0) {
+    if (offline_policy_open_stored(&policy, invocation, revision, &error) < 0) {
         command_note("the new revision was not searched for usual mistakes: %s", error.text);
         return;
     }
     policy_warnings_find(&policy, &warnings);
-    policy_loader_print_problems(&warnings.root);
+    offline_policy_print_problems(&warnings.root);
 }
 
 static enum exit_status change_revision(const struct invocation *invocation, const char *method,
@@ -73,7 +73,7 @@ static enum exit_status change_revision(const struct invocation *invocation, con
     replay_report_write(&report, &writer);
     writer_decode(&writer, &result);
     const char *refusal = field_text(&result.root, "refusal");
-    policy_loader_print_problems(field(&result.root, "problems"));
+    offline_policy_print_problems(field(&result.root, "problems"));
     if (refusal)
         command_note("reload refused, and revision %.12s stays: %s",
                      field_text_or(&result.root, "revision", ""), refusal);
@@ -125,7 +125,7 @@ static enum exit_status show(const struct invocation *invocation)
     struct error error;
     if (check_revision(invocation->arguments[0], &error) < 0)
         return command_misused(invocation->command, &error);
-    if (policy_loader_fetch(invocation, invocation->arguments[0], &bundle, &error) < 0)
+    if (offline_policy_fetch(invocation, invocation->arguments[0], &bundle, &error) < 0)
         return command_failed(&error);
     if (invocation->json) {
         json_print(&bundle.root);

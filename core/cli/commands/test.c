@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "cli/command_table.h"
 #include "cli/commands/test_reports.h"
-#include "cli/policy_loader.h"
+#include "cli/offline_policy.h"
 #include "rpc/json.h"
 
 #include <search.h>
@@ -57,7 +57,7 @@ static int run_tests(const struct invocation *invocation, struct document *repor
     AUTO_MESSAGE results = {0};
     write_map(&question);
     put_text(&question, "filter", option(invocation, "filter"));
-    if (policy_loader_open(&policy, invocation->arguments[0], error) < 0 ||
+    if (offline_policy_open(&policy, invocation->arguments[0], error) < 0 ||
         evaluator_ask(&policy.evaluator, "test", writer_finish(&question), &results, error) < 0)
         return -1;
     const value_t *tests = field(results.body, "tests");

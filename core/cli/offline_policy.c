@@ -1,4 +1,4 @@
-#include "cli/policy_loader.h"
+#include "cli/offline_policy.h"
 
 #include "cli/admin.h"
 #include "monitor/bundle.h"
@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-void policy_loader_print_problems(const value_t *problems)
+void offline_policy_print_problems(const value_t *problems)
 {
     AUTO_BUFFER text = {0};
     problems_format(problems, &text);
@@ -26,22 +26,22 @@ static int evaluate(struct loaded_policy *policy, struct error *error)
 
 static int insist(const struct loaded_policy *policy, struct error *error)
 {
-    policy_loader_print_problems(&policy->problems.root);
+    offline_policy_print_problems(&policy->problems.root);
     return policy->manifest ? 0 : error_set(error, "the policy has errors");
 }
 
-int policy_loader_try(struct loaded_policy *policy, const char *folder, struct error *error)
+int offline_policy_try(struct loaded_policy *policy, const char *folder, struct error *error)
 {
     return bundle_read(folder, &policy->bundle, error) < 0 ? -1 : evaluate(policy, error);
 }
 
-int policy_loader_open(struct loaded_policy *policy, const char *folder, struct error *error)
+int offline_policy_open(struct loaded_policy *policy, const char *folder, struct error *error)
 {
-    return policy_loader_try(policy, folder, error) < 0 ? -1 : insist(policy, error);
+    return offline_policy_try(policy, folder, error) < 0 ? -1 : insist(policy, error);
 }
 
-int policy_loader_fetch(const struct invocation *invocation, const char *revision, struct document *bundle,
-                        struct error *error)
+int offline_policy_fetch(const struct invocation *invocation, const char *revision, struct document *bundle,
+                         struct error *error)
 {
     AUTO_WRITER parameters = {0};
     AUTO_DOCUMENT found = {0};
@@ -52,15 +52,15 @@ int policy_loader_fetch(const struct invocation *invocation, const char *revisio
     return bundle_decode(field_bytes(&found.root, "bundle"), bundle, error);
 }
 
-int policy_loader_open_stored(struct loaded_policy *policy, const struct invocation *invocation,
-                              const char *revision, struct error *error)
+int offline_policy_open_stored(struct loaded_policy *policy, const struct invocation *invocation,
+                               const char *revision, struct error *error)
 {
-    if (policy_loader_fetch(invocation, revision, &policy->bundle, error) < 0 || evaluate(policy, error) < 0)
+    if (offline_policy_fetch(invocation, revision, &policy->bundle, error) < 0 || evaluate(policy, error) < 0)
         return -1;
     return insist(policy, error);
 }
 
-void policy_loader_close(struct loaded_policy *policy)
+void offline_policy_close(struct loaded_policy *policy)
 {
     evaluator_close(&policy->evaluator);
     document_free(&policy->bundle);
