@@ -77,10 +77,14 @@ bool stops_add(struct database *database, const char *kind, const char *name, st
                      "UPDATE waiting SET ending = ?2 WHERE ending IS NULL AND session IN (" SESSIONS_SUBTREE
                      ")",
                      "ti", name, (int64_t)ENDING_BY_STOP);
+    } else if (strcmp(kind, "agent") == 0) {
+        database_run(
+            database,
+            "UPDATE waiting SET ending = ? WHERE ending IS NULL AND is_workflow IN (0, 1) AND agent = ?",
+            "it", (int64_t)ENDING_BY_STOP, name);
     } else {
-        database_run(database,
-                     "UPDATE waiting SET ending = ?3 WHERE ending IS NULL AND (?1 = 'all' OR agent = ?2)",
-                     "tti", kind, name, (int64_t)ENDING_BY_STOP);
+        database_run(database, "UPDATE waiting SET ending = ? WHERE ending IS NULL", "i",
+                     (int64_t)ENDING_BY_STOP);
     }
     sweep_marked(database);
     return database_run(database, "INSERT OR IGNORE INTO stops VALUES (?, ?, ?)", "tti", kind, name,
