@@ -9,6 +9,7 @@ local POLICY = lunette.SHELL_POLICY .. lunette.shell("asked") .. [[
   ask "a" { capability = "asked", approvers = "sre" }
   workspace "shop" { path = "../shop" }
   use "changes" { }
+  use "memory" { }
   ask "applying" { capability = "apply_change", approvers = "sre" }
   capability "edit" { effect = "propose", input = { script = types.string() }, job = function(args)
     return { argv = { "sh", "-c", args.script }, workspace = "shop", mode = "change" } end }
@@ -226,6 +227,44 @@ describe("the store", function()
       expect.ends(agent:reply(waiting), "denied", "stopped")
       assert.same({ 100, 100 }, { count_stopped(), #daemon:json("approvals") })
       expect.ok(agent:call("sh", TRUE))
+    end)
+  end)
+
+  describe("with a remembered value of many words", function()
+    local function words(prefix)
+      local all = {}
+      for index = 1, 1500 do all[index] = prefix .. index end
+      return table.concat(all, " ")
+    end
+    local function found(agent, word) return #agent:call("memory_search", { words = word }).result.entries end
+    local function rows() return daemon:sql("SELECT count(*), (SELECT count(*) FROM memory_words) FROM memories") end
+
+    it("indexes all of them, and has removed all by its answer to a replacement or a deletion", function()
+      local agent = daemon:agent()
+      expect.ok(agent:call("memory_put", { key = "k", value = words("old") }))
+      assert.is_true(agent:call("memory_put", { key = "k", value = words("new") }).result.replaced)
+      assert.equal("1|1500", rows())
+      assert.same({ 1, 1, 0 }, { found(agent, "new1"), found(agent, "new1500 new401"), found(agent, "old1500") })
+      assert.is_true(agent:call("memory_delete", { key = "k" }).result.deleted)
+      assert.equal("0|0", rows())
+    end)
+
+    it("commits them in several steps, of which nothing shows after a crash, and nothing stays", function()
+      hold:at("pwrite", "the key")
+      daemon:agent():start("memory_put", { key = "the key", value = words("new") })
+      hold:await()
+      -- That was the decision, and the next is the entry.
+      hold:at("pwrite", "the key")
+      hold:await()
+      daemon:crash()
+      hold:release()
+      assert.equal("1|1200", rows())
+      local agent = daemon:start():agent()
+      assert.same({ 0, {} }, { found(agent, "new1"), agent:call("memory_list", {}).result.entries })
+      daemon:stop()
+      daemon:sql("UPDATE memories SET expires = expires - 3600000")
+      daemon:start()
+      loop.await("the sweep", function() return rows() == "0|0" end)
     end)
   end)
 

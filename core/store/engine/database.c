@@ -43,6 +43,13 @@ bool database_may_read(struct database *database, int64_t size)
     return !database->failed;
 }
 
+void *database_progress(struct database *database, size_t size)
+{
+    if (!*database->progress)
+        *database->progress = memory_new(size);
+    return *database->progress;
+}
+
 static void read_chain_name(struct database *database)
 {
     AUTO_QUERY node = query_begin(database, "SELECT chain FROM node", "");

@@ -32,6 +32,8 @@ struct database {
     operation_fn *next_step;
     /* That step only reads, and runs among the reports. */
     bool next_step_is_report;
+    /* Memory that lasts for the whole operation, for database_progress. */
+    void **progress;
     /* Where the operation in hand collects the ids of what it ends, each with its terminator. It is NULL
      * where no gateway is waiting or will sweep, so that nothing is left for later. */
     struct buffer *ended_actions;
@@ -58,6 +60,9 @@ void database_fail_as(struct database *database, enum store_error_kind kind, con
 /* Takes `size` off the allowance. Where that is too small it fails the read, which starts again where large
  * reads run. */
 bool database_may_read(struct database *database, int64_t size);
+
+/* What the steps of the operation in hand pass on to each other. It is zeroed at first. */
+void *database_progress(struct database *database, size_t size);
 
 /* Writes a consistent copy, while a daemon may go on writing. */
 int database_copy(struct database *database, const char *directory, struct error *error);

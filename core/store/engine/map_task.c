@@ -7,6 +7,7 @@ struct map_task {
     operation_fn *first_step;
 
     operation_fn *next_step;
+    void *progress;
     struct writer encoded_input;
     struct document input;
     struct writer encoded_output;
@@ -36,6 +37,8 @@ static void end_output(struct map_task *map)
 
 static void begin_output(struct map_task *map)
 {
+    free(map->progress);
+    map->progress = NULL;
     document_free(&map->output);
     buffer_free(&map->ended_actions);
     writer_free(&map->encoded_output);
@@ -54,10 +57,12 @@ static void run(struct task *task, struct database *database)
     if (is_first)
         begin_output(map);
     database->next_step = NULL;
+    database->progress = &map->progress;
     database->next_step_is_report = false;
     database->ended_actions = map->runs_now ? NULL : &map->ended_actions;
     (is_first ? map->first_step : map->next_step)(database, &map->input.root, &map->encoded_output);
     database->ended_actions = NULL;
+    database->progress = NULL;
     map->next_step = database->next_step;
     if (map->next_step)
         task_continue(task, database->next_step_is_report ? SCHEDULE_REPORT : SCHEDULE_BACKGROUND_WRITE);
@@ -77,6 +82,7 @@ static void call_back(struct task *task, const struct store_error *error)
 static void clear(struct task *task)
 {
     struct map_task *map = (struct map_task *)task;
+    free(map->progress);
     writer_free(&map->encoded_input);
     document_free(&map->input);
     writer_free(&map->encoded_output);

@@ -5,20 +5,33 @@
 #include "base/reader.h"
 #include "crypto/seal.h"
 #include "store/accounts/sessions.h"
+#include "store/memory/entries.h"
 
 #include <string.h>
 
 #define PAGE_SIZE MIB
-/* An entry's size counts its share of the index of words, whose rows are what takes the time. */
-#define SWEEP_SIZE ((int64_t)(64 * KIB))
-#define ENTRY_COST 256
+#define STEPS_PER_SEARCH 5
 
-/* One operation. `job` is the job's `memory`. */
-struct visit {
+/* What an operation's steps pass on. */
+struct progress {
+    int64_t steps;
+    int64_t namespace;
+    /* The entry that a put adds, or at which a search goes on. */
+    int64_t entry;
+    /* The bytes that a put has indexed, or the entries that a search has found. */
+    int64_t done;
+    /* A hidden entry that is still to be removed, or 0. */
+    int64_t hidden;
+};
+
+/* One step of an operation. `job` is the job's `memory`, and `result` is the output, with the result's map
+ * open. */
+struct memory_request {
     struct namespace space;
     const char *session;
     const value_t *job;
     struct writer *result;
+    struct progress *progress;
 };
 
 /* From the caller alone, so that no policy can name another's. */
@@ -52,172 +65,195 @@ static void open_value(const struct namespace *space, const char *key, struct sp
         database_fail(space->database, "a remembered value is damaged");
 }
 
-static bool remove_entry(const struct namespace *space, const char *key)
+static bool has_room(const struct memory_request *request, const char *key, int64_t size)
 {
-    AUTO_BUFFER value = {0};
     AUTO_QUERY row = query_begin(
-        space->database, "DELETE FROM memories WHERE namespace = ? AND key = ? RETURNING entry, size, sealed",
-        "it", space->number, key);
-    if (!query_next(&row))
-        return false;
-    int64_t entry = query_int(&row, 0), size = query_int(&row, 1);
-    /* A damaged value must still be removable. */
-    seal_open_with(&space->key, key, query_bytes(&row, 2), &value);
-    query_end(&row);
-    words_index(space, entry, buffer_span(&value), false);
-    database_run(space->database,
-                 "UPDATE namespaces SET entries = entries - 1, size = size - ? WHERE number = ?", "ii", size,
-                 space->number);
-    return space->database->has_erased = true;
+        request->space.database,
+        "SELECT entries + (entry IS NULL), namespaces.size - coalesce(memories.size, 0) FROM namespaces "
+        "LEFT JOIN memories ON namespace = number AND memories.key = ? WHERE number = ?",
+        "ti", key, request->space.number);
+    return query_next(&row) && query_int(&row, 0) <= field_int(request->job, "max_entries", 0) &&
+           query_int(&row, 1) + size <= field_int(request->job, "max_size", 0);
 }
 
-/* Returns the new entry's number, or 0 if it has no room. */
-static int64_t make_room(const struct visit *visit, const char *key, int64_t size)
-{
-    AUTO_QUERY row =
-        query_begin(visit->space.database,
-                    "SELECT serial + 1, entries + (entry IS NULL), namespaces.size - coalesce(memories.size, "
-                    "0) FROM namespaces "
-                    "LEFT JOIN memories ON namespace = number AND memories.key = ? WHERE number = ?",
-                    "ti", key, visit->space.number);
-    bool fits = query_next(&row) && query_int(&row, 1) <= field_int(visit->job, "max_entries", 0) &&
-                query_int(&row, 2) + size <= field_int(visit->job, "max_size", 0);
-    return fits ? query_int(&row, 0) : 0;
-}
+enum step_result { STEP_DONE, STEP_GOES_ON, STEP_IS_FULL };
 
-/* Returns false if it has no room. */
-static bool put(const struct visit *visit, const char *labels)
+/* The old value stays until the new one has all its words in the index. */
+static enum step_result put(const struct memory_request *request, const char *labels)
 {
-    const struct namespace *space = &visit->space;
-    const char *key = field_text_or(visit->job, "key", "");
-    struct span value = field_bytes(visit->job, "value");
-    int64_t size = (int64_t)(strlen(key) + value.size) + words_size(value),
-            entry = make_room(visit, key, size);
-    int64_t ttl_ms = (int64_t)(value_number(field(visit->job, "ttl"), 0) * SECOND_MS);
+    const struct namespace *space = &request->space;
+    struct progress *progress = request->progress;
+    const char *key = field_text_or(request->job, "key", "");
+    struct span value = field_bytes(request->job, "value");
+    int64_t size = (int64_t)(strlen(key) + value.size) + words_size(value);
+    int64_t ttl_ms = (int64_t)(value_number(field(request->job, "ttl"), 0) * SECOND_MS);
     AUTO_BUFFER sealed = {0};
-    if (!entry)
-        return false;
-    put_bool(visit->result, "replaced", remove_entry(space, key));
+    if (key[0] == '\xFF')
+        database_refuse(space->database, "a key must be text");
+    if (!has_room(request, key, size)) {
+        progress->hidden = progress->entry;
+        return STEP_IS_FULL;
+    }
+    progress->entry = progress->entry ? progress->entry : entry_reserve(space);
+    if (!entry_index_more(space, progress->entry, value, &progress->done))
+        return STEP_GOES_ON;
+    put_bool(request->result, "replaced", entry_remove(space, key, &progress->hidden));
     seal_with(&space->key, key, value, &sealed);
     database_run(space->database, "INSERT INTO memories VALUES (?, ?, ?, ?, nullif(?, 0), ?, ?)", "itiiitb",
-                 space->number, key, entry, size, ttl_ms ? clock_wall_ms() + ttl_ms : 0, labels,
+                 space->number, key, progress->entry, size, ttl_ms ? clock_wall_ms() + ttl_ms : 0, labels,
                  buffer_span(&sealed));
-    words_index(space, entry, value, true);
     database_run(space->database,
-                 "UPDATE namespaces SET entries = entries + 1, size = size + ?, serial = ? WHERE number = ?",
-                 "iii", size, entry, space->number);
-    return true;
+                 "UPDATE namespaces SET entries = entries + 1, size = size + ? WHERE number = ?", "ii", size,
+                 space->number);
+    return STEP_DONE;
 }
 
 /* `row` has the columns key, labels, sealed and expires. Whoever sees even the key takes its labels on. */
-static void reveal(const struct visit *visit, const struct query *row, bool with_value)
+static void reveal(const struct memory_request *request, const struct query *row, bool with_value)
 {
     AUTO_BUFFER value = {0};
-    session_state_add_labels(visit->space.database, visit->session, query_bytes(row, 1));
-    put_text(visit->result, "key", query_text(row, 0));
+    session_state_add_labels(request->space.database, request->session, query_bytes(row, 1));
+    put_text(request->result, "key", query_text(row, 0));
     if (query_int(row, 3))
-        put_int(visit->result, "expires", query_int(row, 3) / SECOND_MS);
+        put_int(request->result, "expires", query_int(row, 3) / SECOND_MS);
     if (!with_value)
         return;
-    open_value(&visit->space, query_text(row, 0), query_bytes(row, 2), &value);
-    put_string(visit->result, "value", buffer_span(&value));
+    open_value(&request->space, query_text(row, 0), query_bytes(row, 2), &value);
+    put_string(request->result, "value", buffer_span(&value));
 }
 
-static void get(const struct visit *visit, bool deletes)
+static void get(const struct memory_request *request, bool deletes)
 {
-    const char *key = field_text(visit->job, "key");
-    AUTO_QUERY row =
-        query_begin(visit->space.database,
-                    "SELECT key, labels, sealed, expires FROM memories WHERE namespace = ? AND key = ? "
-                    "AND (expires IS NULL OR expires > ?)",
-                    "iti", visit->space.number, key, clock_wall_ms());
+    const char *key = field_text(request->job, "key");
+    AUTO_QUERY row = query_begin(request->space.database,
+                                 "SELECT key, labels, sealed, expires FROM memories WHERE namespace = ? AND "
+                                 "key = ? AND " ENTRY_IS_VISIBLE " AND (expires IS NULL OR expires > ?)",
+                                 "iti", request->space.number, key, clock_wall_ms());
     bool is_found = query_next(&row);
     if (is_found)
-        reveal(visit, &row, !deletes);
+        reveal(request, &row, !deletes);
     query_end(&row);
     if (deletes)
-        put_bool(visit->result, "deleted", remove_entry(&visit->space, key) && is_found);
+        put_bool(request->result, "deleted",
+                 entry_remove(&request->space, key ? key : "", &request->progress->hidden) && is_found);
 }
 
-static bool page_is_full(const struct visit *visit, int64_t count)
+static bool page_is_full(const struct memory_request *request, int64_t count)
 {
-    return count == field_int(visit->job, "limit", 0) || visit->result->bytes.size > PAGE_SIZE;
+    return count == field_int(request->job, "limit", 0) || request->result->bytes.size > PAGE_SIZE;
 }
 
-static void list(const struct visit *visit, bool with_values)
+static void list(const struct memory_request *request, bool with_values)
 {
-    const char *prefix = field_text_or(visit->job, "prefix", ""),
-               *from = field_text_or(visit->job, "from", "");
+    const char *prefix = field_text_or(request->job, "prefix", ""),
+               *from = field_text_or(request->job, "from", "");
     AUTO_FREE char *beyond = string_format("%s\xFF", prefix);
     AUTO_QUERY rows = query_begin(
-        visit->space.database,
+        request->space.database,
         "SELECT key, labels, sealed, expires FROM memories WHERE namespace = ? AND key >= ? "
-        "AND key < ? AND (expires IS NULL OR expires > ?) ORDER BY key",
-        "itti", visit->space.number, strcmp(from, prefix) > 0 ? from : prefix, beyond, clock_wall_ms());
+        "AND key < ? AND " ENTRY_IS_VISIBLE " AND (expires IS NULL OR expires > ?) ORDER BY key",
+        "itti", request->space.number, strcmp(from, prefix) > 0 ? from : prefix, beyond, clock_wall_ms());
     bool has_more;
-    put_array(visit->result, "entries");
-    for (int64_t count = 0; (has_more = query_next(&rows)) && !page_is_full(visit, count); count++) {
-        write_map(visit->result);
-        reveal(visit, &rows, with_values);
-        write_end(visit->result);
+    put_array(request->result, "entries");
+    for (int64_t count = 0; (has_more = query_next(&rows)) && !page_is_full(request, count); count++) {
+        write_map(request->result);
+        reveal(request, &rows, with_values);
+        write_end(request->result);
     }
-    write_end(visit->result);
+    write_end(request->result);
     if (!has_more)
         return;
-    session_state_add_labels(visit->space.database, visit->session, query_bytes(&rows, 1));
-    put_text(visit->result, "next", query_text(&rows, 0));
+    session_state_add_labels(request->space.database, request->session, query_bytes(&rows, 1));
+    put_text(request->result, "next", query_text(&rows, 0));
 }
 
-static void search(const struct visit *visit)
+static enum step_result search(const struct memory_request *request)
 {
+    struct progress *progress = request->progress;
     struct word_search words;
     uint64_t from;
-    int64_t entry = span_to_number(field_bytes(visit->job, "from"), 10, &from) ? (int64_t)from : INT64_MAX;
-    words_begin_search(&visit->space, field_bytes(visit->job, "words"), &words);
-    put_array(visit->result, "entries");
-    for (int64_t count = 0; words_find(&visit->space, &words, &entry) && !page_is_full(visit, count);
-         entry--) {
-        AUTO_QUERY row = query_begin(
-            visit->space.database,
-            "SELECT key, labels, sealed, expires FROM memories WHERE namespace = ?1 AND entry = ?2 "
-            "AND substr(key, 1, length(?3)) = ?3 AND (expires IS NULL OR expires > ?4)",
-            "iiti", visit->space.number, entry, field_text_or(visit->job, "prefix", ""), clock_wall_ms());
+    if (progress->steps == 1) {
+        progress->entry =
+            span_to_number(field_bytes(request->job, "from"), 10, &from) ? (int64_t)from : INT64_MAX;
+        put_array(request->result, "entries");
+    }
+    words_begin_search(&request->space, field_bytes(request->job, "words"), &words);
+    for (; words_find(&request->space, &words, &progress->entry) && !page_is_full(request, progress->done);
+         progress->entry--) {
+        AUTO_QUERY row =
+            query_begin(request->space.database,
+                        "SELECT key, labels, sealed, expires FROM memories WHERE namespace = ?1 AND entry = "
+                        "?2 AND " ENTRY_IS_VISIBLE
+                        " AND substr(key, 1, length(?3)) = ?3 AND (expires IS NULL OR expires > ?4)",
+                        "iiti", request->space.number, progress->entry,
+                        field_text_or(request->job, "prefix", ""), clock_wall_ms());
         if (!query_next(&row))
             continue;
-        write_map(visit->result);
-        reveal(visit, &row, true);
-        write_end(visit->result);
-        count++;
+        write_map(request->result);
+        reveal(request, &row, true);
+        write_end(request->result);
+        progress->done++;
     }
-    write_end(visit->result);
-    AUTO_FREE char *next = entry > 0 ? string_format("%lld", (long long)entry) : NULL;
-    put_text(visit->result, "next", next);
+    if (words.budget < 0 && progress->steps < STEPS_PER_SEARCH)
+        return STEP_GOES_ON;
+    write_end(request->result);
+    AUTO_FREE char *next = progress->entry > 0 ? string_format("%lld", (long long)progress->entry) : NULL;
+    put_text(request->result, "next", next);
+    return STEP_DONE;
+}
+
+static enum step_result carry_out(const struct memory_request *request, const char *labels)
+{
+    const value_t *job = request->job;
+    if (field_is(job, "op", "put"))
+        return put(request, labels);
+    if (field_is(job, "op", "get") || field_is(job, "op", "delete"))
+        get(request, field_is(job, "op", "delete"));
+    else if (field(job, "words"))
+        return search(request);
+    else
+        list(request, field_is(job, "op", "search"));
+    return STEP_DONE;
+}
+
+/* The answer waits until nothing is left of a value that was deleted or replaced. */
+static void remove_hidden(struct database *database, const value_t *input, struct writer *output)
+{
+    (void)output;
+    AUTO_FREE char *name = name_of(input);
+    struct progress *progress = database_progress(database, sizeof *progress);
+    struct namespace space = find_namespace(database, name, false);
+    if (space.number == progress->namespace && !entry_shrink_hidden(&space, progress->hidden))
+        database->next_step = remove_hidden;
 }
 
 void operation_memory(struct database *database, const value_t *input, struct writer *output)
 {
-    AUTO_WRITER result = {0};
     AUTO_FREE char *name = name_of(input);
     AUTO_FREE char *labels = session_state_labels(database, field_text(input, "session"));
     const value_t *job = field(input, "memory");
+    struct progress *progress = database_progress(database, sizeof *progress);
     if (!labels) {
+        writer_free(output);
+        write_map(output);
         put_text(output, "stopped", SESSION_IS_OVER);
         return;
     }
-    struct visit visit = {find_namespace(database, name, field_is(job, "op", "put")),
-                          field_text(input, "session"), job, &result};
-    write_map(&result);
-    if (field_is(job, "op", "put"))
-        put_bool(output, "is_full", !put(&visit, labels));
-    else if (field_is(job, "op", "get") || field_is(job, "op", "delete"))
-        get(&visit, field_is(job, "op", "delete"));
-    else if (field(job, "words"))
-        search(&visit);
-    else
-        list(&visit, field_is(job, "op", "search"));
-    put_encoded(output, "result", writer_finish(&result));
+    struct memory_request request = {find_namespace(database, name, field_is(job, "op", "put")),
+                                     field_text(input, "session"), job, output, progress};
+    if (progress->steps++ == 0)
+        put_map(output, "result");
+    progress->namespace = request.space.number;
+    enum step_result result = carry_out(&request, labels);
+    if (result == STEP_GOES_ON) {
+        database->next_step = operation_memory;
+        return;
+    }
+    write_end(output);
+    put_bool(output, "is_full", result == STEP_IS_FULL);
     put_bool(output, "has_erased", database->has_erased);
-    session_state_put(database, visit.session, output);
+    session_state_put(database, request.session, output);
+    database->next_step = progress->hidden ? remove_hidden : NULL;
 }
 
 void memories_drop(struct database *database, const char *kind, const char *name)
@@ -225,24 +261,6 @@ void memories_drop(struct database *database, const char *kind, const char *name
     database->has_erased |=
         database_run(database, "UPDATE namespaces SET name = NULL, key = NULL WHERE name = ? || ' ' || ?",
                      "tt", kind, name) > 0;
-}
-
-/* Returns what it has cost, or 0 when there is none. */
-static int64_t expire_one(struct database *database)
-{
-    AUTO_QUERY row = query_begin(database,
-                                 "SELECT number, namespaces.key, memories.key, memories.size FROM memories "
-                                 "JOIN namespaces ON number = namespace "
-                                 "WHERE expires <= ? LIMIT 1",
-                                 "i", clock_wall_ms());
-    if (!query_next(&row))
-        return 0;
-    int64_t cost = ENTRY_COST + query_int(&row, 3);
-    struct namespace space = {database, query_int(&row, 0)};
-    AUTO_FREE char *key = string_copy(query_text(&row, 2));
-    digest_from(&space.key, query_bytes(&row, 1));
-    query_end(&row);
-    return remove_entry(&space, key) ? cost : 0;
 }
 
 /* Returns false when there is none. */
@@ -268,8 +286,7 @@ static bool clear_dropped(struct database *database)
 
 int64_t memories_sweep(struct database *database)
 {
-    for (int64_t left = SWEEP_SIZE, cost = 1; left > 0 && cost > 0; left -= cost)
-        cost = expire_one(database);
+    entries_expire(database);
     if (clear_dropped(database))
         return clock_wall_ms();
     AUTO_QUERY first =

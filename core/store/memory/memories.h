@@ -20,12 +20,13 @@ int64_t memories_sweep(struct database *database);
 /* The index of words, in words.c. */
 /* About how much the index takes for a text, at most. */
 int64_t words_size(struct span text);
-void words_index(const struct namespace *space, int64_t entry, struct span text, bool adds);
+/* Adds or removes at most so many words, and takes them off the text. Returns how many. */
+int64_t words_index(const struct namespace *space, int64_t entry, struct span *text, int64_t most, bool adds);
 
 struct word_search {
     size_t count;
     int64_t hashes[16];
-    /* How many look-ups it may still make. */
+    /* How many look-ups it may still make in this step. */
     int64_t budget;
 };
 

@@ -6,7 +6,7 @@
 #include <ctype.h>
 #include <string.h>
 
-#define SEARCH_BUDGET 20000
+#define LOOK_UPS_PER_STEP 4000
 #define ROW_SIZE 24
 
 static bool is_letter(char byte)
@@ -37,18 +37,20 @@ static bool take_word(const struct namespace *space, struct span *text, int64_t 
     return true;
 }
 
-void words_index(const struct namespace *space, int64_t entry, struct span text, bool adds)
+int64_t words_index(const struct namespace *space, int64_t entry, struct span *text, int64_t most, bool adds)
 {
-    for (int64_t hash; take_word(space, &text, &hash);)
+    int64_t count = 0;
+    for (int64_t hash; count < most && take_word(space, text, &hash); count++)
         database_run(space->database,
                      adds ? "INSERT OR IGNORE INTO memory_words VALUES (?, ?, ?)"
                           : "DELETE FROM memory_words WHERE namespace = ? AND word = ? AND entry = ?",
                      "iii", space->number, hash, entry);
+    return count;
 }
 
 void words_begin_search(const struct namespace *space, struct span words, struct word_search *search)
 {
-    *search = (struct word_search){.budget = SEARCH_BUDGET};
+    *search = (struct word_search){.budget = LOOK_UPS_PER_STEP};
     while (search->count < COUNT_OF(search->hashes) &&
            take_word(space, &words, &search->hashes[search->count]))
         search->count++;
