@@ -5,9 +5,22 @@
 #include "egress/exchange.h"
 #include "egress/tunnel.h"
 
+#include <poll.h>
+
 #define HANDSHAKE_TIMEOUT_MS (30 * SECOND_MS)
 /* Then the other connections get their turn. */
 #define STEPS_IN_A_TURN 32
+#define ENDING_ABANDONED_MS 50
+/* The last part of the daemon's connections is kept for jobs that have only a few. */
+#define RESERVED_PART 8
+#define FEW_CONNECTIONS 8
+
+static void leave_deferred(struct connection *connection)
+{
+    if (connection->is_deferred)
+        TAILQ_REMOVE(&connection->job->deferred, connection, turn_link);
+    connection->is_deferred = false;
+}
 
 void connection_free(struct connection *connection)
 {
@@ -19,6 +32,7 @@ void connection_free(struct connection *connection)
         connection_note(connection, &failure);
     }
     LIST_REMOVE(connection, link);
+    leave_deferred(connection);
     connection->job->egress->connection_count--;
     job_connection_ended(connection->job);
     tunnel_free(connection->tunnel);
@@ -35,12 +49,15 @@ void connection_resume(struct connection *connection)
     timer_start(connection->resume, 0);
 }
 
-static void take_steps(void *context)
+static void step_until(struct connection *connection, int64_t deadline_ms)
 {
-    struct connection *connection = context;
     bool moved = true;
-    for (int steps = 0; moved && !connection->is_over && steps < STEPS_IN_A_TURN; steps++)
+    leave_deferred(connection);
+    for (int steps = 0; moved && !connection->is_over && steps < STEPS_IN_A_TURN; steps++) {
         moved = connection->step(connection);
+        if (clock_steady_ms() >= deadline_ms)
+            break;
+    }
     if (connection->is_over) {
         connection_free(connection);
     } else if (moved) {
@@ -49,6 +66,32 @@ static void take_steps(void *context)
         stream_trim(&connection->client);
         stream_trim(&connection->server);
     }
+}
+
+/* The turn is the job's, so that many connections get it no more of the loop than one. */
+static void take_steps(void *context)
+{
+    struct connection *connection = context;
+    struct job *job = connection->job;
+    if (job->turn_ms < EGRESS_TURN_MS) {
+        int64_t began_ms = clock_steady_ms();
+        step_until(connection, began_ms + EGRESS_TURN_MS);
+        job->turn_ms += clock_steady_ms() - began_ms;
+    } else if (!connection->is_deferred) {
+        connection->is_deferred = true;
+        TAILQ_INSERT_TAIL(&job->deferred, connection, turn_link);
+        timer_ensure(job->next_turn, 0);
+    }
+}
+
+void connection_begin_turn(void *context)
+{
+    struct job *job = context;
+    job->turn_ms = 0;
+    while (job->turn_ms < EGRESS_TURN_MS && !TAILQ_EMPTY(&job->deferred))
+        take_steps(TAILQ_FIRST(&job->deferred));
+    if (!TAILQ_EMPTY(&job->deferred))
+        timer_ensure(job->next_turn, 0);
 }
 
 static void on_alarm(void *context)
@@ -183,6 +226,28 @@ static bool greet_client(struct connection *connection)
     return connection_cut(connection, &failure);
 }
 
+/* A step of its own, since making a certificate takes a part of the job's turn. */
+static bool begin_tls(struct connection *connection)
+{
+    struct remote_host *remote = connection->remote;
+    const struct authority *authority = remote->egress->authority;
+    struct net_error failure;
+    if (!remote->certificate && !(remote->certificate = authority_certify(authority, remote->host))) {
+        net_error_format(&failure, false, "tls_failed", "No certificate can be made for %s.", remote->host);
+        return connection_cut(connection, &failure);
+    }
+    stream_use_tls(&connection->client, authority_session(authority, remote->certificate));
+    connection->step = greet_client;
+    return true;
+}
+
+static bool daemon_has_room(const struct job *job)
+{
+    size_t most = job->egress->most_connections;
+    size_t reserved = job->connection_count > FEW_CONNECTIONS ? most / RESERVED_PART : 0;
+    return job->egress->connection_count <= most - reserved;
+}
+
 static int begin(struct connection *connection, struct net_error *failure)
 {
     struct job *job = connection->job;
@@ -191,32 +256,34 @@ static int begin(struct connection *connection, struct net_error *failure)
     if (job->connection_count > most)
         return net_error_deny(failure, "connection_limit", "This job may have only %lld connections at once.",
                               (long long)most);
-    if (job->egress->connection_count > job->egress->most_connections)
+    if (!daemon_has_room(job))
         return net_error_deny(failure, "connection_limit",
                               "The daemon has too many connections; try again later.");
     connection->reach = grants_reach(&job->grants, remote->host, connection->port, failure);
     if (connection->reach == REACH_NONE)
         return -1;
-    if (connection->reach != REACH_HTTPS) {
+    if (connection->reach == REACH_HTTPS)
+        connection->step = begin_tls;
+    else
         (connection->reach == REACH_TUNNEL ? tunnel_begin : exchange_begin)(connection);
-        return 0;
-    }
-    if (!remote->certificate &&
-        !(remote->certificate = authority_certify(job->egress->authority, remote->host)))
-        return net_error_fail(failure, "tls_failed", "No certificate can be made for %s.", remote->host);
-    stream_use_tls(&connection->client, authority_session(job->egress->authority, remote->certificate));
-    connection->step = greet_client;
     return 0;
+}
+
+static bool client_has_hung_up(const struct connection *connection)
+{
+    return poll(&(struct pollfd){connection->client.fd, POLLRDHUP}, 1, 0) > 0;
 }
 
 /* A connection that the job has closed lasts until its server has closed too, unless its place is needed. */
 static void end_abandoned(struct job *job)
 {
     struct connection *connection = LIST_FIRST(&job->connections), *next;
+    int64_t deadline_ms = clock_steady_ms() + ENDING_ABANDONED_MS;
     for (; connection; connection = next) {
         next = LIST_NEXT(connection, link);
         connection->client.read_blocked = false;
-        take_steps(connection);
+        if (connection->is_over || client_has_hung_up(connection))
+            step_until(connection, deadline_ms);
     }
     for (connection = LIST_FIRST(&job->connections); connection; connection = next) {
         next = LIST_NEXT(connection, link);

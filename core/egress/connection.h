@@ -8,6 +8,9 @@
 
 struct connection {
     LIST_ENTRY(connection) link;
+    /* Its place among those that wait for the job's next turn. */
+    TAILQ_ENTRY(connection) turn_link;
+    bool is_deferred;
     struct job *job;
     struct remote_host *remote;
     int port;
@@ -39,6 +42,8 @@ struct connection {
 void connection_accept(struct job *job, struct remote_host *remote, int port, int fd);
 void connection_free(struct connection *connection);
 void connection_resume(struct connection *connection);
+/* Lets those connections of a job go on that had to wait for the other jobs. */
+void connection_begin_turn(void *job);
 /* Clears `alarm_has_rung`, and sets it and takes steps after this time. */
 void connection_set_alarm(struct connection *connection, int64_t milliseconds);
 

@@ -204,7 +204,8 @@ static void on_resolved(void *context)
     }
     /* The proxy picks the address itself, and may resolve names that this host cannot. */
     if (remote_is_proxied(remote) && dial->candidate_count == remote->lookup->count) {
-        dial->proxy = lookup_new(remote->egress->resolver, field_text_or(remote->egress->proxy, "host", ""));
+        dial->proxy = lookup_new(remote->egress->resolver, remote->lookup->group,
+                                 field_text_or(remote->egress->proxy, "host", ""));
         dial->waiter.done = on_proxy_resolved;
         lookup_await(dial->proxy, &dial->waiter);
     } else if (remote->lookup->count == 0) {

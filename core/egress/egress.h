@@ -7,6 +7,9 @@
 #include "envelope/envelope.h"
 #include "rpc/channel.h"
 
+/* How long one job may keep the loop, before the others get their turn. */
+#define EGRESS_TURN_MS 2
+
 struct egress {
     struct event_base *loop;
     struct channel *monitor;
@@ -18,6 +21,7 @@ struct egress {
     struct trust *trust;
     struct authority *authority;
     struct fetcher *fetcher;
+    struct offload *offload;
     size_t connection_count;
     size_t most_connections;
     LIST_HEAD(, job) jobs;

@@ -32,6 +32,19 @@ void fetch_params_free(struct fetch_params *params)
     buffer_free(&params->body);
 }
 
+struct fetch_result fetch_result_take(struct fetch_result *result)
+{
+    struct fetch_result taken = *result;
+    *result = (struct fetch_result){0};
+    return taken;
+}
+
+void fetch_result_free(struct fetch_result *result)
+{
+    http_head_free(&result->head);
+    buffer_free(&result->body);
+}
+
 static void finish(struct fetch *fetch)
 {
     if (fetch->transfer) {
@@ -45,8 +58,7 @@ static void finish(struct fetch *fetch)
     curl_slist_free_all(fetch->nowhere);
     fetch->done(fetch->context, &fetch->result);
     fetch_params_free(&fetch->params);
-    http_head_free(&fetch->result.head);
-    buffer_free(&fetch->result.body);
+    fetch_result_free(&fetch->result);
     free(fetch);
 }
 

@@ -45,6 +45,9 @@ struct fetch *fetch_start(struct fetch_params *params, fetch_done_fn *done, void
 bool fetch_was_sent(const struct fetch *fetch);
 /* Calls `done` at once, with this failure. */
 void fetch_abort(struct fetch *fetch, const struct net_error *failure);
+/* Moves a result's head and body, so that they outlast `done`. */
+struct fetch_result fetch_result_take(struct fetch_result *result);
+void fetch_result_free(struct fetch_result *result);
 void fetch_params_free(struct fetch_params *params);
 
 #define AUTO_FETCH_PARAMS AUTO(fetch_params_free) struct fetch_params

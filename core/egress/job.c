@@ -3,25 +3,30 @@
 #include "base/memory.h"
 #include "egress/connection.h"
 #include "egress/mint.h"
+#include "egress/offload.h"
 #include "egress/request.h"
 #include "egress/sandbox_sockets.h"
 
 #define DRAIN_MS 2000
+#define MOST_WORK_ON_LOOP (16 * KIB)
 
 const value_t *job_limits(const struct job *job)
 {
     return field(field(&job->envelope.root, "job"), "limits");
 }
 
-struct job *job_new(struct egress *egress, struct document *envelope)
+struct job *job_new(struct egress *egress, struct document *envelope, size_t envelope_size)
 {
     struct job *job = memory_new(sizeof *job);
     job->egress = egress;
     job->envelope = *envelope;
     *envelope = (struct document){0};
+    job->envelope_size = envelope_size;
     job->grants.admitted = &job->envelope.root;
     job->remotes = (struct remote_hosts){egress, &job->grants};
     job->traffic_left = field_int(job_limits(job), "traffic", 0);
+    TAILQ_INIT(&job->deferred);
+    job->next_turn = timer_new(egress->loop, connection_begin_turn, job);
     LIST_INSERT_HEAD(&egress->jobs, job, link);
     return job;
 }
@@ -71,6 +76,33 @@ void job_spend(struct job *job, struct access_log_entry *entry, size_t sent, siz
     }
 }
 
+static void run_work(void *context)
+{
+    struct job *job = context;
+    job->work.run(job->work.context);
+}
+
+static void on_work_done(void *context)
+{
+    struct job *job = context;
+    struct job_work work = job->work;
+    job->work = (struct job_work){0};
+    work.done(work.context);
+    if (job->closing)
+        timer_start(job->closing, 0);
+}
+
+void job_do_work(struct job *job, size_t size, struct job_work work)
+{
+    if (size <= MOST_WORK_ON_LOOP) {
+        work.run(work.context);
+        work.done(work.context);
+        return;
+    }
+    job->work = work;
+    offload_submit(job->egress->offload, run_work, on_work_done, job);
+}
+
 void job_connection_ended(struct job *job)
 {
     if (--job->connection_count == 0 && job->closing)
@@ -88,6 +120,7 @@ static void job_free(struct job *job)
 {
     LIST_REMOVE(job, link);
     timer_free(job->closing);
+    timer_free(job->next_turn);
     leases_free(&job->leases);
     remote_hosts_free(&job->remotes);
     access_log_free(&job->access_log);
@@ -111,6 +144,8 @@ static void answer_close(struct job *job)
 static void finish(void *context)
 {
     struct job *job = context;
+    if (job->work.run)
+        return;
     if (!job->is_closed)
         answer_close(job);
     if (!job->minting)

@@ -5,10 +5,17 @@
 #include "egress/lease.h"
 #include "egress/remote_hosts.h"
 
+struct job_work {
+    void (*run)(void *context);
+    void (*done)(void *context);
+    void *context;
+};
+
 struct job {
     LIST_ENTRY(job) link;
     struct egress *egress;
     struct document envelope;
+    size_t envelope_size;
     struct document review;
     struct grants grants;
     struct remote_hosts remotes;
@@ -22,10 +29,18 @@ struct job {
     struct sandbox_sockets *sockets;
     LIST_HEAD(, connection) connections;
     int64_t connection_count;
+    /* How long its connections have had the loop, those that wait for its next turn, and when that is. */
+    int64_t turn_ms;
+    TAILQ_HEAD(, connection) deferred;
+    struct timer *next_turn;
     /* Of the bodies that wait to be judged or signed. */
     size_t held_size;
     struct fetch *fetch;
     int64_t send_id;
+    /* No further request is sent for it. */
+    bool is_cancelled;
+    /* Set while its work is on the other thread. */
+    struct job_work work;
 
     /* Set once the job's processes are dead. */
     struct timer *closing;
@@ -35,7 +50,7 @@ struct job {
 };
 
 /* Takes the verified envelope over. */
-struct job *job_new(struct egress *egress, struct document *envelope);
+struct job *job_new(struct egress *egress, struct document *envelope, size_t envelope_size);
 struct job *job_find(const struct egress *egress, const char *action);
 const value_t *job_limits(const struct job *job);
 /* `review` holds the `job` and `hosts` that a later revision gives; what they lack is cut. */
@@ -43,6 +58,9 @@ void job_narrow(struct job *job, const value_t *review);
 /* Counts bytes. At the limit every connection is cut. */
 void job_spend(struct job *job, struct access_log_entry *entry, size_t sent, size_t received);
 int job_check_traffic(const struct job *job, struct net_error *failure);
+/* Does work on `size` bytes: at once if they are few, and otherwise off the loop. There it may read the job's
+ * envelope and leases, which stay as they are until it is done. */
+void job_do_work(struct job *job, size_t size, struct job_work work);
 void job_connection_ended(struct job *job);
 void job_minting_ended(struct job *job);
 /* Answers the request with the log, and frees the job. With `drains`, what the job wrote before it ended

@@ -6,6 +6,7 @@
 #include "egress/fetch.h"
 #include "egress/mcp_call.h"
 #include "egress/mint.h"
+#include "egress/offload.h"
 #include "egress/request.h"
 #include "egress/sandbox_sockets.h"
 #include "rpc/worker.h"
@@ -30,7 +31,7 @@ static void open_job(void *owner, struct message *request)
         channel_fail(egress->gateway, request->id, error.text);
         return;
     }
-    struct job *job = job_new(egress, &envelope);
+    struct job *job = job_new(egress, &envelope, body.size);
     AUTO_WRITER supplies = {0};
     AUTO_FD_LIST link = {0};
     write_map(&supplies);
@@ -144,7 +145,7 @@ static int start(struct egress *egress, struct message *settings, struct error *
         !(egress->authority = authority_new(error)) ||
         !(egress->trust = trust_new(field_bytes(settings->body, "system_authorities"),
                                     field_bytes(settings->body, "authorities"), error)) ||
-        confine_egress(error) < 0)
+        !(egress->offload = offload_new(egress->loop, error)) || confine_egress(error) < 0)
         return -1;
     egress->resolver = resolver_new(egress->loop);
     resolver_configure(egress->resolver, field(settings->body, "resolver"));

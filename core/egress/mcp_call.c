@@ -18,11 +18,11 @@ struct mcp_call {
     int64_t deadline_ms;
     /* The server's name for this dialogue, until it has been told to forget that. */
     char *session;
-
+    /* The request that is to be sent next, whose method is NULL if there is none. */
+    const char *method;
+    struct fetch_params next;
     bool expects_answer;
 };
-
-static void proceed(struct mcp_call *call);
 
 static void finish(struct mcp_call *call)
 {
@@ -54,24 +54,6 @@ static void read_answer(struct mcp_call *call, const struct fetch_result *result
         return;
     dialogue->is_unanswered = status / 100 != 4;
     dialogue_fail(dialogue, "upstream_error", "The server gave the status %d, and no answer.", status);
-}
-
-static void on_fetched(void *context, struct fetch_result *result)
-{
-    struct mcp_call *call = context;
-    struct dialogue *dialogue = call->dialogue;
-    request_note(call->job, dialogue->step == DIALOGUE_OVER ? "DELETE" : "POST", result);
-    if (result->failure.code && dialogue->step != DIALOGUE_OVER) {
-        dialogue->was_called &= result->was_sent;
-        dialogue->is_unanswered = true;
-        dialogue_fail(dialogue,
-                      strcmp(result->failure.code, "time_limit") == 0 ? "time_limit" : "upstream_error", "%s",
-                      result->failure.message);
-    }
-    if (!result->failure.code && dialogue->step != DIALOGUE_OVER)
-        read_answer(call, result);
-    /* After a failure the job may be closing, and nothing more is sent for it. */
-    (result->failure.code ? finish : proceed)(call);
 }
 
 static void add_mirror(struct http_head *head, const char *name, struct span value)
@@ -115,24 +97,18 @@ static void describe(const struct mcp_call *call, struct http_head *head)
                      head);
 }
 
-static void proceed(struct mcp_call *call)
+static void compose_next(struct mcp_call *call)
 {
     struct dialogue *dialogue = call->dialogue;
     bool is_over = dialogue->step == DIALOGUE_OVER;
     struct span unsent = buffer_span(&dialogue->unsent), line = reader_until(&unsent, "\n");
-    int64_t left_ms = call->deadline_ms - clock_steady_ms();
-    AUTO_FETCH_PARAMS params = {.limit = dialogue_longest_message(dialogue),
-                                .timeout_ms = is_over       ? SESSION_END_MS
-                                              : left_ms > 0 ? left_ms
-                                                            : 1};
-    if (is_over && !call->session) {
-        finish(call);
-        return;
-    }
-    describe(call, &params.head);
-    buffer_add(&params.body, line);
     AUTO_DOCUMENT sent = {0};
     struct error ignored;
+    if (is_over && !call->session)
+        return;
+    call->method = is_over ? "DELETE" : "POST";
+    describe(call, &call->next.head);
+    buffer_add(&call->next.body, line);
     json_to_document(line, &sent, &ignored);
     call->expects_answer = field(&sent.root, "id") && field(&sent.root, "method");
     buffer_consume(&dialogue->unsent, line.size + (unsent.size > 0));
@@ -140,7 +116,42 @@ static void proceed(struct mcp_call *call)
         free(call->session);
         call->session = NULL;
     }
-    request_start(call->job, is_over ? "DELETE" : "POST", &params, on_fetched, call);
+}
+
+static void read_result(void *context, struct fetch_result *result)
+{
+    struct mcp_call *call = context;
+    struct dialogue *dialogue = call->dialogue;
+    const struct net_error *failure = &result->failure;
+    call->method = NULL;
+    if (failure->code && dialogue->step != DIALOGUE_OVER) {
+        dialogue->was_called &= result->was_sent;
+        dialogue->is_unanswered = true;
+        dialogue_fail(dialogue, strcmp(failure->code, "time_limit") == 0 ? "time_limit" : "upstream_error",
+                      "%s", failure->message);
+    }
+    /* After a failure the job may be closing, and nothing more is sent for it. */
+    if (failure->code)
+        return;
+    if (dialogue->step != DIALOGUE_OVER)
+        read_answer(call, result);
+    compose_next(call);
+}
+
+static void send_next(void *context, struct fetch_result *previous)
+{
+    (void)previous;
+    struct mcp_call *call = context;
+    if (!call->method) {
+        finish(call);
+        return;
+    }
+    int64_t left_ms = call->deadline_ms - clock_steady_ms();
+    AUTO_FETCH_PARAMS params = call->next;
+    call->next = (struct fetch_params){0};
+    params.limit = dialogue_longest_message(call->dialogue);
+    params.timeout_ms = call->dialogue->step == DIALOGUE_OVER ? SESSION_END_MS : left_ms > 0 ? left_ms : 1;
+    request_start(call->job, call->method, &params, (struct request_handler){read_result, send_next, call});
 }
 
 void mcp_call_start(struct job *job, int64_t request_id)
@@ -149,5 +160,6 @@ void mcp_call_start(struct job *job, int64_t request_id)
     job->send_id = request_id;
     *call = (struct mcp_call){job, dialogue_new(field(&job->envelope.root, "job")),
                               clock_steady_ms() + request_time_limit_ms(job)};
-    proceed(call);
+    compose_next(call);
+    send_next(call, NULL);
 }

@@ -16,7 +16,11 @@ struct minting {
     bool is_cancelled;
     size_t lease;
     size_t step;
+    /* NULL while its reply is being read. */
     struct fetch *fetch;
+    struct fetch_result reply;
+    bool has_failed;
+    struct error error;
     struct buffer detail;
 };
 
@@ -61,7 +65,7 @@ static void answer_mint(struct minting *minting, const char *failure)
     AUTO_WRITER report = {0};
     write_map(&report);
     put_text(&report, "failure", failure);
-    if (minting->detail.size > 0)
+    if (!minting->is_cancelled && minting->detail.size > 0)
         put_string(&report, "detail", buffer_span(&minting->detail));
     put_bool(&report, "has_more", has_more(minting, failure));
     if (!failure && !has_more(minting, failure))
@@ -145,6 +149,8 @@ static int advance(struct minting *minting, struct error *error)
     struct job *job = minting->job;
     struct lease *lease = &job->leases.all[minting->lease];
     lease->was_tried = true;
+    if (job->is_cancelled)
+        return error_set(error, CANCELLED);
     if (!grants_keep_credential(&job->grants, field(lease->terms, "use")))
         return error_set(error, "a new policy has withdrawn it");
     /* After a minting that failed half-way, only some of it is there to revoke. */
@@ -170,27 +176,39 @@ static void proceed(struct minting *minting)
         finish(minting, progress < 0 ? error.text : NULL);
 }
 
-static void on_reply(void *context, struct fetch_result *result)
+static void read_reply(void *context)
 {
     struct minting *minting = context;
     struct lease *lease = &minting->job->leases.all[minting->lease];
-    struct error error;
-    minting->fetch = NULL;
-    if (issuer_check(lease, value_at(steps_of(minting), minting->step), result, &minting->detail, &error) <
-        0) {
-        finish(minting, error.text);
+    const value_t *step = value_at(steps_of(minting), minting->step);
+    minting->has_failed = issuer_check(lease, step, &minting->reply, &minting->detail, &minting->error) < 0;
+    if (minting->has_failed)
         return;
-    }
     /* A collector says here which records it has rejected. */
     if (field(&minting->job->envelope.root, "attachment"))
-        issuer_quote(lease, value_at(steps_of(minting), minting->step), result, 16 * KIB, &minting->detail);
+        issuer_quote(lease, step, &minting->reply, 16 * KIB, &minting->detail);
     if (!is_revocation(minting->job))
-        issuer_take(lease, minting->step, buffer_span(&result->body));
+        issuer_take(lease, minting->step, buffer_span(&minting->reply.body));
     lease->was_issued = !value_at(steps_of(minting), ++minting->step);
-    if (minting->is_cancelled)
-        finish(minting, CANCELLED);
+}
+
+static void on_reply_read(void *context)
+{
+    struct minting *minting = context;
+    fetch_result_free(&minting->reply);
+    if (minting->has_failed)
+        finish(minting, minting->error.text);
     else
         proceed(minting);
+}
+
+static void on_reply(void *context, struct fetch_result *result)
+{
+    struct minting *minting = context;
+    minting->fetch = NULL;
+    minting->reply = fetch_result_take(result);
+    job_do_work(minting->job, minting->reply.body.size,
+                (struct job_work){read_reply, on_reply_read, minting});
 }
 
 void mint_start(struct job *job, int64_t request_id)
@@ -213,17 +231,21 @@ void mint_abort(struct job *job)
 {
     struct net_error failure;
     net_error_format(&failure, false, "cancelled", CANCELLED ".");
-    if (job->minting && !job->minting->is_cancelled)
+    job->is_cancelled = true;
+    if (job->minting && job->minting->fetch && !job->minting->is_cancelled)
         fetch_abort(job->minting->fetch, &failure);
 }
 
 bool mint_cancel(struct job *job, int64_t request_id)
 {
     struct minting *minting = job->minting;
-    if (!minting || minting->is_cancelled || !request_id || !fetch_was_sent(minting->fetch)) {
+    job->is_cancelled = true;
+    if (minting && minting->fetch && !fetch_was_sent(minting->fetch)) {
         mint_abort(job);
         return false;
     }
+    if (!minting || minting->is_cancelled || !request_id)
+        return false;
     minting->is_cancelled = true;
     answer_mint(minting, CANCELLED);
     minting->request_id = request_id;

@@ -11,7 +11,8 @@ void mint_supply(struct job *job, const value_t *supply);
 void mint_start(struct job *job, int64_t request_id);
 /* Answers a `mint` that is under way with a failure, at once. An issuer that has the request may still create
  * the credential, so its reply is awaited, even past the job's close. Then this returns true, and the request
- * is answered later with that lease, for the gateway to record and revoke. `request_id` may be 0. */
+ * is answered later with that lease, for the gateway to record and revoke. With a `request_id` of 0 nobody
+ * could be told, so the `mint` itself waits for that reply. */
 bool mint_cancel(struct job *job, int64_t request_id);
 /* Ends a minting that is under way without waiting for the issuer, unless a cancel waits for it. */
 void mint_abort(struct job *job);

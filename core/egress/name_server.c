@@ -1,18 +1,19 @@
 #include "egress/name_server.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/normal.h"
 #include "base/reader.h"
+#include "protocol/dns.h"
 
-#include <event2/dns.h>
-#include <event2/dns_struct.h>
 #include <string.h>
 
-#define ANSWER_TTL_SECONDS 60
+/* What follows the question is not read. */
+#define QUERY_SIZE 512
 
 struct name_server {
     struct job *job;
-    struct evdns_server_port *port;
+    struct event *readable;
 };
 
 /* Spells a name as the policy would. Returns NULL for what could not be a host's name. */
@@ -27,10 +28,9 @@ static char *normal_host(const char *name)
     return span_copy(reader_until(&rest, "/"));
 }
 
-static int answer(struct job *job, struct evdns_server_request *request,
-                  const struct evdns_server_question *question)
+static const struct remote_host *find_granted(struct job *job, const struct dns_query *query)
 {
-    AUTO_FREE char *host = normal_host(question->name);
+    AUTO_FREE char *host = normal_host(query->name);
     struct net_error failure;
     struct remote_host *remote = NULL;
     if (!host || !grants_have_name(&job->grants, host))
@@ -39,36 +39,60 @@ static int answer(struct job *job, struct evdns_server_request *request,
     else if (!(remote = remote_hosts_get(&job->remotes, host)))
         net_error_format(&failure, true, "connection_limit", "This job has asked for too many names.");
     /* Clients ask for both kinds of address at once, and look up their own address by name. */
-    if (!remote && question->type != EVDNS_TYPE_AAAA && question->type != EVDNS_TYPE_PTR)
-        access_log_note(&job->access_log, &(struct access){host ? host : question->name}, &failure);
-    if (remote && question->type == EVDNS_TYPE_A && ip_is_v4(&remote->inner))
-        evdns_server_request_add_a_reply(request, question->name, 1,
-                                         &(uint32_t){htonl(ip_to_v4(&remote->inner))}, ANSWER_TTL_SECONDS);
-    return remote ? DNS_ERR_NONE : DNS_ERR_NOTEXIST;
+    if (!remote && query->type != DNS_TYPE_AAAA && query->type != DNS_TYPE_PTR)
+        access_log_note(&job->access_log, &(struct access){host ? host : query->name}, &failure);
+    return remote;
 }
 
-static void on_request(struct evdns_server_request *request, void *context)
+static void write_answer(struct job *job, const struct dns_query *query, struct buffer *answer)
 {
+    const struct remote_host *remote = query->code == DNS_NO_ERROR ? find_granted(job, query) : NULL;
+    if (!remote)
+        dns_write_answer(query, query->code == DNS_NO_ERROR ? DNS_NO_SUCH_NAME : query->code, NULL, answer);
+    else if (query->type == DNS_TYPE_A && ip_is_v4(&remote->inner))
+        dns_write_answer(query, DNS_NO_ERROR, &(uint32_t){ip_to_v4(&remote->inner)}, answer);
+    else
+        dns_write_answer(query, DNS_NO_ERROR, NULL, answer);
+}
+
+/* Returns false if no packet was waiting. */
+static bool serve_one(struct job *job, int fd)
+{
+    char packet[QUERY_SIZE];
+    union socket_address client;
+    socklen_t client_size = sizeof client;
+    struct dns_query query;
+    AUTO_BUFFER answer = {0};
+    ssize_t size = recvfrom(fd, packet, sizeof packet, MSG_DONTWAIT, &client.any, &client_size);
+    if (size < 0 || !dns_read_query((struct span){packet, (size_t)size}, &query))
+        return size >= 0;
+    write_answer(job, &query, &answer);
+    sendto(fd, answer.data, answer.size, MSG_DONTWAIT, &client.any, client_size);
+    return true;
+}
+
+/* libevent's own server reads until no packet is left, which under a flood is never. */
+static void on_readable(evutil_socket_t fd, short events, void *context)
+{
+    (void)events;
     struct name_server *server = context;
-    int code =
-        request->nquestions == 1 ? answer(server->job, request, request->questions[0]) : DNS_ERR_FORMAT;
-    /* Some resolvers take a server that offers no recursion for a broken one. */
-    evdns_server_request_set_flags(request, EVDNS_FLAGS_AA | EVDNS_FLAGS_RD);
-    if (evdns_server_request_respond(request, code) < 0)
-        evdns_server_request_drop(request);
+    int64_t deadline_ms = clock_steady_ms() + EGRESS_TURN_MS;
+    while (serve_one(server->job, fd) && clock_steady_ms() < deadline_ms)
+        continue;
 }
 
 struct name_server *name_server_new(struct job *job, int socket)
 {
     struct name_server *server = memory_new(sizeof *server);
     server->job = job;
-    server->port = evdns_add_server_port_with_base(job->egress->loop, dup(socket), 0, on_request, server);
+    server->readable = loop_event(job->egress->loop, socket, EV_READ | EV_PERSIST, on_readable, server);
+    event_add(server->readable, NULL);
     return server;
 }
 
 void name_server_free(struct name_server *server)
 {
-    if (server && server->port)
-        evdns_close_server_port(server->port);
+    if (server)
+        event_free(server->readable);
     free(server);
 }

@@ -36,8 +36,8 @@ struct remote_host *remote_hosts_get(struct remote_hosts *remotes, const char *h
     struct remote_host *remote = memory_new(sizeof *remote);
     *remote = (struct remote_host){remotes->egress, string_copy(host), choose_inner(remotes, host),
                                    grants_route(remotes->grants, host)};
-    remote->lookup =
-        lookup_new(remotes->egress->resolver, remote->route.address ? remote->route.address : host);
+    remote->lookup = lookup_new(remotes->egress->resolver, &remotes->lookups,
+                                remote->route.address ? remote->route.address : host);
     remotes->all = memory_resize(remotes->all, (remotes->count + 1) * sizeof(struct remote_host *));
     return remotes->all[remotes->count++] = remote;
 }

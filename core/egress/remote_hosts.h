@@ -21,6 +21,7 @@ struct remote_hosts {
     const struct grants *grants;
     size_t count;
     struct remote_host **all;
+    struct lookup_group lookups;
 };
 
 /* Finds or adds a granted host. Returns NULL when a job has asked for too many. */

@@ -11,6 +11,8 @@
 #include <ctype.h>
 #include <string.h>
 
+#define CANCELLED "The request was cancelled."
+
 static const value_t *request_of(const struct job *job)
 {
     return field(field(&job->envelope.root, "job"), "request");
@@ -69,24 +71,53 @@ static void scrub(const struct mask *mask, struct fetch_result *result)
     scrubber_clean_head(mask, &result->head);
 }
 
-void request_note(struct job *job, const char *method, struct fetch_result *result)
+/* One request, from its start until its response has been handled. */
+struct sending {
+    struct job *job;
+    const char *method;
+    struct request_handler handler;
+    const struct mask *mask;
+    struct fetch_result result;
+};
+
+static void read_response(void *context)
 {
-    struct access access = access_of(job, method);
-    const struct net_error *failure = result->failure.code ? &result->failure : NULL;
-    struct access_log_entry *entry = access_log_note(&job->access_log, &access, failure);
-    const struct mask *mask = leases_mask_for(&job->leases, access.host);
-    if (mask)
-        scrub(mask, result);
+    struct sending *sending = context;
+    if (sending->mask)
+        scrub(sending->mask, &sending->result);
+    if (sending->handler.read)
+        sending->handler.read(sending->handler.context, &sending->result);
+}
+
+static void on_response_read(void *context)
+{
+    struct sending *sending = context;
+    sending->handler.done(sending->handler.context, &sending->result);
+    fetch_result_free(&sending->result);
+    free(sending);
+}
+
+static void on_response(void *context, struct fetch_result *result)
+{
+    struct sending *sending = context;
+    struct job *job = sending->job;
+    struct access access = access_of(job, sending->method);
+    struct access_log_entry *entry =
+        access_log_note(&job->access_log, &access, result->failure.code ? &result->failure : NULL);
     job->fetch = NULL;
     entry->status = result->head.status;
     job_spend(job, entry, result->sent, result->received);
+    sending->mask = leases_mask_for(&job->leases, access.host);
+    sending->result = fetch_result_take(result);
+    /* What a handler sends next may be as large as the envelope. */
+    size_t size = sending->result.body.size + (sending->handler.read ? job->envelope_size : 0);
+    job_do_work(job, size, (struct job_work){read_response, on_response_read, sending});
 }
 
-static void on_fetched(void *context, struct fetch_result *result)
+static void answer_send(void *context, struct fetch_result *result)
 {
     struct job *job = context;
     const struct net_error *failure = result->failure.code ? &result->failure : NULL;
-    request_note(job, method_of(job), result);
     AUTO_WRITER answer = {0};
     write_map(&answer);
     if (failure) {
@@ -107,6 +138,8 @@ static int prepare(struct job *job, const char *method, struct fetch_params *par
 {
     const value_t *request = request_of(job), *headers = field(request, "headers"), *destination;
     struct access access = access_of(job, method);
+    if (job->is_cancelled)
+        return net_error_fail(failure, "cancelled", CANCELLED);
     if (grants_judge(&job->grants, &access, &destination, failure) < 0 ||
         fetch_set_url(params, &job->remotes, field_bytes(request, "url"), failure) < 0)
         return -1;
@@ -139,25 +172,48 @@ int64_t request_time_limit_ms(const struct job *job)
     return (int64_t)(value_number(field(job_limits(job), "time"), 0) * SECOND_MS);
 }
 
-void request_start(struct job *job, const char *method, struct fetch_params *params, fetch_done_fn *done,
-                   void *context)
+void request_start(struct job *job, const char *method, struct fetch_params *params,
+                   struct request_handler handler)
 {
+    struct sending *sending = memory_new(sizeof *sending);
     struct fetch_result refused = {0};
+    *sending = (struct sending){job, method, handler};
     if (prepare(job, method, params, &refused.failure) < 0)
-        done(context, &refused);
+        on_response(sending, &refused);
     else
-        job->fetch = fetch_start(params, done, context);
+        job->fetch = fetch_start(params, on_response, sending);
+}
+
+struct encoding {
+    struct job *job;
+    struct buffer body;
+};
+
+static void encode_body(void *context)
+{
+    struct encoding *encoding = context;
+    const value_t *request = request_of(encoding->job);
+    buffer_add(&encoding->body, field_bytes(request, "body"));
+    if (field(request, "json"))
+        json_from_value(field(request, "json"), &encoding->body);
+}
+
+static void on_body_encoded(void *context)
+{
+    AUTO_FREE struct encoding *encoding = context;
+    struct job *job = encoding->job;
+    AUTO_FETCH_PARAMS params = {.body = encoding->body,
+                                .limit = (size_t)field_int(job_limits(job), "output", 0),
+                                .timeout_ms = request_time_limit_ms(job)};
+    request_start(job, method_of(job), &params, (struct request_handler){NULL, answer_send, job});
 }
 
 void request_send(struct job *job, int64_t request_id)
 {
-    AUTO_FETCH_PARAMS params = {.limit = (size_t)field_int(job_limits(job), "output", 0),
-                                .timeout_ms = request_time_limit_ms(job)};
+    struct encoding *encoding = memory_new(sizeof *encoding);
+    encoding->job = job;
     job->send_id = request_id;
-    buffer_add(&params.body, field_bytes(request_of(job), "body"));
-    if (field(request_of(job), "json"))
-        json_from_value(field(request_of(job), "json"), &params.body);
-    request_start(job, method_of(job), &params, on_fetched, job);
+    job_do_work(job, job->envelope_size, (struct job_work){encode_body, on_body_encoded, encoding});
 }
 
 void request_review(struct job *job)
@@ -172,7 +228,8 @@ void request_review(struct job *job)
 void request_cancel(struct job *job)
 {
     struct net_error failure;
-    net_error_format(&failure, false, "cancelled", "The request was cancelled.");
+    net_error_format(&failure, false, "cancelled", CANCELLED);
+    job->is_cancelled = true;
     if (job->fetch)
         fetch_abort(job->fetch, &failure);
 }

@@ -5,6 +5,10 @@
 
 #include <event2/dns.h>
 
+#define MOST_RUNNING_IN_GROUP 32
+/* A lookup is two queries. The library's own limit is 64 in all. */
+#define MOST_QUERIES "8192"
+
 struct resolver {
     struct evdns_base *dns;
     struct buffer hosts;
@@ -26,6 +30,7 @@ struct resolver *resolver_new(struct event_base *loop)
     /* Some servers do not echo a name's case. */
     evdns_base_set_option(resolver->dns, "randomize-case", "0");
     evdns_base_set_option(resolver->dns, "timeout", "3");
+    evdns_base_set_option(resolver->dns, "max-inflight", MOST_QUERIES);
     return resolver;
 }
 
@@ -82,11 +87,11 @@ static void add_address(struct lookup *lookup, struct ip_address address)
     lookup->addresses[place] = address;
 }
 
-struct lookup *lookup_new(struct resolver *resolver, const char *name)
+struct lookup *lookup_new(struct resolver *resolver, struct lookup_group *group, const char *name)
 {
     struct lookup *lookup = memory_new(sizeof *lookup);
     struct ip_address address;
-    *lookup = (struct lookup){resolver, string_copy(name)};
+    *lookup = (struct lookup){resolver, string_copy(name), .group = group};
     if (ip_parse(span_of(name), &address)) {
         add_address(lookup, address);
         return lookup;
@@ -101,10 +106,38 @@ struct lookup *lookup_new(struct resolver *resolver, const char *name)
     return lookup;
 }
 
+static void start(struct lookup *lookup);
+
+static void leave_queue(struct lookup *lookup)
+{
+    if (lookup->is_queued)
+        LIST_REMOVE(lookup, link);
+    lookup->is_queued = false;
+}
+
+/* The newest goes first, since its waiter is the least likely to have given up. */
+static void start_queued(struct lookup_group *group)
+{
+    for (struct lookup *next;
+         group->running < MOST_RUNNING_IN_GROUP && (next = LIST_FIRST(&group->queued));) {
+        leave_queue(next);
+        if (!LIST_EMPTY(&next->waiters))
+            start(next);
+    }
+}
+
+static void destroy(struct lookup *lookup)
+{
+    free(lookup->name);
+    free(lookup);
+}
+
 static void on_resolved(int failure, struct evutil_addrinfo *found, void *context)
 {
     struct lookup *lookup = context;
+    struct lookup_group *group = lookup->is_abandoned ? NULL : lookup->group;
     int port;
+    lookup->request = NULL;
     for (const struct evutil_addrinfo *entry = failure ? NULL : found; entry; entry = entry->ai_next)
         add_address(lookup, ip_from_socket(entry->ai_addr, &port));
     if (found)
@@ -115,7 +148,23 @@ static void on_resolved(int failure, struct evutil_addrinfo *found, void *contex
     }
     lookup->is_running = false;
     if (lookup->is_abandoned)
-        lookup_free(lookup);
+        destroy(lookup);
+    else
+        lookup->group->running--;
+    if (group)
+        start_queued(group);
+}
+
+static void start(struct lookup *lookup)
+{
+    struct evutil_addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_protocol = IPPROTO_TCP};
+    lookup->is_running = true;
+    lookup->group->running++;
+    struct evdns_getaddrinfo_request *request =
+        evdns_getaddrinfo(lookup->resolver->dns, lookup->name, NULL, &hints, on_resolved, lookup);
+    /* With none, it has already been answered, and may be gone. */
+    if (request)
+        lookup->request = request;
 }
 
 void lookup_await(struct lookup *lookup, struct lookup_waiter *waiter)
@@ -126,11 +175,11 @@ void lookup_await(struct lookup *lookup, struct lookup_waiter *waiter)
     }
     waiter->is_waiting = true;
     LIST_INSERT_HEAD(&lookup->waiters, waiter, link);
-    if (lookup->is_running)
-        return;
-    lookup->is_running = true;
-    struct evutil_addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_protocol = IPPROTO_TCP};
-    evdns_getaddrinfo(lookup->resolver->dns, lookup->name, NULL, &hints, on_resolved, lookup);
+    if (!lookup->is_running && !lookup->is_queued) {
+        lookup->is_queued = true;
+        LIST_INSERT_HEAD(&lookup->group->queued, lookup, link);
+    }
+    start_queued(lookup->group);
 }
 
 void lookup_leave(struct lookup_waiter *waiter)
@@ -144,9 +193,13 @@ void lookup_free(struct lookup *lookup)
 {
     if (!lookup)
         return;
-    lookup->is_abandoned = true;
-    if (lookup->is_running)
+    leave_queue(lookup);
+    if (!lookup->is_running) {
+        destroy(lookup);
         return;
-    free(lookup->name);
-    free(lookup);
+    }
+    lookup->is_abandoned = true;
+    lookup->group->running--;
+    if (lookup->request)
+        evdns_getaddrinfo_cancel(lookup->request);
 }

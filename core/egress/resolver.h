@@ -19,6 +19,13 @@ struct lookup_waiter {
     void *context;
 };
 
+/* The lookups of one job. Only some run at once, so that names which get no answer delay no other job's. A
+ * zeroed group is empty. */
+struct lookup_group {
+    size_t running;
+    LIST_HEAD(, lookup) queued;
+};
+
 /* Once it has found addresses it keeps them, so that a name cannot be pointed elsewhere after its check. */
 struct lookup {
     struct resolver *resolver;
@@ -26,7 +33,11 @@ struct lookup {
     size_t count;
     /* IPv4 first. */
     struct ip_address addresses[LOOKUP_MAX_ADDRESSES];
+    struct lookup_group *group;
+    LIST_ENTRY(lookup) link;
+    bool is_queued;
     bool is_running;
+    struct evdns_getaddrinfo_request *request;
     bool is_abandoned;
     LIST_HEAD(, lookup_waiter) waiters;
 };
@@ -35,8 +46,8 @@ struct resolver *resolver_new(struct event_base *loop);
 /* `settings` holds the texts `resolv_conf` and `hosts`. */
 void resolver_configure(struct resolver *resolver, const value_t *settings);
 
-/* `name` may be an address. */
-struct lookup *lookup_new(struct resolver *resolver, const char *name);
+/* `name` may be an address. The group must last until the lookup is freed. */
+struct lookup *lookup_new(struct resolver *resolver, struct lookup_group *group, const char *name);
 /* Calls the waiter, perhaps before it returns. The lookup then has addresses, or none if it failed. */
 void lookup_await(struct lookup *lookup, struct lookup_waiter *waiter);
 void lookup_leave(struct lookup_waiter *waiter);

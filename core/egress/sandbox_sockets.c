@@ -1,5 +1,6 @@
 #include "egress/sandbox_sockets.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/reader.h"
 #include "egress/connection.h"
@@ -9,7 +10,6 @@
 #include <netinet/tcp.h>
 #include <string.h>
 
-/* So that one job cannot keep the loop to itself. */
 #define MOST_AT_ONCE 64
 #define MOST_LEFT_WAITING 4096
 
@@ -65,24 +65,24 @@ static bool accept_connection(struct job *job, int listener)
     return true;
 }
 
-static void take_waiting(struct sandbox_sockets *sockets, int fd, size_t most)
+static void take_waiting(struct sandbox_sockets *sockets, int fd, size_t most, int64_t deadline_ms)
 {
     bool (*take)(struct job *, int) =
         fd == sockets->list.fds[JOB_NETWORK_REFUSALS] ? read_refusal : accept_connection;
-    for (size_t taken = 0; taken < most && take(sockets->job, fd); taken++)
+    for (size_t taken = 0; taken < most && take(sockets->job, fd) && clock_steady_ms() < deadline_ms; taken++)
         continue;
 }
 
 static void on_readable(evutil_socket_t fd, short events, void *sockets)
 {
     (void)events;
-    take_waiting(sockets, fd, MOST_AT_ONCE);
+    take_waiting(sockets, fd, MOST_AT_ONCE, clock_steady_ms() + EGRESS_TURN_MS);
 }
 
 void sandbox_sockets_take_last(struct sandbox_sockets *sockets)
 {
     for (size_t i = JOB_NETWORK_REFUSALS; i < sockets->list.count; i++)
-        take_waiting(sockets, sockets->list.fds[i], MOST_LEFT_WAITING);
+        take_waiting(sockets, sockets->list.fds[i], MOST_LEFT_WAITING, INT64_MAX);
 }
 
 static void on_sockets(void *owner, struct message *request)

@@ -1,13 +1,17 @@
 #include "egress/scrubber.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/reader.h"
+#include "egress/egress.h"
 #include "protocol/websocket.h"
 
 #include <string.h>
 #include <zlib.h>
 
-#define UNPACKING_STEP (64 * KIB)
+/* Masking some texts is a hundred times slower than most, so a step looks at the clock after each piece. */
+#define PIECE_SIZE (16 * KIB)
+#define MOST_IN_A_STEP (192 * KIB)
 /* zlib then takes a gzip header or its own. */
 #define ANY_HEADER (MAX_WBITS + 32)
 
@@ -89,22 +93,22 @@ struct buffer *scrubber_input(struct scrubber *scrubber)
     return &scrubber->input;
 }
 
-static int unpack(struct scrubber *scrubber, struct buffer *out, struct error *error)
+static int unpack(struct scrubber *scrubber, struct span *input, struct buffer *out, struct error *error)
 {
     AUTO_BUFFER plain = {0};
     z_stream *unpacker = &scrubber->unpacker;
-    unpacker->next_in = (unsigned char *)scrubber->input.data;
-    unpacker->avail_in = (unsigned)scrubber->input.size;
-    unpacker->next_out = (unsigned char *)buffer_reserve(&plain, UNPACKING_STEP);
-    unpacker->avail_out = UNPACKING_STEP;
+    unpacker->next_in = (unsigned char *)input->data;
+    unpacker->avail_in = (unsigned)input->size;
+    unpacker->next_out = (unsigned char *)buffer_reserve(&plain, PIECE_SIZE);
+    unpacker->avail_out = PIECE_SIZE;
     int result = inflate(unpacker, Z_SYNC_FLUSH);
     if (result == Z_BUF_ERROR)
         return 0;
     if (result != Z_OK && (result != Z_STREAM_END || inflateReset(unpacker) != Z_OK))
         return error_set(error, "its compressed body is damaged");
     scrubber->is_within_member = result == Z_OK;
-    plain.size = UNPACKING_STEP - unpacker->avail_out;
-    buffer_consume(&scrubber->input, scrubber->input.size - unpacker->avail_in);
+    plain.size = PIECE_SIZE - unpacker->avail_out;
+    reader_take(input, input->size - unpacker->avail_in);
     mask_feed(scrubber->mask, &scrubber->held, buffer_span(&plain), false, out);
     return 1;
 }
@@ -127,27 +131,40 @@ static void pass_fragment(struct scrubber *scrubber, const struct websocket_piec
         scrubber->opcode = WEBSOCKET_CONTINUATION;
 }
 
-static int pass_frames(struct scrubber *scrubber, struct buffer *out, struct error *error)
+static int pass_frames(struct scrubber *scrubber, struct span *input, struct buffer *out, struct error *error)
 {
-    struct span input = buffer_span(&scrubber->input);
+    struct span offered = span_slice(*input, 0, PIECE_SIZE), rest = offered;
     struct websocket_piece piece;
     int found;
-    while ((found = websocket_next(&scrubber->frames, &input, &piece, error)) > 0)
+    while ((found = websocket_next(&scrubber->frames, &rest, &piece, error)) > 0)
         pass_fragment(scrubber, &piece, out);
-    size_t used = scrubber->input.size - input.size;
-    buffer_consume(&scrubber->input, used);
-    return found < 0 ? -1 : used > 0;
+    reader_take(input, offered.size - rest.size);
+    return found < 0 ? -1 : rest.size < offered.size;
+}
+
+static int scrub_piece(struct scrubber *scrubber, struct span *input, struct buffer *out, struct error *error)
+{
+    if (scrubber->kind != SCRUBBING_PLAIN)
+        return (scrubber->kind == SCRUBBING_PACKED ? unpack : pass_frames)(scrubber, input, out, error);
+    if (input->size == 0)
+        return 0;
+    mask_feed(scrubber->mask, &scrubber->held, reader_take(input, PIECE_SIZE), false, out);
+    return 1;
 }
 
 int scrubber_step(struct scrubber *scrubber, struct buffer *out, struct error *error)
 {
-    if (scrubber->kind != SCRUBBING_PLAIN)
-        return (scrubber->kind == SCRUBBING_PACKED ? unpack : pass_frames)(scrubber, out, error);
-    if (scrubber->input.size == 0)
-        return 0;
-    mask_feed(scrubber->mask, &scrubber->held, buffer_span(&scrubber->input), false, out);
-    buffer_free(&scrubber->input);
-    return 1;
+    struct span input = buffer_span(&scrubber->input);
+    int64_t deadline_ms = clock_steady_ms() + EGRESS_TURN_MS;
+    size_t most = out->size + MOST_IN_A_STEP;
+    int first = scrub_piece(scrubber, &input, out, error), last = first;
+    while (last > 0 && out->size < most && clock_steady_ms() < deadline_ms)
+        last = scrub_piece(scrubber, &input, out, error);
+    if (input.size == 0)
+        buffer_free(&scrubber->input);
+    else
+        buffer_consume(&scrubber->input, scrubber->input.size - input.size);
+    return last < 0 ? -1 : first;
 }
 
 int scrubber_finish(struct scrubber *scrubber, struct buffer *out, struct error *error)

@@ -92,7 +92,7 @@ int main(void)
     worker_expect_socket();
     crypto_start();
     wire_open(&wire, WORKER_SOCKET);
-    if (vm_open(&failure) < 0 || background_prepare(confine_policy_worker, &failure.error) < 0 ||
+    if (vm_open(&failure) < 0 || background_prepare(&failure.error) < 0 ||
         confine_policy_worker(&failure.error) < 0) {
         log_line("policy worker: %s", failure.error.text);
         return 1;

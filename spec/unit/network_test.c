@@ -5,6 +5,7 @@
 #include "egress/grants.h"
 #include "protocol/http_body.h"
 #include "protocol/ip_address.h"
+#include "protocol/dns.h"
 #include "protocol/sniff.h"
 
 static void check_class(const char *addresses, enum ip_class expected)
@@ -82,6 +83,22 @@ TEST(no_other_protocol_is_kept_waiting_for_its_opening)
     CHECK(sniff_protocol((struct span){"\0\0\0\10", 4}) == SNIFFED_OTHER);
     CHECK(sniff_protocol(span_of("GET /a HT")) == SNIFFED_UNDECIDED);
     CHECK(sniff_protocol(span_of("\r\nBREW /pot HTTP/1.1")) == SNIFFED_HTTP);
+}
+
+TEST(a_dns_query_is_answered_only_when_it_is_whole)
+{
+    static const char asked[] = "\x12\x34\1\0\0\1\0\0\0\0\0\0\3api\4test\0\0\1\0\1";
+    static const char answered[] = "\x12\x34\x85\x80\0\1\0\1\0\0\0\0\3api\4test\0\0\1\0\1"
+                                   "\xC0\x0C\0\1\0\1\0\0\0\x3C\0\4\1\2\3\4";
+    struct dns_query query;
+    AUTO_BUFFER answer = {0};
+    for (size_t size = 0; size < sizeof asked - 1; size++)
+        CHECK(!dns_read_query((struct span){asked, size}, &query) || query.code == DNS_FORMAT_ERROR);
+    CHECK(dns_read_query((struct span){asked, sizeof asked - 1}, &query) && query.code == DNS_NO_ERROR);
+    CHECK_SAME(span_of(query.name), span_of("api.test"));
+    dns_write_answer(&query, DNS_NO_ERROR, &(uint32_t){0x01020304}, &answer);
+    CHECK(span_equal(buffer_span(&answer), (struct span){answered, sizeof answered - 1}));
+    CHECK(!dns_read_query(buffer_span(&answer), &query));
 }
 
 TEST(a_chunked_body_reads_the_same_however_it_is_cut)
