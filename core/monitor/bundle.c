@@ -13,7 +13,7 @@
 #define MAX_FILES 2000
 #define MAX_FILE_SIZE (2 * MIB)
 #define MAX_TOTAL_SIZE (8 * MIB)
-#define MAX_LINKED_FOLDERS 8
+#define MAX_LINKED_DIRECTORIES 8
 #define MAX_OUTWARD_LINKS 64
 
 struct reading {
@@ -21,8 +21,8 @@ struct reading {
     struct writer tests;
     struct writer linked;
     size_t linked_count;
-    const char *folder;
-    /* The path of the folder being walked, when a link led to it. */
+    const char *directory;
+    /* The path of the directory being walked, when a link led to it. */
     const char *prefix;
     size_t links_followed;
     size_t count;
@@ -46,12 +46,12 @@ static int add_file(struct reading *reading, const struct walk_entry *entry, con
     return 0;
 }
 
-/* Policy that lies outside the folder is kept from jobs like the folder itself. */
+/* Policy that lies outside the directory is kept from jobs like the directory itself. */
 static int note_link(struct reading *reading, const char *path, struct error *error)
 {
-    AUTO_FREE char *link = string_format("%s/%s", reading->folder, path);
+    AUTO_FREE char *link = string_format("%s/%s", reading->directory, path);
     AUTO_FREE char *real = realpath(link, NULL);
-    if (!real || path_below(real, reading->folder))
+    if (!real || path_below(real, reading->directory))
         return 0;
     write_text(&reading->linked, real);
     if (++reading->linked_count > MAX_OUTWARD_LINKS)
@@ -59,20 +59,20 @@ static int note_link(struct reading *reading, const char *path, struct error *er
     return 0;
 }
 
-static int walk_folder(struct reading *reading, int folder, struct error *error);
+static int walk_directory(struct reading *reading, int directory, struct error *error);
 
 static int follow_link(struct reading *reading, const struct walk_entry *entry, const char *path,
                        struct error *error)
 {
-    AUTO_CLOSE int folder = openat(entry->folder, entry->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (folder < 0)
+    AUTO_CLOSE int directory = openat(entry->folder, entry->name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (directory < 0)
         return error_errno(error, "open %s", path);
-    if (++reading->links_followed > MAX_LINKED_FOLDERS)
+    if (++reading->links_followed > MAX_LINKED_DIRECTORIES)
         return error_set(error, "%.200s: links to folders lead in a circle, or are nested too deeply", path);
     const char *outer = reading->prefix;
     AUTO_FREE char *prefix = string_format("%s/", path);
     reading->prefix = prefix;
-    int result = walk_folder(reading, folder, error);
+    int result = walk_directory(reading, directory, error);
     reading->prefix = outer;
     reading->links_followed--;
     return result;
@@ -89,7 +89,7 @@ static enum walk_step visit(void *context, const struct walk_entry *entry, struc
     AUTO_FREE char *path = string_format("%s%s", reading->prefix, entry->path);
     struct stat status = {0};
     int found = fstatat(entry->folder, entry->name, &status, 0);
-    /* It may stand for a folder, with a `deny` in it. */
+    /* It may stand for a directory, with a `deny` in it. */
     if (found < 0 && entry->type == DT_LNK)
         return error_errno(error, "follow the link %s", path);
     bool is_pins = strncmp(path, "pins/", 5) == 0 && span_ends_with(span_of(path), ".json");
@@ -111,36 +111,36 @@ static enum walk_step visit(void *context, const struct walk_entry *entry, struc
 }
 
 /* It could hold a `deny`, so it cannot be left out. */
-static int refuse_folder(void *context, const struct walk_entry *entry, struct error *error)
+static int refuse_directory(void *context, const struct walk_entry *entry, struct error *error)
 {
     (void)context;
     return error_set(error, "the folder %s is unreadable or too deep", entry->path);
 }
 
-static int walk_folder(struct reading *reading, int folder, struct error *error)
+static int walk_directory(struct reading *reading, int directory, struct error *error)
 {
-    return walk_tree(folder, &(struct walk){visit, refuse_folder, reading}, error);
+    return walk_tree(directory, &(struct walk){visit, refuse_directory, reading}, error);
 }
 
-int bundle_read(const char *folder, struct document *bundle, struct error *error)
+int bundle_read(const char *directory, struct document *bundle, struct error *error)
 {
-    AUTO_FREE char *real = realpath(folder, NULL);
+    AUTO_FREE char *real = realpath(directory, NULL);
     AUTO_CLOSE int fd = real ? open(real, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (fd < 0)
-        return error_errno(error, "open the policy folder %s", folder);
-    struct reading reading = {.prefix = "", .folder = real};
+        return error_errno(error, "open the policy folder %s", directory);
+    struct reading reading = {.prefix = "", .directory = real};
     write_map(&reading.files);
     write_map(&reading.tests);
     write_array(&reading.linked);
-    int result = walk_folder(&reading, fd, error);
+    int result = walk_directory(&reading, fd, error);
     AUTO_WRITER files = reading.files;
     AUTO_WRITER tests = reading.tests;
     AUTO_WRITER linked = reading.linked;
     if (result < 0)
-        return error_wrap(error, "policy folder %s", folder);
+        return error_wrap(error, "policy folder %s", directory);
     if (reading.count == 0)
         return error_set(error, "the policy folder %s has no .lua file; `lunette init` writes a first one",
-                         folder);
+                         directory);
     for (const struct embedded_file *plugin = embedded_plugins; plugin->path; plugin++) {
         AUTO_FREE char *path = string_format(BUNDLE_SHIPPED "%s", plugin->path);
         put_string(&files, path, plugin->content);

@@ -12,7 +12,7 @@
 
 struct keyring {
     const char *state;
-    /* A file that someone else keeps, or NULL if it is the state folder's own. */
+    /* A file that someone else keeps, or NULL if it is the state directory's own. */
     const char *given_file;
     size_t count;
     struct digest keys[KEYRING_MAX_KEYS];
@@ -27,8 +27,9 @@ struct keyring_store {
     void *context;
 };
 
-/* The caller holds the state folder's lock. It reads the keys, or makes the first, and has everything in the
- * store sealed to the first. It fails, and changes no key, if a secret is sealed to a key that is missing. */
+/* The caller holds the state directory's lock. It reads the keys, or makes the first, and has everything in
+ * the store sealed to the first. It fails, and changes no key, if a secret is sealed to a key that is
+ * missing. */
 int keyring_open(struct keyring *keyring, const char *state, const char *given_file,
                  struct keyring_store store, struct error *error);
 /* The two halves of a rotation, in which a crash at any point loses nothing. The first makes a new first key.

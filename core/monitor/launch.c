@@ -65,7 +65,7 @@ static int start(struct launch *launch, const struct launch_settings *settings, 
     wire_close(&wire);
     if (!answered)
         return error_wrap(error, "start the launcher");
-    document_copy(&launch->walls, ready.body);
+    document_copy(&launch->features, ready.body);
     return 0;
 }
 
@@ -76,10 +76,10 @@ void launch_start(struct launch *launch, const struct launch_settings *settings)
     if (start(launch, settings, &error) == 0)
         return;
     fd_close(&launch->gateway_socket);
-    AUTO_WRITER walls = {0};
-    write_map(&walls);
-    put_text(&walls, "problem", error.text);
-    writer_decode(&walls, &launch->walls);
+    AUTO_WRITER features = {0};
+    write_map(&features);
+    put_text(&features, "problem", error.text);
+    writer_decode(&features, &launch->features);
 }
 
 void launch_end(struct launch *launch)
@@ -96,5 +96,5 @@ void launch_end(struct launch *launch)
         fd_close(&launch->gateway_socket);
     }
     launch->worker.pid = 0;
-    document_free(&launch->walls);
+    document_free(&launch->features);
 }

@@ -18,10 +18,10 @@ struct launch_settings {
     const char *tls_key;
     const char *master_key;
     const char *signing_key;
-    /* The state folder that has the images and the guest kernel, if it is not `state`. */
+    /* The state directory that has the images and the guest kernel, if it is not `state`. */
     const char *library;
     struct machine_options machines;
-    /* The state folder's lock, which the launcher holds until its sandboxes are gone; or -1. */
+    /* The state directory's lock, which the launcher holds until its sandboxes are gone; or -1. */
     int lock;
 };
 
@@ -31,10 +31,10 @@ struct launch {
     int gateway_socket;
     struct digest key;
     /* problem? (no sandbox can be made), cgroup (its version or 0), cgroup_problem?, landlock, rootless */
-    struct document walls;
+    struct document features;
 };
 
-/* Waits until the launcher has tried to make a sandbox. If it cannot even start, `walls` says so. */
+/* Waits until the launcher has tried to make a sandbox. If it cannot even start, `features` says so. */
 void launch_start(struct launch *launch, const struct launch_settings *settings);
 /* Lets the launcher remove its sandboxes, then makes sure that it and every job's processes are gone. */
 void launch_end(struct launch *launch);

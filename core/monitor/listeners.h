@@ -12,7 +12,7 @@ struct listener_settings {
     size_t address_count;
     /* HOST:PORT, tls:HOST:PORT or NULL. */
     const char *http;
-    /* NULL for a self-signed pair, kept in the state folder. */
+    /* NULL for a self-signed pair, kept in the state directory. */
     const char *tls_certificate;
     const char *tls_key;
     /* -1 for none. */

@@ -48,33 +48,33 @@ static void offer_launcher(struct monitor *monitor)
     AUTO_FD_LIST socket = {0};
     write_map(&offer);
     put_binary(&offer, "key", digest_span(&monitor->launch.key));
-    put_value(&offer, "walls", &monitor->launch.walls.root);
+    put_value(&offer, "walls", &monitor->launch.features.root);
     if (monitor->launch.gateway_socket >= 0)
         fd_list_add(&socket, fd_take(&monitor->launch.gateway_socket));
     channel_call(monitor->gateway, "launcher", writer_finish(&offer), &socket, NULL, NULL);
 }
 
-/* Says which walls are missing, and returns whether any is. */
-static bool report_missing_features(const value_t *walls)
+/* Says which sandbox features are missing, and returns whether any is. */
+static bool report_missing_features(const value_t *features)
 {
-    if (field(walls, "problem")) {
+    if (field(features, "problem")) {
         log_line("warning: no job can run, because no sandbox can be made: %s",
-                 field_bytes(walls, "problem").data);
+                 field_bytes(features, "problem").data);
         return true;
     }
-    if (field(walls, "cgroup_problem"))
+    if (field(features, "cgroup_problem"))
         log_line("warning: no cgroup (%s), so limits fall back to rlimits and a watchdog; to fix "
                  "it, " LAUNCH_CGROUP_FIX,
-                 field_bytes(walls, "cgroup_problem").data);
-    if (!field_true(walls, "landlock"))
+                 field_bytes(features, "cgroup_problem").data);
+    if (!field_true(features, "landlock"))
         log_line("warning: jobs run without Landlock, their second wall; to fix it, " LAUNCH_LANDLOCK_FIX);
-    return field(walls, "cgroup_problem") || !field_true(walls, "landlock");
+    return field(features, "cgroup_problem") || !field_true(features, "landlock");
 }
 
 static int start_launcher(struct monitor *monitor, struct error *error)
 {
     launch_start(&monitor->launch, &monitor->paths);
-    if (report_missing_features(&monitor->launch.walls.root) && monitor->options.strict)
+    if (report_missing_features(&monitor->launch.features.root) && monitor->options.strict)
         return error_set(error, "--strict refuses to run without every wall");
     return 0;
 }
@@ -203,7 +203,7 @@ static int start_gateway(struct monitor *monitor, struct error *error)
     put_text(&settings, "version", LUNETTE_VERSION);
     put_int(&settings, "retain", monitor->options.retain);
     put_int(&settings, "max_store", monitor->options.max_store);
-    put_value(&settings, "walls", &monitor->launch.walls.root);
+    put_value(&settings, "walls", &monitor->launch.features.root);
     channel_call(monitor->gateway, "settings", writer_finish(&settings), &fds, NULL, NULL);
     return 0;
 }
@@ -362,7 +362,7 @@ static void prepare_process(struct monitor *monitor)
         event_add(loop_event(monitor->loop, handled[i], EV_SIGNAL | EV_PERSIST, on_signal, monitor), NULL);
 }
 
-/* It resolves no link: the policy folder may be one that a deployment swaps. */
+/* It resolves no link: the policy directory may be one that a deployment swaps. */
 static char *absolute(const char *path)
 {
     AUTO_FREE char *current = path && path[0] != '/' ? getcwd(NULL, 0) : NULL;

@@ -1,4 +1,5 @@
-/* The monitor, `lunette serve`: starts the workers, replaces those that die, and reads the policy folder. */
+/* The monitor, `lunette serve`: starts the workers, replaces those that die, and reads the policy directory.
+ */
 #pragma once
 
 #include "monitor/broker.h"

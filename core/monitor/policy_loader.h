@@ -4,7 +4,8 @@
 
 #include "monitor/monitor.h"
 
-/* Checks and tests the folder, or a revert that still holds, as the first revision. Reports problems itself.
+/* Checks and tests the directory, or a revert that still holds, as the first revision. Reports problems
+ * itself.
  */
 int loader_open(struct monitor *monitor, void (*in_force)(struct monitor *monitor, const char *failure),
                 struct error *error);
@@ -14,7 +15,8 @@ void loader_supply_gateway(struct policy_loader *loader);
 /* Ends every load and worker, when the gateway is gone. */
 void loader_abandon(struct policy_loader *loader);
 
-/* Reads the folder again, or reverts to the request's `bundle`. `ticket` is the id of the gateway's request.
+/* Reads the directory again, or reverts to the request's `bundle`. `ticket` is the id of the gateway's
+ * request.
  */
 void loader_reload(struct policy_loader *loader, const value_t *request, int64_t ticket);
 /* A reload that nobody waits for. */

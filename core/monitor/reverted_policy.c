@@ -17,13 +17,13 @@ int reverted_policy_read(const char *state, struct document *bundle, struct erro
 
 int reverted_policy_write(const char *state, const value_t *bundle, struct error *error)
 {
-    AUTO_CLOSE int folder = open(state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int directory = open(state, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_WRITER bytes = {0};
     if (bundle) {
         bundle_write_stored(bundle, &bytes);
-        return file_replace(folder, REVERTED_POLICY_FILE, 0600, writer_finish(&bytes), error);
+        return file_replace(directory, REVERTED_POLICY_FILE, 0600, writer_finish(&bytes), error);
     }
-    if (unlinkat(folder, REVERTED_POLICY_FILE, 0) < 0)
+    if (unlinkat(directory, REVERTED_POLICY_FILE, 0) < 0)
         return errno == ENOENT ? 0 : error_errno(error, "remove " REVERTED_POLICY_FILE);
-    return fsync(folder) < 0 ? error_errno(error, "sync %s", state) : 0;
+    return fsync(directory) < 0 ? error_errno(error, "sync %s", state) : 0;
 }

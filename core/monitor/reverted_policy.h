@@ -1,5 +1,5 @@
-/* A revert holds across restarts. Its bundle is kept in the state folder, where the monitor can find it
- * before there is a store to ask, and whatever the policy folder holds. */
+/* A revert holds across restarts. Its bundle is kept in the state directory, where the monitor can find it
+ * before there is a store to ask, and whatever the policy directory holds. */
 #pragma once
 
 #include "rpc/value.h"

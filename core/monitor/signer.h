@@ -11,11 +11,12 @@ struct signer {
     struct checkpoint last;
 };
 
-/* `given_file` is the value of --signing-key, or NULL for the state folder's own, which it makes if need be.
+/* `given_file` is the value of --signing-key, or NULL for the state directory's own, which it makes if need
+ * be.
  */
 int signer_open(struct signer *signer, const char *state, const char *given_file, struct error *error);
 /* `request` holds a `draft`, and the hash that it `follows`. */
 int signer_sign(struct signer *signer, const value_t *request, struct writer *signed_one,
                 struct error *error);
-/* Leaves `last` zeroed if the state folder has none. */
+/* Leaves `last` zeroed if the state directory has none. */
 int signer_recall(const char *state, struct checkpoint *last, struct error *error);

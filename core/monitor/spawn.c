@@ -11,17 +11,17 @@
 #include <sys/wait.h>
 
 /* Found once: after an upgrade has replaced the program, the kernel no longer gives its name. */
-static const char *program_folder(void)
+static const char *program_directory(void)
 {
-    static char folder[PATH_MAX];
-    if (!folder[0] && readlink("/proc/self/exe", folder, sizeof folder - 1) > 0)
-        *strrchr(folder, '/') = '\0';
-    return folder;
+    static char directory[PATH_MAX];
+    if (!directory[0] && readlink("/proc/self/exe", directory, sizeof directory - 1) > 0)
+        *strrchr(directory, '/') = '\0';
+    return directory;
 }
 
 char *spawn_path_of(const char *role)
 {
-    return string_format("%s/../libexec/lunette/lunette-%s", program_folder(), role);
+    return string_format("%s/../libexec/lunette/lunette-%s", program_directory(), role);
 }
 
 static _Noreturn void become_worker(const char *path, char *name, int socket)

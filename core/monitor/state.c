@@ -31,37 +31,39 @@ char *state_choose(const char *option, struct error *error)
     return NULL;
 }
 
-int state_prepare(const char *folder, struct error *error)
+int state_prepare(const char *directory, struct error *error)
 {
     struct stat status;
     /* Other users may pass through, to reach the agents' socket, and can read nothing. */
     mode_t mask = umask(0);
-    int made = folder_make(AT_FDCWD, folder, 0711, error);
+    int made = folder_make(AT_FDCWD, directory, 0711, error);
     umask(mask);
     if (made < 0)
         return -1;
-    AUTO_CLOSE int fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    AUTO_CLOSE int fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 || fstat(fd, &status) < 0)
-        return error_errno(error, "open the state folder %s", folder);
+        return error_errno(error, "open the state folder %s", directory);
     if (status.st_uid != geteuid())
-        return error_set(error, "the state folder %s belongs to another user; run this as that user", folder);
+        return error_set(error, "the state folder %s belongs to another user; run this as that user",
+                         directory);
     if (status.st_mode & (S_IWGRP | S_IWOTH))
-        return error_set(error, "others can write to the state folder %s; fix that with chmod go-w", folder);
+        return error_set(error, "others can write to the state folder %s; fix that with chmod go-w",
+                         directory);
     if (folder_make(fd, STATE_STORE, 0700, error) < 0 || folder_make(fd, STATE_STAGING, 0700, error) < 0 ||
         folder_make(fd, STATE_JOURNALS, 0700, error) < 0)
-        return error_wrap(error, "state folder %s", folder);
+        return error_wrap(error, "state folder %s", directory);
     return 0;
 }
 
-int state_connect(const char *folder, struct error *error)
+int state_connect(const char *directory, struct error *error)
 {
-    AUTO_FREE char *path = string_format("%s/" STATE_ADMIN_SOCKET, folder);
+    AUTO_FREE char *path = string_format("%s/" STATE_ADMIN_SOCKET, directory);
     return address_connect(&(struct address){.path = path}, error);
 }
 
-int state_lock(const char *folder, struct error *error)
+int state_lock(const char *directory, struct error *error)
 {
-    AUTO_FREE char *path = string_format("%s/lock", folder);
+    AUTO_FREE char *path = string_format("%s/lock", directory);
     AUTO_CLOSE int lock = open(path, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     if (lock < 0)
         return error_errno(error, "open %s", path);
@@ -71,10 +73,10 @@ int state_lock(const char *folder, struct error *error)
     for (int answers = 0; flock(lock, LOCK_EX | LOCK_NB) < 0; poll(NULL, 0, LOCK_POLL_MS)) {
         if (errno != EWOULDBLOCK)
             return error_errno(error, "lock %s", path);
-        AUTO_CLOSE int daemon = state_connect(folder, error);
+        AUTO_CLOSE int daemon = state_connect(directory, error);
         answers += daemon >= 0;
         if (answers == 20 || clock_steady_ms() > deadline) {
-            error_format(error, "another daemon is already running on the state folder %s", folder);
+            error_format(error, "another daemon is already running on the state folder %s", directory);
             errno = EWOULDBLOCK;
             return -1;
         }

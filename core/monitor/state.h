@@ -1,4 +1,4 @@
-/* The state folder: the store, the sockets, and the lock that gives them one owner. */
+/* The state directory: the store, the sockets, and the lock that gives them one owner. */
 #pragma once
 
 #include "base/error.h"
@@ -19,12 +19,12 @@
 /* `option` is the value of --state, or NULL for the environment's choice. The caller frees the result. */
 char *state_choose(const char *option, struct error *error);
 
-/* Makes what is missing, and refuses a folder that is not this user's alone. */
-int state_prepare(const char *folder, struct error *error);
+/* Makes what is missing, and refuses a directory that is not this user's alone. */
+int state_prepare(const char *directory, struct error *error);
 
 /* Returns the lock, which holds until every copy of the descriptor is closed. Fails with errno EWOULDBLOCK
  * if a daemon has it. Waits a little for the workers of one that has just died. */
-int state_lock(const char *folder, struct error *error);
+int state_lock(const char *directory, struct error *error);
 
 /* Connects to the admin socket. */
-int state_connect(const char *folder, struct error *error);
+int state_connect(const char *directory, struct error *error);

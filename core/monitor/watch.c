@@ -15,7 +15,7 @@ struct snapshot {
 
 struct watch {
     struct event_base *loop;
-    const char *folder;
+    const char *directory;
     struct timer *timer;
     struct snapshot reported;
     struct snapshot seen;
@@ -30,19 +30,19 @@ static struct snapshot snapshot_of(const value_t *bundle)
     return (struct snapshot){value_hash(bundle), crypto_hash(field_bytes(bundle, "revision"))};
 }
 
-/* A folder that cannot be read is a state like any other, which the reload then reports. */
-static struct snapshot look_at(const char *folder)
+/* A directory that cannot be read is a state like any other, which the reload then reports. */
+static struct snapshot look_at(const char *directory)
 {
     AUTO_DOCUMENT bundle = {0};
     struct error error;
-    return bundle_read(folder, &bundle, &error) == 0 ? snapshot_of(&bundle.root)
-                                                     : (struct snapshot){crypto_hash(span_of(error.text))};
+    return bundle_read(directory, &bundle, &error) == 0 ? snapshot_of(&bundle.root)
+                                                        : (struct snapshot){crypto_hash(span_of(error.text))};
 }
 
 static void take_snapshot(void *context)
 {
     struct watch *watch = context;
-    watch->latest = look_at(watch->folder);
+    watch->latest = look_at(watch->directory);
 }
 
 static void compare(void *context)
@@ -64,11 +64,11 @@ static void look(void *context)
     background_run(watch->loop, take_snapshot, compare, watch);
 }
 
-void watch_start(struct event_base *loop, const char *folder, const value_t *start, watch_changed_fn *changed,
-                 void *context)
+void watch_start(struct event_base *loop, const char *directory, const value_t *start,
+                 watch_changed_fn *changed, void *context)
 {
     struct watch *watch = memory_new(sizeof *watch);
-    struct snapshot first = start ? snapshot_of(start) : look_at(folder);
-    *watch = (struct watch){loop, folder, timer_new(loop, look, watch), first, first, changed, context};
+    struct snapshot first = start ? snapshot_of(start) : look_at(directory);
+    *watch = (struct watch){loop, directory, timer_new(loop, look, watch), first, first, changed, context};
     timer_start(watch->timer, LOOK_INTERVAL_MS);
 }

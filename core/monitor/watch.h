@@ -1,4 +1,5 @@
-/* serve --watch. It compares what the folder's path leads to, so renames and swapped links need no care. */
+/* serve --watch. It compares what the directory's path leads to, so renames and swapped links need no care.
+ */
 #pragma once
 
 #include "rpc/value.h"
@@ -8,6 +9,6 @@
 typedef void watch_changed_fn(void *context, bool is_new_revision);
 
 /* Calls `changed` when the policy or its tests differ from the last time, and have stopped changing.
- * `start` is the bundle to compare with first, or NULL for whatever the folder holds now. */
-void watch_start(struct event_base *loop, const char *folder, const value_t *start, watch_changed_fn *changed,
-                 void *context);
+ * `start` is the bundle to compare with first, or NULL for whatever the directory holds now. */
+void watch_start(struct event_base *loop, const char *directory, const value_t *start,
+                 watch_changed_fn *changed, void *context);

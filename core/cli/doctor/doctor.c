@@ -89,7 +89,7 @@ static void check_tier(struct doctor_report *results, struct trials *trials, con
 
 static void check_features(struct doctor_report *results, struct launch *launch, const char *workspace)
 {
-    const value_t *features = &launch->walls.root;
+    const value_t *features = &launch->features.root;
     if (field(features, "problem")) {
         doctor_report_add(results, "sandbox", GRADE_FAILED, field_text(features, "problem"), NULL);
         return;
