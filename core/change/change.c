@@ -116,8 +116,8 @@ struct numbered {
 
 struct contents {
     void *tree;
-    int64_t count;
-    struct writer list;
+    /* The nodes whose contents are stored, in the order of their numbers. */
+    struct buffer nodes;
 };
 
 static int compare_hashes(const void *left, const void *right)
@@ -130,7 +130,7 @@ static int compare_hashes(const void *left, const void *right)
 static int64_t number_of(struct contents *contents, const struct node *node)
 {
     struct numbered *fresh = memory_new(sizeof *fresh);
-    *fresh = (struct numbered){node, contents->count};
+    *fresh = (struct numbered){node, (int64_t)(contents->nodes.size / sizeof(const struct node *))};
     struct numbered **found = tsearch(fresh, &contents->tree, compare_hashes);
     if (!found)
         memory_exhausted();
@@ -138,11 +138,8 @@ static int64_t number_of(struct contents *contents, const struct node *node)
         free(fresh);
         return (*found)->number;
     }
-    write_map(&contents->list);
-    put_binary(&contents->list, "sha256", digest_span(&node->hash));
-    put_binary(&contents->list, "data", node->content);
-    write_end(&contents->list);
-    return contents->count++;
+    buffer_append(&contents->nodes, &node, sizeof(const struct node *));
+    return fresh->number;
 }
 
 static void put_node(struct writer *writer, const char *key, const struct node *node,
@@ -158,10 +155,22 @@ static void put_node(struct writer *writer, const char *key, const struct node *
     write_end(writer);
 }
 
+static void put_contents(struct writer *writer, const struct contents *contents)
+{
+    const struct node *const *nodes = (const struct node *const *)contents->nodes.data;
+    put_array(writer, "contents");
+    for (size_t i = 0; i < contents->nodes.size / sizeof(const struct node *); i++) {
+        write_map(writer);
+        put_binary(writer, "sha256", digest_span(&nodes[i]->hash));
+        put_binary(writer, "data", nodes[i]->content);
+        write_end(writer);
+    }
+    write_end(writer);
+}
+
 void change_encode(const struct change *change, struct writer *writer)
 {
     struct contents contents = {0};
-    write_array(&contents.list);
     write_map(writer);
     put_int(writer, "format", FORMAT);
     put_array(writer, "entries");
@@ -173,9 +182,9 @@ void change_encode(const struct change *change, struct writer *writer)
         write_end(writer);
     }
     write_end(writer);
-    put_encoded(writer, "contents", writer_finish(&contents.list));
+    put_contents(writer, &contents);
     write_end(writer);
-    writer_free(&contents.list);
+    buffer_free(&contents.nodes);
     tdestroy(contents.tree, free);
 }
 
