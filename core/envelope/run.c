@@ -3,6 +3,10 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/sealed_file.h"
+
+#define MAX_INLINE_ENVELOPE_SIZE (64 * KIB)
+#define MAX_ENVELOPE_SIZE (64 * MIB)
 
 static const char *const ending_names[RUN_ENDING_COUNT] = {
     [RUN_INTERRUPTED] = "interrupted",
@@ -39,6 +43,9 @@ static void write_attachment(struct run_request *request, struct writer *attachm
     put_value(attachment, "network", request->network);
     put_value(attachment, "console", request->console);
     put_int(attachment, "timeout_ms", request->timeout_ms);
+    if (request->is_summary)
+        put_binary(attachment, "envelope_digest", digest_span(&request->envelope_digest));
+    put_fd(attachment, "envelope", &request->envelope_fd, fds);
     put_fd(attachment, "stdin", &request->stdin_fd, fds);
     put_fd(attachment, "stdout", &request->stdout_fd, fds);
     put_fd(attachment, "stderr", &request->stderr_fd, fds);
@@ -52,6 +59,8 @@ static void read_attachment(struct run_request *request, const value_t *attachme
     request->network = field(attachment, "network");
     request->console = field(attachment, "console");
     request->timeout_ms = field_int(attachment, "timeout_ms", 0);
+    request->is_summary = digest_from(&request->envelope_digest, field_bytes(attachment, "envelope_digest"));
+    request->envelope_fd = take_fd(attachment, "envelope", fds);
     request->stdin_fd = take_fd(attachment, "stdin", fds);
     request->stdout_fd = take_fd(attachment, "stdout", fds);
     request->stderr_fd = take_fd(attachment, "stderr", fds);
@@ -59,13 +68,34 @@ static void read_attachment(struct run_request *request, const value_t *attachme
     request->change_fd = take_fd(attachment, "change", fds);
 }
 
+/* If this fails, the envelope stays in the message, which is only slower. */
+static void move_envelope_to_file(struct run_request *request, struct writer *summary)
+{
+    AUTO_DOCUMENT whole = {0};
+    struct error ignored;
+    if (document_decode(&whole, request->envelope, &ignored) < 0)
+        return;
+    request->envelope_fd = sealed_file_create("the envelope", request->envelope, &ignored);
+    if (request->envelope_fd < 0)
+        return;
+    request->is_summary = true;
+    request->envelope_digest = crypto_hash(request->envelope);
+    write_map(summary);
+    put_fields(summary, &whole.root, "action", "agent", NULL);
+    put_map(summary, "job");
+    put_fields(summary, field(&whole.root, "job"), "kind", "isolation", "image", "limits", NULL);
+}
+
 void run_request_seal(struct run_request *request, struct envelope_key *key, struct writer *body,
                       struct fd_list *fds)
 {
     AUTO_WRITER attachment = {0};
+    AUTO_WRITER summary = {0};
+    if (request->envelope.size > MAX_INLINE_ENVELOPE_SIZE)
+        move_envelope_to_file(request, &summary);
     write_attachment(request, &attachment, fds);
-    envelope_seal_with(key, request->envelope, writer_finish(&attachment),
-                       clock_steady_ms() + ENVELOPE_LIFETIME_MS, body);
+    envelope_seal_with(key, request->is_summary ? writer_finish(&summary) : request->envelope,
+                       writer_finish(&attachment), clock_steady_ms() + ENVELOPE_LIFETIME_MS, body);
 }
 
 int run_request_verify(struct run_request *request, struct envelope_key *key, struct message *message,
@@ -93,8 +123,23 @@ void run_request_decode(struct run_request *request, struct message *message)
     read_attachment(request, field(message->body, "attachment"), &message->fds);
 }
 
+int run_request_read_envelope(const struct run_request *request, struct document *envelope,
+                              struct error *error)
+{
+    AUTO_MAPPING whole = {0};
+    if (!request->is_summary)
+        return document_decode(envelope, request->envelope, error);
+    if (sealed_file_map(request->envelope_fd, MAX_ENVELOPE_SIZE, &whole, error) < 0)
+        return error_wrap(error, "receive the envelope");
+    struct digest found = crypto_hash(whole.bytes);
+    if (!digest_equal(&found, digest_span(&request->envelope_digest)))
+        return error_set(error, "the envelope is not authentic");
+    return document_decode(envelope, whole.bytes, error);
+}
+
 void run_request_free(struct run_request *request)
 {
+    fd_close(&request->envelope_fd);
     fd_close(&request->stdin_fd);
     fd_close(&request->stdout_fd);
     fd_close(&request->stderr_fd);

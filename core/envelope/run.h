@@ -31,11 +31,18 @@ struct run_request {
     int egress_fd;
     int change_fd; /* A sealed file with the change that the envelope's `change_digest` names. */
 
+    /* The rest is not the sender's to set. A large envelope, such as one with a long stdin, would hold up the
+     * launcher's loop. So it is sealed by its digest and goes through to the keeper in a sealed file, and
+     * `envelope` arrives with only the fields by which the launcher chooses a sandbox. */
+    bool is_summary;
+    int envelope_fd;
+    struct digest envelope_digest;
     /* Holds `network` and `console` of a verified request. */
     struct document attachment;
 };
 
-#define RUN_REQUEST_EMPTY .stdin_fd = -1, .stdout_fd = -1, .stderr_fd = -1, .egress_fd = -1, .change_fd = -1
+#define RUN_REQUEST_EMPTY                                                                                    \
+    .stdin_fd = -1, .stdout_fd = -1, .stderr_fd = -1, .egress_fd = -1, .change_fd = -1, .envelope_fd = -1
 
 /* These two hand the descriptors over to `fds`. The gateway seals, and the launcher encodes for a keeper. */
 void run_request_seal(struct run_request *request, struct envelope_key *key, struct writer *body,
@@ -45,6 +52,9 @@ void run_request_encode(struct run_request *request, struct writer *body, struct
 int run_request_verify(struct run_request *request, struct envelope_key *key, struct message *message,
                        struct error *error);
 void run_request_decode(struct run_request *request, struct message *message);
+/* For a keeper: decodes the whole envelope, however it has come. */
+int run_request_read_envelope(const struct run_request *request, struct document *envelope,
+                              struct error *error);
 void run_request_free(struct run_request *request);
 
 #define AUTO_RUN_REQUEST AUTO(run_request_free) struct run_request

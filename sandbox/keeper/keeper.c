@@ -396,7 +396,7 @@ static void hand_back(struct keeper *keeper)
 static void take_job(struct keeper *keeper)
 {
     run_request_decode(&keeper->request, &keeper->run);
-    bool is_outdated = document_decode(&keeper->envelope, keeper->request.envelope, &keeper->error) == 0 &&
+    bool is_outdated = run_request_read_envelope(&keeper->request, &keeper->envelope, &keeper->error) == 0 &&
                        keeper->is_spare &&
                        host_mounts_affect(&keeper->host_mounts, keeper->host, &keeper->envelope.root);
     if (keeper->is_spare)

@@ -132,6 +132,41 @@ TEST(a_keeper_refuses_a_change_that_is_unsealed_too_large_or_another)
     launch_end(&launch);
 }
 
+TEST(a_large_envelope_passes_the_launcher_in_a_file_that_the_keeper_checks)
+{
+    AUTO_FREE char *json =
+        string_format("{\"job\": {\"argv\": [\"true\"], \"stdin\": \"%*s\", " LIMITS "}}", (int)MIB, "");
+    AUTO_DOCUMENT envelope = {0};
+    AUTO_WRITER written = {0};
+    unit_json(json, &envelope);
+    write_value(&written, &envelope.root);
+    struct span bytes = writer_finish(&written);
+    start_launcher();
+    for (int is_forged = 0; is_forged <= 1; is_forged++) {
+        AUTO_RUN_REQUEST request = {RUN_REQUEST_EMPTY, .envelope = bytes, .timeout_ms = PATIENCE_MS};
+        AUTO_WRITER body = {0};
+        AUTO_FD_LIST fds = {0};
+        request.stdout_fd = open("/dev/null", O_WRONLY);
+        request.stderr_fd = open("/dev/null", O_WRONLY);
+        run_request_seal(&request, &key, &body, &fds);
+        {
+            AUTO_MAPPING sent = {0};
+            CHECK(body.bytes.size < KIB &&
+                  sealed_file_map(fds.fds[0], 2 * MIB, &sent, &(struct error){""}) == 0);
+            CHECK(span_equal(sent.bytes, bytes));
+        }
+        if (is_forged) {
+            written.bytes.data[bytes.size / 2] = 'x';
+            fd_close(&fds.fds[0]);
+            fds.fds[0] = sealed(bytes);
+        }
+        send_request(1, "run", writer_finish(&body), &fds);
+        expect_report(1, is_forged ? RUN_SANDBOX_ERROR : RUN_EXITED,
+                      is_forged ? "the envelope is not authentic" : NULL);
+    }
+    launch_end(&launch);
+}
+
 TEST(an_overdue_keeper_is_ended_alone)
 {
     AUTO_WRITER encoded = {0};
