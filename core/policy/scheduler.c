@@ -124,8 +124,11 @@ static int slowest_lane(int count, int64_t most_borrowed_us)
 /* A burst of quick requests is served without a look at the sockets, unless a match may be waiting. */
 static int next_lane(int count, int64_t most_borrowed_us)
 {
+    bool is_idle = count == LANE_COUNT && slowest_lane(count, most_borrowed_us) == NO_LANE;
+    if (is_idle)
+        vm_stop_alarm();
     if (TAILQ_EMPTY(&scheduler.lanes[0].queue) || is_open(&scheduler.peers[PEER_MATCHES]))
-        poll_peers(count == LANE_COUNT && slowest_lane(count, most_borrowed_us) == NO_LANE ? -1 : 0);
+        poll_peers(is_idle ? -1 : 0);
     return slowest_lane(count, most_borrowed_us);
 }
 

@@ -286,7 +286,6 @@ static int try_run(struct run *run, struct vm_failure *failure)
 static int run_and_restore(struct run run, struct vm_failure *failure)
 {
     int outcome = try_run(&run, failure);
-    set_alarm(0);
     vm.run = NULL;
     if (vm.frozen)
         arena_restore();
@@ -316,6 +315,11 @@ int vm_run(const char *function, const value_t *argument, struct budget budget, 
 void vm_take_turn(struct vm_turn *turn)
 {
     vm.turn = turn;
+}
+
+void vm_stop_alarm(void)
+{
+    set_alarm(0);
 }
 
 void vm_freeze(void)

@@ -41,5 +41,8 @@ int vm_run(const char *function, const value_t *argument, struct budget budget, 
 /* Holds for the runs that follow, and must outlast them. */
 void vm_take_turn(struct vm_turn *turn);
 
+/* A run leaves its alarm set, which saves a system call if another follows. Call this before sleeping. */
+void vm_stop_alarm(void);
+
 /* From now on every run starts from the present state. */
 void vm_freeze(void);
