@@ -6,12 +6,12 @@
  * - Writes, ordered reads, store_admit, store_admit_approved and store_finish take effect in the order of
  *   submission, and call back in that order. So `authenticate` is ordered with token changes, and a stop with
  *   admissions.
- * - Two need several transactions, and later operations may overtake them: a large outcome, and STORE_RESUME
- * after a stop of many pending calls.
+ * - Three may need several transactions, and later operations may then overtake them: a large outcome,
+ *   STORE_MEMORY with many words, and STORE_RESUME after a stop of many pending calls.
  * - Background writes and store_put_artifacts take turns, by agent, between the batches of ordered work. They
  *   have no order among each other or with anything else.
  * - Reads and reports run beside the writes. Each sees every write whose callback had run when it was
- * submitted, and may see later ones. Reports call back in the order of submission; reads have no order.
+ *   submitted, and may see later ones. Reports call back in the order of submission; reads have no order.
  *
  * Each caller bounds how many operations it has open. */
 #pragma once
@@ -82,7 +82,7 @@ enum store_operation {
     /* Report. {id} -> {job, workspaces, change, change_digest, environment}, of an action that can be rolled
      * back */
     STORE_APPLIED,
-    /* Background write. {the caller, memory} -> {result, is_full?, has_erased, standing} or {stopped} */
+    /* Write. {the caller, memory} -> {result, is_full?, has_erased, standing} or {stopped} */
     STORE_MEMORY,
     /* Write. {id, the caller, alerts} -> {raised, stopped_sessions, ended_actions?} */
     STORE_ALERTS_COUNT,
