@@ -126,7 +126,7 @@ describe("msgpack-RPC", function()
 
   it("stops reading from a client that does not read, and loses nothing", function()
     local client, count = daemon:agent(), 30000
-    local before = process.memory_kib(daemon:worker("gateway"), "VmRSS")
+    local before = daemon:gateway_memory_kib("VmRSS")
     client:pause()
     local requests = {}
     for index = 1, count do requests[index] = client:encode("api.info") end
@@ -134,7 +134,7 @@ describe("msgpack-RPC", function()
     loop.sleep(1)
     expect.ok(agent:call("sh", TRUE))
     assert.is_true(client.pipe:get_write_queue_size() > 0)
-    assert.is_true(process.memory_kib(daemon:worker("gateway"), "VmRSS") - before < 10 * 1024)
+    assert.is_true(daemon:gateway_memory_kib("VmRSS") - before < 10 * 1024)
     client:resume()
     client.pipe:shutdown()
     loop.await("every reply", function() return client.closed end)
@@ -153,7 +153,7 @@ describe("msgpack-RPC", function()
       return client.replies[8] and client.replies[8][3][1] == -32003
     end)
     assert.equal("allow", slow:agent("other"):decide("sh", TRUE).decision)
-    assert.is_true(process.memory_kib(slow:worker("gateway"), "VmHWM") < 300 * 1024)
+    assert.is_true(slow:gateway_memory_kib("VmHWM") < 300 * 1024)
     uv.kill(slow.child.pid, "sigkill")
   end)
 

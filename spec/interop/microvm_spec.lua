@@ -7,6 +7,9 @@ local process = require "spec.support.process"
 local tier_specs = require "spec.support.tier_specs"
 local tiers = require "spec.support.tiers"
 
+-- Without a cgroup a job has a low priority, so an emulated machine crawls while other specs keep the cores busy.
+loop.patience = 300
+
 describe("a tier that the host lacks", function()
   it("is denied with the fix when QEMU is there and no guest is prepared", function()
     local daemon = lunette.serve { policy = lunette.SHELL_POLICY .. tiers.rule("microvm") }

@@ -8,7 +8,7 @@ local function limited(name, limits) return lunette.shell(name, "", "limits = { 
 
 local POLICY = lunette.SHELL_POLICY .. limited("time", 'time = "1s"') .. limited("memory", 'memory = "64MiB"')
   .. limited("roomy", 'memory = "2GiB"') .. limited("cpu_time", 'cpu = "300ms"') .. limited("disk", 'disk = "1MiB"')
-  .. limited("share", 'cpu = 0.1, time = "5s"') .. limited("processes", "processes = 5")
+  .. limited("share", 'cpu = 0.01, time = "50s"') .. limited("processes", "processes = 5")
   .. limited("output", 'output = "1000B"') .. limited("lasting_share", "cpu = 0.1")
 
 for _, user in ipairs(lunette.users) do
@@ -42,16 +42,16 @@ for _, user in ipairs(lunette.users) do
     end)
 
     it("bound the share of the processors", function()
-      -- On a tenth of an emulated processor, starting a program takes seconds.
-      local capability = daemon:has_cgroups() and "lasting_share" or "share"
-      local action = run(capability, [[exec bash -c 'TIMEFORMAT="%U %S"; end=$((${EPOCHREALTIME/./} + 2000000))
-        time while ((${EPOCHREALTIME/./} < end)); do :; done' 2>&1]])
-      if daemon:has_cgroups() then
-        local own, kernel = expect.ok(action):match("(%S+) (%S+)")
-        assert.is_true(own + kernel < 0.6)
-      else
-        expect.ends(action, "failed", "time_limit")
+      -- Without a cgroup the job ends at its share of its time, however long a busy machine takes to give it that.
+      if not daemon:has_cgroups() then
+        local action = expect.ends(run("share", "while :; do :; done"), "failed", "time_limit")
+        return expect.contains(action.message, "processor")
       end
+      -- On a tenth of an emulated processor, starting a program takes seconds.
+      local action = run("lasting_share", [[exec bash -c 'TIMEFORMAT="%U %S"; end=$((${EPOCHREALTIME/./} + 2000000))
+        time while ((${EPOCHREALTIME/./} < end)); do :; done' 2>&1]])
+      local own, kernel = expect.ok(action):match("(%S+) (%S+)")
+      assert.is_true(own + kernel < 0.6)
     end)
 
     it("bound processes", function()
@@ -75,7 +75,7 @@ for _, user in ipairs(lunette.users) do
 
     it("take a flood of output in bounded memory", function()
       assert.is_true(run("sh", "head -c 500M /dev/zero").truncated)
-      assert.is_true(process.memory_kib(daemon:worker("gateway"), "VmHWM") < 100 * 1024)
+      assert.is_true(daemon:gateway_memory_kib("VmHWM") < 100 * 1024)
     end)
 
     it("say how they are enforced, at start and in the evidence", function()

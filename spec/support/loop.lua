@@ -1,9 +1,7 @@
 -- Waiting on libuv's loop. Every wait has an end, far beyond what a slow machine needs.
 local uv = require "luv"
 
-local loop = {}
-
-local PATIENCE = 60
+local loop = { patience = 60 }
 
 function loop.now() return uv.hrtime() / 1e9 end
 
@@ -21,7 +19,7 @@ function loop.within(seconds, condition)
 end
 
 function loop.await(what, condition, seconds)
-  return loop.within(seconds or PATIENCE, condition) or error("gave up waiting for " .. what, 2)
+  return loop.within(seconds or loop.patience, condition) or error("gave up waiting for " .. what, 2)
 end
 
 function loop.sleep(seconds)

@@ -257,6 +257,11 @@ function Daemon:worker(role)
   end)
 end
 
+-- A field of /proc/PID/status. ThreadSanitizer's shadow memory, which is several times the program's, does not count.
+function Daemon:gateway_memory_kib(field)
+  return process.memory_kib(self:worker("gateway"), field) // (lunette.gateway_build == lunette.build and 1 or 5)
+end
+
 function Daemon:copies_workspaces()
   local major, minor = uv.os_uname().release:match("^(%d+)%.(%d+)")
   return self.user == lunette.COPYING or (self.user ~= "root" and major * 100 + minor < 606)

@@ -32,9 +32,9 @@ credential "held" { secret = "held", inject = { env = "HELD" } }
     { url = "https://api.test:$api/**", credential = "wire" } }]])
   .. lunette.shell("imaged",
     'image = "$image", workspace = "shop", mounts = { { workspace = "shop", at = "/opt/shop" } }')
-  .. limited("time", 'time = "3s"') .. limited("memory", 'memory = "64MiB"') .. limited("cpu", 'cpu = "1s"')
-  .. limited("small", 'disk = "1MiB", processes = 5') .. servers.hosts("api.test", "echo.test")
-  .. lunette.NO_CREDENTIAL_DETECTORS .. lunette.ALLOW_ALL
+  .. limited("time", 'time = "3s"') .. limited("memory", 'memory = "64MiB", time = "5m"')
+  .. limited("cpu", 'cpu = "1s"') .. limited("small", 'disk = "1MiB", processes = 5')
+  .. servers.hosts("api.test", "echo.test") .. lunette.NO_CREDENTIAL_DETECTORS .. lunette.ALLOW_ALL
 
 -- The host's dash with its libraries, and a link that would lead a careless mount out to the host.
 local function make_image(outside)
