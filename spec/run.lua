@@ -92,8 +92,8 @@ end
 
 -- The output goes to a file and not to a pipe, which a process that a spec leaves behind would hold open.
 local function start_busted(path, options, on_end)
-  local log_path, args = os.tmpname(), { "/usr/bin/busted", path, table.unpack(options) }
-  local log, started = assert(uv.fs_open(log_path, "a+", 0)), uv.hrtime()
+  local args, started = { "/usr/bin/busted", path, table.unpack(options) }, uv.hrtime()
+  local log, log_path = assert(uv.fs_mkstemp((os.getenv("TMPDIR") or "/tmp") .. "/lunette-spec-XXXXXX"))
   os.remove(log_path)
   local handle
   handle = assert(uv.spawn("lua5.4", { args = args, stdio = { nil, log, log } }, function(code, signal)
