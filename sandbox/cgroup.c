@@ -7,6 +7,8 @@
 #include <sys/stat.h>
 
 #define CPU_PERIOD_US 100000
+#define USUAL_SHARES 1024
+#define USUAL_WEIGHT 100
 
 static char *job_folder(const struct cgroup_parents *parents, size_t controller, pid_t keeper)
 {
@@ -105,6 +107,15 @@ int cgroup_join(const struct cgroup *cgroup, struct error *error)
 int cgroup_limit(const struct cgroup *cgroup, const struct job_limits *limits, struct error *error)
 {
     return change_limits(cgroup, limits, &job_limits_prepared, error);
+}
+
+int cgroup_divide_weight(const struct cgroup *cgroup, int64_t divisor, struct error *error)
+{
+    if (!cgroup->version)
+        return 0;
+    return cgroup->version == 2
+               ? write_number(cgroup, CONTROLLER_CPU, "cpu.weight", USUAL_WEIGHT / divisor, error)
+               : write_number(cgroup, CONTROLLER_CPU, "cpu.shares", USUAL_SHARES / divisor, error);
 }
 
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup)

@@ -34,6 +34,8 @@ void cgroup_remove(const struct cgroup_parents *parents, pid_t keeper);
 /* Moves the calling process, which must have one thread. */
 int cgroup_join(const struct cgroup *cgroup, struct error *error);
 int cgroup_limit(const struct cgroup *cgroup, const struct job_limits *limits, struct error *error);
+/* Gives it a fraction of the usual weight. That matters only while the processors are contended. */
+int cgroup_divide_weight(const struct cgroup *cgroup, int64_t divisor, struct error *error);
 bool cgroup_ran_out_of_memory(const struct cgroup *cgroup);
 /* Removes those that dead keepers have left. */
 void cgroup_sweep(const struct cgroup_parents *parents);

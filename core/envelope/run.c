@@ -43,6 +43,7 @@ static void write_attachment(struct run_request *request, struct writer *attachm
     put_value(attachment, "network", request->network);
     put_value(attachment, "console", request->console);
     put_int(attachment, "timeout_ms", request->timeout_ms);
+    put_int(attachment, "other_jobs", request->other_jobs);
     if (request->is_summary)
         put_binary(attachment, "envelope_digest", digest_span(&request->envelope_digest));
     put_fd(attachment, "envelope", &request->envelope_fd, fds);
@@ -59,6 +60,7 @@ static void read_attachment(struct run_request *request, const value_t *attachme
     request->network = field(attachment, "network");
     request->console = field(attachment, "console");
     request->timeout_ms = field_int(attachment, "timeout_ms", 0);
+    request->other_jobs = field_int(attachment, "other_jobs", 0);
     request->is_summary = digest_from(&request->envelope_digest, field_bytes(attachment, "envelope_digest"));
     request->envelope_fd = take_fd(attachment, "envelope", fds);
     request->stdin_fd = take_fd(attachment, "stdin", fds);

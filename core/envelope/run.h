@@ -31,7 +31,11 @@ struct run_request {
     int egress_fd;
     int change_fd; /* A sealed file with the change that the envelope's `change_digest` names. */
 
-    /* The rest is not the sender's to set. A large envelope, such as one with a long stdin, would hold up the
+    /* The rest is not the gateway's to set. */
+
+    /* How many other jobs of the same agent the launcher is running. */
+    int64_t other_jobs;
+    /* A large envelope, such as one with a long stdin, would hold up the
      * launcher's loop. So it is sealed by its digest and goes through to the keeper in a sealed file, and
      * `envelope` arrives with only the fields by which the launcher chooses a sandbox. */
     bool is_summary;

@@ -35,6 +35,7 @@
 #include <sys/wait.h>
 
 #define WATCH_INTERVAL_MS 25
+#define MAX_WEIGHT_DIVISOR 8
 /* Work on files before and after the command. Together they stay within RUN_GRACE_MS. */
 #define MOUNTING_LIMIT_MS 60000
 #define COLLECTING_LIMIT_MS 2000
@@ -284,6 +285,18 @@ static bool exceeds_memory(const struct keeper *keeper)
                : usage_of_guest_exceeds_memory(keeper->proc, keeper->limits.memory);
 }
 
+/* Each cgroup competes for the processors by itself, so an agent with many jobs would crowd out the others.
+ * This is done once, and only for a job that is not over at once. A job that keeps its weight is merely less
+ * fair. */
+static void yield_to_other_agents(struct keeper *keeper)
+{
+    int64_t jobs = keeper->request.other_jobs + 1;
+    if (jobs > 1)
+        cgroup_divide_weight(&keeper->cgroup, jobs < MAX_WEIGHT_DIVISOR ? jobs : MAX_WEIGHT_DIVISOR,
+                             &(struct error){""});
+    keeper->request.other_jobs = 0;
+}
+
 static enum run_ending watch(struct keeper *keeper)
 {
     int64_t deadline = clock_steady_ms() + keeper->limits.time_ms;
@@ -307,6 +320,7 @@ static enum run_ending watch(struct keeper *keeper)
             return RUN_CPU_LIMIT;
         if (exceeds_memory(keeper))
             return RUN_MEMORY_LIMIT;
+        yield_to_other_agents(keeper);
     }
     return RUN_TIME_LIMIT;
 }

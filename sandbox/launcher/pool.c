@@ -200,22 +200,20 @@ static void refill(void *context)
         refill_kind(pool, tier_pooled_machine(pool->host), pool->host->vm_pool);
 }
 
-static bool has_running_job(const struct pool *pool, const char *agent)
+static int64_t count_jobs(const struct pool *pool, const char *agent)
 {
+    int64_t count = 0;
     const struct sandbox *sandbox;
-    TAILQ_FOREACH (sandbox, &pool->sandboxes, link) {
-        if (sandbox->job && strcmp(sandbox->job->agent, agent) == 0)
-            return true;
-    }
-    return false;
+    TAILQ_FOREACH (sandbox, &pool->sandboxes, link)
+        count += sandbox->job && strcmp(sandbox->job->agent, agent) == 0;
+    return count;
 }
 
 /* One agent's burst leaves the last ready sandbox to the others. Returns NULL if the job needs a new one. */
-static struct sandbox *choose_spare(const struct pool *pool, const struct job *job)
+static struct sandbox *choose_spare(const struct pool *pool, const struct job *job, int64_t other_jobs)
 {
     struct spares spares = find_spares(pool, job->kind);
-    bool is_kept =
-        job->kind.tier == TIER_NAMESPACE && spares.ready_count == 1 && has_running_job(pool, job->agent);
+    bool is_kept = job->kind.tier == TIER_NAMESPACE && spares.ready_count == 1 && other_jobs > 0;
     return spares.ready && !is_kept ? spares.ready : spares.preparing;
 }
 
@@ -253,7 +251,8 @@ void pool_run(struct pool *pool, int64_t ticket, const value_t *envelope, struct
                         .due_ms = clock_steady_ms() + request->timeout_ms,
                         .deadline = timer_new(pool->loop, on_overdue, job)};
     timer_start(job->deadline, request->timeout_ms);
-    start_job(pool, job, choose_spare(pool, job), request);
+    request->other_jobs = count_jobs(pool, job->agent);
+    start_job(pool, job, choose_spare(pool, job, request->other_jobs), request);
 }
 
 void pool_cancel(struct pool *pool, const char *action)

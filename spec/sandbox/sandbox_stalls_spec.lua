@@ -188,6 +188,27 @@ describe("a keeper's heavy work", function()
   end)
 end)
 
+describe("one agent's many jobs", function()
+  it("weigh less on the processors than another agent's one", function()
+    local daemon = lunette.serve { flags = { "--max-jobs", "16" } }
+    if not daemon:has_cgroups() then return pending("this host delegates no cgroup") end
+    -- Returns a function that gives the new job's weight, as a fraction of the usual one.
+    local function start_sleeping(agent)
+      local sleep = process.new_sleep()
+      start(agent, "sh", { script = "exec " .. sleep.command })
+      local name = files.read("/proc/" .. sleep.await() .. "/cgroup"):match("lunette%-job%-[%x-]+")
+      local path = process.run({ "find", "/sys/fs/cgroup", "-path", "*/" .. name .. "/cpu.shares", "-o",
+        "-path", "*/" .. name .. "/cpu.weight" }).stdout:match("[^\n]+")
+      return function() return tonumber(files.read(path)) / (path:find("shares$") and 1024 or 100) end
+    end
+    local busy = daemon:agent()
+    local first, neighbour = start_sleeping(busy), start_sleeping(daemon:agent("neighbour"))
+    local second = start_sleeping(busy)
+    loop.await("half the weight", function() return second() == 0.5 end)
+    assert.same({ 1, 1 }, { first(), neighbour() })
+  end)
+end)
+
 for _, user in ipairs(lunette.users) do
   describe("a mount on the host of " .. user, function()
     local daemon, agent
