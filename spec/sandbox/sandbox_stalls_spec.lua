@@ -68,8 +68,9 @@ local function count_safe_steps(lines, shop)
       unsynced[path], unsynced[journals] = true, true
     elseif path:sub(1, #shop) == shop and not path:find("%.gitignore$") then
       for name in pairs(unsynced) do assert(not name:find("/journal"), line .. " comes before the journal is safe") end
-      unsynced[parent(path)], unsynced[call == "write" and path or parent(target)] = true, true
-      if call == "write" then unsynced[shop] = true else renames = renames + 1 end
+      if call ~= "rename" then unsynced[path] = true end
+      if call ~= "mkdir" then unsynced[parent(path)] = true end
+      if call == "rename" then unsynced[parent(target)], renames = true, renames + 1 end
     end
     syncs = syncs + (call:find("sync") and 1 or 0)
   end

@@ -1,6 +1,6 @@
-/* Preloaded into a launcher. It appends a line for each write, rename and sync to the file `log` in the
- * directory that DISK_TRACE names: the call, and the paths that it acts on. While that directory has a file
- * `hold`, a call whose line contains that file's text does not return, as on a disk that hangs. */
+/* Preloaded into a launcher. It appends a line for each write, mkdir, rename and sync to the file `log` in
+ * the directory that DISK_TRACE names: the call, and the paths that it acts on. While that directory has a
+ * file `hold`, a call whose line contains that file's text does not return, as on a disk that hangs. */
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #define REAL(name) ((__typeof__(name) *)dlsym(RTLD_NEXT, #name))
@@ -87,6 +88,12 @@ int syncfs(int fd)
 {
     trace_file("syncfs", fd);
     return REAL(syncfs)(fd);
+}
+
+int mkdirat(int fd, const char *name, mode_t mode)
+{
+    trace_file("mkdir", fd);
+    return REAL(mkdirat)(fd, name, mode);
 }
 
 int renameat(int from, const char *old, int to, const char *new)
