@@ -76,21 +76,43 @@ struct recorded_call {
     struct writer records[2];
     struct admission admission;
     struct outcome outcome;
+    bool is_admitted;
+    bool is_finished;
+    int *open_calls;
 };
 
-static void on_admitted(void *context, const struct admission_result *result, const struct store_error *error)
+static void on_admitted(void *call, const struct admission_result *result, const struct store_error *error)
 {
-    (void)context;
-    if (error || result->kind != ADMISSION_ADMITTED)
-        bench_fail("fill", error ? error->message : "a call was not admitted");
+    ((struct recorded_call *)call)->is_admitted = !error && result->kind == ADMISSION_ADMITTED;
 }
 
-static void on_finished(void *open_calls, const struct store_receipt *receipt,
-                        const struct store_error *error)
+static void on_finished(void *context, const struct store_receipt *receipt, const struct store_error *error)
 {
-    if (!receipt)
-        bench_fail("fill", error->message);
-    --*(int *)open_calls;
+    (void)error;
+    struct recorded_call *call = context;
+    call->is_finished = receipt != NULL;
+    --*call->open_calls;
+}
+
+/* The daemon indexes meanwhile, and may keep the store's lock for longer than a write waits. */
+static void record_calls(struct event_base *loop, struct store *store, struct recorded_call *calls)
+{
+    static int open_calls;
+    for (int tries = 0; tries < 100; tries++) {
+        for (struct recorded_call *call = calls; call < calls + BATCH; call++) {
+            call->open_calls = &open_calls;
+            open_calls += !call->is_finished;
+            if (!call->is_admitted)
+                store_admit(store, &call->admission, on_admitted, call);
+            if (!call->is_finished)
+                store_finish(store, &call->outcome, on_finished, call);
+        }
+        if (open_calls == 0)
+            return;
+        while (open_calls > 0)
+            event_base_loop(loop, EVLOOP_ONCE);
+    }
+    bench_fail("fill", "the calls cannot be recorded");
 }
 
 /* Through the store's own operations, since a million sandboxes would take an hour. */
@@ -107,12 +129,13 @@ static void fill(struct history *history, const value_t *real, int count)
         bench_fail("fill", error.text);
     write_value(&request, field(real, "request"));
     write_value(&result, field(real, "result"));
-    for (int done = 0, open_calls = 0; done < count; done += BATCH) {
-        for (; open_calls < BATCH; open_calls++) {
-            struct recorded_call *call = &calls[open_calls];
+    for (int done = 0; done < count; done += BATCH) {
+        for (int i = 0; i < BATCH; i++) {
+            struct recorded_call *call = &calls[i];
+            call->is_admitted = call->is_finished = false;
             crypto_random_hex(call->id, sizeof call->id - 1);
-            write_record(real, done + open_calls, false, &call->records[0]);
-            write_record(real, done + open_calls, true, &call->records[1]);
+            write_record(real, done + i, false, &call->records[0]);
+            write_record(real, done + i, true, &call->records[1]);
             call->admission = (struct admission){.id = call->id,
                                                  .session = field_text(field(real, "decision"), "session"),
                                                  .capability = "true",
@@ -122,12 +145,7 @@ static void fill(struct history *history, const value_t *real, int count)
             call->outcome = (struct outcome){
                 .id = call->id, .record = writer_finish(&call->records[1]), .result = writer_finish(&result)};
         }
-        for (int i = 0; i < BATCH; i++) {
-            store_admit(store, &calls[i].admission, on_admitted, NULL);
-            store_finish(store, &calls[i].outcome, on_finished, &open_calls);
-        }
-        while (open_calls > 0)
-            event_base_loop(loop, EVLOOP_ONCE);
+        record_calls(loop, store, calls);
         if (done == count / 2)
             memcpy(history->middle, calls[BATCH - 1].id, sizeof history->middle);
     }

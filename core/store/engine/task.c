@@ -79,25 +79,30 @@ static void run_in_savepoint(struct database *database, struct task *task)
     database_run(database, "RELEASE step", "");
 }
 
-static bool run_together(struct database *database, struct task_list *tasks, bool may_write)
-{
-    struct task *task;
-    begin(database, may_write);
-    TAILQ_FOREACH (task, tasks, link)
-        run_in_savepoint(database, task);
-    return commit(database);
-}
-
 static void run_all(struct database *database, struct task_list *tasks)
 {
     struct task *task;
     bool may_write = false;
+    if (!TAILQ_NEXT(TAILQ_FIRST(tasks), link)) {
+        run_alone(database, TAILQ_FIRST(tasks));
+        return;
+    }
     TAILQ_FOREACH (task, tasks, link)
         may_write |= writes(task);
-    if (TAILQ_NEXT(TAILQ_FIRST(tasks), link) && run_together(database, tasks, may_write))
+    begin(database, may_write);
+    bool has_begun = !database->failed;
+    TAILQ_FOREACH (task, tasks, link) {
+        /* Each would only wait for the same lock again. */
+        if (!has_begun && writes(task))
+            set_error(task, database);
+        run_in_savepoint(database, task);
+    }
+    if (commit(database))
         return;
     /* Where the disk has failed a batch, what is small or only reads may still succeed. */
     TAILQ_FOREACH (task, tasks, link) {
+        if (!has_begun && writes(task))
+            continue;
         free(task->error);
         task->error = NULL;
         run_alone(database, task);
