@@ -3,9 +3,9 @@
 #include "base/memory.h"
 #include "base/reader.h"
 #include "egress/grants.h"
+#include "protocol/dns.h"
 #include "protocol/http_body.h"
 #include "protocol/ip_address.h"
-#include "protocol/dns.h"
 #include "protocol/sniff.h"
 
 static void check_class(const char *addresses, enum ip_class expected)
