@@ -73,11 +73,11 @@ static void write_record(const value_t *real, int number, bool is_outcome, struc
 
 struct recorded_call {
     char id[25];
+    bool is_admitted;
+    bool is_finished;
     struct writer records[2];
     struct admission admission;
     struct outcome outcome;
-    bool is_admitted;
-    bool is_finished;
     int *open_calls;
 };
 
