@@ -16,6 +16,14 @@ int span_compare(struct span left, struct span right)
     return order ? order : (left.size > right.size) - (left.size < right.size);
 }
 
+size_t span_hash(struct span span)
+{
+    size_t hash = 0;
+    for (size_t i = 0; i < span.size; i++)
+        hash = hash * 33 + (unsigned char)span.data[i];
+    return hash;
+}
+
 struct span span_slice(struct span span, size_t offset, size_t size)
 {
     if (offset >= span.size)

@@ -31,6 +31,8 @@ static inline bool span_equal(struct span left, struct span right)
 }
 
 int span_compare(struct span left, struct span right);
+/* For choosing a place in a table. Anyone can make two collide. */
+size_t span_hash(struct span span);
 /* Returns at most `size` bytes from `offset`, clamped to the span. */
 struct span span_slice(struct span span, size_t offset, size_t size);
 

@@ -7,7 +7,7 @@
 
 void log_line(const char *format, ...)
 {
-    char line[4096] = "lunette: ";
+    char line[LOG_LONGEST_LINE] = "lunette: ";
     size_t used = strlen(line);
     va_list arguments;
     va_start(arguments, format);

@@ -3,5 +3,7 @@
 
 #include "base/error.h"
 
+#define LOG_LONGEST_LINE 4096
+
 /* Writes "lunette: TEXT\n" in one write, so that lines of different processes never mix. */
 void log_line(const char *format, ...) PRINTF_LIKE(1);

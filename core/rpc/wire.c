@@ -46,6 +46,12 @@ void fd_list_close(struct fd_list *list)
         fd_close(&list->fds[--list->count]);
 }
 
+void message_take_body(struct message *message, struct document *body)
+{
+    *body = (struct document){message->document.zone, *message->body};
+    message->document = (struct document){0};
+}
+
 void message_free(struct message *message)
 {
     fd_list_close(&message->fds);

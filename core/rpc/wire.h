@@ -34,6 +34,8 @@ struct message {
     struct document document;
 };
 
+/* Moves the body out, without a copy. The message's name and body last as long as that document. */
+void message_take_body(struct message *message, struct document *body);
 void message_free(struct message *message);
 
 #define AUTO_MESSAGE AUTO(message_free) struct message

@@ -252,3 +252,17 @@ void put_all_fields(struct writer *writer, const value_t *map)
         write_value(writer, value_at(map, i));
     }
 }
+
+void put_all_encoded(struct writer *writer, struct span map)
+{
+    enum { MAP_16 = 0xde, MAP_32 = 0xdf, FIXMAP_COUNT = 0x0f };
+    if (map.size == 0)
+        return;
+    unsigned type = (unsigned char)map.data[0];
+    size_t header_size = type == MAP_32 ? 5 : type == MAP_16 ? 3 : 1;
+    uint32_t pairs = header_size == 1 ? type & FIXMAP_COUNT : 0;
+    for (size_t i = 1; i < header_size; i++)
+        pairs = pairs << 8 | (unsigned char)map.data[i];
+    writer->open[writer->depth - 1].values += 2 * pairs;
+    buffer_add(&writer->bytes, span_slice(map, header_size, SIZE_MAX));
+}

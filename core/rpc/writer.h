@@ -54,3 +54,5 @@ void put_value(struct writer *writer, const char *key, const value_t *value);
 /* Copies the named fields of `map`; the list ends with NULL. */
 void put_fields(struct writer *writer, const value_t *map, ...) __attribute__((sentinel));
 void put_all_fields(struct writer *writer, const value_t *map);
+/* The same for a map that a writer has encoded, without decoding it. No bytes are an empty map. */
+void put_all_encoded(struct writer *writer, struct span map);

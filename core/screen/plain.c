@@ -19,16 +19,14 @@ static int stop_at_once(unsigned rule, unsigned long long from, unsigned long lo
 bool plain_is_harmless(const struct screen_tally *tally, struct span text)
 {
     struct screen *screen = tally->screen;
-    size_t hash = 0;
     if (tally->mask || !screen->database || text.size > PLAIN_LONGEST)
         return false;
     for (size_t i = 0; i < text.size; i++) {
         if (text.data[i] < ' ' || text.data[i] > '~')
             return false;
-        hash = hash * 33 + (unsigned char)text.data[i];
     }
     AUTO_SCRATCH *scratch = scratch_take(screen);
-    struct plain_text *known = &scratch->harmless[hash % PLAIN_REMEMBERED];
+    struct plain_text *known = &scratch->harmless[span_hash(text) % PLAIN_REMEMBERED];
     if (text.size == 0 || span_equal((struct span){known->bytes, known->size}, text))
         return true;
     if (hs_scan(screen->database, text.data, (unsigned)text.size, 0, scratch->scan, stop_at_once, NULL) !=

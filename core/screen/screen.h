@@ -73,6 +73,7 @@ void screen_tally_begin_like(struct screen_tally *tally, const struct screen_tal
 void screen_tally_scope(struct screen_tally *tally, const value_t *call);
 /* Writes a map from rule name to count, of the rules that matched. */
 void screen_tally_write(const struct screen_tally *tally, struct writer *writer);
+bool screen_tally_has_matches(const struct screen_tally *tally);
 /* Appends the label of each rule that has one and has matched, with a blank after it. */
 void screen_tally_labels(const struct screen_tally *tally, struct buffer *labels);
 /* Tells whether a rule in scope has a function, for which screening may have to wait. */
@@ -97,6 +98,8 @@ void screen_stream_free(struct screen_stream *stream);
 
 /* Screens a whole text. */
 int screen_text(struct screen_tally *tally, struct span input, struct buffer *out, struct error *error);
+/* The same into an empty buffer, which gets [WITHHELD] after a failure. Returns whether it differs. */
+bool screen_or_withhold(struct screen_tally *tally, struct span text, struct buffer *out);
 /* Writes a value with its strings, keys and integers screened, and returns whether that changed it. What
  * cannot be screened is withheld. */
 bool screen_value(struct screen_tally *tally, const value_t *value, struct writer *writer);

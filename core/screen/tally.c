@@ -94,6 +94,15 @@ void screen_tally_write(const struct screen_tally *tally, struct writer *writer)
     write_end(writer);
 }
 
+bool screen_tally_has_matches(const struct screen_tally *tally)
+{
+    for (size_t i = 0; i < tally->screen->count; i++) {
+        if (tally->counts[i] > 0)
+            return true;
+    }
+    return tally->masked > 0;
+}
+
 void screen_tally_labels(const struct screen_tally *tally, struct buffer *labels)
 {
     for (size_t i = 0; tally->screen && i < tally->screen->count; i++) {

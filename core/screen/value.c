@@ -8,8 +8,7 @@
 
 #define LONGEST_MEMBER 9000
 
-/* Returns whether the result differs from the text. */
-static bool screen_or_withhold(struct screen_tally *tally, struct span text, struct buffer *out)
+bool screen_or_withhold(struct screen_tally *tally, struct span text, struct buffer *out)
 {
     struct error ignored;
     if (screen_text(tally, text, out, &ignored) < 0) {

@@ -207,7 +207,7 @@ static void on_request(struct dialogue *dialogue, const value_t *request)
         put_int(&response, "code", -32601);
         put_text(&response, "message", "this client serves no such method");
     }
-    if (field(request, "id") && dialogue->unsent.size < MOST_UNSENT_BYTES)
+    if (field(request, "id") && dialogue->unsent.size + dialogue->backlog < MOST_UNSENT_BYTES)
         say(dialogue, &response);
 }
 

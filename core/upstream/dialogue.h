@@ -18,6 +18,8 @@ struct dialogue {
     size_t pages;
     /* Lines of JSON, for the transport to take and send. */
     struct buffer unsent;
+    /* How much the transport has taken and not yet sent. */
+    size_t backlog;
     struct document definition;
     struct writer definitions;
     bool was_called;
