@@ -1,6 +1,7 @@
 #include "console/call.h"
 
 #include "base/memory.h"
+#include "gateway/offload.h"
 #include "gateway/workers/policy.h"
 #include "rpc/json.h"
 
@@ -22,15 +23,49 @@ void call_respond(struct call *call, int status, const char *type, struct span b
     document_free(&call->parameters);
     document_free(&call->person);
     document_free(&call->held);
+    revision_release(call->revision);
     buffer_free(&call->headers);
     free(call);
 }
 
+struct conversion {
+    struct call *call;
+    int status;
+    struct shared_buffer *answer;
+    struct buffer json;
+};
+
+static void convert(void *context)
+{
+    struct conversion *conversion = context;
+    AUTO_DOCUMENT answer = {0};
+    struct error ignored;
+    document_decode(&answer, buffer_span(&conversion->answer->bytes), &ignored);
+    json_from_value(&answer.root, &conversion->json);
+}
+
+static void on_converted(void *context)
+{
+    struct conversion *conversion = context;
+    call_respond(conversion->call, conversion->status, "application/json", buffer_span(&conversion->json));
+    shared_buffer_release(conversion->answer);
+    buffer_free(&conversion->json);
+    free(conversion);
+}
+
+/* Takes the answer over. */
+static void answer_as_json(struct call *call, int status, struct shared_buffer *answer)
+{
+    struct conversion *conversion = memory_new(sizeof *conversion);
+    *conversion = (struct conversion){call, status, answer};
+    offload(call->gateway, CONSOLE_LANE, answer->bytes.size,
+            (struct work){convert, on_converted, conversion});
+}
+
 void call_answer(struct call *call, int status, struct writer *json)
 {
-    AUTO_BUFFER text = {0};
-    json_from_writer(json, &text);
-    call_respond(call, status, "application/json", buffer_span(&text));
+    writer_finish(json);
+    answer_as_json(call, status, shared_buffer_new(&json->bytes));
 }
 
 void call_refuse(struct call *call, int status, const char *reason)
@@ -41,17 +76,15 @@ void call_refuse(struct call *call, int status, const char *reason)
     call_answer(call, status, &refusal);
 }
 
-static void on_answer(struct asker *asker, struct span result)
+static void on_answer(struct requester *requester, const struct reply *reply)
 {
-    AUTO_WRITER answer = {0};
-    write_encoded(&answer, result);
-    call_answer((struct call *)asker, 200, &answer);
+    answer_as_json((struct call *)requester, 200, shared_buffer_hold(reply->body));
 }
 
-static void on_refusal(struct asker *asker, enum refusal refusal, const char *message)
+static void on_refusal(struct requester *requester, enum refusal refusal, const char *message)
 {
     (void)refusal;
-    call_refuse((struct call *)asker, 409, message);
+    call_refuse((struct call *)requester, 409, message);
 }
 
 struct call *call_new(struct gateway *gateway, struct console_request *request)
@@ -63,7 +96,7 @@ struct call *call_new(struct gateway *gateway, struct console_request *request)
 
 static bool is_granted(const struct call *call, const char *right)
 {
-    const value_t *granted = field(&call->gateway->revision->console.root, right),
+    const value_t *granted = field(call->gateway->revision->console, right),
                   *groups = field(&call->person.root, "groups");
     for (size_t i = 0; i < value_count(groups); i++) {
         if (field(granted, value_bytes(value_at(groups, i)).data))
@@ -72,11 +105,11 @@ static bool is_granted(const struct call *call, const char *right)
     return false;
 }
 
-static void on_person(void *context, const value_t *person, const struct store_error *failure)
+static void on_person(void *context, const value_t *person, const struct store_error *error)
 {
     struct call *call = context;
-    if (failure && failure->kind != STORE_ERROR_UNKNOWN_PERSON) {
-        call_refuse(call, 503, store_error_message(failure));
+    if (error && error->kind != STORE_ERROR_UNKNOWN_PERSON) {
+        call_refuse(call, 503, error->message);
         return;
     }
     if (person)

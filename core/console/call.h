@@ -2,12 +2,13 @@
 #pragma once
 
 #include "console/console.h"
+#include "gateway/requester.h"
 
 enum right { RIGHT_VIEW = 1, RIGHT_STOP = 2 };
 
 struct call {
     /* First, so that the gateway's callbacks can find the call. */
-    struct asker asker;
+    struct requester requester;
     struct gateway *gateway;
     struct console_request *request;
     const struct console_method *method;
@@ -21,6 +22,7 @@ struct call {
     void (*proven)(struct call *call);
     /* A part of the answer, while the rest is fetched. */
     struct document held;
+    struct revision *revision;
     struct buffer headers;
 };
 
@@ -28,7 +30,11 @@ struct call *call_new(struct gateway *gateway, struct console_request *request);
 /* Finds the person who has `token_hash`, then calls `identified`, with `person` nil if there is none. */
 void call_identify(struct call *call, void (*identified)(struct call *call));
 
+/* No agent can have this name. */
+#define CONSOLE_LANE "the console"
+
 /* Each of these frees the call. */
 void call_respond(struct call *call, int status, const char *type, struct span body);
+/* Takes the writer's bytes over. */
 void call_answer(struct call *call, int status, struct writer *json);
 void call_refuse(struct call *call, int status, const char *reason);

@@ -5,8 +5,9 @@
 #include "console/sign_in.h"
 #include "crypto/base64.h"
 #include "gateway/api/admin.h"
+#include "gateway/api/health.h"
+#include "gateway/offload.h"
 #include "gateway/tasks/checkpoints.h"
-#include "gateway/tasks/maintenance.h"
 #include "gateway/workers/policy.h"
 
 #include <string.h>
@@ -28,11 +29,16 @@ static void submit(struct call *call, struct writer *input, store_done_fn *done)
     store_submit(call->gateway->store, call->method->operation, input, done, call);
 }
 
+static void relay(struct call *call, struct writer *input)
+{
+    store_submit_encoded(call->gateway->store, call->method->operation, input, requester_relay_stored, call);
+}
+
 static void ask_store(struct call *call)
 {
     AUTO_WRITER input = {0};
     begin_input(call, &input);
-    submit(call, &input, asker_relay);
+    relay(call, &input);
 }
 
 static void search(struct call *call)
@@ -41,7 +47,7 @@ static void search(struct call *call)
     begin_input(call, &input);
     put_bool(&input, "backwards", true);
     put_int(&input, "limit", PAGE);
-    submit(call, &input, asker_relay);
+    relay(call, &input);
 }
 
 static void pulse(struct call *call)
@@ -52,7 +58,7 @@ static void pulse(struct call *call)
     put_bool(&answer, "may_view", call->rights & RIGHT_VIEW);
     put_bool(&answer, "may_stop", call->rights & RIGHT_STOP);
     put_text(&answer, "revision", call->gateway->revision->hash);
-    upkeep_put_problems(call->gateway, &answer);
+    health_put_problems(call->gateway, &answer);
     call_answer(call, 200, &answer);
 }
 
@@ -71,24 +77,31 @@ static void as_approver(struct call *call)
         !field_is(&input.root, "decision", "reject"))
         call_refuse(call, 400, "decision must be approve or reject");
     else
-        oversight_as_approver(call->gateway, call->method->operation, &input.root, call->request->peer,
-                              &call->asker);
+        admin_as_approver(call->gateway, call->method->operation, &input.root, call->request->peer,
+                          &call->requester);
 }
 
 static void stop(struct call *call)
 {
     AUTO_DOCUMENT input = {0};
     read_input(call, &input);
-    oversight_halt(call->gateway, &input.root, &call->asker);
+    admin_stop(call->gateway, &input.root, &call->requester);
 }
 
-static void on_artifact(void *context, const value_t *part, const struct store_error *failure)
+static void resume(struct call *call)
+{
+    AUTO_WRITER input = {0};
+    begin_input(call, &input);
+    admin_submit(call->gateway, STORE_RESUME, &input, &call->requester);
+}
+
+static void on_artifact(void *context, const value_t *part, const struct store_error *error)
 {
     AUTO_WRITER answer = {0};
     AUTO_BUFFER encoded = {0};
     if (!field(part, "eof")) {
         call_refuse(context, 409,
-                    failure ? failure->message : "There is no such artifact; it may have been erased.");
+                    error ? error->message : "There is no such artifact; it may have been erased.");
         return;
     }
     base64_encode(&encoded, field_bytes(part, "data"));
@@ -111,7 +124,7 @@ static void make_receipt(struct call *call)
 {
     AUTO_WRITER input = {0};
     begin_input(call, &input);
-    signing_then_submit(call->gateway, STORE_RECEIPT, &input, asker_relay, call);
+    checkpoints_then_relay(call->gateway, STORE_RECEIPT, &input, &call->requester);
 }
 
 static void count(struct call *call)
@@ -134,25 +147,25 @@ static void count(struct call *call)
     put_int(&input, "from", (clock_wall_ms() / step - ranges[range].count + 1) * step);
     put_int(&input, "step", step);
     put_int(&input, "count", ranges[range].count);
-    submit(call, &input, asker_relay);
+    relay(call, &input);
 }
 
-static void hold(void *context, const value_t *output, const struct store_error *failure)
+static void hold(void *context, const value_t *output, const struct store_error *error)
 {
-    (void)failure;
+    (void)error;
     struct call *call = context;
     document_copy(&call->held, output);
 }
 
-static void answer_with_held(void *context, const value_t *output, const struct store_error *failure)
+static void answer_with_held(void *context, const value_t *output, const struct store_error *error)
 {
     struct call *call = context;
     AUTO_WRITER answer = {0};
     write_map(&answer);
     put_all_fields(&answer, &call->held.root);
     put_all_fields(&answer, output);
-    if (failure || !value_is_map(&call->held.root))
-        call_refuse(call, 503, failure ? failure->message : "The store cannot be read.");
+    if (error || !value_is_map(&call->held.root))
+        call_refuse(call, 503, error ? error->message : "The store cannot be read.");
     else
         call_answer(call, 200, &answer);
 }
@@ -163,14 +176,13 @@ static void list_sessions(struct call *call)
     store_ask(call->gateway->store, STORE_SESSION_LIST, answer_with_held, call);
 }
 
-static void on_usage(void *context, const value_t *usage, const struct store_error *failure)
+static void add_usage(void *context)
 {
-    (void)failure;
     struct call *call = context;
     AUTO_WRITER policy = {0};
-    const value_t *inventory = &call->held.root;
+    const value_t *inventory = &call->revision->inventory.root, *usage = &call->held.root;
     write_map(&policy);
-    put_text(&policy, "revision", call->gateway->revision->hash);
+    put_text(&policy, "revision", call->revision->hash);
     put_array(&policy, "capabilities");
     for (size_t i = 0; i < value_count(inventory); i++) {
         write_map(&policy);
@@ -180,12 +192,25 @@ static void on_usage(void *context, const value_t *usage, const struct store_err
     }
     document_free(&call->held);
     writer_decode(&policy, &call->held);
+}
+
+static void add_revisions(void *context)
+{
+    struct call *call = context;
     store_ask(call->gateway->store, STORE_POLICY_LIST, answer_with_held, call);
 }
 
-static void describe_policy_of(struct call *call, const struct revision *revision)
+static void on_usage(void *context, const value_t *usage, const struct store_error *error)
 {
-    document_copy(&call->held, &revision->inventory.root);
+    struct call *call = context;
+    hold(call, usage, error);
+    offload(call->gateway, CONSOLE_LANE, offload_size_of(&call->revision->inventory.root),
+            (struct work){add_usage, add_revisions, call});
+}
+
+static void describe_policy_of(struct call *call, struct revision *revision)
+{
+    call->revision = revision_hold(revision);
     store_ask(call->gateway->store, STORE_POLICY_USAGE, on_usage, call);
 }
 
@@ -195,29 +220,28 @@ static void on_inventory(void *call, struct revision *revision, struct message *
         call_refuse(call, 503, reply->name);
         return;
     }
-    document_free(&revision->inventory);
-    document_copy(&revision->inventory, reply->body);
+    if (!revision->inventory.zone)
+        message_take_body(reply, &revision->inventory);
     describe_policy_of(call, revision);
 }
 
-/* Decisions wait while the worker takes stock, so it does that once for a revision. */
+/* An inventory is long work for the policy worker, so it makes one for each revision. */
 static void describe_policy(struct call *call)
 {
     if (call->gateway->revision->inventory.zone)
         describe_policy_of(call, call->gateway->revision);
     else
-        revision_ask_in_turn(call->gateway, "the console", "inventory", &(struct writer){0}, on_inventory,
-                             call);
+        policy_ask_in_turn(call->gateway, CONSOLE_LANE, "inventory", &(struct writer){0}, on_inventory, call);
 }
 
 /* The shipped plugins, whose paths alone are absolute, are left out. */
-static void on_bundle(void *call, const value_t *found, const struct store_error *failure)
+static void on_bundle(void *call, const value_t *found, const struct store_error *error)
 {
     AUTO_DOCUMENT bundle = {0};
     AUTO_WRITER answer = {0};
-    struct error error;
-    if (failure || document_decode(&bundle, field_bytes(found, "bundle"), &error) < 0) {
-        call_refuse(call, 409, failure ? failure->message : error.text);
+    struct error damage;
+    if (error || document_decode(&bundle, field_bytes(found, "bundle"), &damage) < 0) {
+        call_refuse(call, 409, error ? error->message : damage.text);
         return;
     }
     const value_t *files = field(&bundle.root, "files");
@@ -258,7 +282,7 @@ const struct console_method console_methods[] = {
     {"revision", RIGHT_VIEW, show_revision, STORE_POLICY_GET, {{"revision", PARAMETER_TEXT, true, 64}}},
     {"sessions", RIGHT_VIEW | RIGHT_STOP, list_sessions},
     {"stop", RIGHT_STOP, stop, STORE_NO_OPERATION, {SCOPE}},
-    {"resume", RIGHT_STOP, ask_store, STORE_RESUME, {SCOPE}},
+    {"resume", RIGHT_STOP, resume, STORE_NO_OPERATION, {SCOPE}},
     {0},
 };
 // clang-format on

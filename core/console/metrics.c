@@ -4,8 +4,8 @@
 #include "base/reader.h"
 #include "console/sign_in.h"
 #include "gateway/action.h"
+#include "gateway/api/health.h"
 #include "gateway/tasks/audit_export.h"
-#include "gateway/tasks/maintenance.h"
 
 #include <string.h>
 
@@ -58,38 +58,38 @@ static void add_durations(struct buffer *out, const value_t *counts)
                   (double)field_int(counts, "duration_ms", 0) / 1e3, name, total);
 }
 
-static void add_condition(struct buffer *out, const struct gateway *gateway)
+static void add_health(struct buffer *out, const struct gateway *gateway)
 {
-    const struct condition *condition = &gateway->condition;
+    const struct health *health = &gateway->health;
     const struct action *action;
     AUTO_WRITER unwanted = {0};
     int64_t running = 0, queued = 0;
     TAILQ_FOREACH (action, &gateway->actions, link) {
-        running += action->stage == STAGE_RUNNING;
+        running += action->stage == STAGE_PREPARING || action->stage == STAGE_RUNNING;
         queued += action->stage == STAGE_QUEUED;
     }
     write_map(&unwanted);
-    add_plain(out, "ready", !upkeep_put_problems(gateway, &unwanted), "1 while calls can be served.");
+    add_plain(out, "ready", !health_put_problems(gateway, &unwanted), "1 while calls can be served.");
     add_plain(out, "jobs_running", running, "Jobs that run now.");
     add_plain(out, "jobs_queued", queued, "Jobs that wait for their turn.");
-    add_plain(out, "unrecorded_calls_total", condition->unrecorded,
+    add_plain(out, "unrecorded_calls_total", health->unrecorded_calls,
               "Calls denied because they could not be recorded.");
-    add_plain(out, "records_total", condition->head, "Records in the chain.");
-    add_plain(out, "records_unsigned", condition->head - condition->signed_records,
+    add_plain(out, "records_total", health->records, "Records in the chain.");
+    add_plain(out, "records_unsigned", health->records - health->signed_records,
               "Records after the last checkpoint.");
-    add_plain(out, "records_unshipped", shipping_backlog(gateway),
+    add_plain(out, "records_unshipped", audit_export_backlog(gateway),
               "Records that the slowest collector lacks.");
-    add_plain(out, "store_bytes", condition->bytes, "What the store uses.");
+    add_plain(out, "store_bytes", health->store_bytes, "What the store uses.");
     add_plain(out, "store_limit_bytes", gateway->max_store, "The size at which calls are denied.");
 }
 
-static void on_counts(void *context, const value_t *output, const struct store_error *failure)
+static void on_counts(void *context, const value_t *output, const struct store_error *error)
 {
     struct call *call = context;
     const value_t *counts = field(value_at(field(output, "periods"), 0), "counts");
     AUTO_BUFFER out = {0};
-    if (failure) {
-        call_refuse(call, 503, store_error_message(failure));
+    if (error) {
+        call_refuse(call, 503, error->message);
         return;
     }
     add_group(&out, counts, "calls_total", "decision", span_of("allow ask deny"),
@@ -101,7 +101,7 @@ static void on_counts(void *context, const value_t *output, const struct store_e
     add_plain(&out, "questions_total", field_int(counts, "question", 0), "Requests to decide alone.");
     add_plain(&out, "failed_logins_total", field_int(counts, "login_failed", 0), "Tokens that were refused.");
     add_plain(&out, "approvals_pending", field_int(output, "pending", 0), "Calls that wait for people.");
-    add_condition(&out, call->gateway);
+    add_health(&out, call->gateway);
     call_respond(call, 200, "text/plain; version=0.0.4; charset=utf-8", buffer_span(&out));
 }
 
@@ -135,7 +135,7 @@ void metrics_serve_health(struct call *call)
 {
     AUTO_WRITER report = {0};
     write_map(&report);
-    bool is_grave = upkeep_put_problems(call->gateway, &report);
+    bool is_grave = health_put_problems(call->gateway, &report);
     put_text(&report, "status", is_grave ? "unavailable" : "ok");
     call_answer(call, is_grave ? 503 : 200, &report);
 }

@@ -47,7 +47,7 @@ static void on_tried(struct call *call)
         call->proven(call);
         return;
     }
-    logins_note_failure(call->gateway, "console", call->request->peer);
+    failed_logins_note(call->gateway, "console", call->request->peer);
     call_refuse(call, 401, "This is not the token of a user; it may have been revoked or replaced.");
 }
 
@@ -55,7 +55,7 @@ void sign_in_try_token(struct call *call, struct span token, void (*identified)(
 {
     struct suspect *suspect = suspect_of(call);
     if (suspect->failures >= MOST_FAILURES) {
-        logins_note_failure(call->gateway, "console", call->request->peer);
+        failed_logins_note(call->gateway, "console", call->request->peer);
         buffer_format(&call->headers, "Retry-After: %lld\r\n",
                       (long long)(suspect->forgiven_ms - clock_steady_ms()) / SECOND_MS + 1);
         call_refuse(call, 429,
@@ -135,13 +135,13 @@ static void note(struct call *call, const char *kind, store_done_fn *done, void 
     gateway_note(call->gateway, kind, &data, done, context);
 }
 
-static void on_recorded(void *context, const value_t *output, const struct store_error *failure)
+static void on_recorded(void *context, const value_t *output, const struct store_error *error)
 {
     (void)output;
     struct call *call = context;
     char cookie[65], key[65];
     AUTO_WRITER answer = {0};
-    if (failure) {
+    if (error) {
         call_refuse(call, 503, "The sign-in could not be recorded; try again later.");
         return;
     }

@@ -4,7 +4,7 @@
 
 #include <stdio.h>
 
-#define MOST_OPEN_REQUESTS 4096
+#define MOST_OPEN_REQUESTS ((size_t)4096)
 #define MOST_OPEN_REQUEST_BYTES (256 * MIB)
 
 struct account *account_hold(struct server *server, const char *agent)
@@ -17,8 +17,6 @@ struct account *account_hold(struct server *server, const char *agent)
         snprintf(account->agent, sizeof account->agent, "%s", agent);
         LIST_INSERT_HEAD(&server->accounts, account, link);
     }
-    if (account->connections > server->most_connections / 4)
-        return NULL;
     account->holders++;
     return account;
 }
@@ -31,8 +29,15 @@ void account_release(struct account *account)
     free(account);
 }
 
-bool account_is_overdrawn(const struct account *account)
+bool account_is_overdrawn(const struct account *account, bool adds_no_work)
 {
+    if (adds_no_work)
+        return account && account->open_requests > 2 * MOST_OPEN_REQUESTS;
     return account && (account->open_requests > MOST_OPEN_REQUESTS ||
                        account->open_request_bytes > MOST_OPEN_REQUEST_BYTES);
+}
+
+bool account_has_all_its_connections(const struct server *server, const struct account *account)
+{
+    return account->connections > server->most_connections / 4;
 }

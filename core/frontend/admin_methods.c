@@ -3,10 +3,11 @@
 
 #include "base/memory.h"
 #include "gateway/api/admin.h"
+#include "gateway/api/pin.h"
 #include "gateway/api/rollback.h"
 #include "gateway/api/run.h"
-#include "gateway/api/sessions.h"
-#include "gateway/pipeline/pipeline.h"
+#include "gateway/events.h"
+#include "gateway/pipeline/cancel.h"
 #include "gateway/tasks/checkpoints.h"
 
 static char *actor_of(const struct request *request)
@@ -22,18 +23,22 @@ static void write_with_actor(const struct request *request, const value_t *param
     put_text(input, "actor", actor);
 }
 
-static void submit(struct request *request, const value_t *parameters, store_done_fn *done, void *context)
-{
-    AUTO_WRITER input = {0};
-    write_with_actor(request, parameters, &input);
-    store_submit(request->connection->server->gateway->store, request->method->operation, &input, done,
-                 context);
-}
-
 /* For a method that is one operation of the store. */
 static void ask_store(struct request *request, const value_t *parameters)
 {
-    submit(request, parameters, asker_relay, &request->asker);
+    AUTO_WRITER input = {0};
+    write_with_actor(request, parameters, &input);
+    store_submit_encoded(request->connection->server->gateway->store, request->method->operation, &input,
+                         requester_relay_stored, &request->requester);
+}
+
+/* The same, for one that may end sessions or actions. */
+static void end_in_store(struct request *request, const value_t *parameters)
+{
+    AUTO_WRITER input = {0};
+    write_with_actor(request, parameters, &input);
+    admin_submit(request->connection->server->gateway, request->method->operation, &input,
+                 &request->requester);
 }
 
 struct token_change {
@@ -41,18 +46,19 @@ struct token_change {
     char *agent;
 };
 
-/* The store answers in order, so a hello with the old token is either refused or already an agent here. */
-static void on_token_changed(void *context, const value_t *output, const struct store_error *failure)
+/* A token change is ordered with `hello`, so a hello with the old token is either refused or already an agent
+ * here. */
+static void on_token_changed(void *context, const value_t *output, const struct store_error *error)
 {
     struct token_change *change = context;
     struct server *server = change->request->connection->server;
-    if (!failure)
+    if (!error)
         server_disconnect(server, change->agent);
-    if (!failure && !field(output, "token"))
-        road_cancel_some(server->gateway, (struct road_scope){.agent = change->agent},
-                         "The agent's token was revoked.");
-    sessions_heed(server->gateway, output);
-    asker_relay(&change->request->asker, output, failure);
+    if (!error && !field(output, "token"))
+        cancel_actions(server->gateway, (struct cancel_scope){.agent = change->agent},
+                       "The agent's token was revoked.");
+    events_publish_endings(server->gateway, output);
+    requester_relay(&change->request->requester, output, store_error_message(error));
     free(change->agent);
     free(change);
 }
@@ -61,7 +67,10 @@ static void change_token(struct request *request, const value_t *parameters)
 {
     struct token_change *change = memory_new(sizeof *change);
     *change = (struct token_change){request, string_copy(field_text(parameters, "name"))};
-    submit(request, parameters, on_token_changed, change);
+    AUTO_WRITER input = {0};
+    write_with_actor(request, parameters, &input);
+    store_submit(request->connection->server->gateway->store, request->method->operation, &input,
+                 on_token_changed, change);
 }
 
 static void read_with_actor(const struct request *request, const value_t *parameters, struct document *given)
@@ -71,59 +80,44 @@ static void read_with_actor(const struct request *request, const value_t *parame
     writer_decode(&written, given);
 }
 
-static void begin_halt(struct request *request, const value_t *parameters)
+static void stop(struct request *request, const value_t *parameters)
 {
     AUTO_DOCUMENT given = {0};
     read_with_actor(request, parameters, &given);
-    oversight_halt(request->connection->server->gateway, &given.root, &request->asker);
+    admin_stop(request->connection->server->gateway, &given.root, &request->requester);
 }
 
 static void sign_and_ask_store(struct request *request, const value_t *parameters)
 {
     AUTO_WRITER input = {0};
     write_with_actor(request, parameters, &input);
-    signing_then_submit(request->connection->server->gateway, request->method->operation, &input, asker_relay,
-                        &request->asker);
+    checkpoints_then_relay(request->connection->server->gateway, request->method->operation, &input,
+                           &request->requester);
 }
 
 static void roll_back(struct request *request, const value_t *parameters)
 {
     AUTO_FREE char *actor = actor_of(request);
-    entrances_roll_back(request->connection->server->gateway, actor, field_text(parameters, "id"),
-                        &request->asker);
+    rollback_action(request->connection->server->gateway, actor, field_text(parameters, "id"),
+                    &request->requester);
 }
 
 static void list_upstream_tools(struct request *request, const value_t *parameters)
 {
     AUTO_FREE char *actor = actor_of(request);
-    entrances_list_tools(request->connection->server->gateway, actor, parameters, &request->asker);
+    pin_list_tools(request->connection->server->gateway, actor, parameters, &request->requester);
 }
 
-static void on_session_closed(void *context, const value_t *output, const struct store_error *failure)
-{
-    struct request *request = context;
-    sessions_heed(request->connection->server->gateway, output);
-    asker_relay(&request->asker, output, failure);
-}
-
-static void close_session(struct request *request, const value_t *parameters)
-{
-    submit(request, parameters, on_session_closed, request);
-}
-
-static void run_profile(struct request *request, const value_t *parameters)
+static void run(struct request *request, const value_t *parameters)
 {
     AUTO_DOCUMENT given = {0};
     read_with_actor(request, parameters, &given);
-    profile_run_start(request->connection->server->gateway, &given.root, &request->asker);
+    run_profile(request->connection->server->gateway, &given.root, &request->requester);
 }
 
-static void on_monitor_answer(void *asker, struct message *reply)
+static void on_monitor_answer(void *requester, struct message *reply)
 {
-    if (reply->kind == MESSAGE_REPLY)
-        asker_relay(asker, reply->body, NULL);
-    else
-        ((struct asker *)asker)->refuse(asker, REFUSAL_UNAVAILABLE, reply->name);
+    requester_relay(requester, reply->kind == MESSAGE_REPLY ? reply->body : NULL, reply->name);
 }
 
 static void ask_monitor(struct request *request, const char *name, const value_t *parameters)
@@ -131,7 +125,7 @@ static void ask_monitor(struct request *request, const char *name, const value_t
     AUTO_WRITER input = {0};
     write_with_actor(request, parameters, &input);
     channel_call(request->connection->server->gateway->monitor, name, writer_finish(&input), NULL,
-                 on_monitor_answer, &request->asker);
+                 on_monitor_answer, &request->requester);
 }
 
 static void reload(struct request *request, const value_t *parameters)
@@ -144,11 +138,11 @@ static void rekey(struct request *request, const value_t *parameters)
     ask_monitor(request, "rekey", parameters);
 }
 
-static void on_revision_found(void *context, const value_t *found, const struct store_error *failure)
+static void on_revision_found(void *context, const value_t *found, const struct store_error *error)
 {
     struct request *request = context;
-    if (failure)
-        asker_relay(&request->asker, NULL, failure);
+    if (error)
+        requester_relay(&request->requester, NULL, error->message);
     else
         reload(request, found);
 }
@@ -181,14 +175,14 @@ const struct method admin_methods[] = {
      .parameters = {{"id", PARAMETER_TEXT, false, 128}, {"after", PARAMETER_COUNT}}},
     {"remembered.list", .handle = ask_store, .operation = STORE_REMEMBERED_LIST, .reads_much = true},
     {"remembered.forget", .handle = ask_store, .operation = STORE_REMEMBERED_FORGET, .parameters = {TEXT("id")}},
-    {"halt", .handle = begin_halt, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
-    {"resume", .handle = ask_store, .operation = STORE_RESUME, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
+    {"halt", .handle = stop, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
+    {"resume", .handle = end_in_store, .operation = STORE_RESUME, .parameters = {TEXT("kind"), {"name", PARAMETER_TEXT, false, 1024}}},
     {"rollback", .handle = roll_back, .parameters = {TEXT("id")}},
     {"pin", .handle = list_upstream_tools, .parameters = {{"server", PARAMETER_TEXT, true, 128},
         {"environment", PARAMETER_TEXT, true, 64}}},
     {"session.list", .handle = ask_store, .operation = STORE_SESSION_LIST, .reads_much = true, .parameters = {{"agent", PARAMETER_TEXT, false, 1024}}},
-    {"session.close", .handle = close_session, .operation = STORE_SESSION_CLOSE, .parameters = {TEXT("id")}},
-    {"run", .handle = run_profile,
+    {"session.close", .handle = end_in_store, .operation = STORE_SESSION_CLOSE, .parameters = {TEXT("id")}},
+    {"run", .handle = run,
      .parameters = {{"profile", PARAMETER_TEXT, true, 128}, TEXT("agent"), {"args", PARAMETER_LIST, true},
                     {"console", PARAMETER_ARGUMENTS, true}, {"on_behalf_of", PARAMETER_TEXT, false, 256}}},
     {"sealing.key", .handle = ask_store, .operation = STORE_SEALING_KEY},

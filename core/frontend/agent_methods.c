@@ -2,33 +2,33 @@
 #include "frontend/request.h"
 
 #include "frontend/mcp_carrier.h"
+#include "gateway/api/calls.h"
 #include "gateway/api/failed_logins.h"
 #include "gateway/api/queries.h"
 #include "gateway/api/sessions.h"
-#include "gateway/pipeline/pipeline.h"
 #include "mcp/exchange.h"
 
 #include <stdio.h>
 
 #define API_LEVEL 1
 
-static void on_authenticated(void *context, const value_t *agent, const struct store_error *failure)
+static void on_authenticated(void *context, const value_t *agent, const struct store_error *error)
 {
     struct request *request = context;
-    if (!failure && value_count(agent) == 0) {
-        logins_note_failure(request->connection->server->gateway, "rpc", request->connection->peer.name);
+    if (!error && value_count(agent) == 0) {
+        failed_logins_note(request->connection->server->gateway, "rpc", request->connection->peer.name);
         request_refuse(request, REFUSAL_UNAUTHENTICATED,
                        "the token is not valid; it may have been revoked or replaced");
         return;
     }
-    if (!failure) {
+    if (!error) {
         struct caller caller = caller_of(agent);
         if (connection_become_agent(request->connection, &caller) < 0) {
             request_refuse(request, REFUSAL_UNAVAILABLE, "this agent has too many connections; close some");
             return;
         }
     }
-    asker_relay(&request->asker, agent, failure);
+    requester_relay(&request->requester, agent, store_error_message(error));
 }
 
 static void hello(struct request *request, const value_t *parameters)
@@ -67,7 +67,7 @@ static void api_info(struct request *request, const value_t *parameters)
         write_end(&info);
         write_end(&info);
     }
-    request_answer(request, writer_finish(&info));
+    requester_answer(&request->requester, &info);
 }
 
 // clang-format off
@@ -78,19 +78,19 @@ static void api_info(struct request *request, const value_t *parameters)
 const struct method agent_methods[] = {
     {"hello", 1, .handle = hello, .open_to_strangers = true, .parameters = {{"token", PARAMETER_TEXT, true, 1024}}},
     {"api.info", 1, .handle = api_info, .open_to_strangers = true},
-    {"capabilities", 1, .pass_on = inquiries_capabilities, .reads_much = true},
-    {"decide", 1, .pass_on = road_decide, .parameters = {CAPABILITY}},
-    {"call", 1, .pass_on = road_call, .parameters = {CAPABILITY, WAIT, {"stream", PARAMETER_FLAG},
+    {"capabilities", 1, .pass_on = queries_capabilities, .reads_much = true},
+    {"decide", 1, .hand_over = calls_decide, .parameters = {CAPABILITY}},
+    {"call", 1, .hand_over = calls_call, .parameters = {CAPABILITY, WAIT, {"stream", PARAMETER_FLAG},
         {"intent", PARAMETER_TEXT, false, 16384}, {"correlation_id", PARAMETER_TEXT, false, 256}}},
-    {"action.wait", 1, .pass_on = road_wait, .never_overdraws = true,
+    {"action.wait", 1, .pass_on = calls_wait, .adds_no_work = true,
         .parameters = {ID, WAIT, {"until_pending", PARAMETER_FLAG}}},
-    {"action.cancel", 1, .pass_on = road_cancel, .never_overdraws = true, .parameters = {ID, WAIT}},
-    {"artifact.read", 1, .pass_on = inquiries_artifact, .reads_much = true, .parameters = {ID,
+    {"action.cancel", 1, .pass_on = calls_cancel, .adds_no_work = true, .parameters = {ID, WAIT}},
+    {"artifact.read", 1, .pass_on = queries_artifact, .reads_much = true, .parameters = {ID,
         {"name", PARAMETER_TEXT, true, 131072}, {"offset", PARAMETER_COUNT}, {"length", PARAMETER_COUNT}}},
     {"session.open", 1, .pass_on = sessions_open,
      .parameters = {{"capabilities", PARAMETER_LIST}, {"ttl", PARAMETER_SECONDS},
                     {"on_behalf_of", PARAMETER_TEXT, false, 256}}},
-    {"session.close", 1, .pass_on = sessions_close, .never_overdraws = true,
+    {"session.close", 1, .pass_on = sessions_close, .adds_no_work = true,
      .parameters = {{"session", PARAMETER_TEXT, true, 128}}},
     {"mcp.message", 1, .handle = mcp_carrier_serve,
      .parameters = {{"message", PARAMETER_BYTES, true, MCP_MAX_MESSAGE_SIZE}}},

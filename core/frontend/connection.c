@@ -2,8 +2,10 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "frontend/hangups.h"
 #include "frontend/http.h"
 #include "frontend/request.h"
+#include "frontend/rpc.h"
 #include "mcp/methods.h"
 #include "rpc/loop.h"
 
@@ -19,8 +21,8 @@
 /* Beyond this, in the buffers of all of one agent's connections, the one that grows is closed. */
 #define MOST_BYTES_PER_AGENT (256 * MIB)
 
-static const struct scan_limits stranger_limits = {.bytes = 64 * KIB, .values = 4096};
-static const struct scan_limits known_limits = {.bytes = 16 * MIB, .values = 262144};
+/* A smaller reply is copied, so that it shares a write with its neighbours. */
+#define LEAST_SHARED_SIZE (16 * KIB)
 
 static void release(struct connection *connection)
 {
@@ -32,19 +34,41 @@ static void release(struct connection *connection)
     free(connection);
 }
 
-static void forsake(evutil_socket_t fd, short events, void *connection)
+static void abandon_waits(struct connection *connection)
+{
+    request_abandon_all(connection);
+    if (connection->has_spoken_mcp)
+        mcp_abandon_waits(connection);
+}
+
+static void end_what_needs_client(evutil_socket_t fd, short events, void *context)
 {
     (void)fd;
     (void)events;
-    mcp_forsake(connection);
+    struct connection *connection = context;
+    if (connection->has_spoken_mcp)
+        mcp_end_input(connection);
+    if (connection->is_gone)
+        abandon_waits(connection);
     release(connection);
 }
 
-static void forsake_soon(struct connection *connection)
+/* Not at once, because this may be deep inside the handling of one of its requests. */
+static void end_what_needs_client_soon(struct connection *connection)
 {
+    if (connection->open_requests == 0)
+        return;
     connection->holders++;
-    if (event_base_once(connection->server->gateway->loop, -1, EV_TIMEOUT, forsake, connection, NULL) < 0)
+    if (event_base_once(connection->server->gateway->loop, -1, EV_TIMEOUT, end_what_needs_client, connection,
+                        NULL) < 0)
         memory_exhausted();
+}
+
+static void set_half_closed(struct connection *connection, bool is_half_closed)
+{
+    if (connection->account)
+        connection->account->half_closed += (size_t)is_half_closed - (size_t)connection->is_half_closed;
+    connection->is_half_closed = is_half_closed;
 }
 
 static void shut(struct connection *connection)
@@ -52,6 +76,9 @@ static void shut(struct connection *connection)
     SSL *session = bufferevent_openssl_get_ssl(connection->stream);
     if (session && SSL_is_init_finished(session))
         SSL_shutdown(session);
+    if (connection->is_watched)
+        hangups_forget(connection->server->hangups, bufferevent_getfd(connection->stream));
+    set_half_closed(connection, false);
     bufferevent_free(connection->stream);
     connection->stream = NULL;
     timer_free(connection->hello_deadline);
@@ -60,9 +87,8 @@ static void shut(struct connection *connection)
     connection->server->connection_count--;
     if (connection->account)
         connection->account->connections--;
-    /* Not at once, because this may be deep inside the handling of one of them. */
-    if (connection->has_spoken_mcp)
-        forsake_soon(connection);
+    connection->is_gone = true;
+    end_what_needs_client_soon(connection);
 }
 
 void connection_close(struct connection *connection)
@@ -98,50 +124,46 @@ static bool is_greedy(const struct connection *connection)
 
 static bool may_take_request(const struct connection *connection)
 {
-    return connection->stream && !connection->waits_for_request &&
+    return connection->stream && !connection->waits_for_request && connection->pauses == 0 &&
            connection->open_requests < MOST_OPEN_REQUESTS &&
            connection->open_request_bytes < MOST_OPEN_REQUEST_BYTES &&
            unsent_bytes(connection) < MOST_UNSENT_BYTES;
 }
 
-/* Returns the size of the message that it handled, or 0. After a broken one, none can be found. */
-static size_t take_message(struct connection *connection, struct span input)
+static void set_reading(struct connection *connection)
 {
-    if (connection->speaks_http)
-        return http_take(connection, input);
-    struct error error;
-    enum scan_result found = scan_continue(
-        &connection->scan, input, connection->role == ROLE_STRANGER ? stranger_limits : known_limits, &error);
-    if (found == SCAN_NEEDS_MORE)
-        return 0;
-    struct scan scanned = connection->scan;
-    connection->scan = (struct scan){0};
-    if (found == SCAN_COMPLETE &&
-        request_dispatch(connection, span_slice(input, 0, scanned.offset), scanned.announced, &error) == 0)
-        return scanned.offset;
-    request_refuse_stream(connection, input, error.text);
-    connection->finishing = true;
-    return input.size;
+    /* An HTTP client cancels by going away, which reading shows. */
+    bool reads = !connection->finishing &&
+                 (may_take_request(connection) || (connection->speaks_http && connection->input.size == 0));
+    if (reads != !!(bufferevent_get_enabled(connection->stream) & EV_READ))
+        (reads ? bufferevent_enable : bufferevent_disable)(connection->stream, EV_READ);
+    /* A brief pause, as for `hello`, is not worth the watch. */
+    if (!reads && !connection->is_watched && connection->role != ROLE_STRANGER &&
+        connection->open_requests > 0)
+        connection->is_watched =
+            hangups_watch(connection->server->hangups, bufferevent_getfd(connection->stream), connection);
 }
 
 static void process(void *context)
 {
     struct connection *connection = context;
+    struct scan large = {0};
     size_t used = 0;
     connection->holders++;
     for (size_t size = 1; size > 0 && used < connection->input.size && may_take_request(connection);
-         used += size)
-        size = take_message(connection, span_slice(buffer_span(&connection->input), used, SIZE_MAX));
+         used += size) {
+        struct span input = span_slice(buffer_span(&connection->input), used, SIZE_MAX);
+        size = connection->speaks_http ? http_take(connection, input) : rpc_take(connection, input, &large);
+    }
     if (used > 0)
         buffer_consume(&connection->input, used);
+    if (large.offset > 0)
+        rpc_take_large(connection, large);
     if (connection->stream) {
-        /* An HTTP client cancels by going away, which only reading shows. */
-        bool reads = !connection->finishing && (may_take_request(connection) ||
-                                                (connection->speaks_http && connection->input.size == 0));
-        if (reads != !!(bufferevent_get_enabled(connection->stream) & EV_READ))
-            (reads ? bufferevent_enable : bufferevent_disable)(connection->stream, EV_READ);
-        if ((connection->finishing && connection->open_requests == 0 && unsent_bytes(connection) == 0) ||
-            is_greedy(connection)) {
+        set_reading(connection);
+        bool is_idle =
+            connection->open_requests == 0 && connection->pauses == 0 && unsent_bytes(connection) == 0;
+        if ((connection->finishing && is_idle) || is_greedy(connection)) {
             shut(connection);
             connection->holders--;
         }
@@ -171,11 +193,20 @@ static void on_event(struct bufferevent *stream, short what, void *context)
     if (what == (BEV_EVENT_READING | BEV_EVENT_EOF)) {
         connection->finishing = true;
         if (connection->has_spoken_mcp)
-            forsake_soon(connection);
+            end_what_needs_client_soon(connection);
         process(connection);
     } else if (what != BEV_EVENT_CONNECTED) {
         connection_close(connection);
     }
+}
+
+void connection_on_hangup(void *context, bool is_gone)
+{
+    struct connection *connection = context;
+    set_half_closed(connection, !is_gone);
+    connection->is_gone = is_gone;
+    if (is_gone)
+        end_what_needs_client_soon(connection);
 }
 
 static void on_hello_overdue(void *connection)
@@ -203,14 +234,49 @@ struct connection *connection_open(struct server *server, struct bufferevent *st
     return connection;
 }
 
+/* When an agent has too much open, its clients that have stopped sending are taken to be gone. */
+static void give_up_half_closed(const struct connection *asking, struct account *account, bool closes)
+{
+    for (struct connection *other = TAILQ_FIRST(&asking->server->connections), *next;
+         other && account->half_closed > (size_t)asking->is_half_closed; other = next) {
+        next = TAILQ_NEXT(other, link);
+        if (other == asking || other->account != account || !other->is_half_closed)
+            continue;
+        other->holders++;
+        set_half_closed(other, false);
+        abandon_waits(other);
+        if (closes && other->stream) {
+            shut(other);
+            other->holders--;
+        }
+        release(other);
+    }
+}
+
+bool connection_has_room(struct connection *connection, bool adds_no_work)
+{
+    if (account_is_overdrawn(connection->account, adds_no_work))
+        give_up_half_closed(connection, connection->account, false);
+    return !account_is_overdrawn(connection->account, adds_no_work);
+}
+
 int connection_become_agent(struct connection *connection, const struct caller *caller)
 {
-    if (connection->stream && connection->account) {
-        connection->account->connections--;
-        account_release(connection->account);
-    }
-    if (!connection->stream || !(connection->account = account_hold(connection->server, caller->agent)))
+    if (!connection->stream)
         return -1;
+    set_half_closed(connection, false);
+    if (connection->account)
+        connection->account->connections--;
+    struct account *account = account_hold(connection->server, caller->agent);
+    account_release(connection->account);
+    connection->account = NULL;
+    if (account_has_all_its_connections(connection->server, account))
+        give_up_half_closed(connection, account, true);
+    if (account_has_all_its_connections(connection->server, account)) {
+        account_release(account);
+        return -1;
+    }
+    connection->account = account;
     connection->account->connections++;
     connection->role = ROLE_AGENT;
     connection->caller = *caller;
@@ -224,6 +290,41 @@ void connection_send(struct connection *connection, struct span message)
     if (connection->stream &&
         (bufferevent_write(connection->stream, message.data, message.size) < 0 || is_greedy(connection)))
         connection_close(connection);
+}
+
+static void release_sent(const void *data, size_t size, void *shared)
+{
+    (void)data;
+    (void)size;
+    shared_buffer_release(shared);
+}
+
+void connection_send_shared(struct connection *connection, struct shared_buffer *message)
+{
+    struct span bytes = buffer_span(&message->bytes);
+    if (bytes.size < LEAST_SHARED_SIZE || !connection->stream) {
+        connection_send(connection, bytes);
+        return;
+    }
+    if (evbuffer_add_reference(bufferevent_get_output(connection->stream), bytes.data, bytes.size,
+                               release_sent, shared_buffer_hold(message)) < 0)
+        memory_exhausted();
+    if (is_greedy(connection))
+        connection_close(connection);
+}
+
+void connection_pause(struct connection *connection)
+{
+    connection->holders++;
+    connection->pauses++;
+}
+
+void connection_resume(struct connection *connection)
+{
+    connection->pauses--;
+    if (connection->stream)
+        timer_start(connection->resumption, 0);
+    release(connection);
 }
 
 void connection_begin_request(struct connection *connection, struct account *account, size_t weight)

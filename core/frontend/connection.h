@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frontend/account.h"
+#include "gateway/requester.h"
 
 #include <event2/bufferevent.h>
 
@@ -34,12 +35,20 @@ struct connection {
 
     struct buffer input;
     struct scan scan;
+    /* Those of msgpack-RPC. */
+    LIST_HEAD(, request) requests;
     size_t open_requests;
     size_t open_request_bytes;
     /* Set while a request runs that later ones must not overtake. */
     bool waits_for_request;
+    /* How many things are being parsed off the loop, which later requests must not overtake either. */
+    size_t pauses;
     /* No more is read; the connection closes when all is answered and sent. */
     bool finishing;
+    /* Its client has stopped sending. Over TCP, that is all that shows of one which has gone. */
+    bool is_half_closed;
+    bool is_gone;
+    bool is_watched;
     struct timer *hello_deadline;
     struct timer *resumption;
 };
@@ -52,6 +61,14 @@ void connection_close(struct connection *connection);
 int connection_become_agent(struct connection *connection, const struct caller *caller);
 void connection_send(struct connection *connection, struct span message);
 
+void connection_send_shared(struct connection *connection, struct shared_buffer *message);
+/* Tells whether its agent may have one more request open. */
+bool connection_has_room(struct connection *connection, bool adds_no_work);
+/* No further request is taken from it in between. It stays allocated that long. */
+void connection_pause(struct connection *connection);
+void connection_resume(struct connection *connection);
+/* For frontend/hangups.h. */
+void connection_on_hangup(void *connection, bool is_gone);
 /* `weight` is roughly the memory that the request holds while it is open. */
 void connection_begin_request(struct connection *connection, struct account *account, size_t weight);
 void connection_end_request(struct connection *connection, struct account *account, size_t weight);

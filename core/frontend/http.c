@@ -52,9 +52,9 @@ void http_respond(const struct http_visit *visit, int status, const char *header
     if (body.size > 0)
         buffer_format(&response, "Content-Type: %s\r\n", type);
     buffer_format(&response, "Content-Length: %zu\r\n\r\n", body.size);
-    if (!visit->head.method || strcmp(visit->head.method, "HEAD") != 0)
-        buffer_add(&response, body);
     connection_send(visit->connection, buffer_span(&response));
+    if (!visit->head.method || strcmp(visit->head.method, "HEAD") != 0)
+        connection_send(visit->connection, body);
 }
 
 void http_refuse(const struct http_visit *visit, int status, const char *headers, const char *reason)

@@ -80,7 +80,7 @@ static void serve(struct http_visit *visit)
         http_refuse(visit, 401, CHALLENGE, "this session has been closed or has expired");
         return;
     }
-    if (account_is_overdrawn(connection->account)) {
+    if (!connection_has_room(connection, false)) {
         http_refuse(visit, 429, "", "this agent has too many requests open; wait for some to end");
         return;
     }
@@ -97,15 +97,15 @@ static void serve(struct http_visit *visit)
     send_event(visit, span_of(""), false);
 }
 
-static void on_authenticated(void *context, const value_t *agent, const struct store_error *failure)
+static void on_authenticated(void *context, const value_t *agent, const struct store_error *error)
 {
     struct http_visit *visit = context;
     struct connection *connection = visit->connection;
     struct caller caller = caller_of(agent);
-    if (failure) {
-        http_refuse(visit, 503, "", store_error_message(failure));
+    if (error) {
+        http_refuse(visit, 503, "", error->message);
     } else if (value_count(agent) == 0) {
-        logins_note_failure(connection->server->gateway, "mcp", connection->peer.name);
+        failed_logins_note(connection->server->gateway, "mcp", connection->peer.name);
         http_refuse(visit, 401, CHALLENGE, "the token is not valid; it may have been revoked or replaced");
     } else if (connection_become_agent(connection, &caller) < 0) {
         http_refuse(visit, 429, "", "this agent has too many connections; close some");

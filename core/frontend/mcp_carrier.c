@@ -9,6 +9,11 @@ struct carrier {
     struct request *request;
 };
 
+static void on_parsed(struct mcp_outlet *outlet)
+{
+    connection_resume(((struct carrier *)outlet)->request->connection);
+}
+
 static void on_notification(struct mcp_outlet *outlet, struct span json)
 {
     AUTO_WRITER parameters = {0};
@@ -24,7 +29,7 @@ static void on_finished(struct mcp_outlet *outlet, int status, struct span json)
     AUTO_WRITER result = {0};
     write_map(&result);
     put_string(&result, "message", json);
-    request_answer(carrier->request, writer_finish(&result));
+    requester_answer(&carrier->request->requester, &result);
     free(carrier);
 }
 
@@ -32,9 +37,12 @@ void mcp_carrier_serve(struct request *request, const value_t *parameters)
 {
     struct connection *connection = request->connection;
     struct carrier *carrier = memory_new(sizeof *carrier);
-    *carrier = (struct carrier){{connection, .notify = on_notification, .finish = on_finished}, request};
+    *carrier = (struct carrier){
+        {connection, .on_parsed = on_parsed, .notify = on_notification, .finish = on_finished}, request};
     snprintf(carrier->outlet.client, sizeof carrier->outlet.client, "rpc %p", (void *)connection);
     connection->has_spoken_mcp = true;
+    /* A cancellation must not overtake the call that it names. */
+    connection_pause(connection);
     mcp_serve(connection->server->gateway, &connection->caller, field_bytes(parameters, "message"), NULL,
               &carrier->outlet);
 }

@@ -9,8 +9,8 @@ static void ask_store(struct request *request, const value_t *parameters)
 {
     struct connection *connection = request->connection;
     connection->waits_for_request = true;
-    oversight_as_approver(connection->server->gateway, request->method->operation, parameters,
-                          connection->peer.name, &request->asker);
+    admin_as_approver(connection->server->gateway, request->method->operation, parameters,
+                      connection->peer.name, &request->requester);
 }
 
 // clang-format off

@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/utf8.h"
+#include "gateway/pipeline/waiters.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -13,8 +14,8 @@ enum { RPC_REQUEST, RPC_RESPONSE, RPC_NOTIFICATION };
 #define WEIGHT_PER_BYTE 4
 #define WEIGHT_PER_VALUE 96
 
-static void send_response(struct connection *connection, int64_t id, int refusal, const char *message,
-                          struct span result)
+/* Without a `message` that refuses, the result must follow. */
+static void send_response_start(struct connection *connection, int64_t id, int refusal, const char *message)
 {
     AUTO_WRITER response = {0};
     write_array(&response);
@@ -28,20 +29,17 @@ static void send_response(struct connection *connection, int64_t id, int refusal
     } else {
         write_nil(&response);
     }
-    write_encoded(&response, result);
-    connection_send(connection, writer_finish(&response));
+    write_nil(&response);
+    /* A result takes the place of that last nil, which is one byte. */
+    struct span whole = writer_finish(&response);
+    connection_send(connection, span_slice(whole, 0, whole.size - (message ? 0 : 1)));
 }
 
 static void end(struct request *request)
 {
+    LIST_REMOVE(request, link);
     connection_end_request(request->connection, request->account, request->weight);
     free(request);
-}
-
-void request_answer(struct request *request, struct span result)
-{
-    send_response(request->connection, request->id, 0, NULL, result);
-    end(request);
 }
 
 void request_refuse(struct request *request, enum refusal refusal, const char *format, ...)
@@ -52,18 +50,21 @@ void request_refuse(struct request *request, enum refusal refusal, const char *f
     vsnprintf(message.text, sizeof message.text, format, arguments);
     va_end(arguments);
     message.text[utf8_whole_prefix(span_of(message.text))] = '\0';
-    send_response(request->connection, request->id, refusal, message.text, span_of(""));
+    send_response_start(request->connection, request->id, refusal, message.text);
     end(request);
 }
 
-static void on_answer(struct asker *asker, struct span result)
+static void on_answer(struct requester *requester, const struct reply *reply)
 {
-    request_answer((struct request *)asker, result);
+    struct request *request = (struct request *)requester;
+    send_response_start(request->connection, request->id, 0, NULL);
+    connection_send_shared(request->connection, reply->body);
+    end(request);
 }
 
-static void on_refusal(struct asker *asker, enum refusal refusal, const char *message)
+static void on_refusal(struct requester *requester, enum refusal refusal, const char *message)
 {
-    request_refuse((struct request *)asker, refusal, "%s", message);
+    request_refuse((struct request *)requester, refusal, "%s", message);
 }
 
 void request_notify(struct request *request, const char *method, struct writer *parameters)
@@ -78,14 +79,14 @@ void request_notify(struct request *request, const char *method, struct writer *
     connection_send(request->connection, writer_finish(&notification));
 }
 
-static void on_output(struct asker *asker, const char *action, const char *stream, struct span data)
+static void on_output(struct requester *requester, const char *action, const char *stream, struct span data)
 {
     AUTO_WRITER output = {0};
     write_map(&output);
     put_text(&output, "id", action);
     put_text(&output, "stream", stream);
     put_string(&output, "data", data);
-    request_notify((struct request *)asker, "action.output", &output);
+    request_notify((struct request *)requester, "action.output", &output);
 }
 
 static int check_parameters(const struct method *method, const value_t *list, struct error *error)
@@ -103,17 +104,40 @@ static const struct method *find_among(const struct method *method, struct span 
     return method->name ? method : NULL;
 }
 
-static const struct method *find_method(const struct connection *connection, struct span name)
+static const struct method *find_method(enum role role, struct span name)
 {
-    const struct method *method =
-        find_among(connection->role == ROLE_ADMIN ? admin_methods : agent_methods, name);
-    return method || connection->role != ROLE_STRANGER ? method : find_among(person_methods, name);
+    const struct method *method = find_among(role == ROLE_ADMIN ? admin_methods : agent_methods, name);
+    return method || role != ROLE_STRANGER ? method : find_among(person_methods, name);
 }
 
-static void serve(struct connection *connection, int64_t id, const value_t *message, size_t weight)
+void request_parse(struct incoming *incoming, enum role role, struct span message)
 {
-    const struct method *method = find_method(connection, value_bytes(value_at(message, 2)));
-    const value_t *parameters = value_at(value_at(message, 3), 0);
+    const value_t *parts = &incoming->document.root;
+    incoming->is_decoded = document_decode(&incoming->document, message, &incoming->error) == 0;
+    incoming->method = find_method(role, value_bytes(value_at(parts, 2)));
+    incoming->has_bad_parameters =
+        incoming->method && check_parameters(incoming->method, value_at(parts, 3), &incoming->error) < 0;
+}
+
+static void pass_on(struct request *request, struct incoming *incoming, const value_t *parameters)
+{
+    struct connection *connection = request->connection;
+    const struct method *method = request->method;
+    if (method->handle) {
+        method->handle(request, parameters);
+    } else if (method->pass_on) {
+        method->pass_on(connection->server->gateway, &connection->caller, parameters, &request->requester);
+    } else {
+        incoming->document.root = parameters ? *parameters : (value_t){0};
+        method->hand_over(connection->server->gateway, &connection->caller, &incoming->document,
+                          &request->requester);
+    }
+}
+
+static void serve(struct connection *connection, int64_t id, struct incoming *incoming, size_t weight)
+{
+    const struct method *method = incoming->method;
+    const value_t *parameters = value_at(value_at(&incoming->document.root, 3), 0);
     struct request *request = memory_new(sizeof *request);
     *request = (struct request){.connection = connection,
                                 .method = method,
@@ -121,33 +145,30 @@ static void serve(struct connection *connection, int64_t id, const value_t *mess
                                 .weight = weight,
                                 .account = connection->account};
     request->weight += method && method->reads_much ? LARGE_REPLY_WEIGHT : 0;
-    request->asker =
-        (struct asker){on_answer, on_refusal, field_true(parameters, "stream") ? on_output : NULL};
+    request->requester =
+        (struct requester){on_answer, on_refusal, field_true(parameters, "stream") ? on_output : NULL,
+                           .is_gone = connection->is_gone};
+    LIST_INSERT_HEAD(&connection->requests, request, link);
     connection_begin_request(connection, request->account, request->weight);
-    struct error error;
+
     if (!method)
         request_refuse(request, REFUSAL_NO_METHOD, "there is no such method; api.info lists them");
     else if (connection->role == ROLE_STRANGER && !method->open_to_strangers)
         request_refuse(request, REFUSAL_UNAUTHENTICATED, "send hello with a token first");
     else if (connection->session_is_over)
         request_refuse(request, REFUSAL_UNAUTHENTICATED, "this session has been closed or has expired");
-    else if (!method->never_overdraws && account_is_overdrawn(request->account))
+    else if (!connection_has_room(connection, method->adds_no_work))
         request_refuse(request, REFUSAL_UNAVAILABLE,
                        "this agent has too many requests open; wait for some to end");
-    else if (check_parameters(method, value_at(message, 3), &error) < 0)
-        request_refuse(request, REFUSAL_BAD_PARAMETERS, "%s", error.text);
-    else if (method->handle)
-        method->handle(request, parameters);
+    else if (incoming->has_bad_parameters)
+        request_refuse(request, REFUSAL_BAD_PARAMETERS, "%s", incoming->error.text);
     else
-        method->pass_on(connection->server->gateway, &connection->caller, parameters, &request->asker);
+        pass_on(request, incoming, parameters);
 }
 
-int request_dispatch(struct connection *connection, struct span bytes, size_t values, struct error *error)
+static int dispatch(struct connection *connection, struct incoming *incoming, const struct scan *scanned)
 {
-    AUTO_DOCUMENT document = {0};
-    if (document_decode(&document, bytes, error) < 0)
-        return -1;
-    const value_t *message = &document.root;
+    const value_t *message = &incoming->document.root;
     int64_t type = value_is_array(message) ? value_int(value_at(message, 0), -1) : -1;
     int64_t id = value_int(value_at(message, 1), -1);
     /* Stock clients send both of these unasked. */
@@ -156,9 +177,25 @@ int request_dispatch(struct connection *connection, struct span bytes, size_t va
         return 0;
     if (type != RPC_REQUEST || value_count(message) != 4 || id < 0 || id > UINT32_MAX ||
         !value_is_bytes(value_at(message, 2)))
-        return error_set(error, "a request is [0, msgid, method, params]");
-    serve(connection, id, message, bytes.size * WEIGHT_PER_BYTE + values * WEIGHT_PER_VALUE);
+        return error_set(&incoming->error, "a request is [0, msgid, method, params]");
+    serve(connection, id, incoming,
+          scanned->offset * WEIGHT_PER_BYTE + scanned->announced * WEIGHT_PER_VALUE);
     return 0;
+}
+
+int request_dispatch(struct connection *connection, struct incoming *incoming, const struct scan *scanned)
+{
+    int result = incoming->is_decoded ? dispatch(connection, incoming, scanned) : -1;
+    document_free(&incoming->document);
+    return result;
+}
+
+void request_abandon_all(struct connection *connection)
+{
+    for (struct request *request = LIST_FIRST(&connection->requests), *next; request; request = next) {
+        next = LIST_NEXT(request, link);
+        waiters_abandon(&request->requester);
+    }
 }
 
 /* The id of a request that cannot be decoded as a whole, if its first bytes give one; otherwise 0. */
@@ -177,5 +214,5 @@ static int64_t leading_id(struct span input)
 
 void request_refuse_stream(struct connection *connection, struct span input, const char *reason)
 {
-    send_response(connection, leading_id(input), REFUSAL_MALFORMED, reason, span_of(""));
+    send_response_start(connection, leading_id(input), REFUSAL_MALFORMED, reason);
 }

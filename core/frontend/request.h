@@ -6,7 +6,8 @@
 
 struct request {
     /* First, so that the gateway's callbacks can find the request. */
-    struct asker asker;
+    struct requester requester;
+    LIST_ENTRY(request) link;
     struct connection *connection;
     /* NULL if the request came before its connection was an agent's. */
     struct account *account;
@@ -21,16 +22,18 @@ struct method {
     /* The API level that introduced it. */
     int since;
     bool open_to_strangers;
-    /* It adds no work, so an agent that has too much open may still use it. */
-    bool never_overdraws;
+    /* It adds no work, so an agent that has too much open may still use it, up to a higher bound. */
+    bool adds_no_work;
     /* Its reply may be large however small the request, so few of them run at once. */
     bool reads_much;
-    /* One of these two. `parameters` is a map, and lasts only for the call. */
+    /* One of these three. `parameters` is a map. It lasts only for the call, but the third takes it over. */
     void (*handle)(struct request *request, const value_t *parameters);
     void (*pass_on)(struct gateway *gateway, const struct caller *caller, const value_t *parameters,
-                    struct asker *asker);
+                    struct requester *requester);
     /* For a handler that passes several methods on to the store. */
     enum store_operation operation;
+    void (*hand_over)(struct gateway *gateway, const struct caller *caller, struct document *parameters,
+                      struct requester *requester);
     struct parameter parameters[MOST_PARAMETERS];
 };
 
@@ -38,12 +41,24 @@ extern const struct method agent_methods[];
 extern const struct method admin_methods[];
 extern const struct method person_methods[];
 
-/* Fails only if the message is not msgpack-RPC, after which the stream cannot be trusted. */
-int request_dispatch(struct connection *connection, struct span message, size_t values, struct error *error);
+/* A message that has been decoded, with its parameters checked. */
+struct incoming {
+    struct document document;
+    bool is_decoded;
+    const struct method *method;
+    bool has_bad_parameters;
+    struct error error;
+};
+
+/* It touches no connection, so any thread may call it. */
+void request_parse(struct incoming *incoming, enum role role, struct span message);
+/* Frees `incoming`. It fails only if that is not msgpack-RPC, after which the stream cannot be trusted. */
+int request_dispatch(struct connection *connection, struct incoming *incoming, const struct scan *scanned);
+/* Ends the waits of a connection whose client is gone. */
+void request_abandon_all(struct connection *connection);
 /* Says why the stream ends. `input` starts at the offending message. */
 void request_refuse_stream(struct connection *connection, struct span input, const char *reason);
 
 /* `parameters` holds an open map. */
 void request_notify(struct request *request, const char *method, struct writer *parameters);
-void request_answer(struct request *request, struct span result);
 void request_refuse(struct request *request, enum refusal refusal, const char *format, ...) PRINTF_LIKE(3);

@@ -3,7 +3,8 @@
 #include "base/memory.h"
 #include "crypto/tls.h"
 #include "frontend/connection.h"
-#include "gateway/pipeline/pipeline.h"
+#include "frontend/hangups.h"
+#include "gateway/events.h"
 #include "protocol/ip_address.h"
 #include "rpc/loop.h"
 
@@ -120,6 +121,15 @@ static void on_pending(evutil_socket_t socket, short events, void *context)
         listener->is_http;
 }
 
+static void on_sessions_ended(void *context, const struct gateway_event *event)
+{
+    struct server *server = context;
+    struct connection *connection;
+    TAILQ_FOREACH (connection, &server->connections, link)
+        connection->session_is_over |=
+            connection->role == ROLE_AGENT && events_list_holds(event->ids, connection->caller.session);
+}
+
 int server_init(struct server *server, struct gateway *gateway, struct message *settings, struct error *error)
 {
     struct rlimit files = {0};
@@ -129,6 +139,9 @@ int server_init(struct server *server, struct gateway *gateway, struct message *
     /* The other half of the descriptors is for jobs and the store. */
     server->most_connections = files.rlim_cur / 2 < MOST_CONNECTIONS ? files.rlim_cur / 2 : MOST_CONNECTIONS;
     TAILQ_INIT(&server->connections);
+    events_subscribe(gateway, EVENT_SESSIONS_ENDED, on_sessions_ended, server);
+    if (!(server->hangups = hangups_new(gateway->loop, connection_on_hangup)))
+        return error_errno(error, "watch connections");
     struct span certificate = field_bytes(settings->body, "tls_certificate");
     if (field(settings->body, "tls_key") &&
         !(server->tls = tls_server_context(certificate, field_bytes(settings->body, "tls_key"), error)))
@@ -163,14 +176,6 @@ void server_disconnect(struct server *server, const char *agent)
         if (connection->role == ROLE_AGENT && strcmp(connection->caller.agent, agent) == 0)
             connection_close(connection);
     }
-}
-
-void server_end_sessions(struct server *server, const value_t *sessions)
-{
-    struct connection *connection;
-    TAILQ_FOREACH (connection, &server->connections, link)
-        connection->session_is_over |=
-            connection->role == ROLE_AGENT && road_lists_session(sessions, connection->caller.session);
 }
 
 bool server_is_flushed(const struct server *server)

@@ -11,6 +11,7 @@ struct server {
     SSL_CTX *tls;
     /* Members may use the admin socket. -1 for none. */
     int64_t admin_group;
+    struct hangups *hangups;
     size_t most_connections;
     size_t connection_count;
     /* Oldest first. */
@@ -26,7 +27,5 @@ void server_accept(struct server *server);
 
 /* Closes every connection of an agent. */
 void server_disconnect(struct server *server, const char *agent);
-/* For an array of ids. */
-void server_end_sessions(struct server *server, const value_t *sessions);
 /* Tells whether every reply has been handed to the kernel. */
 bool server_is_flushed(const struct server *server);

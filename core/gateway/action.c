@@ -2,36 +2,40 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "gateway/jobs/credentials.h"
-#include "gateway/jobs/network.h"
-#include "gateway/workers/policy.h"
+#include "gateway/offload.h"
 #include "rpc/loop.h"
-
-#include <stdarg.h>
-#include <stdio.h>
-
-#define MAX_WAITERS 1024
 
 const char *const stream_names[STREAM_COUNT] = {"stdout", "stderr"};
 
-struct waiter {
-    TAILQ_ENTRY(waiter) link;
-    struct action *action;
-    struct asker *asker;
-    struct timer *timer;
-};
+static void parse_request(struct call_request *request, struct document *document)
+{
+    const value_t *map = &document->root, *wait = field(map, "wait");
+    *request = (struct call_request){.capability = field(map, "capability"),
+                                     .args = field(map, "args"),
+                                     .key = field(map, "key"),
+                                     .intent = field(map, "intent"),
+                                     .correlation_id = field(map, "correlation_id"),
+                                     .parent = field(map, "parent"),
+                                     .workflow_id = field_text(field(map, "parent"), "id"),
+                                     .asked_at = field(map, "asked_at"),
+                                     .wait_ms = wait ? (int64_t)(value_number(wait, 0) * SECOND_MS) : -1,
+                                     .streams = field_true(map, "stream"),
+                                     .joins = field_true(map, "joins"),
+                                     .document = *document};
+    *document = (struct document){0};
+}
 
-struct action *action_new(struct gateway *gateway, const struct caller *caller, const value_t *request,
-                          struct asker *asker)
+struct action *action_new(struct gateway *gateway, const struct caller *caller, struct document *request,
+                          struct requester *requester)
 {
     struct action *action = memory_new(sizeof *action);
-    *action = (struct action){
-        .gateway = gateway, .caller = *caller, .asker = asker, .link_socket = -1, .change_fd = -1};
-    action->received_wall_ms = clock_wall_ms();
-    action->received_ms = clock_steady_ms();
+    action->gateway = gateway;
+    action->caller = *caller;
+    action->requester = requester;
+    action->times.received_wall_ms = clock_wall_ms();
+    action->times.received_ms = clock_steady_ms();
     crypto_random_hex(action->id, sizeof action->id - 1);
-    document_copy(&action->request, request);
-    TAILQ_INIT(&action->waiters);
+    parse_request(&action->request, request);
     TAILQ_INSERT_TAIL(&gateway->actions, action, link);
     return action;
 }
@@ -39,66 +43,35 @@ struct action *action_new(struct gateway *gateway, const struct caller *caller, 
 void action_forget_verdict(struct action *action)
 {
     fair_leave(&action->gateway->jobs, &action->turn);
-    document_free(&action->standing);
-    document_free(&action->verdict);
+    verdict_free(&action->verdict);
     screen_tally_free(&action->tally);
-    revision_release(action->shaper);
-    action->shaper = NULL;
     writer_free(&action->envelope);
-    free(action->revision);
+    free(action->revision_hash);
     free(action->policy_failure);
     free(action->ending.code);
     free(action->ending.message);
-    action->revision = action->policy_failure = NULL;
-    action->decision = NULL;
+    buffer_free(&action->ending.quota_used);
+    action->revision_hash = action->policy_failure = NULL;
     action->ending = (struct ending){0};
-    action->tally = (struct screen_tally){0};
+    action->kind = NULL;
     action->stage = STAGE_DECIDING;
-}
-
-void action_forget_encoded(struct action *action)
-{
-    struct writer *all[] = {&action->encoded.record,  &action->encoded.request,  &action->encoded.terms,
-                            &action->encoded.call,    &action->encoded.workflow, &action->encoded.result,
-                            &action->encoded.network, &action->encoded.proposal};
-    for (size_t i = 0; i < COUNT_OF(all); i++)
-        writer_free(all[i]);
-    buffer_free(&action->encoded.labels);
 }
 
 void action_free(struct action *action)
 {
-    action_forget_encoded(action);
     TAILQ_REMOVE(&action->gateway->actions, action, link);
     action_forget_verdict(action);
-    document_free(&action->console);
-
-    timer_free(action->patience);
-    document_free(&action->request);
-
-    document_free(&action->shortfall);
-    document_free(&action->receipt);
-    document_free(&action->report);
-    document_free(&action->upstream);
-    document_free(&action->supplies);
-    document_free(&action->ledger);
+    timer_free(action->queue_timeout);
+    document_free(&action->request.document);
+    cached_session_free(&action->session);
     document_free(&action->references);
     document_free(&action->approvals);
-    document_free(&action->proposal);
-    document_free(&action->shaped);
-    fd_close(&action->change_fd);
-    outbound_free(action->outbound);
-    leasing_free(action->leasing);
-    fd_close(&action->link_socket);
-    writer_free(&action->response);
-
-    run_report_free(&action->run);
-    mapping_free(&action->made_change);
-    writer_free(&action->artifacts);
-    writer_free(&action->artifacts_skipped);
-    writer_free(&action->result);
+    document_free(&action->console);
     for (size_t i = 0; i < STREAM_COUNT; i++)
-        excerpt_free(&action->output[i]);
+        excerpt_free(&action->output.streams[i]);
+    writer_free(&action->output.result);
+    writer_free(&action->output.filtered);
+    writer_free(&action->result);
     free(action);
 }
 
@@ -106,51 +79,36 @@ struct action *action_find(struct gateway *gateway, const char *session, const c
 {
     struct action *action;
     TAILQ_FOREACH (action, &gateway->actions, link) {
-        if (action->stage >= STAGE_QUEUED && strcmp(action->id, id) == 0 &&
-            strcmp(action->caller.session, session) == 0)
+        if (strcmp(action->id, id) == 0 && (!session || strcmp(action->caller.session, session) == 0))
             break;
     }
     return action;
 }
 
-const value_t *action_job(const struct action *action)
-{
-    return field(action->decision, "job");
-}
-
-bool action_is_kind(const struct action *action, const char *kind)
-{
-    return field_is(action_job(action), "kind", kind);
-}
-
-bool action_runs_command(const struct action *action)
-{
-    return value_count(field(action_job(action), "argv")) > 0;
-}
-
-bool action_sends_request(const struct action *action)
-{
-    return field(action_job(action), "request") != NULL;
-}
-
-bool action_needs_keeper(const struct action *action)
-{
-    return action_runs_command(action) || action_is_kind(action, "apply");
-}
-
 bool action_is_pending(const struct action *action)
 {
-    return !action->only_decides && action->ending.status && strcmp(action->ending.status, "pending") == 0;
+    return !action->only_decides && action->ending.status == STATUS_PENDING;
 }
 
-const char *action_change_id(const struct action *action)
+bool action_may_run(const struct action *action)
 {
-    return field_text(action_job(action), action_is_kind(action, "apply") ? "apply" : "base");
+    return !action->only_decides && action->ending.status == STATUS_NONE;
 }
 
-int64_t action_time_limit_ms(const struct action *action)
+void action_write_question(const struct action *action, struct writer *question)
 {
-    return (int64_t)(value_number(field(field(action_job(action), "limits"), "time"), 0) * SECOND_MS);
+    write_map(question);
+    caller_put(&action->caller, question);
+    put_value(question, "capability", action->request.capability);
+    put_value(question, "args", action->request.args);
+    put_value(question, "key", action->request.key);
+    put_value(question, "asked_at", action->request.asked_at);
+    put_value(question, "parent", action->request.parent);
+    if (action->origin == ORIGIN_PROFILE || action->origin == ORIGIN_PIN)
+        put_bool(question, action->origin == ORIGIN_PIN ? "is_pin" : "is_profile", true);
+    cached_session_put(&action->session, question);
+    put_value(question, "references", action->references.zone ? &action->references.root : NULL);
+    put_int(question, "time", action->times.received_wall_ms / SECOND_MS);
 }
 
 void action_begin_screening(struct action *action, struct screen *screen)
@@ -159,8 +117,9 @@ void action_begin_screening(struct action *action, struct screen *screen)
     AUTO_DOCUMENT scope = {0};
     write_map(&written);
     caller_put(&action->caller, &written);
-    put_fields(&written, &action->request.root, "capability", NULL);
+    put_value(&written, "capability", action->request.capability);
     writer_decode(&written, &scope);
+
     screen_tally_begin(&action->tally, screen);
     screen_tally_scope(&action->tally, &scope.root);
     action->tally.has_pseudonyms = true;
@@ -168,71 +127,44 @@ void action_begin_screening(struct action *action, struct screen *screen)
         crypto_mac(&action->gateway->pseudonym_key, span_of(action->caller.session));
 }
 
-void action_end_as(struct action *action, const char *status, const char *code, const char *format, ...)
+void action_put_job_result(struct action *action, struct writer *result)
 {
-    AUTO_FREE char *message = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    if (vasprintf(&message, format, arguments) < 0)
-        memory_exhausted();
-    va_end(arguments);
-    AUTO_BUFFER screened = {0};
-    struct error ignored;
-    bool clean = screen_text(&action->tally, span_of(message), &screened, &ignored) == 0;
-    free(action->ending.code);
-    free(action->ending.message);
-    action->ending = (struct ending){
-        status, string_copy(code), string_copy(clean ? buffer_text(&screened) : "The reason was withheld.")};
+    if (action->output.result.bytes.size > 0 && !action->verdict.has_output_filter)
+        put_encoded(result, "result", writer_finish(&action->output.result));
 }
 
-static void answer(struct waiter *waiter, struct span result)
+size_t action_input_size(const struct action *action)
 {
-    struct asker *asker = waiter->asker;
-    TAILQ_REMOVE(&waiter->action->waiters, waiter, link);
-    waiter->action->waiter_count--;
-    timer_free(waiter->timer);
-    free(waiter);
-    asker->answer(asker, result);
+    return offload_size_of(&action->request.document.root) + offload_size_of(&action->references.root) +
+           offload_size_of(&action->verdict.document.root) + span_of(action->policy_failure).size;
 }
 
-static void answer_running(void *context)
+size_t action_output_size(const struct action *action)
 {
-    struct waiter *waiter = context;
-    AUTO_WRITER result = {0};
-    write_map(&result);
-    put_text(&result, "id", waiter->action->id);
-    put_text(&result, "status", "running");
-    put_value(&result, "receipt", &waiter->action->receipt.root);
-    answer(waiter, writer_finish(&result));
+    const struct job_output *output = &action->output;
+    size_t size = output->result.bytes.size + output->filtered.bytes.size + output->other_size +
+                  span_of(action->ending.message).size;
+    for (size_t i = 0; i < STREAM_COUNT; i++)
+        size += output->streams[i].head.size + output->streams[i].tail.size;
+    return size;
 }
 
-void action_add_waiter(struct action *action, struct asker *asker, int64_t wait_ms)
+static void run_work(void *context)
 {
-    struct waiter *waiter = memory_new(sizeof *waiter);
-    *waiter = (struct waiter){.action = action, .asker = asker};
-    TAILQ_INSERT_TAIL(&action->waiters, waiter, link);
-    if (wait_ms >= 0) {
-        waiter->timer = timer_new(action->gateway->loop, answer_running, waiter);
-        timer_start(waiter->timer, wait_ms);
-    }
-    /* The oldest is the likeliest to have lost its connection. */
-    if (++action->waiter_count > MAX_WAITERS)
-        answer_running(TAILQ_FIRST(&action->waiters));
+    struct action *action = context;
+    action->work(action);
 }
 
-void action_stream(struct action *action, enum stream stream, struct span data)
+static void end_work(void *context)
 {
-    struct waiter *waiter;
-    TAILQ_FOREACH (waiter, &action->waiters, link) {
-        if (waiter->asker->output)
-            waiter->asker->output(waiter->asker, action->id, stream_names[stream], data);
-    }
+    struct action *action = context;
+    action->after_work(action);
 }
 
-void action_answer_waiters(struct action *action, struct span result)
+void action_offload(struct action *action, size_t size, action_fn *work, action_fn *done)
 {
-    for (struct waiter *waiter = TAILQ_FIRST(&action->waiters), *next; waiter; waiter = next) {
-        next = TAILQ_NEXT(waiter, link);
-        answer(waiter, result);
-    }
+    action->work = work;
+    action->after_work = done;
+    offload(action->gateway, action->caller.agent, offload_screening(&action->tally, size),
+            (struct work){run_work, end_work, action});
 }

@@ -1,146 +1,179 @@
-/* A call on its way along the road, and those who wait for it. */
+/* A call on its way through the pipeline. */
 #pragma once
 
-#include "base/sealed_file.h"
-#include "envelope/run.h"
-#include "gateway/gateway.h"
+#include "gateway/requester.h"
+#include "gateway/session_cache.h"
+#include "gateway/verdict.h"
 #include "screen/excerpt.h"
 #include "screen/screen.h"
 
+#include <stdatomic.h>
+
 #define ACTION_ID_SIZE 24
 
-enum stage { STAGE_DECIDING, STAGE_ADMITTING, STAGE_QUEUED, STAGE_RUNNING, STAGE_RECORDING };
+struct action;
+typedef void action_fn(struct action *action);
 
-enum origin { ORIGIN_AGENT, ORIGIN_APPROVAL, ORIGIN_ROLLBACK, ORIGIN_PROFILE, ORIGIN_PIN };
-enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
-
-/* A status other than "ok" comes with a code and a message. */
-struct ending {
-    const char *status;
-    char *code;
-    char *message;
+enum stage {
+    STAGE_DECIDING,
+    STAGE_ADMITTING,
+    STAGE_QUEUED,
+    /* Its change is loaded, its network opened and its credentials minted. */
+    STAGE_PREPARING,
+    STAGE_RUNNING,
+    STAGE_FINISHING,
+    STAGE_ANSWERED,
 };
 
+enum origin { ORIGIN_AGENT, ORIGIN_APPROVAL, ORIGIN_ROLLBACK, ORIGIN_PROFILE, ORIGIN_PIN };
+
+/* What was asked for. Values are NULL where they are absent. */
+struct call_request {
+    struct document document;
+    const value_t *capability;
+    const value_t *args;
+    const value_t *key;
+    const value_t *intent;
+    const value_t *correlation_id;
+    /* For a step of a workflow: its id, and which step this is. */
+    const value_t *parent;
+    const char *workflow_id;
+    /* For an approved call: when it was first made, in seconds since 1970. */
+    const value_t *asked_at;
+    /* How long the caller waits; negative if it did not say. */
+    int64_t wait_ms;
+    bool streams;
+    /* The same call, made again while this one is pending, joins it. */
+    bool joins;
+};
+
+/* A status other than STATUS_OK comes with a code and a message. gateway/status.h sets them. */
+struct ending {
+    enum action_status status;
+    char *code;
+    char *message;
+    bool is_screened;
+    /* For an exceeded quota: 0 unless waiting is sure to help, and an encoded map of what is used. */
+    bool is_over_quota;
+    int64_t retry_after_seconds;
+    struct buffer quota_used;
+};
+
+enum stream { STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
+extern const char *const stream_names[STREAM_COUNT];
+
+/* What a job of any kind has produced, after screening. */
+struct job_output {
+    bool has_streams;
+    struct excerpt streams[STREAM_COUNT];
+    bool has_exit_code;
+    int64_t exit_code;
+    /* An encoded value, or empty. */
+    struct writer result;
+    bool result_is_cut;
+    /* Roughly the bytes of what else the job's kind will put into the outcome. */
+    size_t other_size;
+    /* Screening has failed or objected, so none of it is shown. */
+    bool is_blocked;
+    /* The capability's output function has replaced the streams and the result with this encoded map. */
+    struct writer filtered;
+};
+
+/* While offloaded work runs on an action, the loop may only read its request, caller and verdict, and set
+ * its cancellation. */
 struct action {
     TAILQ_ENTRY(action) link;
     struct gateway *gateway;
-    enum stage stage;
-    enum origin origin;
-    /* Where it goes on once the store has answered. */
-    void (*next_stage)(struct action *action);
     char id[ACTION_ID_SIZE + 1];
-    struct caller caller;
+    enum origin origin;
     /* True for `decide`, which stops after the decision is recorded. */
     bool only_decides;
-    struct document request;
-    int64_t received_wall_ms;
-    int64_t received_ms;
-    int64_t decided_ms;
-    int64_t admitted_ms;
+    struct caller caller;
+    struct call_request request;
     /* The caller's own request, until it becomes a waiter. */
-    struct asker *asker;
-    TAILQ_HEAD(, waiter) waiters;
-    size_t waiter_count;
+    struct requester *requester;
+    struct {
+        int64_t received_wall_ms;
+        int64_t received_ms;
+        int64_t decided_ms;
+        int64_t admitted_ms;
+        int64_t started_ms;
+    } times;
 
-    /* The session's labels and grants that it is decided with, and how often they have proved outdated. */
-    struct document standing;
-    size_t rehearings;
-    /* By id, the earlier actions that the arguments name. */
+    enum stage stage;
+    /* Where it goes on once the step in hand is done, and the work that the step has offloaded. */
+    action_fn *next_stage;
+    action_fn *work;
+    action_fn *after_work;
+    /* Why it was cancelled, if it was: a literal sentence. */
+    _Atomic(const char *) cancellation;
+
+    /* What it is decided with: its session, by id the earlier actions that its arguments name, and for an
+     * approved call each ask with those who approved. */
+    struct cached_session session;
     struct document references;
-    /* For an approved call: each ask, with those who approved. */
     struct document approvals;
-    char *revision;
-    struct document verdict;
-    const value_t *decision;
-    /* Its arguments and its job are no evidence. */
-    bool is_confidential;
+    struct writer question;
+    /* How often the session has proved outdated. */
+    size_t redecisions;
+
+    /* Held until the call is admitted, or for as long as its output function is needed. */
+    struct revision *revision;
+    char *revision_hash;
+    struct verdict verdict;
     /* Why the policy failed. It is for the admin; the agent is not told. */
     char *policy_failure;
-    /* The store's answer, if it found a quota exceeded. */
-    struct document shortfall;
     /* From the deciding revision, whatever is reloaded later. */
     struct screen_tally tally;
+    struct sandbox_features features;
     struct writer envelope;
-    struct document receipt;
+    /* For a profile: what its keeper needs to reach the terminal. It holds a token, and is never recorded. */
+    struct document console;
 
     struct fair_ticket turn;
-    struct timer *patience;
-    /* Why it was cancelled, if it was. */
-    const char *cancellation;
-    int64_t started_ms;
-    /* NULL unless the job has dealings with egress. */
-    struct outbound *outbound;
-    /* NULL unless it has credentials. */
-    struct leasing *leasing;
-    struct document supplies;
-    /* For a profile: what sandbox/keeper/console.h needs. It holds a token, and is never recorded. */
-    struct document console;
-    /* A sealed file with the change that the job applies or starts from, until it is sent; or -1. */
-    int change_fd;
-    /* The keeper's end of its link to egress, or -1. */
-    int link_socket;
-    struct document ledger;
-    /* Of egress, for a request. */
-    struct document report;
-    struct run_report run;
-    /* The change in that report. */
-    struct mapping made_change;
-    /* What came of the dialogue with an MCP server that ran as the job. */
-    struct document upstream;
-    struct writer response;
-    struct excerpt output[STREAM_COUNT];
-    bool output_blocked;
-    struct writer artifacts;
-    struct writer artifacts_skipped;
-    /* What is shown of the change that the job has made. */
-    struct document proposal;
-    /* The deciding revision, where it has something to say about the output; and what it has made of that. */
-    struct revision *shaper;
-    struct document shaped;
+    struct timer *queue_timeout;
+    /* NULL where the verdict has no job. `job` is the kind's own state. */
+    const struct job_kind *kind;
+    void *job;
+    bool job_has_started;
+    /* NULL unless the job has them. */
+    struct network *network;
+    struct credentials *credentials;
 
+    /* Called on the loop with screened output, as it comes. */
+    void (*on_output)(struct action *action, enum stream stream, struct span data);
+    struct job_output output;
     struct ending ending;
+    /* The encoded map that the caller gets, without the id and the receipt. */
     struct writer result;
-
-    /* What the store reads in place, until it calls back. */
-    struct admission admission;
-    struct outcome outcome;
-    struct {
-        struct writer record, request, terms, call, workflow, result, network, proposal;
-        struct buffer labels;
-    } encoded;
+    struct store_receipt receipt;
 };
 
-extern const char *const stream_names[STREAM_COUNT];
-
-struct action *action_new(struct gateway *gateway, const struct caller *caller, const value_t *request,
-                          struct asker *asker);
-void action_free(struct action *action);
-void action_forget_encoded(struct action *action);
+/* Takes `request` over: a map of capability and the other members of struct call_request. */
+struct action *action_new(struct gateway *gateway, const struct caller *caller, struct document *request,
+                          struct requester *requester);
 /* Drops all that came of its verdict, so that it can be decided again. */
 void action_forget_verdict(struct action *action);
-/* Finds an admitted action that has not been answered for the last time. */
+/* The pipeline first frees what belongs to other floors. */
+void action_free(struct action *action);
+/* Among those in the pipeline, at any stage. With a NULL session it is of any. */
 struct action *action_find(struct gateway *gateway, const char *session, const char *id);
 
-const value_t *action_job(const struct action *action);
-bool action_is_kind(const struct action *action, const char *kind);
-/* An `mcp` job does one of these two, as its server demands. */
-bool action_runs_command(const struct action *action);
-bool action_sends_request(const struct action *action);
-/* True for the kinds that a keeper runs. */
-bool action_needs_keeper(const struct action *action);
 /* True for a call that is to wait for people. */
 bool action_is_pending(const struct action *action);
-/* Of the change that the job applies or starts from; or NULL. */
-const char *action_change_id(const struct action *action);
-int64_t action_time_limit_ms(const struct action *action);
-
+/* True while nothing has kept its job from running. */
+bool action_may_run(const struct action *action);
+/* The question for the policy. `intent` and `correlation_id` are not in it. */
+void action_write_question(const struct action *action, struct writer *question);
 /* Screens with the rules that are in its scope, and its session's pseudonyms. */
 void action_begin_screening(struct action *action, struct screen *screen);
-/* Sets or replaces how the action ends. The message is screened. */
-void action_end_as(struct action *action, const char *status, const char *code, const char *format, ...)
-    PRINTF_LIKE(4);
 
-/* A negative wait has no end. When a wait is over, the asker is told that the action is running. */
-void action_add_waiter(struct action *action, struct asker *asker, int64_t wait_ms);
-void action_stream(struct action *action, enum stream stream, struct span data);
-void action_answer_waiters(struct action *action, struct span result);
+/* Puts `output.result` into the open map, if there is one and no output function has replaced it. */
+void action_put_job_result(struct action *action, struct writer *result);
+
+/* Roughly the bytes of its request, references and verdict, and of its output. */
+size_t action_input_size(const struct action *action);
+size_t action_output_size(const struct action *action);
+/* Runs `work`, which screens about `size` bytes, where gateway/offload.h puts it. Then it calls `done` on the
+ * loop, possibly before it returns. */
+void action_offload(struct action *action, size_t size, action_fn *work, action_fn *done);

@@ -1,5 +1,21 @@
 #include "gateway/gateway.h"
+
+#include "base/clock.h"
+#include "gateway/thread_pool.h"
+#include "rpc/loop.h"
+
 #include <stdio.h>
+
+#define DECISION_SLOTS 32
+#define DECISION_SLOTS_PER_AGENT 4
+#define RESERVED_DECISION_SLOTS 16
+#define MEMORY_SLOTS 8
+#define MEMORY_SLOTS_PER_AGENT 2
+/* One job slot in so many, rounded up, is kept for agents that have no job running. */
+#define JOB_SLOTS_PER_RESERVED 8
+#define SHORT_WORK_THREADS 16
+#define SHORT_WORK_THREADS_PER_AGENT 2
+#define LONG_WORK_THREADS 8
 
 void caller_put(const struct caller *caller, struct writer *writer)
 {
@@ -23,22 +39,32 @@ struct caller caller_of(const value_t *map)
     return caller;
 }
 
-void asker_relay(void *context, const value_t *output, const struct store_error *failure)
+static void init_queues(struct gateway *gateway, size_t job_slots)
 {
-    struct asker *asker = context;
-    if (!output) {
-        asker->refuse(asker, REFUSAL_UNAVAILABLE, store_error_message(failure));
-        return;
-    }
-    AUTO_WRITER result = {0};
-    write_value(&result, output);
-    asker->answer(asker, writer_finish(&result));
+    fair_init(&gateway->decisions, DECISION_SLOTS, DECISION_SLOTS_PER_AGENT);
+    gateway->decisions.reserved = RESERVED_DECISION_SLOTS;
+    fair_init(&gateway->jobs, job_slots, job_slots);
+    gateway->jobs.reserved = job_slots > 1 ? (job_slots - 1) / JOB_SLOTS_PER_RESERVED + 1 : 0;
+    fair_init(&gateway->memory_jobs, MEMORY_SLOTS, MEMORY_SLOTS_PER_AGENT);
+    fair_set_paused(&gateway->memory_jobs, false);
 }
 
-void gateway_egress_is_stuck(void *context)
+int gateway_init(struct gateway *gateway, const value_t *settings, struct error *error)
 {
-    struct gateway *gateway = context;
-    channel_call(gateway->monitor, "egress_stuck", span_of(""), NULL, NULL, NULL);
+    gateway->loop = loop_new();
+    TAILQ_INIT(&gateway->actions);
+    init_queues(gateway, (size_t)field_int(settings, "max_jobs", 1));
+    gateway->most_queued_per_agent = (size_t)field_int(settings, "max_queued", 0);
+    gateway->retain_ms = field_int(field(settings, "evidence"), "retain", 0) * SECOND_MS;
+    gateway->max_store = field_int(field(settings, "evidence"), "max_store", 0);
+    digest_from(&gateway->broker_key.secret, field_bytes(settings, "broker_key"));
+
+    /* One agent's long work may have half of the processors. */
+    long processors = sysconf(_SC_NPROCESSORS_ONLN);
+    gateway->short_work = thread_pool_new(gateway->loop, SHORT_WORK_THREADS, SHORT_WORK_THREADS_PER_AGENT);
+    gateway->long_work =
+        thread_pool_new(gateway->loop, LONG_WORK_THREADS, processors > 2 ? (size_t)processors / 2 : 1);
+    return gateway->short_work && gateway->long_work ? 0 : error_errno(error, "make the thread pools");
 }
 
 void gateway_note(struct gateway *gateway, const char *kind, struct writer *data, store_done_fn *done,

@@ -1,21 +1,26 @@
-/* The gateway process: puts the front ends, the road and the store together, and serves the monitor. */
+/* The gateway process: puts the front ends, the pipeline, the tasks and the store together, and serves the
+ * monitor. */
 #include "base/clock.h"
 #include "base/log.h"
-#include "base/memory.h"
 #include "confine/workers.h"
 #include "frontend/server.h"
 #include "gateway/api/failed_logins.h"
 #include "gateway/api/reload.h"
-#include "gateway/api/sessions.h"
+#include "gateway/events.h"
 #include "gateway/jobs/network.h"
-#include "gateway/jobs/sandbox.h"
-#include "gateway/pipeline/pipeline.h"
+#include "gateway/pipeline/cancel.h"
+#include "gateway/pipeline/waiters.h"
 #include "gateway/tasks/approvals.h"
+#include "gateway/tasks/audit_export.h"
 #include "gateway/tasks/checkpoints.h"
+#include "gateway/tasks/finish_retry.h"
 #include "gateway/tasks/maintenance.h"
 #include "gateway/tasks/notifications.h"
 #include "gateway/tasks/revocations.h"
+#include "gateway/tasks/session_expiry.h"
 #include "gateway/tasks/workflows.h"
+#include "gateway/workers/egress.h"
+#include "gateway/workers/launcher.h"
 #include "mcp/methods.h"
 #include "patch/patch.h"
 #include "rpc/loop.h"
@@ -23,10 +28,6 @@
 
 #include <sys/stat.h>
 
-#define DECISION_SLOTS 32
-#define DECISION_SLOTS_PER_AGENT 4
-#define MEMORY_SLOTS 8
-#define MEMORY_SLOTS_PER_AGENT 2
 /* On a stop, jobs get this long to end by themselves, and replies get until the second deadline to leave. */
 #define STOP_GRACE_MS (3 * SECOND_MS)
 #define STOP_DEADLINE_MS (8 * SECOND_MS)
@@ -35,47 +36,45 @@
 struct process {
     struct gateway gateway;
     struct server server;
+    bool is_serving;
     struct timer *stop_timer;
     int64_t stop_began_ms;
 };
 
 static struct process process;
 
-static void on_policy_in_force(void)
+/* Nothing is served, and no task does anything, before there is a policy. */
+static void on_policy_activated(void *gateway, const struct gateway_event *event)
 {
-    static bool has_begun;
+    (void)event;
     mcp_announce_tools();
-    if (has_begun)
+    if (process.is_serving)
         return;
-    has_begun = true;
-    /* Before any call is taken, so that no workflow gets two drivers. */
-    workflow_drive_all(&process.gateway);
+    process.is_serving = true;
+    approvals_start(gateway);
+    finish_retry_start(gateway);
+    maintenance_start(gateway);
+    notifications_start(gateway);
+    revocations_start(gateway);
+    session_expiry_start(gateway);
+    workflows_start(gateway);
     server_accept(&process.server);
-    approval_sweep_soon(&process.gateway);
-    delivery_look(&process.gateway);
-    upkeep_begin(&process.gateway);
-    sessions_expire_within(&process.gateway, 0);
-}
-
-static void on_sessions_ended(const value_t *sessions)
-{
-    server_end_sessions(&process.server, sessions);
 }
 
 static void use_policy(void *gateway, struct message *request)
 {
-    adoption_begin(gateway, request, on_policy_in_force);
+    reload_take_offer(gateway, request);
 }
 
 static void use_launcher(void *gateway, struct message *request)
 {
-    execution_use_launcher(gateway, request);
+    launcher_use(gateway, request);
 }
 
 static void use_egress(void *gateway, struct message *request)
 {
-    outbound_use_egress(gateway, request);
-    revocation_watch(gateway);
+    egress_use(gateway, request);
+    events_publish(gateway, (struct gateway_event){EVENT_LEASE_LEFT_OPEN});
 }
 
 static void note_refused_policy(void *gateway, struct message *request)
@@ -92,12 +91,12 @@ static void on_last_signed(void *context, const char *failure)
     event_base_loopbreak(process.gateway.loop);
 }
 
-static void on_stop_recorded(void *gateway, const value_t *output, const struct store_error *failure)
+static void on_stop_recorded(void *gateway, const value_t *output, const struct store_error *error)
 {
     (void)output;
-    if (failure)
-        log_line("cannot record the stop: %s", store_error_message(failure));
-    signing_catch_up(gateway, on_last_signed, NULL);
+    if (error)
+        log_line("cannot record the stop: %s", error->message);
+    checkpoints_catch_up(gateway, on_last_signed, NULL);
 }
 
 static void continue_stopping(void *context)
@@ -105,15 +104,15 @@ static void continue_stopping(void *context)
     struct gateway *gateway = context;
     int64_t spent = clock_steady_ms() - process.stop_began_ms;
     if (spent >= STOP_GRACE_MS)
-        road_cancel_some(gateway, (struct road_scope){0},
-                         "The job was stopped because the daemon is shutting down.");
+        cancel_actions(gateway, (struct cancel_scope){0},
+                       "The job was stopped because the daemon is shutting down.");
     if (spent < STOP_DEADLINE_MS && !(TAILQ_EMPTY(&gateway->actions) && server_is_flushed(&process.server))) {
         timer_start(process.stop_timer, STOP_POLL_MS);
         return;
     }
     AUTO_WRITER data = {0};
     write_map(&data);
-    logins_flush(gateway);
+    failed_logins_flush(gateway);
     gateway_note(gateway, "stop", &data, on_stop_recorded, gateway);
 }
 
@@ -145,11 +144,11 @@ static void on_monitor_lost(void *owner, const char *reason)
     _exit(1);
 }
 
-static void on_begun(void *context, const value_t *output, const struct store_error *failure)
+static void on_begun(void *context, const value_t *output, const struct store_error *error)
 {
     struct gateway *gateway = context;
-    if (failure) {
-        log_line("cannot write to the store: %s", store_error_message(failure));
+    if (error) {
+        log_line("cannot write to the store: %s", error->message);
         _exit(1);
     }
     if (field_int(output, "recovered", 0) > 0)
@@ -161,24 +160,19 @@ static void on_begun(void *context, const value_t *output, const struct store_er
 
 static int start(struct gateway *gateway, struct message *settings, struct error *error)
 {
-    const char *folder = field_text_or(settings->body, "store", "");
-    size_t job_slots = (size_t)field_int(settings->body, "max_jobs", 1);
-    gateway->loop = loop_new();
-    gateway->on_sessions_ended = on_sessions_ended;
-    gateway->most_queued_per_agent = (size_t)field_int(settings->body, "max_queued", 0);
-    fair_init(&gateway->decisions, DECISION_SLOTS, DECISION_SLOTS_PER_AGENT);
-    fair_init(&gateway->jobs, job_slots, job_slots);
-    fair_init(&gateway->memory_jobs, MEMORY_SLOTS, MEMORY_SLOTS_PER_AGENT);
-    fair_set_paused(&gateway->memory_jobs, false);
-    TAILQ_INIT(&gateway->actions);
-    STAILQ_INIT(&gateway->signings);
-    gateway->retain_ms = field_int(field(settings->body, "evidence"), "retain", 0) * SECOND_MS;
-    gateway->max_store = field_int(field(settings->body, "evidence"), "max_store", 0);
-    digest_from(&gateway->broker_key.secret, field_bytes(settings->body, "broker_key"));
-    if (server_init(&process.server, gateway, settings, error) < 0 || confine_gateway(folder, error) < 0 ||
-        !(gateway->store = store_open(gateway->loop, folder, error)))
+    const char *directory = field_text_or(settings->body, "store", "");
+    if (gateway_init(gateway, settings->body, error) < 0 ||
+        server_init(&process.server, gateway, settings, error) < 0 || confine_gateway(directory, error) < 0 ||
+        !(gateway->store = store_open(gateway->loop, directory, error)))
         return -1;
+    waiters_init(gateway);
+    cancel_with_sessions(gateway);
+    network_follow_reloads(gateway);
+    checkpoints_start(gateway);
+    audit_export_start(gateway);
+    events_subscribe(gateway, EVENT_POLICY_ACTIVATED, on_policy_activated, gateway);
     gateway->monitor = channel_new(gateway->loop, WORKER_SOCKET, monitor_requests, on_monitor_lost, gateway);
+
     AUTO_WRITER input = {0};
     write_map(&input);
     put_value(&input, "data", field(settings->body, "evidence"));
@@ -189,7 +183,7 @@ static int start(struct gateway *gateway, struct message *settings, struct error
 
 int main(void)
 {
-    /* Never freed: its last descriptor is the state folder's lock. */
+    /* Never freed: its last descriptor is the state directory's lock. */
     static struct message settings;
     struct error error;
     worker_await_settings(&settings);
@@ -202,5 +196,6 @@ int main(void)
     }
     event_base_dispatch(process.gateway.loop);
     store_close(process.gateway.store);
-    return 0;
+    /* The libraries' exit handlers would free what a thread of the pool may still be using. */
+    _exit(0);
 }

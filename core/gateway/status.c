@@ -4,188 +4,115 @@
 #include "base/log.h"
 #include "base/memory.h"
 
-#include <string.h>
+#include <stdarg.h>
+#include <stdio.h>
 
-void endings_from_verdict(struct action *action, struct message *verdict)
+#define WITHHELD "The reason was withheld."
+#define UNHEALTHY_MS (5 * SECOND_MS)
+
+/* Takes the message over. */
+static void replace(struct ending *ending, enum action_status status, const char *code, char *message)
 {
-    const value_t *decision = verdict->kind == MESSAGE_REPLY ? verdict->body : NULL;
-    bool asks = field_is(decision, "decision", "ask"), is_approved = action->origin == ORIGIN_APPROVAL;
-    bool allowed =
-        (field_is(decision, "decision", "allow") || (asks && is_approved)) && field(decision, "job");
-    if (!allowed && !field_text(decision, "code")) {
-        action->policy_failure = string_copy(verdict->name);
-
-        action_end_as(action, "denied", "policy_error",
-                      "The policy failed while it judged this call; an administrator can look up why by the "
-                      "action's id.");
-        return;
-    }
-    action->decision = decision;
-    action->verdict = verdict->document;
-    verdict->document = (struct document){0};
-    if (!allowed && is_approved)
-        action_end_as(action, "denied", "approval_stale",
-                      "The call was approved, but the policy now refuses it (%s): %s",
-                      field_text(decision, "code"), field_bytes(decision, "message").data);
-    else if (!allowed)
-        action_end_as(action, asks ? "pending" : "denied", field_text(decision, "code"), "%s",
-                      field_bytes(decision, "message").data);
+    free(ending->code);
+    free(ending->message);
+    ending->status = status;
+    ending->code = string_copy(code);
+    ending->message = message;
+    ending->is_screened = false;
 }
 
-static void end_over_quota(struct action *action, const struct admission_result *answer)
+void status_set(struct action *action, enum action_status status, const char *code, const char *format, ...)
 {
-    const value_t *quota = value_at(field(action->decision, "quotas"), answer->quota.exceeded);
-    long long seconds = answer->quota.retry_after_seconds;
-    AUTO_FREE char *retry = seconds ? string_format("in %lld s", seconds) : string_copy("when one has ended");
-    AUTO_WRITER shortfall = {0};
-    write_map(&shortfall);
-    put_encoded(&shortfall, "used", answer->quota.used);
-    if (seconds)
-        put_int(&shortfall, "retry_after", seconds);
-    writer_decode(&shortfall, &action->shortfall);
-    action_end_as(action, "denied", "quota_exceeded", "%s; try again %s.", field_bytes(quota, "message").data,
-                  retry);
+    char *message = NULL;
+    va_list arguments;
+    va_start(arguments, format);
+    if (vasprintf(&message, format, arguments) < 0)
+        memory_exhausted();
+    va_end(arguments);
+    replace(&action->ending, status, code, message);
 }
 
-bool endings_from_admission(struct action *action, const struct admission_result *answer)
+void status_set_ok(struct action *action)
 {
-    if (answer->kind == ADMISSION_KEY_CONFLICT)
-        action_end_as(action, "denied", "key_conflict",
-                      "This key was used for a different call; choose a new key.");
-    else if (answer->kind == ADMISSION_OVER_QUOTA)
-        end_over_quota(action, answer);
-    else if (answer->kind == ADMISSION_STOPPED)
-        action_end_as(action, "denied", "stopped", "%s", answer->message);
-    else if (answer->kind == ADMISSION_STALE_APPROVAL)
-        action_end_as(action, "denied", "approval_stale", "%s", answer->message);
-    else if (answer->kind == ADMISSION_OVERLOADED)
-        action_end_as(action, "denied", "overloaded", "%s", answer->message);
-    else if (answer->kind == ADMISSION_OUTDATED)
-        action_end_as(action, "denied", "overloaded",
-                      "The session's labels kept changing while the call was judged; call again.");
-    else
-        return false;
-    return true;
+    replace(&action->ending, STATUS_OK, NULL, NULL);
 }
 
-void endings_from_withdrawal(struct action *action)
+void status_set_withdrawn(struct action *action)
 {
     if (action->gateway->stopping)
-        action_end_as(action, "denied", "stopped", ENDING_DAEMON_STOPS);
+        status_set(action, STATUS_DENIED, "stopped", MESSAGE_DAEMON_STOPS);
     else
-        action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
+        status_set_cancelled(action);
 }
 
-static void end_for_reason(struct action *action, const struct run_report *report)
+void status_set_cancelled(struct action *action)
 {
-    const char *reason = report->reason;
-    if (report->ending == RUN_ISOLATION_UNAVAILABLE)
-        action_end_as(action, "denied", "isolation_unavailable",
-                      "The job needs %s isolation, which this host cannot give: %s.",
-                      field_text_or(action_job(action), "isolation", ""), reason);
-    else if (report->ending == RUN_CHANGE_CONFLICT)
-        action_end_as(action, "failed", "change_conflict",
-                      "The workspace has moved on, and was left alone (%s)%s.", reason,
-                      action->origin == ORIGIN_ROLLBACK ? "" : "; make the change again");
-    else if (report->ending == RUN_CHANGE_REFUSED)
-        action_end_as(action, "failed", "change_refused",
-                      "What the job wrote could not be kept as a change: %s.", reason);
-    else
-        action_end_as(action, "failed", "sandbox_error", "%s: %s.",
-                      action_is_kind(action, "apply") ? "The change was not applied"
-                                                      : "The job could not start",
-                      reason);
+    replace(&action->ending, STATUS_FAILED, "cancelled", string_copy(action->cancellation));
 }
 
-void endings_from_report(struct action *action)
+void status_set_blocked(struct action *action)
 {
-    const struct run_report *report = &action->run;
-    const value_t *limits = field(field(action->decision, "job"), "limits");
-    long long exit_code = report->exit_code;
-    if (action->outbound && !value_is_array(&action->ledger.root))
-        action_end_as(action, "unknown", "interrupted",
-                      "The network was lost while the job ran, so its outcome is not known.");
-    else if (action->output_blocked && report->ending != RUN_INTERRUPTED)
-        action_end_as(action, "failed", "output_blocked", ENDING_BLOCKED);
-    else if (report->ending == RUN_APPLIED || (report->ending == RUN_EXITED && exit_code == 0))
-        action->ending.status = "ok";
-    else if (report->ending == RUN_EXITED)
-        action_end_as(action, "failed", "exit_nonzero",
-                      "The command exited with status %lld; its output may say why.", exit_code);
-    else if (report->ending == RUN_TIME_LIMIT)
-        action_end_as(action, "failed", "time_limit",
-                      "The job was stopped at its time limit of %g s; ask for less work at once.",
-                      value_number(field(limits, "time"), 0));
-    else if (report->ending == RUN_CPU_LIMIT)
-        action_end_as(action, "failed", "time_limit",
-                      "The job used up its processor time; ask for less work at once.");
-    else if (report->ending == RUN_MEMORY_LIMIT)
-        action_end_as(
-            action, "failed", "memory_limit",
-            "The job was stopped at its memory limit of %.0f MiB, which the files it writes count towards.",
-            value_number(field(limits, "memory"), 0) / MIB);
-    else if (report->ending == RUN_CANCELLED && action->cancellation)
-        action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
-    else if (report->ending == RUN_ABANDONED)
-        action_end_as(action, "failed", "cancelled", "The `lunette run` that started it has ended.");
-    else if (report->reason)
-        end_for_reason(action, report);
-    else
-        action_end_as(action, "unknown", "interrupted",
-                      "The sandbox was lost while the job ran, so its outcome is not known.");
+    status_set(action, STATUS_FAILED, "output_blocked",
+               "The output could not be screened, so it is withheld.");
 }
 
-static bool may_change_something(const struct action *action)
+void status_set_not_admitted(struct action *action, const struct store_error *error)
 {
-    const char *method = field_text_or(field(action_job(action), "request"), "method", "");
-    bool is_safe =
-        strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0 || strcmp(method, "OPTIONS") == 0;
-    return !is_safe || field_is(action->decision, "effect", "execute");
-}
-
-void endings_from_response(struct action *action)
-{
-    const value_t *report = &action->report.root;
-    long long status = field_int(report, "status", 0);
-    const char *reason = field_text_or(report, "message", "The daemon's network process ended.");
-    bool may_have_been_sent = !value_is_map(report) || field_true(report, "was_sent");
-    if (action->output_blocked)
-        action_end_as(action, "failed", "output_blocked", ENDING_BLOCKED);
-    else if (status >= 400)
-        action_end_as(action, "failed", "upstream_error",
-                      "The server answered with status %lld; the result may say why.", status);
-    else if (status > 0)
-        action->ending.status = "ok";
-    else if (may_have_been_sent && may_change_something(action))
-        action_end_as(action, "unknown", "no_answer",
-                      "The request may have taken effect, so look before you repeat it; no answer came: %s",
-                      reason);
-    else if (field_is(report, "code", "cancelled") && action->cancellation)
-        action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
-    else
-        action_end_as(action, "failed",
-                      field_is(report, "code", "time_limit") ? "time_limit" : "upstream_error", "%s", reason);
-}
-
-void endings_from_screening(struct action *action)
-{
-    if (!action->tally.withheld_by || strcmp(action->ending.status, "unknown") == 0 ||
-        strcmp(action->ending.status, "denied") == 0)
-        return;
-    action->output_blocked = true;
-    action_end_as(action, "failed", "output_blocked", "The output matches the rule %s, so it is withheld.",
-                  action->tally.withheld_by);
-}
-
-void endings_from_store_failure(struct action *action, const struct store_error *failure)
-{
-    struct condition *condition = &action->gateway->condition;
-    if (clock_steady_ms() >= condition->unwritable_until_ms) {
-        log_line("cannot record a decision, so calls are denied: %s", failure->message);
-        condition->unwritable_until_ms = clock_steady_ms() + 5 * SECOND_MS;
+    struct health *health = &action->gateway->health;
+    if (clock_steady_ms() >= health->unwritable_until_ms) {
+        log_line("cannot record a decision, so calls are denied: %s", error->message);
+        health->unwritable_until_ms = clock_steady_ms() + UNHEALTHY_MS;
     }
-    condition->unrecorded++;
-    action_end_as(action, "denied", "evidence_unavailable", "%s, so nothing ran; try again later.",
-                  failure->kind == STORE_ERROR_FULL ? "The evidence store is full"
-                                                    : "The call could not be recorded");
+    health->unrecorded_calls++;
+    status_set(action, STATUS_DENIED, "evidence_unavailable", "%s, so nothing ran; try again later.",
+               error->kind == STORE_ERROR_FULL ? "The evidence store is full"
+                                               : "The call could not be recorded");
+    action->ending.is_screened = true;
+}
+
+void status_set_unrecorded(struct action *action, const struct store_error *error)
+{
+    log_line("cannot record the outcome of %s, so it is withheld: %s", action->id, error->message);
+    status_set(action, STATUS_UNKNOWN, "interrupted", MESSAGE_UNRECORDED);
+    action->ending.is_screened = true;
+}
+
+void status_screen(struct action *action)
+{
+    struct ending *ending = &action->ending;
+    AUTO_BUFFER screened = {0};
+    struct error ignored;
+    if (!ending->message || ending->is_screened)
+        return;
+    bool is_clean = screen_text(&action->tally, span_of(ending->message), &screened, &ignored) == 0;
+    free(ending->message);
+    ending->message = string_copy(is_clean ? buffer_text(&screened) : WITHHELD);
+    ending->is_screened = true;
+}
+
+const char *status_message(const struct action *action)
+{
+    return !action->ending.message || action->ending.is_screened ? action->ending.message : WITHHELD;
+}
+
+enum decision status_decision(const struct action *action)
+{
+    return action->ending.status == STATUS_NONE      ? DECISION_ALLOW
+           : action->ending.status == STATUS_PENDING ? DECISION_ASK
+                                                     : DECISION_DENY;
+}
+
+void status_begin_result(struct action *action)
+{
+    struct writer *result = &action->result;
+    writer_free(result);
+    write_map(result);
+    if (action->only_decides)
+        put_text(result, "decision", decision_name(status_decision(action)));
+    else
+        put_text(result, "status", action_status_name(action->ending.status));
+    put_text(result, "code", action->ending.code);
+    put_text(result, "message", status_message(action));
+    if (action->ending.retry_after_seconds)
+        put_int(result, "retry_after", action->ending.retry_after_seconds);
 }

@@ -3,22 +3,30 @@
 
 #include "gateway/action.h"
 
-#define ENDING_DAEMON_STOPS "The daemon is stopping; call again when it is back."
-#define ENDING_BLOCKED "The output could not be screened, so it is withheld."
-#define ENDING_CANCELLED "The action was cancelled by its caller."
-#define ENDING_UNRECORDED "The outcome could not be recorded, so it is withheld; the job may have run."
+#define MESSAGE_DAEMON_STOPS "The daemon is stopping; call again when it is back."
+#define MESSAGE_CANCELLED "The action was cancelled by its caller."
+#define MESSAGE_SESSION_OVER "The session has been closed or has expired."
+#define MESSAGE_UNRECORDED "The outcome could not be recorded, so it is withheld; the job may have run."
 
-/* Takes the policy's reply over. Leaves the ending unset only for a clear allow, or an ask that has been
- * approved. */
-void endings_from_verdict(struct action *action, struct message *verdict);
-/* Returns true, with the ending set, if the store has turned an admission down. */
-bool endings_from_admission(struct action *action, const struct admission_result *answer);
+/* Each of these sets or replaces how the action ends. */
+void status_set(struct action *action, enum action_status status, const char *code, const char *format, ...)
+    PRINTF_LIKE(4);
+void status_set_ok(struct action *action);
 /* For a job that was cancelled before it started. */
-void endings_from_withdrawal(struct action *action);
-void endings_from_report(struct action *action);
-/* For a `request` job. The report is empty if egress was lost before it answered. */
-void endings_from_response(struct action *action);
-/* Withholds the output if a rule that does so has matched anywhere in it. */
-void endings_from_screening(struct action *action);
-/* For a decision that could not be recorded. */
-void endings_from_store_failure(struct action *action, const struct store_error *failure);
+void status_set_withdrawn(struct action *action);
+/* For one that was cancelled while it ran. */
+void status_set_cancelled(struct action *action);
+/* For output that could not be screened. */
+void status_set_blocked(struct action *action);
+/* These two are for a decision or an outcome that the store did not take. Their messages are fixed. */
+void status_set_not_admitted(struct action *action, const struct store_error *error);
+void status_set_unrecorded(struct action *action, const struct store_error *error);
+
+/* A message can quote an agent, a job or a server. This screens it, so it belongs in offloaded work. */
+void status_screen(struct action *action);
+/* NULL where there is none. A message that has not been screened is never given. */
+const char *status_message(const struct action *action);
+/* What was decided, with the daemon's own objections counted. */
+enum decision status_decision(const struct action *action);
+/* Starts action->result anew, with the ending alone, and leaves its map open. */
+void status_begin_result(struct action *action);

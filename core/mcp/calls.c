@@ -1,8 +1,8 @@
 #include "mcp/calls.h"
 
 #include "base/utf8.h"
+#include "gateway/api/calls.h"
 #include "gateway/api/queries.h"
-#include "gateway/pipeline/pipeline.h"
 #include "mcp/results.h"
 #include "rpc/parameters.h"
 
@@ -15,20 +15,21 @@
 /* The longest character, so that every part of a text holds one. */
 #define LEAST_READ_SIZE 4
 
-typedef void road_fn(struct gateway *gateway, const struct caller *caller, const value_t *request,
-                     struct asker *asker);
+typedef void api_fn(struct gateway *gateway, const struct caller *caller, const value_t *request,
+                    struct requester *requester);
 
 static const value_t *arguments_of(const struct exchange *exchange)
 {
     return field(exchange->parameters, "arguments");
 }
 
-static void ask(const struct exchange *exchange, road_fn *road, struct writer *request, struct asker *asker)
+static void ask(const struct exchange *exchange, api_fn *method, struct writer *request,
+                struct requester *requester)
 {
     AUTO_DOCUMENT asked = {0};
     struct caller caller = exchange->caller;
     writer_decode(request, &asked);
-    road(exchange->gateway, &caller, &asked.root, asker);
+    method(exchange->gateway, &caller, &asked.root, requester);
 }
 
 static void fail(struct exchange *exchange, const char *message)
@@ -38,27 +39,29 @@ static void fail(struct exchange *exchange, const char *message)
     exchange_answer(exchange, &result);
 }
 
-static void on_refusal(struct asker *asker, enum refusal refusal, const char *message)
+static void on_refusal(struct requester *requester, enum refusal refusal, const char *message)
 {
     (void)refusal;
-    fail((struct exchange *)asker, message);
+    fail((struct exchange *)requester, message);
 }
 
-static void on_action(struct asker *asker, struct span encoded)
+static void write_action(const struct exchange *exchange, const value_t *action, struct writer *result,
+                         struct writer *meta)
 {
-    AUTO_DOCUMENT action = {0};
-    AUTO_WRITER result = {0};
-    struct error ignored;
-    document_decode(&action, encoded, &ignored);
-    results_write_action(&action.root, &result);
-    exchange_answer((struct exchange *)asker, &result);
+    (void)exchange;
+    results_write_action(action, result, meta);
 }
 
-static void on_output(struct asker *asker, const char *action, const char *stream, struct span data)
+static void on_action(struct requester *requester, const struct reply *reply)
+{
+    exchange_answer_converted((struct exchange *)requester, reply, write_action);
+}
+
+static void on_output(struct requester *requester, const char *action, const char *stream, struct span data)
 {
     (void)action;
     (void)stream;
-    struct exchange *exchange = (struct exchange *)asker;
+    struct exchange *exchange = (struct exchange *)requester;
     AUTO_WRITER progress = {0};
     struct span tail =
         span_slice(data, data.size > LONGEST_PROGRESS ? data.size - LONGEST_PROGRESS : 0, SIZE_MAX);
@@ -73,7 +76,7 @@ static void on_output(struct asker *asker, const char *action, const char *strea
     exchange_notify(exchange, "notifications/progress", &progress);
 }
 
-static void follow(struct exchange *exchange, road_fn *road, const char *id, double seconds,
+static void follow(struct exchange *exchange, api_fn *method, const char *id, double seconds,
                    bool until_pending)
 {
     AUTO_WRITER request = {0};
@@ -82,50 +85,47 @@ static void follow(struct exchange *exchange, road_fn *road, const char *id, dou
     put_bool(&request, "until_pending", until_pending);
     write_text(&request, "wait");
     write_number(&request, seconds < 0 ? 0 : seconds < LONGEST_WAIT_SECONDS ? seconds : LONGEST_WAIT_SECONDS);
-    exchange->asker.answer = on_action;
-    ask(exchange, road, &request, &exchange->asker);
+    exchange->requester.answer = on_action;
+    ask(exchange, method, &request, &exchange->requester);
 }
 
-static void ignore_answer(struct asker *asker, struct span result)
+static void ignore_answer(struct requester *requester, const struct reply *reply)
 {
-    (void)asker;
-    (void)result;
+    (void)reply;
+    free(requester);
 }
 
-static void ignore_refusal(struct asker *asker, enum refusal refusal, const char *message)
+static void ignore_refusal(struct requester *requester, enum refusal refusal, const char *message)
 {
-    (void)asker;
     (void)refusal;
     (void)message;
+    free(requester);
 }
 
-void calls_cancel(struct exchange *exchange)
+void tool_call_cancel(struct exchange *exchange)
 {
-    static struct asker nobody = {ignore_answer, ignore_refusal};
     AUTO_WRITER request = {0};
     if (!exchange->action)
         return;
     write_map(&request);
     put_text(&request, "id", exchange->action);
     put_int(&request, "wait", 0);
-    ask(exchange, road_cancel, &request, &nobody);
+    struct requester *nobody = memory_new(sizeof *nobody);
+    *nobody = (struct requester){ignore_answer, ignore_refusal};
+    ask(exchange, calls_cancel, &request, nobody);
 }
 
 /* A pending call is not withdrawn by a cancellation: a client whose stream broke sends it again, and joins
  * it. */
-static void on_admitted(struct asker *asker, struct span encoded)
+static void on_admitted(struct requester *requester, const struct reply *reply)
 {
-    struct exchange *exchange = (struct exchange *)asker;
-    AUTO_DOCUMENT action = {0};
-    struct error ignored;
-    document_decode(&action, encoded, &ignored);
-    if (!field_is(&action.root, "status", "running")) {
-        on_action(asker, encoded);
+    struct exchange *exchange = (struct exchange *)requester;
+    if (reply->status != STATUS_RUNNING) {
+        on_action(requester, reply);
         return;
     }
-    const char *id = field_text(&action.root, "id");
-    exchange->action = asker->has_joined ? NULL : string_copy(id);
-    follow(exchange, exchange->is_cancelled && exchange->action ? road_cancel : road_wait, id,
+    exchange->action = requester->has_joined ? NULL : string_copy(reply->action_id);
+    follow(exchange, exchange->is_cancelled && exchange->action ? calls_cancel : calls_wait, reply->action_id,
            LONGEST_WAIT_SECONDS, true);
 }
 
@@ -147,11 +147,14 @@ static void call(struct exchange *exchange)
     put_value(&request, "args", arguments_of(exchange));
     put_value(&request, "key", key);
     put_bool(&request, "joins", true);
-    put_bool(&request, "stream", exchange->asker.output != NULL);
+    put_bool(&request, "stream", exchange->requester.output != NULL);
     /* The first answer brings the id, which a cancellation needs. */
     put_int(&request, "wait", 0);
-    exchange->asker.answer = on_admitted;
-    ask(exchange, road_call, &request, &exchange->asker);
+    exchange->requester.answer = on_admitted;
+    AUTO_DOCUMENT asked = {0};
+    struct caller caller = exchange->caller;
+    writer_decode(&request, &asked);
+    calls_call(exchange->gateway, &caller, &asked, &exchange->requester);
 }
 
 static int64_t count_argument(const struct exchange *exchange, const char *name, int64_t least, int64_t usual)
@@ -160,15 +163,16 @@ static int64_t count_argument(const struct exchange *exchange, const char *name,
     return number < (double)least ? least : number < 0x1p53 ? (int64_t)number : (int64_t)0x1p53;
 }
 
-static void on_part(struct asker *asker, struct span encoded)
+static void write_part(const struct exchange *exchange, const value_t *part, struct writer *result,
+                       struct writer *meta)
 {
-    struct exchange *exchange = (struct exchange *)asker;
-    AUTO_DOCUMENT part = {0};
-    AUTO_WRITER result = {0};
-    struct error ignored;
-    document_decode(&part, encoded, &ignored);
-    results_write_part(&part.root, count_argument(exchange, "offset", 0, 0), &result);
-    exchange_answer(exchange, &result);
+    (void)meta;
+    results_write_part(part, count_argument(exchange, "offset", 0, 0), result);
+}
+
+static void on_part(struct requester *requester, const struct reply *reply)
+{
+    exchange_answer_converted((struct exchange *)requester, reply, write_part);
 }
 
 static void read_artifact(struct exchange *exchange)
@@ -179,19 +183,19 @@ static void read_artifact(struct exchange *exchange)
     put_text(&request, "name", field_text_or(arguments_of(exchange), "name", ""));
     put_int(&request, "offset", count_argument(exchange, "offset", 0, 0));
     put_int(&request, "length", count_argument(exchange, "length", LEAST_READ_SIZE, USUAL_READ_SIZE));
-    exchange->asker.answer = on_part;
-    ask(exchange, inquiries_artifact, &request, &exchange->asker);
+    exchange->requester.answer = on_part;
+    ask(exchange, queries_artifact, &request, &exchange->requester);
 }
 
-void calls_serve(struct exchange *exchange)
+void tool_call_serve(struct exchange *exchange)
 {
     const value_t *parameters = exchange->parameters, *arguments = arguments_of(exchange),
                   *token = exchange_meta(exchange, "progressToken");
     bool waits = field_is(parameters, "name", "lunette_wait"),
          cancels = field_is(parameters, "name", "lunette_cancel"),
          reads = field_is(parameters, "name", "lunette_read_artifact");
-    exchange->asker.refuse = on_refusal;
-    exchange->asker.output = value_is_integer(token) || is_text(token, 256) ? on_output : NULL;
+    exchange->requester.refuse = on_refusal;
+    exchange->requester.output = value_is_integer(token) || is_text(token, 256) ? on_output : NULL;
     if (!is_text(field(parameters, "name"), 128) || (arguments && !value_is_map(arguments)) ||
         value_depth(arguments) > MOST_ARGUMENT_DEPTH)
         exchange_refuse(exchange, MCP_BAD_PARAMETERS,
@@ -204,6 +208,6 @@ void calls_serve(struct exchange *exchange)
     else if (reads)
         read_artifact(exchange);
     else
-        follow(exchange, waits ? road_wait : road_cancel, field_text(arguments, "id"),
+        follow(exchange, waits ? calls_wait : calls_cancel, field_text(arguments, "id"),
                value_number(field(arguments, "seconds"), LONGEST_WAIT_SECONDS), false);
 }

@@ -1,20 +1,21 @@
 #include "mcp/exchange.h"
 
+#include "gateway/offload.h"
 #include "rpc/json.h"
 
 struct exchange_list open_exchanges = TAILQ_HEAD_INITIALIZER(open_exchanges);
 
-static void on_refusal(struct asker *asker, enum refusal refusal, const char *message)
+static void on_refusal(struct requester *requester, enum refusal refusal, const char *message)
 {
     (void)refusal;
-    exchange_refuse((struct exchange *)asker, MCP_INTERNAL, message);
+    exchange_refuse((struct exchange *)requester, MCP_INTERNAL, message);
 }
 
 struct exchange *exchange_new(struct gateway *gateway, const struct caller *caller, struct mcp_outlet *outlet)
 {
     struct exchange *exchange = memory_new(sizeof *exchange);
     *exchange = (struct exchange){
-        .asker.refuse = on_refusal, .gateway = gateway, .caller = *caller, .outlet = outlet};
+        .requester.refuse = on_refusal, .gateway = gateway, .caller = *caller, .outlet = outlet};
     TAILQ_INSERT_TAIL(&open_exchanges, exchange, link);
     return exchange;
 }
@@ -24,22 +25,20 @@ const value_t *exchange_meta(const struct exchange *exchange, const char *key)
     return field(field(exchange->parameters, "_meta"), key);
 }
 
-static void end(struct exchange *exchange, int status, struct writer *response)
+static void end(struct exchange *exchange, int status, struct span json)
 {
-    AUTO_BUFFER json = {0};
     struct mcp_outlet *outlet = exchange->outlet;
-    if (response && !exchange->is_cancelled)
-        json_from_writer(response, &json);
+    bool is_answered = json.size > 0 && !exchange->is_cancelled;
     TAILQ_REMOVE(&open_exchanges, exchange, link);
     document_free(&exchange->message);
     free(exchange->action);
     free(exchange);
-    outlet->finish(outlet, json.size > 0 ? status : 202, buffer_span(&json));
+    outlet->finish(outlet, is_answered ? status : 202, is_answered ? json : span_of(""));
 }
 
 void exchange_end_silently(struct exchange *exchange)
 {
-    end(exchange, 202, NULL);
+    end(exchange, 202, span_of(""));
 }
 
 void exchange_notify(struct exchange *exchange, const char *method, struct writer *parameters)
@@ -54,22 +53,65 @@ void exchange_notify(struct exchange *exchange, const char *method, struct write
     exchange->outlet->notify(exchange->outlet, buffer_span(&json));
 }
 
-void exchange_answer(struct exchange *exchange, struct writer *result)
+static void write_response(const struct exchange *exchange, struct writer *result, struct writer *meta,
+                           struct buffer *json)
 {
     AUTO_WRITER response = {0};
-    AUTO_DOCUMENT given = {0};
-    writer_decode(result, &given);
     vocabulary_begin(&response, field(&exchange->message.root, "id"));
     put_map(&response, "result");
-    put_all_fields(&response, &given.root);
-    if (exchange->is_modern) {
-        put_text(&response, "resultType", "complete");
-        /* Of two fields with one name, JSON gets the later. */
+    put_all_encoded(&response, writer_finish(result));
+    put_text(&response, "resultType", exchange->is_modern ? "complete" : NULL);
+    if (exchange->is_modern || meta->bytes.size > 0) {
         put_map(&response, "_meta");
-        put_all_fields(&response, field(&given.root, "_meta"));
-        vocabulary_put_self(&response, MCP_META "serverInfo");
+        put_all_encoded(&response, writer_finish(meta));
     }
-    end(exchange, 200, &response);
+    if (exchange->is_modern)
+        vocabulary_put_self(&response, MCP_META "serverInfo");
+    json_from_writer(&response, json);
+}
+
+void exchange_answer(struct exchange *exchange, struct writer *result)
+{
+    AUTO_BUFFER json = {0};
+    write_response(exchange, result, &(struct writer){0}, &json);
+    end(exchange, 200, buffer_span(&json));
+}
+
+struct conversion {
+    struct exchange *exchange;
+    struct shared_buffer *answer;
+    exchange_convert_fn *convert;
+    struct buffer json;
+};
+
+static void convert_answer(void *context)
+{
+    struct conversion *conversion = context;
+    AUTO_DOCUMENT answer = {0};
+    AUTO_WRITER result = {0};
+    AUTO_WRITER meta = {0};
+    struct error ignored;
+    document_decode(&answer, buffer_span(&conversion->answer->bytes), &ignored);
+    conversion->convert(conversion->exchange, &answer.root, &result, &meta);
+    write_response(conversion->exchange, &result, &meta, &conversion->json);
+}
+
+static void on_converted(void *context)
+{
+    struct conversion *conversion = context;
+    end(conversion->exchange, 200, buffer_span(&conversion->json));
+    shared_buffer_release(conversion->answer);
+    buffer_free(&conversion->json);
+    free(conversion);
+}
+
+void exchange_answer_converted(struct exchange *exchange, const struct reply *reply,
+                               exchange_convert_fn *convert)
+{
+    struct conversion *conversion = memory_new(sizeof *conversion);
+    *conversion = (struct conversion){exchange, shared_buffer_hold(reply->body), convert};
+    offload(exchange->gateway, exchange->caller.agent, reply->body->bytes.size,
+            (struct work){convert_answer, on_converted, conversion});
 }
 
 static int status_of(const struct exchange *exchange, enum mcp_error code)
@@ -94,5 +136,7 @@ void exchange_refuse(struct exchange *exchange, enum mcp_error code, const char 
         vocabulary_put_versions(&response, "supported");
         put_value(&response, "requested", exchange_meta(exchange, MCP_META "protocolVersion"));
     }
-    end(exchange, status_of(exchange, code), &response);
+    AUTO_BUFFER json = {0};
+    json_from_writer(&response, &json);
+    end(exchange, status_of(exchange, code), buffer_span(&json));
 }

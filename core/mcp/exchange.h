@@ -3,34 +3,25 @@
 
 #include "base/memory.h"
 #include "gateway/gateway.h"
+#include "gateway/requester.h"
 #include "protocol/http_head.h"
 #include "upstream/vocabulary.h"
 
-#define MCP_MAX_MESSAGE_SIZE (4 * MIB)
-
-enum mcp_error {
-    MCP_NOT_JSON = -32700,
-    MCP_INVALID_REQUEST = -32600,
-    MCP_NO_METHOD = -32601,
-    MCP_BAD_PARAMETERS = -32602,
-    MCP_INTERNAL = -32603,
-    MCP_HEADER_MISMATCH = -32020,
-    MCP_UNSUPPORTED_VERSION = -32022,
-};
-
 struct mcp_outlet {
-    /* What it arrived on, for mcp_forsake. */
+    /* What it arrived on, for mcp_end_input and mcp_abandon_waits. */
     const void *connection;
     /* Tells apart the clients of one session, whose request ids may be the same. */
     char client[80];
     void (*notify)(struct mcp_outlet *outlet, struct span json);
     /* Called once, last. `json` is empty where nothing is to be answered. `status` is HTTP's. */
     void (*finish)(struct mcp_outlet *outlet, int status, struct span json);
+    /* Called once, first, when later messages can no longer overtake this one. May be NULL. */
+    void (*on_parsed)(struct mcp_outlet *outlet);
 };
 
 struct exchange {
     /* First, so that the gateway's callbacks can find the exchange. */
-    struct asker asker;
+    struct requester requester;
     TAILQ_ENTRY(exchange) link;
     struct gateway *gateway;
     struct caller caller;
@@ -43,6 +34,7 @@ struct exchange {
     bool is_listening;
     bool hears_of_tools;
 
+    bool input_has_ended;
     /* The client wants no answer any more. */
     bool is_cancelled;
     /* The action that it has started, while it waits for that. */
@@ -62,5 +54,11 @@ void exchange_notify(struct exchange *exchange, const char *method, struct write
 
 /* Each of these ends the exchange. `result` holds an open map. */
 void exchange_answer(struct exchange *exchange, struct writer *result);
+/* Writes an MCP result, and any fields of its `_meta`, as two open maps. */
+typedef void exchange_convert_fn(const struct exchange *exchange, const value_t *answer,
+                                 struct writer *result, struct writer *meta);
+/* For the gateway's answer, which may be large. It is converted off the loop. */
+void exchange_answer_converted(struct exchange *exchange, const struct reply *reply,
+                               exchange_convert_fn *convert);
 void exchange_refuse(struct exchange *exchange, enum mcp_error code, const char *message);
 void exchange_end_silently(struct exchange *exchange);

@@ -1,6 +1,8 @@
 #include "mcp/methods.h"
 
 #include "base/reader.h"
+#include "gateway/offload.h"
+#include "gateway/pipeline/waiters.h"
 #include "mcp/calls.h"
 #include "mcp/tools.h"
 #include "rpc/json.h"
@@ -93,17 +95,28 @@ void mcp_announce_tools(void)
 static void cancel(struct exchange *exchange)
 {
     exchange->is_cancelled = true;
-    (exchange->is_listening ? exchange_end_silently : calls_cancel)(exchange);
+    (exchange->is_listening ? exchange_end_silently : tool_call_cancel)(exchange);
 }
 
-void mcp_forsake(const void *connection)
+/* Neither a cancellation nor an abandoned wait ends any exchange but its own. */
+void mcp_end_input(const void *connection)
 {
-    for (struct exchange *at = TAILQ_FIRST(&open_exchanges); at;) {
-        bool ends = at->outlet->connection == connection && !at->is_cancelled &&
-                    (at->is_listening || (at->is_modern && at->is_http));
-        if (ends)
+    for (struct exchange *at = TAILQ_FIRST(&open_exchanges), *next; at; at = next) {
+        next = TAILQ_NEXT(at, link);
+        if (at->outlet->connection != connection)
+            continue;
+        at->input_has_ended = true;
+        if (!at->is_cancelled && (at->is_listening || (at->is_modern && at->is_http)))
             cancel(at);
-        at = ends ? TAILQ_FIRST(&open_exchanges) : TAILQ_NEXT(at, link);
+    }
+}
+
+void mcp_abandon_waits(const void *connection)
+{
+    for (struct exchange *at = TAILQ_FIRST(&open_exchanges), *next; at; at = next) {
+        next = TAILQ_NEXT(at, link);
+        if (at->outlet->connection == connection)
+            waiters_abandon(&at->requester);
     }
 }
 
@@ -136,7 +149,7 @@ static const struct {
     void (*serve)(struct exchange *exchange);
 } methods[] = {{"initialize", ERA_HANDSHAKE, initialize}, {"ping", ERA_HANDSHAKE, ping},
                {"server/discover", ERA_MODERN, discover}, {"subscriptions/listen", ERA_MODERN, subscribe},
-               {"tools/list", ERA_BOTH, tools_list},      {"tools/call", ERA_BOTH, calls_serve}};
+               {"tools/list", ERA_BOTH, tools_list},      {"tools/call", ERA_BOTH, tool_call_serve}};
 
 static bool mirrors(const struct http_head *head, const char *name, struct span value)
 {
@@ -199,20 +212,9 @@ static int read_message(struct span json, struct document *message, struct error
     return 0;
 }
 
-void mcp_serve(struct gateway *gateway, const struct caller *caller, struct span json,
-               const struct http_head *head, struct mcp_outlet *outlet)
+static void serve(struct exchange *exchange, const struct http_head *head)
 {
-    struct exchange *exchange = exchange_new(gateway, caller, outlet);
-    const value_t *message = &exchange->message.root;
-    struct error error;
-    exchange->is_http = head != NULL;
-    /* The parser's own words could quote a secret. */
-    if (read_message(json, &exchange->message, &error) < 0) {
-        exchange_refuse(exchange, MCP_NOT_JSON,
-                        "the message is not JSON, repeats a key, or is too deep or too large");
-        return;
-    }
-    const value_t *id = field(message, "id");
+    const value_t *message = &exchange->message.root, *id = field(message, "id");
     exchange->parameters = field(message, "params");
     bool is_response = !field(message, "method") && (field(message, "result") || field(message, "error"));
     if (!field_is(message, "jsonrpc", "2.0") || !(is_response || field_text(message, "method")) ||
@@ -224,4 +226,48 @@ void mcp_serve(struct gateway *gateway, const struct caller *caller, struct span
         take_notice(exchange);
     else
         dispatch(exchange, head);
+}
+
+struct parsing {
+    struct exchange *exchange;
+    const struct http_head *head;
+    struct buffer json;
+    struct document message;
+    bool is_json;
+};
+
+static void parse(void *context)
+{
+    struct parsing *parsing = context;
+    struct error ignored;
+    parsing->is_json = read_message(buffer_span(&parsing->json), &parsing->message, &ignored) == 0;
+    buffer_free(&parsing->json);
+}
+
+static void on_parsed(void *context)
+{
+    AUTO_FREE struct parsing *parsing = context;
+    struct exchange *exchange = parsing->exchange;
+    const void *ended_input = exchange->input_has_ended ? exchange->outlet->connection : NULL;
+    exchange->message = parsing->message;
+    if (exchange->outlet->on_parsed)
+        exchange->outlet->on_parsed(exchange->outlet);
+    /* The parser's own words could quote a secret. */
+    if (parsing->is_json)
+        serve(exchange, parsing->head);
+    else
+        exchange_refuse(exchange, MCP_NOT_JSON,
+                        "the message is not JSON, repeats a key, or is too deep or too large");
+    if (ended_input)
+        mcp_end_input(ended_input);
+}
+
+void mcp_serve(struct gateway *gateway, const struct caller *caller, struct span json,
+               const struct http_head *head, struct mcp_outlet *outlet)
+{
+    struct parsing *parsing = memory_new(sizeof *parsing);
+    *parsing = (struct parsing){exchange_new(gateway, caller, outlet), head};
+    parsing->exchange->is_http = head != NULL;
+    buffer_add(&parsing->json, json);
+    offload(gateway, caller->agent, json.size, (struct work){parse, on_parsed, parsing});
 }

@@ -6,8 +6,10 @@
 /* `head` is the HTTP request's, or NULL. */
 void mcp_serve(struct gateway *gateway, const struct caller *caller, struct span json,
                const struct http_head *head, struct mcp_outlet *outlet);
-/* For the GET of a client with a handshake: the outlet hears of changes until it is forsaken. */
+/* For the GET of a client with a handshake: the outlet hears of changes until its input ends. */
 void mcp_listen(struct gateway *gateway, const struct caller *caller, struct mcp_outlet *outlet);
-/* Ends what lasts only as long as this connection. */
-void mcp_forsake(const void *connection);
+/* This connection's client has stopped sending, which ends its streams and cancels its stateless requests. */
+void mcp_end_input(const void *connection);
+/* It is gone, so its calls wait no longer. Their jobs go on. */
+void mcp_abandon_waits(const void *connection);
 void mcp_announce_tools(void);

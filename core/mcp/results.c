@@ -106,7 +106,7 @@ static void write_item(const value_t *item, struct writer *content)
         write_value(content, item);
 }
 
-void results_write_action(const value_t *action, struct writer *result)
+void results_write_action(const value_t *action, struct writer *result, struct writer *meta)
 {
     const value_t *content = content_of(action);
     bool is_ok = field_is(action, "status", "ok");
@@ -122,9 +122,9 @@ void results_write_action(const value_t *action, struct writer *result)
     const value_t *structured =
         content && is_ok ? field(field(action, "result"), "structuredContent") : action;
     put_value(result, "structuredContent", value_is_map(structured) ? structured : NULL);
-    put_map(result, "_meta");
-    put_map(result, "lunette/action");
-    put_fields(result, action, "id", "status", "code", "receipt", NULL);
+    write_map(meta);
+    put_map(meta, "lunette/action");
+    put_fields(meta, action, "id", "status", "code", "receipt", NULL);
 }
 
 void results_write_part(const value_t *part, int64_t offset, struct writer *result)

@@ -3,7 +3,7 @@
 
 #include "rpc/writer.h"
 
-void results_write_action(const value_t *action, struct writer *result);
+void results_write_action(const value_t *action, struct writer *result, struct writer *meta);
 /* `part` is what `artifact.read` gives from `offset`. */
 void results_write_part(const value_t *part, int64_t offset, struct writer *result);
 void results_write_failure(const char *message, struct writer *result);

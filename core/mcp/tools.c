@@ -40,29 +40,28 @@ static void write_tools(const value_t *capabilities, struct writer *result)
     }
 }
 
-static void on_capabilities(struct asker *asker, struct span listed)
+static void write_list(const struct exchange *exchange, const value_t *capabilities, struct writer *result,
+                       struct writer *meta)
 {
-    struct exchange *exchange = (struct exchange *)asker;
-    AUTO_DOCUMENT capabilities = {0};
+    (void)meta;
     AUTO_DOCUMENT own = {0};
-    AUTO_WRITER result = {0};
-    struct error error;
-    if (document_decode(&capabilities, listed, &error) < 0 ||
-        json_to_document(span_of(own_tools), &own, &error) < 0) {
-        exchange_refuse(exchange, MCP_INTERNAL, error.text);
-        return;
-    }
-    write_map(&result);
+    struct error ignored;
+    json_to_document(span_of(own_tools), &own, &ignored);
+    write_map(result);
     if (exchange->is_modern)
-        tools_put_caching(&result);
-    put_array(&result, "tools");
-    write_tools(&capabilities.root, &result);
-    write_tools(&own.root, &result);
-    exchange_answer(exchange, &result);
+        tools_put_caching(result);
+    put_array(result, "tools");
+    write_tools(capabilities, result);
+    write_tools(&own.root, result);
+}
+
+static void on_capabilities(struct requester *requester, const struct reply *reply)
+{
+    exchange_answer_converted((struct exchange *)requester, reply, write_list);
 }
 
 void tools_list(struct exchange *exchange)
 {
-    exchange->asker.answer = on_capabilities;
-    inquiries_capabilities(exchange->gateway, &exchange->caller, NULL, &exchange->asker);
+    exchange->requester.answer = on_capabilities;
+    queries_capabilities(exchange->gateway, &exchange->caller, NULL, &exchange->requester);
 }

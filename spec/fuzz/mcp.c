@@ -1,16 +1,18 @@
-/* What an agent sends to the MCP server, a message to a line. In place of the road, a call's arguments come
- * back as its action, so that the input also chooses what is made into a result. */
+/* What an agent sends to the MCP server, a message to a line. In place of the pipeline, a call's arguments
+ * come back as its action, so that the input also chooses what is made into a result. */
 #include "fuzz.h"
 
+#include "gateway/api/calls.h"
 #include "gateway/api/queries.h"
-#include "gateway/pipeline/pipeline.h"
+#include "gateway/offload.h"
+#include "gateway/pipeline/waiters.h"
 #include "mcp/methods.h"
 #include "rpc/json.h"
 
 static size_t unfinished;
 
 static void echo(struct gateway *gateway, const struct caller *caller, const value_t *request,
-                 struct asker *asker)
+                 struct requester *requester)
 {
     (void)gateway;
     (void)caller;
@@ -18,18 +20,42 @@ static void echo(struct gateway *gateway, const struct caller *caller, const val
     write_map(&action);
     put_text(&action, "id", "1");
     put_all_fields(&action, field(request, "args"));
-    if (asker->output)
-        asker->output(asker, "1", "stdout", field_bytes(field(request, "args"), "stdout"));
-    asker->answer(asker, writer_finish(&action));
+    if (requester->output)
+        requester->output(requester, "1", "stdout", field_bytes(field(request, "args"), "stdout"));
+    AUTO_DOCUMENT written = {0};
+    writer_decode(&action, &written);
+    struct reply reply = {shared_buffer_new(&action.bytes), "1",
+                          action_status_parse(field_text(&written.root, "status"))};
+    requester->answer(requester, &reply);
+    shared_buffer_release(reply.body);
+}
+
+void calls_call(struct gateway *gateway, const struct caller *caller, struct document *request,
+                struct requester *requester)
+{
+    echo(gateway, caller, &request->root, requester);
+}
+
+void offload(struct gateway *gateway, const char *agent, size_t size, struct work work)
+{
+    (void)gateway;
+    (void)agent;
+    (void)size;
+    work.run(work.context);
+    work.done(work.context);
+}
+
+void waiters_abandon(struct requester *requester)
+{
+    requester->is_gone = true;
 }
 
 #define ECHOES(name) __typeof__(name)(name) __attribute__((alias("echo")))
 
-ECHOES(road_call);
-ECHOES(road_wait);
-ECHOES(road_cancel);
-ECHOES(inquiries_artifact);
-ECHOES(inquiries_capabilities);
+ECHOES(calls_wait);
+ECHOES(calls_cancel);
+ECHOES(queries_artifact);
+ECHOES(queries_capabilities);
 
 static void hear(struct mcp_outlet *outlet, struct span json)
 {
@@ -60,7 +86,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         mcp_serve(NULL, &(struct caller){0}, reader_until(&rest, "\n"), is_http ? &head : NULL, &outlet);
     }
     mcp_announce_tools();
-    mcp_forsake(&outlet);
+    mcp_end_input(&outlet);
     REQUIRE(unfinished == 0);
     return 0;
 }

@@ -4,8 +4,8 @@
 #include "scratch.h"
 
 #include "frontend/connection.h"
+#include "gateway/tasks/audit_export.h"
 #include "gateway/workers/policy.h"
-#include "rpc/loop.h"
 
 #include <event2/buffer.h>
 #include <event2/bufferevent.h>
@@ -18,8 +18,10 @@ static struct server *the_server(void)
     struct error error;
     if (gateway.loop)
         return &server;
-    gateway.loop = loop_new();
-    TAILQ_INIT(&gateway.actions);
+    REQUIRE(gateway_init(&gateway, NULL, &error) == 0);
+    revision.gateway = &gateway;
+    revision.screen = screen_new(NULL);
+    audit_export_start(&gateway);
     TAILQ_INIT(&server.connections);
     REQUIRE((gateway.store = store_open(gateway.loop, scratch_folder(), &error)));
     return &server;

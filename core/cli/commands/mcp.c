@@ -4,8 +4,8 @@
 #include "base/reader.h"
 #include "cli/admin.h"
 #include "cli/command_table.h"
-#include "mcp/exchange.h"
 #include "rpc/json.h"
+#include "upstream/vocabulary.h"
 
 #include <poll.h>
 #include <string.h>

@@ -2,85 +2,117 @@
 
 #include "base/memory.h"
 #include "gateway/api/failed_logins.h"
-#include "gateway/api/sessions.h"
-#include "gateway/pipeline/pipeline.h"
-#include "gateway/tasks/approvals.h"
+#include "gateway/events.h"
+#include "gateway/pipeline/cancel.h"
 #include "gateway/workers/policy.h"
 
-#include <string.h>
+/* No agent can have this name. */
+#define APPROVERS_LANE "the approvers"
 
-struct halt {
+struct stop {
     struct gateway *gateway;
-    struct asker *asker;
+    struct requester *requester;
     struct document request;
 };
 
-/* The store answers in order, so every action is either refused there or in the gateway's hands by now. */
-static void on_halted(void *context, const value_t *output, const struct store_error *failure)
+/* A stop is ordered with admissions, so every action is either refused by the store or in the pipeline by
+ * now.
+ */
+static void on_stopped(void *context, const value_t *output, const struct store_error *error)
 {
-    struct halt *halt = context;
-    const value_t *given = &halt->request.root;
+    struct stop *stop = context;
+    const value_t *given = &stop->request.root;
     const char *name = field_text_or(given, "name", "");
-    struct road_scope scope = {field_is(given, "kind", "agent") ? name : NULL,
-                               field_is(given, "kind", "session") ? name : NULL,
-                               field_is(given, "kind", "action") ? name : NULL};
+    struct cancel_scope scope = {field_is(given, "kind", "agent") ? name : NULL,
+                                 field_is(given, "kind", "session") ? name : NULL,
+                                 field_is(given, "kind", "action") ? name : NULL};
     /* Even if the stop could not be recorded, what runs is killed. */
     if (scope.agent || scope.session || scope.action || field_is(given, "kind", "all"))
-        road_cancel_some(halt->gateway, scope, "An administrator stopped this action.");
-    sessions_heed(halt->gateway, output);
-    approval_sweep_soon(halt->gateway);
+        cancel_actions(stop->gateway, scope, "An administrator stopped this action.");
+    events_publish_endings(stop->gateway, output);
+    events_publish(stop->gateway, (struct gateway_event){EVENT_APPROVALS_CHANGED});
+
     AUTO_FREE char *refusal =
-        failure && failure->kind == STORE_ERROR_FULL
-            ? string_format("what ran was killed, but the stop is not in force: %s", failure->message)
+        error && error->kind == STORE_ERROR_FULL
+            ? string_format("what ran was killed, but the stop is not in force: %s", error->message)
             : NULL;
-    if (refusal)
-        halt->asker->refuse(halt->asker, REFUSAL_UNAVAILABLE, refusal);
-    else
-        asker_relay(halt->asker, output, failure);
-    document_free(&halt->request);
-    free(halt);
+    requester_relay(stop->requester, output, refusal ? refusal : store_error_message(error));
+    document_free(&stop->request);
+    free(stop);
 }
 
-void oversight_halt(struct gateway *gateway, const value_t *request, struct asker *asker)
+void admin_stop(struct gateway *gateway, const value_t *request, struct requester *requester)
 {
-    struct halt *halt = memory_new(sizeof *halt);
+    struct stop *stop = memory_new(sizeof *stop);
     AUTO_WRITER input = {0};
-    *halt = (struct halt){gateway, asker};
-    document_copy(&halt->request, request);
+    *stop = (struct stop){gateway, requester};
+    document_copy(&stop->request, request);
     write_value(&input, request);
-    store_submit(gateway->store, STORE_STOP, &input, on_halted, halt);
+    store_submit(gateway->store, STORE_STOP, &input, on_stopped, stop);
 }
 
-struct hearing {
+struct submission {
     struct gateway *gateway;
+    struct requester *requester;
+    /* For an approver. */
     const char *peer;
-    struct asker *asker;
+    enum store_operation operation;
+    struct writer input;
 };
 
-static void on_answered(void *context, const value_t *output, const struct store_error *failure)
+static void note_wrong_token(const struct submission *submission, const struct store_error *error)
 {
-    struct hearing *hearing = context;
-    if (field(output, "state"))
-        approval_sweep_soon(hearing->gateway);
-    if (failure && failure->kind == STORE_ERROR_UNKNOWN_PERSON)
-        logins_note_failure(hearing->gateway, "approval", hearing->peer);
-    asker_relay(hearing->asker, output, failure);
-    free(hearing);
+    if (submission->peer && error && error->kind == STORE_ERROR_UNKNOWN_PERSON)
+        failed_logins_note(submission->gateway, "approval", submission->peer);
 }
 
-void oversight_as_approver(struct gateway *gateway, enum store_operation operation, const value_t *request,
-                           const char *peer, struct asker *asker)
+static void on_done(void *context, const value_t *output, const struct store_error *error)
 {
-    struct hearing *hearing = memory_new(sizeof *hearing);
-    AUTO_WRITER input = {0};
-    AUTO_TALLY tally;
-    *hearing = (struct hearing){gateway, peer, asker};
-    write_map(&input);
-    put_fields(&input, request, "token", "token_hash", "id", "after", "decision", "for", NULL);
-    /* It reaches the agent. */
-    screen_tally_begin(&tally, gateway->revision->screen);
-    write_text(&input, "reason");
-    field(request, "reason") ? (void)screen_value(&tally, field(request, "reason"), &input)
-                             : write_nil(&input);
-    store_submit(gateway->store, operation, &input, on_answered, hearing);
+    struct submission *submission = context;
+    note_wrong_token(submission, error);
+    events_publish_endings(submission->gateway, output);
+    if (output && submission->operation == STORE_APPROVAL_VOTE)
+        events_publish(submission->gateway, (struct gateway_event){EVENT_APPROVALS_CHANGED});
+    requester_relay(submission->requester, output, store_error_message(error));
+    free(submission);
+}
+
+void admin_submit(struct gateway *gateway, enum store_operation operation, struct writer *input,
+                  struct requester *requester)
+{
+    struct submission *submission = memory_new(sizeof *submission);
+    *submission = (struct submission){gateway, requester, .operation = operation};
+    store_submit(gateway->store, operation, input, on_done, submission);
+}
+
+static void on_listed(void *context, struct buffer *output, const struct store_error *error)
+{
+    struct submission *submission = context;
+    note_wrong_token(submission, error);
+    requester_relay_stored(submission->requester, output, error);
+    free(submission);
+}
+
+static void submit_with_reason(void *context, struct span reason)
+{
+    struct submission *submission = context;
+    struct store *store = submission->gateway->store;
+    if (reason.size > 0)
+        put_string(&submission->input, "reason", reason);
+    if (submission->operation == STORE_APPROVAL_VOTE)
+        store_submit(store, submission->operation, &submission->input, on_done, submission);
+    else
+        store_submit_encoded(store, submission->operation, &submission->input, on_listed, submission);
+}
+
+void admin_as_approver(struct gateway *gateway, enum store_operation operation, const value_t *request,
+                       const char *peer, struct requester *requester)
+{
+    struct submission *submission = memory_new(sizeof *submission);
+    *submission = (struct submission){gateway, requester, peer, operation};
+    write_map(&submission->input);
+    put_fields(&submission->input, request, "token", "token_hash", "id", "after", "decision", "for", NULL);
+    /* The reason reaches the agent. */
+    policy_screen_text(gateway->revision, APPROVERS_LANE, field_bytes(request, "reason"), submit_with_reason,
+                       submission);
 }

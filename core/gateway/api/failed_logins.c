@@ -16,23 +16,23 @@ static void record(struct gateway *gateway, const char *way, const char *peer, i
     gateway_note(gateway, "login_failed", &data, NULL, NULL);
 }
 
-void logins_flush(struct gateway *gateway)
+void failed_logins_flush(struct gateway *gateway)
 {
-    if (gateway->failed_logins > MOST_IN_WINDOW)
-        record(gateway, NULL, NULL, gateway->failed_logins - MOST_IN_WINDOW);
-    gateway->failed_logins = 0;
+    if (gateway->failed_logins.count > MOST_IN_WINDOW)
+        record(gateway, NULL, NULL, gateway->failed_logins.count - MOST_IN_WINDOW);
+    gateway->failed_logins.count = 0;
 }
 
 static void on_window_over(void *gateway)
 {
-    logins_flush(gateway);
+    failed_logins_flush(gateway);
 }
 
-void logins_note_failure(struct gateway *gateway, const char *way, const char *peer)
+void failed_logins_note(struct gateway *gateway, const char *way, const char *peer)
 {
-    if (!gateway->login_window)
-        gateway->login_window = timer_new(gateway->loop, on_window_over, gateway);
-    timer_ensure(gateway->login_window, WINDOW_MS);
-    if (++gateway->failed_logins <= MOST_IN_WINDOW)
+    if (!gateway->failed_logins.window)
+        gateway->failed_logins.window = timer_new(gateway->loop, on_window_over, gateway);
+    timer_ensure(gateway->failed_logins.window, WINDOW_MS);
+    if (++gateway->failed_logins.count <= MOST_IN_WINDOW)
         record(gateway, way, peer, 1);
 }

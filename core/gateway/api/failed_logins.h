@@ -5,6 +5,6 @@
 #include "gateway/gateway.h"
 
 /* `way` is rpc, mcp, approval or console. */
-void logins_note_failure(struct gateway *gateway, const char *way, const char *peer);
+void failed_logins_note(struct gateway *gateway, const char *way, const char *peer);
 /* Records the count now. */
-void logins_flush(struct gateway *gateway);
+void failed_logins_flush(struct gateway *gateway);

@@ -5,23 +5,20 @@
 
 #define MAX_READ_SIZE ((int64_t)(4 * MIB))
 
-static void on_capabilities(void *asker, struct revision *revision, struct message *reply)
+static void on_capabilities(void *requester, struct revision *revision, struct message *reply)
 {
     (void)revision;
-    if (reply->kind == MESSAGE_REPLY)
-        asker_relay(asker, reply->body, NULL);
-    else
-        ((struct asker *)asker)
-            ->refuse(asker, REFUSAL_UNAVAILABLE, "the policy could not list its capabilities");
+    requester_relay(requester, reply->kind == MESSAGE_REPLY ? reply->body : NULL,
+                    "the policy could not list its capabilities");
 }
 
 struct listing {
     struct gateway *gateway;
     struct caller caller;
-    struct asker *asker;
+    struct requester *requester;
 };
 
-static void on_standing(void *context, const value_t *output, const struct store_error *failure)
+static void on_session_state(void *context, const value_t *output, const struct store_error *error)
 {
     struct listing *listing = context;
     AUTO_WRITER question = {0};
@@ -29,38 +26,39 @@ static void on_standing(void *context, const value_t *output, const struct store
     caller_put(&listing->caller, &question);
     put_fields(&question, output, "standing", NULL);
     if (field(output, "standing"))
-        revision_ask_in_turn(listing->gateway, listing->caller.agent, "capabilities", &question,
-                             on_capabilities, listing->asker);
+        policy_ask_in_turn(listing->gateway, listing->caller.agent, "capabilities", &question,
+                           on_capabilities, listing->requester);
     else
-        listing->asker->refuse(listing->asker, failure ? REFUSAL_UNAVAILABLE : REFUSAL_UNAUTHENTICATED,
-                               failure ? failure->message : "this session is over");
+        listing->requester->refuse(listing->requester, error ? REFUSAL_UNAVAILABLE : REFUSAL_UNAUTHENTICATED,
+                                   error ? error->message : "this session is over");
     free(listing);
 }
 
-void inquiries_capabilities(struct gateway *gateway, const struct caller *caller, const value_t *request,
-                            struct asker *asker)
+void queries_capabilities(struct gateway *gateway, const struct caller *caller, const value_t *request,
+                          struct requester *requester)
 {
     (void)request;
     struct listing *listing = memory_new(sizeof *listing);
     AUTO_WRITER input = {0};
-    *listing = (struct listing){gateway, *caller, asker};
+    *listing = (struct listing){gateway, *caller, requester};
     write_map(&input);
     put_text(&input, "session", caller->session);
-    store_submit(gateway->store, STORE_SESSION_STATE, &input, on_standing, listing);
+    store_submit(gateway->store, STORE_SESSION_STATE, &input, on_session_state, listing);
 }
 
-static void on_artifact(void *context, const value_t *output, const struct store_error *failure)
+static void on_artifact(void *context, struct buffer *output, const struct store_error *error)
 {
-    struct asker *asker = context;
-    if (output && value_count(output) == 0)
-        asker->refuse(asker, REFUSAL_NOT_FOUND,
-                      "this session has no finished action with this id and artifact");
+    struct requester *requester = context;
+    /* An empty map is one byte. */
+    if (!error && output->size <= 1)
+        requester->refuse(requester, REFUSAL_NOT_FOUND,
+                          "this session has no finished action with this id and artifact");
     else
-        asker_relay(asker, output, failure);
+        requester_relay_stored(requester, output, error);
 }
 
-void inquiries_artifact(struct gateway *gateway, const struct caller *caller, const value_t *request,
-                        struct asker *asker)
+void queries_artifact(struct gateway *gateway, const struct caller *caller, const value_t *request,
+                      struct requester *requester)
 {
     int64_t length = (int64_t)value_number(field(request, "length"), (double)STORE_PART_SIZE);
     AUTO_WRITER input = {0};
@@ -69,5 +67,5 @@ void inquiries_artifact(struct gateway *gateway, const struct caller *caller, co
     put_fields(&input, request, "id", "name", NULL);
     put_int(&input, "offset", (int64_t)value_number(field(request, "offset"), 0));
     put_int(&input, "length", length < MAX_READ_SIZE ? length : MAX_READ_SIZE);
-    store_submit(gateway->store, STORE_ARTIFACT, &input, on_artifact, asker);
+    store_submit_encoded(gateway->store, STORE_ARTIFACT, &input, on_artifact, requester);
 }

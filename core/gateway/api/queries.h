@@ -2,10 +2,10 @@
 #pragma once
 
 #include "gateway/gateway.h"
+#include "gateway/requester.h"
 
-void inquiries_capabilities(struct gateway *gateway, const struct caller *caller, const value_t *request,
-                            struct asker *asker);
-
+void queries_capabilities(struct gateway *gateway, const struct caller *caller, const value_t *request,
+                          struct requester *requester);
 /* `request` holds id and name, and optionally offset and length. */
-void inquiries_artifact(struct gateway *gateway, const struct caller *caller, const value_t *request,
-                        struct asker *asker);
+void queries_artifact(struct gateway *gateway, const struct caller *caller, const value_t *request,
+                      struct requester *requester);

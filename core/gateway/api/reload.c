@@ -1,91 +1,127 @@
 #include "gateway/api/reload.h"
 
 #include "base/memory.h"
-#include "gateway/jobs/network.h"
+#include "gateway/offload.h"
 #include "gateway/workers/policy.h"
 
 #define REPLAY_TIME_MS 500
+/* No agent can have this name. */
+#define POOL_LANE "the reload"
 
-struct adoption {
+/* The monitor bounds how many there are. */
+struct reload {
+    struct reload *next;
     struct gateway *gateway;
     struct revision *revision;
     int64_t ticket;
+    struct document offer;
+    bool is_compiled;
+    struct error error;
     struct writer record;
     struct writer replay;
-    void (*in_force)(void);
 };
 
-static void end(struct adoption *adoption, const char *step, const char *failure)
+static void begin(struct reload *reload);
+
+static void end(struct reload *reload, const char *step, const char *failure)
 {
-    struct channel *monitor = adoption->gateway->monitor;
+    struct gateway *gateway = reload->gateway;
     if (failure) {
         AUTO_FREE char *reason = string_format("cannot %s: %s", step, failure);
-        revision_release(adoption->revision);
-        channel_fail(monitor, adoption->ticket, reason);
+        revision_release(reload->revision);
+        channel_fail(gateway->monitor, reload->ticket, reason);
     } else {
-        revision_activate(adoption->gateway, adoption->revision);
-        outbound_review_all(adoption->gateway);
-        adoption->in_force();
-        channel_reply(monitor, adoption->ticket, writer_finish(&adoption->replay), NULL);
+        revision_activate(gateway, reload->revision);
+        channel_reply(gateway->monitor, reload->ticket, writer_finish(&reload->replay), NULL);
     }
-    writer_free(&adoption->record);
-    writer_free(&adoption->replay);
-    free(adoption);
+    gateway->reloads = reload->next;
+    writer_free(&reload->record);
+    writer_free(&reload->replay);
+    document_free(&reload->offer);
+    free(reload);
+    if (gateway->reloads)
+        begin(gateway->reloads);
 }
 
-static void on_recorded(void *adoption, const value_t *output, const struct store_error *failure)
+static void on_recorded(void *reload, const value_t *output, const struct store_error *error)
 {
     (void)output;
-    end(adoption, "record the revision", store_error_message(failure));
+    end(reload, "record the revision", store_error_message(error));
 }
 
-static void record(struct adoption *adoption)
+static void record(struct reload *reload)
 {
-    store_submit(adoption->gateway->store, STORE_POLICY_PUT, &adoption->record, on_recorded, adoption);
+    store_submit(reload->gateway->store, STORE_POLICY_PUT, &reload->record, on_recorded, reload);
 }
 
 static void on_replayed(void *context, struct revision *revision, struct message *reply)
 {
     (void)revision;
-    struct adoption *adoption = context;
-    write_map(&adoption->replay);
+    struct reload *reload = context;
+    write_map(&reload->replay);
     if (reply->kind == MESSAGE_FAILURE)
-        put_text(&adoption->replay, "problem", reply->name);
-    put_all_fields(&adoption->replay, reply->body);
-    record(adoption);
+        put_text(&reload->replay, "problem", reply->name);
+    put_all_fields(&reload->replay, reply->body);
+    record(reload);
 }
 
-static void on_history(void *context, const value_t *page, const struct store_error *failure)
+static void on_history(void *context, struct buffer *page, const struct store_error *error)
 {
-    struct adoption *adoption = context;
-    if (failure) {
-        end(adoption, "read the latest decisions", store_error_message(failure));
-        return;
-    }
+    struct reload *reload = context;
     AUTO_WRITER question = {0};
-    write_map(&question);
-    put_fields(&question, page, "decisions", NULL);
-    put_int(&question, "time_ms", REPLAY_TIME_MS);
-    revision_ask(adoption->revision, "replay", writer_finish(&question), on_replayed, adoption);
-}
-
-void adoption_begin(struct gateway *gateway, struct message *offer, void (*in_force)(void))
-{
-    struct error error;
-    struct adoption *adoption = memory_new(sizeof *adoption);
-    *adoption =
-        (struct adoption){gateway, revision_new(gateway, offer, &error), offer->id, .in_force = in_force};
-    if (!adoption->revision || !field(offer->body, "evidence")) {
-        end(adoption, "compile the redact rules", adoption->revision ? NULL : error.text);
+    if (error) {
+        end(reload, "read the latest decisions", error->message);
         return;
     }
-    write_map(&adoption->record);
-    put_value(&adoption->record, "data", field(offer->body, "evidence"));
-    put_fields(&adoption->record, offer->body, "bundle", NULL);
+    write_map(&question);
+    put_all_encoded(&question, buffer_span(page));
+    put_int(&question, "time_ms", REPLAY_TIME_MS);
+    policy_ask(reload->revision, "replay", writer_finish(&question), on_replayed, reload);
+}
+
+static void compile(void *context)
+{
+    struct reload *reload = context;
+    const value_t *offer = &reload->offer.root;
+    size_t culprit;
+    reload->is_compiled = screen_compile(reload->revision->screen, &culprit, &reload->error) == 0;
+    write_map(&reload->record);
+    put_value(&reload->record, "data", field(offer, "evidence"));
+    put_fields(&reload->record, offer, "bundle", NULL);
+}
+
+static void on_compiled(void *context)
+{
+    struct reload *reload = context;
     AUTO_WRITER latest = {0};
     write_map(&latest);
-    if (field_true(offer->body, "replays"))
-        store_submit(gateway->store, STORE_DECISIONS, &latest, on_history, adoption);
+    if (!reload->is_compiled || !field(&reload->offer.root, "evidence"))
+        end(reload, "compile the redact rules", reload->is_compiled ? NULL : reload->error.text);
+    else if (field_true(&reload->offer.root, "replays"))
+        store_submit_encoded(reload->gateway->store, STORE_DECISIONS, &latest, on_history, reload);
     else
-        record(adoption);
+        record(reload);
+}
+
+static void begin(struct reload *reload)
+{
+    offload(reload->gateway, POOL_LANE, SIZE_MAX, (struct work){compile, on_compiled, reload});
+}
+
+void reload_take_offer(struct gateway *gateway, struct message *offer)
+{
+    struct error error;
+    struct revision *revision = revision_new(gateway, offer, &error);
+    if (!revision) {
+        channel_fail(gateway->monitor, offer->id, error.text);
+        return;
+    }
+    struct reload *reload = memory_new(sizeof *reload), **last = &gateway->reloads;
+    *reload = (struct reload){.gateway = gateway, .revision = revision, .ticket = offer->id};
+    message_take_body(offer, &reload->offer);
+    while (*last)
+        last = &(*last)->next;
+    *last = reload;
+    if (gateway->reloads == reload)
+        begin(reload);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "gateway/gateway.h"
+#include "gateway/requester.h"
 
 /* `request` holds actor, agent, profile, args and console, and optionally on_behalf_of. */
-void profile_run_start(struct gateway *gateway, const value_t *request, struct asker *asker);
+void run_profile(struct gateway *gateway, const value_t *request, struct requester *requester);

@@ -1,46 +1,85 @@
 #include "gateway/jobs/credentials.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
-#include "gateway/jobs/network.h"
-#include "gateway/tasks/revocations.h"
+#include "gateway/events.h"
+#include "gateway/jobs/revoke_lease.h"
+#include "gateway/offload.h"
+#include "gateway/status.h"
 #include "gateway/workers/egress.h"
 #include "gateway/workers/secrets.h"
+#include "mask/mask.h"
+#include "rpc/loop.h"
 
-struct leasing {
-    void (*done)(struct action *action);
-    struct document envelope;
-    /* Egress's latest answer to `mint`, which covers all leases so far; and where the next goes. */
-    struct document minted;
-    struct document answer;
-    struct mask *mask;
-    size_t revocations_under_way;
+/* As long as the requests for one lease may take. */
+#define MINTING_MS (40 * SECOND_MS)
+/* How long a cancelled action still waits for its revocations. */
+#define CANCELLED_WAIT_MS SECOND_MS
+
+/* The first attempts at an action's revocations. They may outlast the action. */
+struct revocations {
+    size_t under_way;
+    /* NULL once the action has gone on. */
+    struct action *action;
+    struct timer *patience;
 };
 
-void leasing_free(struct leasing *leasing)
+/* A lease whose minting was cancelled, and which its issuer may create all the same. It outlasts the action.
+ */
+struct late_lease {
+    struct gateway *gateway;
+    size_t holders;
+    /* Two parts of the input of STORE_LEASE_PUT: what the action has recorded, and what egress tells later.
+     */
+    struct writer record;
+    struct writer order;
+    struct document created;
+    char id[ACTION_ID_SIZE + 1];
+    int64_t position;
+};
+
+struct credentials {
+    action_fn *done;
+    struct document envelope;
+    bool is_minting;
+    /* Egress's latest answer to `mint`, which covers all leases so far. */
+    struct document minted;
+    struct mask *mask;
+    /* The record of the latest lease, while it is written. */
+    struct writer record;
+    struct late_lease *late;
+    struct revocations *revocations;
+};
+
+void credentials_free(struct credentials *credentials)
 {
-    if (!leasing)
+    if (!credentials)
         return;
-    document_free(&leasing->envelope);
-    document_free(&leasing->minted);
-    document_free(&leasing->answer);
-    mask_free(leasing->mask);
-    free(leasing);
+    document_free(&credentials->envelope);
+    document_free(&credentials->minted);
+    mask_free(credentials->mask);
+    writer_free(&credentials->record);
+    free(credentials);
 }
 
-static const value_t *terms_at(const struct leasing *leasing, size_t position)
+static const value_t *terms_at(const struct action *action, size_t position)
 {
-    return value_at(field(&leasing->envelope.root, "leases"), position);
+    return value_at(action->verdict.leases, position);
+}
+
+static const value_t *leases_so_far(const struct action *action)
+{
+    return field(&action->credentials->minted.root, "leases");
 }
 
 /* A revocation is a job of its own at egress. It holds no secret, so it is stored as it is. */
 static void write_order(const struct action *action, size_t position, struct writer *order)
 {
-    const value_t *terms = terms_at(action->leasing, position);
     AUTO_FREE char *id = string_format("%s/%zu", action->id, position);
     write_map(order);
     put_text(order, "action", id);
-    put_fields(order, &action->leasing->envelope.root, "environment", "hosts", "authorities", NULL);
+    put_fields(order, &action->credentials->envelope.root, "environment", "hosts", "authorities", NULL);
     put_map(order, "revokes");
     put_text(order, "action", action->id);
     put_int(order, "position", (int64_t)position);
@@ -48,114 +87,192 @@ static void write_order(const struct action *action, size_t position, struct wri
     put_array(order, "leases");
     write_map(order);
     put_map(order, "recipe");
-    put_fields(order, field(terms, "recipe"), "revoke", "revoke_needs", NULL);
+    put_fields(order, field(terms_at(action, position), "recipe"), "revoke", "revoke_needs", NULL);
 }
 
-static void put_screened(struct action *action, struct writer *data, const char *key, const value_t *value)
+static void put_screened(struct action *action, struct writer *record, const char *key, const value_t *value)
 {
     AUTO_TALLY tally;
     screen_tally_begin_like(&tally, &action->tally);
     if (!value)
         return;
-    write_text(data, key);
-    screen_value(&tally, value, data);
+    write_text(record, key);
+    screen_value(&tally, value, record);
 }
 
-static void put_lease(struct action *action, size_t position, const value_t *minted, struct writer *input)
+static void write_record(struct action *action)
 {
-    const value_t *terms = terms_at(action->leasing, position), *recipe = field(terms, "recipe"),
+    struct writer *record = &action->credentials->record;
+    size_t position = value_count(leases_so_far(action)) - 1;
+    const value_t *report = &action->credentials->minted.root,
+                  *minted = value_at(leases_so_far(action), position);
+    const value_t *terms = terms_at(action, position), *recipe = field(terms, "recipe"),
                   *use = field(terms, "use");
-    const value_t *report = &action->leasing->minted.root;
-    AUTO_WRITER order = {0};
+    write_map(record);
+    put_text(record, "agent", action->caller.agent);
+    put_value(record, "credential", field(use, "name"));
+    put_text(record, "status", field_true(minted, "minted") ? "minted" : "failed");
+    put_fields(record, terms, "provider", "hosts", NULL);
+    put_value(record, "inject", field(field(terms, "inject"), "style"));
+    put_screened(action, record, "scope",
+                 field(recipe, "scope") ? field(recipe, "scope") : field(use, "scope"));
+    put_screened(action, record, "audience", field(recipe, "audience"));
+    put_screened(action, record, "target", action->verdict.target);
+    put_fields(record, use, "ttl", NULL);
+    put_fields(record, minted, "lifetime", NULL);
+    if (!field_true(minted, "minted")) {
+        put_screened(action, record, "failure", field(report, "failure"));
+        put_screened(action, record, "detail", field(report, "detail"));
+    }
+}
+
+/* Leaves the map of the lease's record open. */
+static void begin_lease(const char *id, int64_t position, struct span order, const value_t *minted,
+                        struct writer *input)
+{
+    write_map(input);
+    put_text(input, "id", id);
+    put_int(input, "position", position);
     if (field(minted, "sealed")) {
-        write_order(action, position, &order);
-        put_binary(input, "order", writer_finish(&order));
+        put_binary(input, "order", order);
         put_fields(input, minted, "sealed", NULL);
     }
     put_map(input, "data");
-    put_text(input, "agent", action->caller.agent);
-    put_value(input, "credential", field(use, "name"));
-    put_text(input, "status", field_true(minted, "minted") ? "minted" : "failed");
-    put_fields(input, terms, "provider", "hosts", NULL);
-    put_value(input, "inject", field(field(terms, "inject"), "style"));
-    put_screened(action, input, "scope",
-                 field(recipe, "scope") ? field(recipe, "scope") : field(use, "scope"));
-    put_screened(action, input, "audience", field(recipe, "audience"));
-    put_screened(action, input, "target", field(action->decision, "target"));
-    put_fields(input, use, "ttl", NULL);
-    put_fields(input, minted, "lifetime", NULL);
-    if (!field_true(minted, "minted")) {
-        put_screened(action, input, "failure", field(report, "failure"));
-        put_screened(action, input, "detail", field(report, "detail"));
+}
+
+static void on_late_lease_recorded(void *gateway, const value_t *output, const struct store_error *error)
+{
+    (void)output;
+    if (error)
+        log_line("warning: a lease that was created after its call was cancelled is not revoked: %s",
+                 error->message);
+    events_publish(gateway, (struct gateway_event){EVENT_LEASE_LEFT_OPEN});
+}
+
+static void release_late_lease(struct late_lease *late)
+{
+    AUTO_WRITER input = {0};
+    if (!late || --late->holders > 0)
+        return;
+    if (field(&late->created.root, "sealed") && late->record.bytes.size > 0) {
+        begin_lease(late->id, late->position, writer_finish(&late->order), &late->created.root, &input);
+        put_all_encoded(&input, writer_finish(&late->record));
+        put_fields(&input, &late->created.root, "lifetime", NULL);
+        store_submit(late->gateway->store, STORE_LEASE_PUT, &input, on_late_lease_recorded, late->gateway);
     }
-    write_end(input);
+    writer_free(&late->record);
+    writer_free(&late->order);
+    document_free(&late->created);
+    free(late);
+}
+
+static void on_issuer_ended(void *context, struct message *reply)
+{
+    struct late_lease *late = context;
+    if (reply->kind == MESSAGE_REPLY)
+        document_copy(&late->created, reply->body);
+    release_late_lease(late);
 }
 
 static void deny(struct action *action, const char *name, const char *reason)
 {
-    if (!action->ending.status)
-        action_end_as(action, "denied", "credential_unavailable",
-                      "%s%s could not be obtained, so nothing ran: %s.",
-                      name ? "The credential " : "A credential", name ? name : "", reason);
+    if (action->ending.status == STATUS_NONE)
+        status_set(action, STATUS_DENIED, "credential_unavailable",
+                   "%s%s could not be obtained, so nothing ran: %s.",
+                   name ? "The credential " : "A credential", name ? name : "", reason);
+}
+
+static void end_minting(struct action *action)
+{
+    release_late_lease(action->credentials->late);
+    action->credentials->late = NULL;
+    action->credentials->done(action);
 }
 
 static void mint_next(struct action *action);
 
-static void on_recorded(void *context, const value_t *output, const struct store_error *failure)
+static void on_recorded(void *context, const value_t *output, const struct store_error *error)
 {
     (void)output;
     struct action *action = context;
-    if (failure) {
-        log_line("cannot record a lease, so the call is denied: %s", store_error_message(failure));
+    if (error) {
+        log_line("cannot record a lease, so the call is denied: %s", error->message);
         deny(action, NULL, "its lease could not be recorded");
     }
-    if (field_true(&action->leasing->minted.root, "has_more"))
+    if (field_true(&action->credentials->minted.root, "has_more"))
         mint_next(action);
     else
-        action->leasing->done(action);
+        end_minting(action);
+}
+
+static void record(struct action *action)
+{
+    struct credentials *credentials = action->credentials;
+    struct late_lease *late = credentials->late;
+    size_t position = value_count(leases_so_far(action)) - 1;
+    AUTO_WRITER order = {0};
+    AUTO_WRITER input = {0};
+    write_order(action, position, &order);
+    begin_lease(action->id, (int64_t)position, writer_finish(&order),
+                value_at(leases_so_far(action), position), &input);
+    put_all_encoded(&input, writer_finish(&credentials->record));
+    store_submit(action->gateway->store, STORE_LEASE_PUT, &input, on_recorded, action);
+    if (late) {
+        late->position = (int64_t)position;
+        write_encoded(&late->order, writer_finish(&order));
+        write_encoded(&late->record, writer_finish(&credentials->record));
+    }
+    writer_free(&credentials->record);
 }
 
 static void mask_deliveries(struct action *action, const value_t *masks)
 {
-    struct leasing *leasing = action->leasing;
+    struct credentials *credentials = action->credentials;
     if (value_count(masks) > 0)
-        action->tally.mask = leasing->mask = mask_new(MASK_FROM_AGENT);
+        action->tally.mask = credentials->mask = mask_new(MASK_FROM_AGENT);
     for (size_t i = 0; i < value_count(masks); i++)
-        mask_add(leasing->mask, field_text_or(value_at(masks, i), "name", ""),
+        mask_add(credentials->mask, field_text_or(value_at(masks, i), "name", ""),
                  field_bytes(value_at(masks, i), "value"));
 }
 
-static void on_minted(struct action *action, const char *failure)
+static void take_lease(struct action *action)
 {
-    const value_t *report = &action->leasing->answer.root, *leases = field(report, "leases");
-    size_t count = value_count(leases);
-    if (failure || count == 0 || !terms_at(action->leasing, count - 1)) {
+    mask_deliveries(action, field(&action->credentials->minted.root, "masks"));
+    write_record(action);
+}
+
+static void on_minted(void *context, struct message *reply)
+{
+    struct action *action = context;
+    struct credentials *credentials = action->credentials;
+    size_t count = reply->kind == MESSAGE_REPLY ? value_count(field(reply->body, "leases")) : 0;
+    credentials->is_minting = false;
+    if (count == 0 || !terms_at(action, count - 1)) {
         deny(action, NULL, "egress has ended");
-        action->leasing->done(action);
+        end_minting(action);
         return;
     }
-    document_free(&action->leasing->minted);
-    document_copy(&action->leasing->minted, report);
+    document_free(&credentials->minted);
+    message_take_body(reply, &credentials->minted);
+    const value_t *report = &credentials->minted.root, *terms = terms_at(action, count - 1);
     if (field(report, "failure"))
-        deny(action, field_text(field(terms_at(action->leasing, count - 1), "use"), "name"),
-             field_bytes(report, "failure").data);
-    mask_deliveries(action, field(report, "masks"));
-    AUTO_WRITER input = {0};
-    write_map(&input);
-    put_text(&input, "id", action->id);
-    put_int(&input, "position", (int64_t)count - 1);
-    put_lease(action, count - 1, value_at(leases, count - 1), &input);
-    store_submit(action->gateway->store, STORE_LEASE_PUT, &input, on_recorded, action);
+        deny(action, field_text(field(terms, "use"), "name"), field_bytes(report, "failure").data);
+    action_offload(action,
+                   offload_size_of(report) + offload_size_of(terms) + offload_size_of(action->verdict.target),
+                   take_lease, record);
 }
 
 /* One at a time, so that each is on record before the next exists, and none is begun for a cancelled job. */
 static void mint_next(struct action *action)
 {
-    document_free(&action->leasing->answer);
-    if (action->ending.status || action->cancellation)
-        action->leasing->done(action);
-    else
-        outbound_mint(action, &action->leasing->answer, on_minted);
+    AUTO_WRITER request = {0};
+    if (action->ending.status != STATUS_NONE || action->cancellation) {
+        end_minting(action);
+        return;
+    }
+    action->credentials->is_minting = true;
+    egress_begin_request(action->id, &request);
+    egress_call(action->gateway, "mint", &request, MINTING_MS, on_minted, action);
 }
 
 static void on_supplied(void *context, const char *failure)
@@ -166,37 +283,77 @@ static void on_supplied(void *context, const char *failure)
     mint_next(action);
 }
 
-void leasing_begin(struct action *action, void (*done)(struct action *action))
+void credentials_mint(struct action *action, action_fn *done)
 {
-    action->leasing = memory_new(sizeof *action->leasing);
-    action->leasing->done = done;
-    writer_decode(&action->envelope, &action->leasing->envelope);
-    supply_start(action->gateway, &action->leasing->envelope.root, span_of(""), on_supplied, action);
+    action->credentials = memory_new(sizeof *action->credentials);
+    action->credentials->done = done;
+    writer_decode(&action->envelope, &action->credentials->envelope);
+    secrets_supply(action->gateway,
+                   &(struct secrets_order){action->id, action->caller.environment, action->verdict.leases,
+                                           .taken = span_of("")},
+                   on_supplied, action);
+}
+
+static void stop_waiting(void *context)
+{
+    struct revocations *revocations = context;
+    struct action *action = revocations->action;
+    timer_free(revocations->patience);
+    revocations->patience = NULL;
+    revocations->action = NULL;
+    if (!action)
+        return;
+    action->credentials->revocations = NULL;
+    action->credentials->done(action);
 }
 
 static void on_revocation_tried(void *context, bool has_failed)
 {
-    struct action *action = context;
-    if (has_failed)
-        revocation_watch(action->gateway);
-    if (--action->leasing->revocations_under_way == 0)
-        action->leasing->done(action);
+    (void)has_failed;
+    struct revocations *revocations = context;
+    if (--revocations->under_way > 0)
+        return;
+    stop_waiting(revocations);
+    free(revocations);
 }
 
-void leasing_end(struct action *action, void (*done)(struct action *action))
+void credentials_revoke(struct action *action, action_fn *done)
 {
-    struct leasing *leasing = action->leasing;
-    const value_t *leases = field(&leasing->minted.root, "leases");
-    leasing->done = done;
-    leasing->revocations_under_way = 1;
-    for (size_t i = 0; i < value_count(leases) && terms_at(leasing, i); i++) {
+    const value_t *leases = leases_so_far(action);
+    struct revocations *revocations = memory_new(sizeof *revocations);
+    *revocations =
+        (struct revocations){1, action, timer_new(action->gateway->loop, stop_waiting, revocations)};
+    action->credentials->revocations = revocations;
+    action->credentials->done = done;
+    for (size_t i = 0; i < value_count(leases) && terms_at(action, i); i++) {
         AUTO_WRITER order = {0};
         if (!field(value_at(leases, i), "sealed"))
             continue;
         write_order(action, i, &order);
-        leasing->revocations_under_way++;
-        errand_start(action->gateway, writer_finish(&order), field_bytes(value_at(leases, i), "sealed"),
-                     on_revocation_tried, action);
+        revocations->under_way++;
+        revoke_lease(action->gateway,
+                     &(struct lease_to_revoke){action->id, (int64_t)i, writer_finish(&order),
+                                               field_bytes(value_at(leases, i), "sealed")},
+                     on_revocation_tried, revocations);
     }
-    on_revocation_tried(action, false);
+    if (action->cancellation)
+        credentials_cancel(action);
+    on_revocation_tried(revocations, false);
+}
+
+void credentials_cancel(struct action *action)
+{
+    struct credentials *credentials = action->credentials;
+    AUTO_WRITER request = {0};
+    if (credentials && credentials->revocations)
+        timer_ensure(credentials->revocations->patience, CANCELLED_WAIT_MS);
+    if (!credentials || !credentials->is_minting)
+        return;
+    /* Egress answers the `mint` at once, and this when the issuer has ended. */
+    struct late_lease *late = credentials->late = memory_new(sizeof *late);
+    late->gateway = action->gateway;
+    late->holders = 2;
+    memcpy(late->id, action->id, sizeof late->id);
+    egress_begin_request(action->id, &request);
+    egress_call(action->gateway, "cancel", &request, MINTING_MS, on_issuer_ended, late);
 }

@@ -3,9 +3,12 @@
 
 #include "gateway/action.h"
 
-/* For a job that is open at egress. On a failure it sets the action's ending. */
-void leasing_begin(struct action *action, void (*done)(struct action *action));
+/* For a job whose network is open. It sets the action's ending if one cannot be had. */
+void credentials_mint(struct action *action, action_fn *done);
 /* Tries each revocation once. `done` may be called before this returns. */
-void leasing_end(struct action *action, void (*done)(struct action *action));
+void credentials_revoke(struct action *action, action_fn *done);
+/* A cancelled action does not wait for an issuer. Whatever that still creates is revoked in the background.
+ * Takes an action that has no credentials. */
+void credentials_cancel(struct action *action);
 /* Takes NULL. */
-void leasing_free(struct leasing *leasing);
+void credentials_free(struct credentials *credentials);

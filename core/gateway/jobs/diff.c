@@ -3,11 +3,18 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/reader.h"
+#include "gateway/offload.h"
 #include "patch/patch.h"
+
+#include <search.h>
+#include <sys/stat.h>
 
 #include <string.h>
 
 #define MAX_DIFF_SIZE (8 * MIB)
+/* Many paths can share one content. Beyond this much screening, a content is not looked at again, and its
+ * further files are left out of the diff. */
+#define MOST_SCREENED_SIZE (128 * MIB)
 #define USUAL_FOLDER_MODE 0755
 
 struct description {
@@ -17,6 +24,9 @@ struct description {
     const struct change_entry **partners;
     struct buffer diff;
     struct patch_budget budget;
+    size_t screened_size;
+    /* A tree of struct known_content. */
+    void *known;
     /* For rules, and with screened paths for people. */
     struct writer files;
     struct writer shown;
@@ -26,6 +36,12 @@ struct screened_side {
     struct patch_side side;
     struct buffer path;
     struct buffer content;
+    bool is_left_out;
+};
+
+struct known_content {
+    struct digest hash;
+    bool is_masked;
 };
 
 static void screened_side_free(struct screened_side *screened)
@@ -58,17 +74,43 @@ static void find_renames(struct description *description)
     }
 }
 
+static int compare_contents(const void *left, const void *right)
+{
+    return memcmp(left, right, DIGEST_SIZE);
+}
+
+/* Returns 1 if screening has changed it. */
+static int screen_content(struct description *description, const struct node *node,
+                          struct screened_side *screened, struct error *error)
+{
+    if (node->content.size == 0)
+        return 0;
+    struct known_content **known = tfind(&node->hash, &description->known, compare_contents);
+    screened->is_left_out = known && description->screened_size > MOST_SCREENED_SIZE;
+    if (screened->is_left_out)
+        return (*known)->is_masked;
+    description->screened_size += node->content.size;
+    if (screen_text(description->tally, node->content, &screened->content, error) < 0)
+        return -1;
+    struct known_content found = {node->hash, !span_equal(buffer_span(&screened->content), node->content)};
+    if (!known && !tsearch(memcpy(memory_new(sizeof found), &found, sizeof found), &description->known,
+                           compare_contents))
+        memory_exhausted();
+    return found.is_masked;
+}
+
 /* Returns 1 if screening has changed anything. */
-static int screen_side(struct screen_tally *tally, const char *path, const struct node *node,
+static int screen_side(struct description *description, const char *path, const struct node *node,
                        struct screened_side *screened, struct error *error)
 {
-    if (screen_text(tally, span_of(path), &screened->path, error) < 0 ||
-        screen_text(tally, node->content, &screened->content, error) < 0)
+    int is_masked = screen_text(description->tally, span_of(path), &screened->path, error) < 0
+                        ? -1
+                        : screen_content(description, node, screened, error);
+    if (is_masked < 0)
         return -1;
     screened->side = (struct patch_side){node_has_content(node) ? buffer_text(&screened->path) : NULL, *node};
     screened->side.node.content = buffer_span(&screened->content);
-    return !span_equal(buffer_span(&screened->path), span_of(path)) ||
-           !span_equal(screened->side.node.content, node->content);
+    return is_masked || !span_equal(buffer_span(&screened->path), span_of(path));
 }
 
 /* Returns false, and writes nothing, if the diff has no room for it. */
@@ -136,15 +178,17 @@ static int describe_entry(struct description *description, size_t index, struct 
     const struct change_entry *source = partner && entry->old.kind == NODE_NONE ? partner : entry;
     AUTO(screened_side_free) struct screened_side old = {0};
     AUTO(screened_side_free) struct screened_side new = {0};
-    int old_is_masked = screen_side(description->tally, source->path, &source->old, &old, error);
+    int old_is_masked = screen_side(description, source->path, &source->old, &old, error);
     int new_is_masked =
-        old_is_masked < 0 ? -1 : screen_side(description->tally, entry->path, &entry->new, &new, error);
+        old_is_masked < 0 ? -1 : screen_side(description, entry->path, &entry->new, &new, error);
     if (new_is_masked < 0)
         return -1;
     if (is_implied(&description->change, index))
         return 0;
-    bool is_in_diff = (partner && source == entry) ||
-                      add_patch(&description->diff, &description->budget, &old.side, &new.side);
+    bool is_in_diff =
+        (partner && source == entry) ||
+        (!old.is_left_out &&
+         !new.is_left_out &&add_patch(&description->diff, &description->budget, &old.side, &new.side));
     begin_file(&description->files, entry->path, entry, &source->old);
     write_end(&description->files);
     begin_file(&description->shown, buffer_text(&new.path), entry, &source->old);
@@ -174,73 +218,100 @@ static int describe_all(struct description *description, struct span bytes, stru
     return description->tally->masked > masked_before ? error_set(error, "its change holds a credential") : 0;
 }
 
-void proposal_describe(struct action *action)
+size_t diff_cost(const struct run_report *report)
 {
-    const struct run_report *report = &action->run;
+    struct stat status;
+    if (!report->has_change)
+        return 0;
+    /* Its size does not tell how often a content is used, so whatever is not tiny is long work. */
+    bool is_tiny =
+        fstat(report->change_fd, &status) == 0 &&
+        (size_t)status.st_size + offload_size_of(&report->change_skipped.root) <= OFFLOAD_MOST_ON_LOOP;
+    return is_tiny ? OFFLOAD_MOST_ON_LOOP : SIZE_MAX;
+}
+
+static void keep(struct diff *diff, struct description *description, struct action *action,
+                 const struct run_report *report)
+{
+    struct digest digest = crypto_hash(diff->change.bytes);
+    diff->text = description->diff;
+    description->diff = (struct buffer){0};
+    writer_decode(&description->shown, &diff->files);
+    screen_value(&action->tally, &report->change_skipped.root, &diff->skipped);
+
+    write_map(&diff->proposal);
+    put_fields(&diff->proposal, action->verdict.job, "workspace", NULL);
+    put_text(&diff->proposal, "digest", digest_hex(&digest).text);
+    put_encoded(&diff->proposal, "files", writer_finish(&description->files));
+    put_encoded(&diff->proposal, "shown", writer_finish(&description->shown));
+    put_string(&diff->proposal, "diff", buffer_span(&diff->text));
+    put_encoded(&diff->proposal, "skipped", writer_finish(&diff->skipped));
+    writer_finish(&diff->proposal);
+}
+
+void diff_make(struct diff *diff, struct action *action, const struct run_report *report)
+{
     struct description description = {&action->tally};
     struct error error;
-    if (!report->has_change || action->output_blocked)
+    if (!report->has_change || action->output.is_blocked)
         return;
     action->tally.keeps_invisible = true;
-    action->output_blocked = change_map(report->change_fd, NULL, &action->made_change, &error) < 0 ||
-                             describe_all(&description, action->made_change.bytes, &error) < 0;
+    action->output.is_blocked = change_map(report->change_fd, NULL, &diff->change, &error) < 0 ||
+                                describe_all(&description, diff->change.bytes, &error) < 0;
     action->tally.keeps_invisible = false;
-    if (action->output_blocked) {
+    if (action->output.is_blocked)
         log_line("action %s: %s", action->id, error.text);
-    } else if (description.change.count > 0 || report->exit_code == 0) {
-        AUTO_WRITER proposal = {0};
-        struct digest digest = crypto_hash(action->made_change.bytes);
-        write_map(&proposal);
-        put_fields(&proposal, action_job(action), "workspace", NULL);
-        put_text(&proposal, "digest", digest_hex(&digest).text);
-        put_encoded(&proposal, "files", writer_finish(&description.files));
-        put_encoded(&proposal, "shown", writer_finish(&description.shown));
-        put_string(&proposal, "diff", buffer_span(&description.diff));
-        write_text(&proposal, "skipped");
-        screen_value(&action->tally, &report->change_skipped.root, &proposal);
-        writer_decode(&proposal, &action->proposal);
-    }
+    else if (description.change.count > 0 || report->exit_code == 0)
+        keep(diff, &description, action, report);
+
     change_free(&description.change);
     free(description.partners);
+    tdestroy(description.known, free);
     buffer_free(&description.diff);
     writer_free(&description.files);
     writer_free(&description.shown);
 }
 
-void proposal_put_for_agent(struct action *action, struct writer *result)
+size_t diff_size(const struct diff *diff)
 {
-    const value_t *proposal = &action->proposal.root, *shown = field(proposal, "shown");
-    struct span diff = field_bytes(proposal, "diff");
-    struct span kept =
-        span_slice(diff, 0, (size_t)field_int(field(action_job(action), "limits"), "output", 0));
-    if (!action->proposal.zone)
+    return diff->proposal.bytes.size;
+}
+
+void diff_put(struct diff *diff, struct action *action, struct writer *result, struct outcome *outcome)
+{
+    const value_t *files = &diff->files.root;
+    struct span kept = span_slice(buffer_span(&diff->text), 0, action->verdict.output_limit);
+    if (diff->proposal.bytes.size == 0)
         return;
-    while (kept.size < diff.size && kept.size > 0 && !span_ends_with(kept, "\n"))
+    outcome->change = diff->change.bytes;
+    outcome->proposal = buffer_span(&diff->proposal.bytes);
+
+    while (kept.size < diff->text.size && kept.size > 0 && !span_ends_with(kept, "\n"))
         kept.size--;
-    bool is_cut = kept.size < diff.size;
-    for (size_t i = 0; i < value_count(shown); i++)
-        is_cut |= field_true(value_at(shown, i), "cut");
+    bool is_cut = kept.size < diff->text.size;
+    for (size_t i = 0; i < value_count(files); i++)
+        is_cut |= field_true(value_at(files, i), "cut");
     put_map(result, "change");
     put_text(result, "id", action->id);
-    /* People are shown what is invisible, as escapes. The agent gets it removed, and so screened once more.
-     */
+    /* People see what is invisible as escapes. The agent gets it removed, and so screened once more. */
     write_text(result, "files");
-    screen_value(&action->tally, shown, result);
+    screen_value(&action->tally, files, result);
     AUTO_BUFFER visible = {0};
     struct error ignored;
     bool is_screened = screen_text(&action->tally, kept, &visible, &ignored) == 0;
     put_string(result, "diff", is_screened ? buffer_span(&visible) : span_of(""));
-    is_cut |= !is_screened;
-    put_bool(result, "truncated", is_cut);
-    put_fields(result, proposal, "workspace", "skipped", NULL);
+    put_bool(result, "truncated", is_cut || !is_screened);
+    put_fields(result, action->verdict.job, "workspace", NULL);
+    put_encoded(result, "skipped", writer_finish(&diff->skipped));
     write_end(result);
+    buffer_free(&diff->text);
 }
 
-void proposal_put_for_store(struct action *action, struct writer *outcome)
+void diff_free(struct diff *diff)
 {
-    if (!action->proposal.zone)
-        return;
-    write_value(outcome, &action->proposal.root);
-    action->outcome.proposal = writer_finish(outcome);
-    action->outcome.change = action->made_change.bytes;
+    mapping_free(&diff->change);
+    buffer_free(&diff->text);
+    document_free(&diff->files);
+    writer_free(&diff->skipped);
+    writer_free(&diff->proposal);
 }

@@ -1,13 +1,20 @@
-#include "gateway/jobs/http.h"
-
+/* A job with `request`: one HTTP request, which egress makes. */
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/reader.h"
 #include "base/utf8.h"
+#include "gateway/jobs/job_kind.h"
+#include "gateway/jobs/network.h"
+#include "gateway/offload.h"
+#include "gateway/status.h"
 #include "rpc/json.h"
 
-#define MOST_REFUSALS 20
-#define MOST_DESTINATIONS 64
+/* What egress has answered, which is the kind's state. It is nil if egress was lost first. */
+static const value_t *report_of(const struct action *action)
+{
+    const struct document *report = action->job;
+    return &report->root;
+}
 
 static bool is_json(const value_t *report)
 {
@@ -28,7 +35,7 @@ static int mend_json(struct action *action, struct writer *parsed, struct error 
     AUTO_BUFFER text = {0};
     AUTO_BUFFER screened = {0};
     screen_tally_begin_like(&tally, &action->tally);
-    if (json_to_writer(field_bytes(&action->report.root, "body"), &written, error) < 0)
+    if (json_to_writer(field_bytes(report_of(action), "body"), &written, error) < 0)
         return -1;
     writer_decode(&written, &raw);
     screen_value(&tally, &raw.root, &masked);
@@ -43,7 +50,7 @@ static int mend_json(struct action *action, struct writer *parsed, struct error 
  * escape hid from them. */
 static bool put_json(struct action *action, struct span screened, struct writer *response)
 {
-    const value_t *report = &action->report.root;
+    const value_t *report = report_of(action);
     AUTO_WRITER parsed = {0};
     AUTO_DOCUMENT json = {0};
     struct error ignored;
@@ -56,9 +63,9 @@ static bool put_json(struct action *action, struct span screened, struct writer 
     return true;
 }
 
-void traffic_screen_response(struct action *action)
+static void screen_response(struct action *action)
 {
-    const value_t *report = &action->report.root;
+    const value_t *report = report_of(action);
     AUTO_BUFFER screened = {0};
     struct error error;
     if (!field(report, "status"))
@@ -66,117 +73,98 @@ void traffic_screen_response(struct action *action)
     /* Where the body was cut, whatever could be the start of a match is left out. */
     struct screen_stream *stream = screen_stream_new(&action->tally);
     bool is_cut = field_true(report, "truncated");
-    action->output_blocked = screen_stream_feed(stream, field_bytes(report, "body"),
-                                                is_cut ? SCREEN_PROMPT : SCREEN_LAST, &screened, &error) < 0;
+    action->output.is_blocked =
+        screen_stream_feed(stream, field_bytes(report, "body"), is_cut ? SCREEN_PROMPT : SCREEN_LAST,
+                           &screened, &error) < 0;
     screen_stream_free(stream);
-    if (action->output_blocked) {
+    if (action->output.is_blocked) {
         log_line("action %s: %s", action->id, error.text);
         return;
     }
     struct span body = buffer_span(&screened);
+    action->output.result_is_cut = is_cut;
     body.size = is_cut ? utf8_whole_prefix(body) : body.size;
-    write_map(&action->response);
-    put_fields(&action->response, report, "status", NULL);
-    write_text(&action->response, "headers");
-    screen_value(&action->tally, field(report, "headers"), &action->response);
-    if (put_json(action, body, &action->response))
+    write_map(&action->output.result);
+    put_fields(&action->output.result, report, "status", NULL);
+    write_text(&action->output.result, "headers");
+    screen_value(&action->tally, field(report, "headers"), &action->output.result);
+    if (put_json(action, body, &action->output.result))
         return;
     /* The fields that rules name cannot be found in JSON that is cut or broken. */
-    action->output_blocked = body.size > 0 && is_json(report) && screen_tally_has_fields(&action->tally);
-    put_string(&action->response, "body", body);
+    action->output.is_blocked = body.size > 0 && is_json(report) && screen_tally_has_fields(&action->tally);
+    put_string(&action->output.result, "body", body);
 }
 
-/* Leaves the entry's map open. */
-static void begin_entry(struct screen_tally *tally, const value_t *entry, struct writer *writer)
+static bool may_change_something(const struct action *action)
 {
-    static const char *const texts[] = {"host", "method", "path", "message"};
-    write_map(writer);
-    for (size_t i = 0; i < COUNT_OF(texts); i++) {
-        if (!field(entry, texts[i]))
-            continue;
-        write_text(writer, texts[i]);
-        screen_value(tally, field(entry, texts[i]), writer);
-    }
-    put_fields(writer, entry, "port", "code", "count", NULL);
+    const char *method = field_text_or(field(action->verdict.job, "request"), "method", "");
+    bool is_safe =
+        strcmp(method, "GET") == 0 || strcmp(method, "HEAD") == 0 || strcmp(method, "OPTIONS") == 0;
+    return !is_safe || action->verdict.executes;
 }
 
-void traffic_put_refusals(struct action *action, struct writer *result)
+static void set_status(struct action *action)
 {
-    const value_t *ledger = &action->ledger.root;
-    AUTO_TALLY tally;
-    size_t listed = 0;
-    screen_tally_begin_like(&tally, &action->tally);
-    if (!value_is_array(ledger))
+    const value_t *report = report_of(action);
+    long long status = field_int(report, "status", 0);
+    const char *reason = field_text_or(report, "message", "The daemon's network process ended.");
+    bool may_have_been_sent = !value_is_map(report) || field_true(report, "was_sent");
+    if (action->output.is_blocked)
+        status_set_blocked(action);
+    else if (status >= 400)
+        status_set(action, STATUS_FAILED, "upstream_error",
+                   "The server answered with status %lld; the result may say why.", status);
+    else if (status > 0)
+        status_set_ok(action);
+    else if (may_have_been_sent && may_change_something(action))
+        status_set(action, STATUS_UNKNOWN, "no_answer",
+                   "The request may have taken effect, so look before you repeat it; no answer came: %s",
+                   reason);
+    else if (field_is(report, "code", "cancelled") && action->cancellation)
+        status_set_cancelled(action);
+    else
+        status_set(action, STATUS_FAILED,
+                   field_is(report, "code", "time_limit") ? "time_limit" : "upstream_error", "%s", reason);
+}
+
+static void take_response(struct action *action)
+{
+    screen_response(action);
+    set_status(action);
+}
+
+static void start(struct action *action, action_fn *done)
+{
+    action->job = memory_new(sizeof(struct document));
+    network_send(action, action->job, done);
+}
+
+static void finish(struct action *action, action_fn *done)
+{
+    action_offload(action, offload_size_of(report_of(action)), take_response, done);
+}
+
+static void write_result(struct action *action, struct writer *result, struct outcome *outcome)
+{
+    (void)outcome;
+    if (action->output.result.bytes.size == 0)
         return;
-    put_array(result, "refused");
-    for (size_t i = 0; i < value_count(ledger) && listed < MOST_REFUSALS; i++) {
-        if (!field(value_at(ledger, i), "code"))
-            continue;
-        begin_entry(&tally, value_at(ledger, i), result);
-        write_end(result);
-        listed++;
-    }
-    write_end(result);
+    action_put_job_result(action, result);
+    put_bool(result, "truncated", action->output.result_is_cut);
 }
 
-void traffic_put_ledger(struct action *action, struct writer *outcome)
+static void free_report(void *report)
 {
-    const value_t *ledger = &action->ledger.root;
-    if (!value_is_array(ledger))
-        return;
-    write_array(outcome);
-    for (size_t i = 0; i < value_count(ledger); i++) {
-        begin_entry(&action->tally, value_at(ledger, i), outcome);
-        put_fields(outcome, value_at(ledger, i), "decision", "status", "sent", "received", NULL);
-        write_end(outcome);
-    }
-    write_end(outcome);
+    document_free(report);
+    free(report);
 }
 
-static bool was_reached(const value_t *entry)
-{
-    return field(entry, "host") && field_int(entry, "sent", 0) + field_int(entry, "received", 0) > 0;
-}
-
-static bool is_first_of_its_destination(const value_t *ledger, size_t index)
-{
-    const value_t *entry = value_at(ledger, index);
-    for (size_t i = 0; i < index; i++) {
-        const value_t *earlier = value_at(ledger, i);
-        if (span_equal(field_bytes(earlier, "host"), field_bytes(entry, "host")) &&
-            field_int(earlier, "port", 0) == field_int(entry, "port", 0) && was_reached(earlier))
-            return false;
-    }
-    return true;
-}
-
-void traffic_put_summary(struct action *action, struct writer *data)
-{
-    const value_t *ledger = &action->ledger.root;
-    int64_t sent = 0, received = 0, denied = 0, listed = 0;
-    AUTO_TALLY tally;
-    screen_tally_begin_like(&tally, &action->tally);
-    if (!value_is_array(ledger))
-        return;
-    put_map(data, "network");
-    put_array(data, "destinations");
-    for (size_t i = 0; i < value_count(ledger); i++) {
-        const value_t *entry = value_at(ledger, i);
-        sent += field_int(entry, "sent", 0);
-        received += field_int(entry, "received", 0);
-        denied += field_is(entry, "decision", "deny") ? field_int(entry, "count", 0) : 0;
-        if (listed == MOST_DESTINATIONS || !was_reached(entry) || !is_first_of_its_destination(ledger, i))
-            continue;
-        write_map(data);
-        write_text(data, "host");
-        screen_value(&tally, field(entry, "host"), data);
-        put_fields(data, entry, "port", NULL);
-        write_end(data);
-        listed++;
-    }
-    write_end(data);
-    put_int(data, "sent", sent);
-    put_int(data, "received", received);
-    put_int(data, "denied", denied);
-    write_end(data);
-}
+const struct job_kind http_job = {
+    .name = "request",
+    .queue = JOB_QUEUE_SHARED,
+    .start = start,
+    .cancel = network_cancel,
+    .finish = finish,
+    .write_result = write_result,
+    .free = free_report,
+};

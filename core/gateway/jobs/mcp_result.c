@@ -1,10 +1,7 @@
 #include "gateway/jobs/mcp_result.h"
 
 #include "base/reader.h"
-#include "gateway/status.h"
 #include "rpc/json.h"
-
-#include <string.h>
 
 /* JSON inside a text inside JSON, and so on. */
 #define MOST_TEXTS_DEEP 4
@@ -20,7 +17,7 @@ static void write_structure(struct action *action, const value_t *value, struct 
     json_from_writer(&masked, &text);
     if (screen_text(&action->tally, buffer_span(&text), &screened, &ignored) < 0 ||
         json_to_writer(buffer_span(&screened), out, &ignored) < 0) {
-        action->output_blocked = true;
+        action->output.is_blocked = true;
         write_nil(out);
     }
 }
@@ -51,7 +48,8 @@ static void write_inner_fields(struct action *action, const value_t *value, int 
     struct error ignored;
     int64_t hidden = action->tally.hidden;
     if (value_is_bytes(value) && looks_like_json(value_bytes(value))) {
-        action->output_blocked |= levels == 0 || json_to_document(value_bytes(value), &parsed, &ignored) < 0;
+        action->output.is_blocked |=
+            levels == 0 || json_to_document(value_bytes(value), &parsed, &ignored) < 0;
         write_inner_fields(action, &parsed.root, levels - 1, &inner);
         document_free(&parsed);
         writer_decode(&inner, &parsed);
@@ -64,11 +62,11 @@ static void write_inner_fields(struct action *action, const value_t *value, int 
         write_value(out, value);
 }
 
-static void screen_result(struct action *action, const value_t *result)
+void mcp_result_screen(struct action *action, const value_t *result)
 {
     AUTO_WRITER written = {0};
     AUTO_DOCUMENT masked = {0};
-    struct writer *out = &action->response;
+    struct writer *out = &action->output.result;
     if (!field(result, "content")) {
         screen_value(&action->tally, result, out);
         return;
@@ -85,44 +83,4 @@ static void screen_result(struct action *action, const value_t *result)
         return;
     write_text(out, "structuredContent");
     write_structure(action, field(result, "structuredContent"), out);
-}
-
-static void end_with_result(struct action *action, const value_t *result)
-{
-    screen_result(action, result);
-    if (action->output_blocked)
-        action_end_as(action, "failed", "output_blocked", ENDING_BLOCKED);
-    else if (field_true(result, "isError"))
-        action_end_as(action, "failed", "upstream_error",
-                      "The tool reported an error; its result may say why.");
-    else if (field_is(action_job(action), "mode", "change") && action->run.ending != RUN_EXITED)
-        action_end_as(action, "failed", "change_refused", "What the server wrote could not be kept: %s.",
-                      action->run.reason ? action->run.reason : "it did not exit when its input ended");
-    else
-        action->ending.status = "ok";
-}
-
-void tool_result_take(struct action *action)
-{
-    bool is_remote = action_sends_request(action);
-    const value_t *heard = is_remote ? &action->report.root : &action->upstream.root;
-    bool may_have_run = !value_is_map(heard) ? is_remote : field_true(heard, "was_called");
-    bool is_answered = field(heard, "code") && !field_true(heard, "is_unanswered");
-    if (field(heard, "result"))
-        end_with_result(action, field(heard, "result"));
-    else if (!is_answered && may_have_run && field_is(action->decision, "effect", "execute"))
-        action_end_as(
-            action, "unknown", "no_answer",
-            "The tool may have taken effect, so look before you repeat the call; no answer came. %s",
-            field_text_or(heard, "message", ""));
-    else if (is_remote && action->cancellation)
-        action_end_as(action, "failed", "cancelled", "%s", action->cancellation);
-    else if (is_remote || field(heard, "code"))
-        action_end_as(action, "failed", field_text_or(heard, "code", "upstream_error"), "%s",
-                      field_text_or(heard, "message", "The daemon's network process ended."));
-    else if (action->run.ending == RUN_EXITED)
-        action_end_as(action, "failed", "upstream_error",
-                      "The server exited before it answered; its stderr may say why.");
-    else
-        endings_from_report(action);
 }

@@ -1,7 +1,7 @@
-/* What an upstream MCP server has answered: its screening, and how the action ends. */
+/* Screening what an upstream MCP server has answered. */
 #pragma once
 
 #include "gateway/action.h"
 
-/* From the action's `upstream`, and for a server that ran as a job, its `report`. */
-void tool_result_take(struct action *action);
+/* Fills the action's `output.result`, or blocks its output. */
+void mcp_result_screen(struct action *action, const value_t *result);

@@ -2,68 +2,102 @@
 
 #include "base/memory.h"
 #include "base/reader.h"
-#include "gateway/jobs/sandbox.h"
+#include "gateway/workers/launcher.h"
 #include "rpc/loop.h"
 #include "upstream/dialogue.h"
 
 #include <fcntl.h>
-#include <string.h>
 #include <sys/stat.h>
 
 /* How long a server has to exit once its input has ended. One that makes a change must. */
 #define GRACE_MS 200
 #define CHANGE_GRACE_MS 5000
 
-struct conversation {
+struct mcp_stdio {
     struct action *action;
+    /* The pool's thread has these while it consumes output. */
     struct dialogue *dialogue;
+    struct buffer line;
+
+    /* The loop has these. */
     int fd;
+    struct buffer unsent;
+    size_t sent;
     struct event *writable;
     struct timer *grace;
-    struct buffer line;
 };
 
-static void hang_up(struct conversation *conversation)
+static void close_stdin(struct mcp_stdio *stdio)
 {
-    if (conversation->fd >= 0)
-        event_free(conversation->writable);
-    fd_close(&conversation->fd);
+    if (stdio->fd >= 0)
+        event_free(stdio->writable);
+    fd_close(&stdio->fd);
 }
 
-static void speak(struct conversation *conversation)
+static void flush(struct mcp_stdio *stdio)
 {
-    struct buffer *unsent = &conversation->dialogue->unsent;
-    if (conversation->dialogue->step == DIALOGUE_OVER) {
-        hang_up(conversation);
-        timer_ensure(conversation->grace, field_is(action_job(conversation->action), "mode", "change")
-                                              ? CHANGE_GRACE_MS
-                                              : GRACE_MS);
-    }
-    if (conversation->fd < 0 || unsent->size == 0)
+    if (stdio->fd < 0 || stdio->unsent.size == 0)
         return;
-    ssize_t count = write(conversation->fd, unsent->data, unsent->size);
+    ssize_t count = write(stdio->fd, stdio->unsent.data + stdio->sent, stdio->unsent.size - stdio->sent);
     if (count < 0 && errno != EAGAIN) {
-        hang_up(conversation);
+        close_stdin(stdio);
         return;
     }
-    buffer_consume(unsent, count > 0 ? (size_t)count : 0);
-    if (unsent->size > 0)
-        event_add(conversation->writable, NULL);
+    stdio->sent += count > 0 ? (size_t)count : 0;
+    if (stdio->sent < stdio->unsent.size) {
+        event_add(stdio->writable, NULL);
+        return;
+    }
+    buffer_consume(&stdio->unsent, stdio->sent);
+    stdio->sent = 0;
 }
 
-static void on_writable(evutil_socket_t fd, short events, void *conversation)
+static void on_writable(evutil_socket_t fd, short events, void *stdio)
 {
     (void)fd;
     (void)events;
-    speak(conversation);
+    flush(stdio);
 }
 
-static void on_lingering(void *action)
+static void on_lingering(void *context)
 {
-    execution_cancel(action);
+    const struct action *action = context;
+    launcher_cancel(action->gateway, action->id);
 }
 
-struct conversation *conversation_begin(struct action *action, int *input)
+static void consume(void *context, struct span output)
+{
+    struct mcp_stdio *stdio = context;
+    struct dialogue *dialogue = stdio->dialogue;
+    while (output.size > 0 && dialogue->step != DIALOGUE_OVER) {
+        buffer_add(&stdio->line, reader_line(&output));
+        if (stdio->line.size > dialogue_longest_message(dialogue))
+            dialogue_fail(dialogue, "upstream_error",
+                          "The server's answer is too long; ask for less at once.");
+        if (!reader_skip(&output, "\n"))
+            continue;
+        dialogue_hear(dialogue, span_trim(buffer_span(&stdio->line)));
+        stdio->line.size = 0;
+    }
+}
+
+static void speak(void *context)
+{
+    struct mcp_stdio *stdio = context;
+    struct dialogue *dialogue = stdio->dialogue;
+    if (dialogue->step == DIALOGUE_OVER) {
+        close_stdin(stdio);
+        timer_ensure(stdio->grace,
+                     field_is(stdio->action->verdict.job, "mode", "change") ? CHANGE_GRACE_MS : GRACE_MS);
+    }
+    if (stdio->fd >= 0)
+        buffer_add(&stdio->unsent, buffer_span(&dialogue->unsent));
+    buffer_consume(&dialogue->unsent, dialogue->unsent.size);
+    flush(stdio);
+    dialogue->backlog = stdio->unsent.size - stdio->sent;
+}
+
+struct mcp_stdio *mcp_stdio_new(struct action *action, int *stdin_fd, struct stdout_consumer *consumer)
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
@@ -71,43 +105,45 @@ struct conversation *conversation_begin(struct action *action, int *input)
     /* As for its output: the job is another user, and programs open /dev/stdin by name. */
     (void)fchmod(ends[0], 0444);
     (void)fcntl(ends[1], F_SETFL, O_NONBLOCK);
-    *input = ends[0];
-    struct conversation *conversation = memory_new(sizeof *conversation);
-    *conversation =
-        (struct conversation){action, dialogue_new(action_job(action)), ends[1],
-                              loop_event(action->gateway->loop, ends[1], EV_WRITE, on_writable, conversation),
-                              timer_new(action->gateway->loop, on_lingering, action)};
-    speak(conversation);
-    return conversation;
+    *stdin_fd = ends[0];
+
+    struct event_base *loop = action->gateway->loop;
+    struct mcp_stdio *stdio = memory_new(sizeof *stdio);
+    *stdio = (struct mcp_stdio){action, dialogue_new(action->verdict.job), .fd = ends[1],
+                                .writable = loop_event(loop, ends[1], EV_WRITE, on_writable, stdio),
+                                .grace = timer_new(loop, on_lingering, action)};
+    *consumer = (struct stdout_consumer){consume, speak, stdio};
+    speak(stdio);
+    return stdio;
 }
 
-void conversation_hear(struct conversation *conversation, struct span output)
+void mcp_stdio_close(struct mcp_stdio *stdio)
 {
-    struct dialogue *dialogue = conversation->dialogue;
-    while (output.size > 0 && dialogue->step != DIALOGUE_OVER) {
-        buffer_add(&conversation->line, reader_line(&output));
-        if (conversation->line.size > dialogue_longest_message(dialogue))
-            dialogue_fail(dialogue, "upstream_error",
-                          "The server's answer is too long; ask for less at once.");
-        if (!reader_skip(&output, "\n"))
-            continue;
-        dialogue_hear(dialogue, span_trim(buffer_span(&conversation->line)));
-        conversation->line.size = 0;
-    }
-    speak(conversation);
+    close_stdin(stdio);
+    timer_stop(stdio->grace);
 }
 
-void conversation_end(struct conversation *conversation)
+size_t mcp_stdio_answer_size(const struct mcp_stdio *stdio)
 {
-    AUTO_WRITER report = {0};
-    if (!conversation)
+    return stdio->dialogue->outcome.bytes.size;
+}
+
+void mcp_stdio_report(struct mcp_stdio *stdio, struct document *report)
+{
+    AUTO_WRITER written = {0};
+    write_map(&written);
+    dialogue_put_report(stdio->dialogue, &written);
+    writer_decode(&written, report);
+}
+
+void mcp_stdio_free(struct mcp_stdio *stdio)
+{
+    if (!stdio)
         return;
-    write_map(&report);
-    dialogue_put_report(conversation->dialogue, &report);
-    writer_decode(&report, &conversation->action->upstream);
-    hang_up(conversation);
-    timer_free(conversation->grace);
-    buffer_free(&conversation->line);
-    dialogue_free(conversation->dialogue);
-    free(conversation);
+    close_stdin(stdio);
+    timer_free(stdio->grace);
+    buffer_free(&stdio->line);
+    buffer_free(&stdio->unsent);
+    dialogue_free(stdio->dialogue);
+    free(stdio);
 }

@@ -1,12 +1,17 @@
-/* A dialogue with an MCP server that runs as a job, over its stdin and stdout. */
+/* Speaking to an MCP server that runs as a job, over its stdin and stdout. */
 #pragma once
 
-#include "gateway/action.h"
+#include "gateway/jobs/output_reader.h"
 
-struct conversation;
+struct mcp_stdio;
 
-/* Gives the job's end of its stdin. Returns NULL if there is no descriptor left. */
-struct conversation *conversation_begin(struct action *action, int *input);
-void conversation_hear(struct conversation *conversation, struct span output);
-/* Leaves the outcome in the action's `upstream`. Takes NULL. */
-void conversation_end(struct conversation *conversation);
+/* Gives the job's end of its stdin, and what is to read its stdout. Returns NULL if there is no descriptor
+ * left. */
+struct mcp_stdio *mcp_stdio_new(struct action *action, int *stdin_fd, struct stdout_consumer *consumer);
+/* Call it on the loop, once the server has ended. */
+void mcp_stdio_close(struct mcp_stdio *stdio);
+size_t mcp_stdio_answer_size(const struct mcp_stdio *stdio);
+/* Then this gives what came of it, as egress reports that of a remote server. */
+void mcp_stdio_report(struct mcp_stdio *stdio, struct document *report);
+/* Takes NULL. */
+void mcp_stdio_free(struct mcp_stdio *stdio);

@@ -1,25 +1,19 @@
 #include "gateway/jobs/network.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
-#include "gateway/pipeline/admission.h"
+#include "gateway/events.h"
+#include "gateway/status.h"
+#include "gateway/workers/egress.h"
 #include "gateway/workers/policy.h"
-#include "rpc/loop.h"
 
-#include <string.h>
-
-/* How long after a request should have been answered a silent egress is taken to be stuck. */
-#define GRACE_MS (60 * SECOND_MS)
-
-/* As long as the requests for one lease may take. */
-#define MINTING_MS (40 * SECOND_MS)
-
-struct outbound {
-    outbound_done_fn *done;
-    /* Where the answer goes. */
-    struct document *answer;
-    struct timer *deadline;
+struct network {
+    action_fn *done;
     bool is_open;
+    bool drains;
+    struct document supplies;
+    int socket;
+    struct document *report;
+    struct document log;
     /* The latest revision that the job was held against, and what that would give it. */
     char *reviewed;
     struct writer review;
@@ -28,89 +22,72 @@ struct outbound {
 /* The action may have ended by the time that its review is answered. */
 struct pending_review {
     struct gateway *gateway;
-    struct caller caller;
-    char *id;
+    char id[ACTION_ID_SIZE + 1];
 };
 
-void outbound_free(struct outbound *outbound)
+void network_free(struct network *network)
 {
-    if (!outbound)
+    if (!network)
         return;
-    timer_free(outbound->deadline);
-    writer_free(&outbound->review);
-    free(outbound->reviewed);
-    free(outbound);
+    document_free(&network->supplies);
+    fd_close(&network->socket);
+    document_free(&network->log);
+    free(network->reviewed);
+    writer_free(&network->review);
+    free(network);
 }
 
-void outbound_use_egress(struct gateway *gateway, struct message *offer)
-{
-    struct channel *lost = gateway->egress;
-    gateway->egress_key = (struct envelope_key){0};
-    digest_from(&gateway->egress_key.secret, field_bytes(offer->body, "key"));
-    gateway->egress = channel_new(gateway->loop, fd_list_take(&offer->fds, 0), NULL, NULL, NULL);
-    channel_free(lost);
-}
-
-static void on_answer(void *context, struct message *reply)
+static void on_opened(void *context, struct message *reply)
 {
     struct action *action = context;
-    struct outbound *outbound = action->outbound;
-    timer_stop(outbound->deadline);
+    struct network *network = action->network;
     if (reply->kind == MESSAGE_REPLY)
-        document_copy(outbound->answer, reply->body);
-    if (outbound->answer == &action->supplies)
-        action->link_socket = fd_list_take(&reply->fds, 0);
-    outbound->done(action, reply->kind == MESSAGE_REPLY ? NULL : reply->name);
-}
-
-static void begin_request(const struct action *action, struct writer *request)
-{
-    write_map(request);
-    put_text(request, "action", action->id);
-}
-
-static void ask(struct action *action, const char *name, struct writer *request, int64_t expected_ms,
-                struct document *answer)
-{
-    action->outbound->answer = answer;
-    timer_start(action->outbound->deadline, expected_ms + GRACE_MS);
-    channel_call(action->gateway->egress, name, writer_finish(request), NULL, on_answer, action);
+        document_copy(&network->supplies, reply->body);
+    else
+        status_set(action, STATUS_DENIED, "egress_unavailable",
+                   "The job's network could not be set up (%s); call again.", reply->name);
+    network->socket = fd_list_take(&reply->fds, 0);
+    network->done(action);
 }
 
 static void send_open(struct action *action)
 {
     AUTO_WRITER request = {0};
-    write_map(&request);
-    put_encoded(&request, "review", writer_finish(&action->outbound->review));
-    write_text(&request, "envelope");
-    envelope_seal(&action->gateway->egress_key, writer_finish(&action->envelope),
-                  clock_steady_ms() + ENVELOPE_LIFETIME_MS, &request);
-    action->outbound->is_open = true;
-    ask(action, "open", &request, 0, &action->supplies);
+    egress_begin_open(action->gateway, buffer_span(&action->envelope.bytes), &request);
+    put_encoded(&request, "review", writer_finish(&action->network->review));
+    action->network->is_open = true;
+    egress_call(action->gateway, "open", &request, 0, on_opened, action);
 }
 
 static void send_review(struct action *action)
 {
     AUTO_WRITER request = {0};
-    begin_request(action, &request);
-    put_encoded(&request, "review", writer_finish(&action->outbound->review));
-    channel_call(action->gateway->egress, "narrow", writer_finish(&request), NULL, NULL, NULL);
+    egress_begin_request(action->id, &request);
+    put_encoded(&request, "review", writer_finish(&action->network->review));
+    egress_call(action->gateway, "narrow", &request, 0, NULL, NULL);
 }
 
 /* Its quotas are already paid. A denial for any other reason, or an error, withdraws everything. */
-static void keep_review(struct action *action, const struct revision *revision, const value_t *verdict)
+static void keep_review(struct action *action, const struct revision *revision, struct message *reply)
 {
-    struct outbound *outbound = action->outbound;
-    bool is_approved = action->origin == ORIGIN_APPROVAL && field_is(verdict, "decision", "ask");
-    free(outbound->reviewed);
-    outbound->reviewed = string_copy(revision->hash);
-    writer_free(&outbound->review);
-    write_map(&outbound->review);
-    if (!field_is(verdict, "decision", "allow") && !field(verdict, "over_quota") && !is_approved)
+    struct network *network = action->network;
+    AUTO_VERDICT verdict = {0};
+    verdict_parse(&verdict, reply);
+    bool is_approved = action->origin == ORIGIN_APPROVAL && verdict.decision == DECISION_ASK;
+    free(network->reviewed);
+    network->reviewed = string_copy(revision->hash);
+    writer_free(&network->review);
+    write_map(&network->review);
+    if (verdict.decision != DECISION_ALLOW && !verdict.is_over_quota && !is_approved)
         return;
-    put_fields(&outbound->review, verdict, "hosts", NULL);
-    put_map(&outbound->review, "job");
-    put_fields(&outbound->review, field(verdict, "job"), "egress", "credentials", NULL);
+    put_value(&network->review, "hosts", verdict.hosts);
+    put_map(&network->review, "job");
+    put_fields(&network->review, verdict.job, "egress", "credentials", NULL);
+}
+
+static bool is_in_use(const struct action *action)
+{
+    return action && action->network && action->stage != STAGE_FINISHING;
 }
 
 static void review(struct action *action);
@@ -118,14 +95,13 @@ static void review(struct action *action);
 static void on_reviewed(void *context, struct revision *revision, struct message *reply)
 {
     struct pending_review *pending = context;
-    struct action *action = action_find(pending->gateway, pending->caller.session, pending->id);
-    free(pending->id);
+    struct action *action = action_find(pending->gateway, NULL, pending->id);
     free(pending);
-    if (!action || action->stage != STAGE_RUNNING)
+    if (!is_in_use(action))
         return;
     if (revision == action->gateway->revision)
-        keep_review(action, revision, reply->kind == MESSAGE_REPLY ? reply->body : NULL);
-    if (!action->outbound->is_open)
+        keep_review(action, revision, reply);
+    if (!action->network->is_open)
         review(action);
     else if (revision == action->gateway->revision)
         send_review(action);
@@ -135,64 +111,98 @@ static void on_reviewed(void *context, struct revision *revision, struct message
 static void review(struct action *action)
 {
     struct gateway *gateway = action->gateway;
-    if (strcmp(action->outbound->reviewed, gateway->revision->hash) == 0) {
-        if (!action->outbound->is_open)
+    if (strcmp(action->network->reviewed, gateway->revision->hash) == 0) {
+        if (!action->network->is_open)
             send_open(action);
         return;
     }
     struct pending_review *pending = memory_new(sizeof *pending);
-    *pending = (struct pending_review){gateway, action->caller, string_copy(action->id)};
     AUTO_WRITER question = {0};
-    records_question(action, &question);
-    revision_ask_in_turn(gateway, action->caller.agent, "decide", &question, on_reviewed, pending);
+    pending->gateway = gateway;
+    memcpy(pending->id, action->id, sizeof pending->id);
+    action_write_question(action, &question);
+    policy_ask_in_turn(gateway, action->caller.agent, "decide", &question, on_reviewed, pending);
 }
 
-void outbound_review_all(struct gateway *gateway)
+static void review_all(void *context, const struct gateway_event *event)
 {
+    (void)event;
+    struct gateway *gateway = context;
     struct action *action;
     TAILQ_FOREACH (action, &gateway->actions, link) {
-        if (action->stage == STAGE_RUNNING && action->outbound && action->outbound->is_open)
+        if (is_in_use(action) && action->network->is_open)
             review(action);
     }
 }
 
-void outbound_open(struct action *action, outbound_done_fn *done)
+void network_follow_reloads(struct gateway *gateway)
 {
-    action->outbound = memory_new(sizeof *action->outbound);
-    *action->outbound = (struct outbound){
-        done, .deadline = timer_new(action->gateway->loop, gateway_egress_is_stuck, action->gateway),
-        .reviewed = string_copy(action->revision)};
+    events_subscribe(gateway, EVENT_POLICY_ACTIVATED, review_all, gateway);
+}
+
+void network_open(struct action *action, action_fn *done)
+{
+    action->network = memory_new(sizeof *action->network);
+    *action->network = (struct network){done, .socket = -1, .reviewed = string_copy(action->revision_hash)};
     review(action);
 }
 
-void outbound_mint(struct action *action, struct document *minted, outbound_done_fn *done)
+const value_t *network_supplies(const struct action *action)
 {
-    AUTO_WRITER request = {0};
-    begin_request(action, &request);
-    action->outbound->done = done;
-    ask(action, "mint", &request, MINTING_MS, minted);
+    return action->network ? &action->network->supplies.root : NULL;
 }
 
-void outbound_send(struct action *action, outbound_done_fn *done)
+int network_take_socket(struct action *action)
 {
-    AUTO_WRITER request = {0};
-    begin_request(action, &request);
-    action->outbound->done = done;
-    ask(action, "send", &request, action_time_limit_ms(action), &action->report);
+    return action->network ? fd_take(&action->network->socket) : -1;
 }
 
-void outbound_cancel(struct action *action)
+void network_drain_on_close(struct action *action)
 {
-    AUTO_WRITER request = {0};
-    begin_request(action, &request);
-    channel_call(action->gateway->egress, "cancel", writer_finish(&request), NULL, NULL, NULL);
+    if (action->network)
+        action->network->drains = true;
 }
 
-void outbound_close(struct action *action, outbound_done_fn *done)
+static void on_answered(void *context, struct message *reply)
+{
+    struct action *action = context;
+    if (reply->kind == MESSAGE_REPLY)
+        message_take_body(reply, action->network->report);
+    action->network->done(action);
+}
+
+void network_send(struct action *action, struct document *report, action_fn *done)
 {
     AUTO_WRITER request = {0};
-    begin_request(action, &request);
-    put_bool(&request, "drains", action->run.ending == RUN_EXITED);
-    action->outbound->done = done;
-    ask(action, "close", &request, 0, &action->ledger);
+    egress_begin_request(action->id, &request);
+    action->network->report = report;
+    action->network->done = done;
+    egress_call(action->gateway, "send", &request, action->verdict.time_limit_ms, on_answered, action);
+}
+
+void network_cancel(struct action *action)
+{
+    AUTO_WRITER request = {0};
+    egress_begin_request(action->id, &request);
+    egress_call(action->gateway, "cancel", &request, 0, NULL, NULL);
+}
+
+void network_close(struct action *action, action_fn *done)
+{
+    AUTO_WRITER request = {0};
+    egress_begin_request(action->id, &request);
+    put_bool(&request, "drains", action->network->drains);
+    action->network->report = &action->network->log;
+    action->network->done = done;
+    egress_call(action->gateway, "close", &request, 0, on_answered, action);
+}
+
+const value_t *network_log(const struct action *action)
+{
+    return action->network && value_is_array(&action->network->log.root) ? &action->network->log.root : NULL;
+}
+
+bool network_was_lost(const struct action *action)
+{
+    return action->network && !network_log(action);
 }

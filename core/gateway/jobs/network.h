@@ -1,23 +1,29 @@
-/* An action's dealings with the egress process. It has one request open there at a time. */
+/* A job's network: its grants at the egress process. It has one request open there at a time. Each `done` is
+ * called once, and never before the function that took it has returned. */
 #pragma once
 
 #include "gateway/action.h"
 
-/* Called once, never before the function that took it returns. `failure` is NULL if egress answered. */
-typedef void outbound_done_fn(struct action *action, const char *failure);
+/* After each reload, every job with a network is decided again, and egress cuts what that withdraws. */
+void network_follow_reloads(struct gateway *gateway);
 
-/* `offer` is the monitor's: a new process's socket and key. Whatever the last one held is lost. */
-void outbound_use_egress(struct gateway *gateway, struct message *offer);
+/* Sets the action's ending if it fails. */
+void network_open(struct action *action, action_fn *done);
 
-/* Fills action->supplies and action->link_socket. */
-void outbound_open(struct action *action, outbound_done_fn *done);
-void outbound_mint(struct action *action, struct document *minted, outbound_done_fn *done);
-/* For a `request` job. Fills action->report. */
-void outbound_send(struct action *action, outbound_done_fn *done);
-void outbound_cancel(struct action *action);
-/* Fills action->ledger. */
-void outbound_close(struct action *action, outbound_done_fn *done);
+/* For a job in a sandbox. These three take an action that has no network. */
+const value_t *network_supplies(const struct action *action);
+/* The keeper's end of its link to egress, or -1. */
+int network_take_socket(struct action *action);
+/* The job has ended by itself, so what it has sent is still passed on. */
+void network_drain_on_close(struct action *action);
 
-/* Decides every running call again under the revision in force, and has egress cut what that withdraws. */
-void outbound_review_all(struct gateway *gateway);
-void outbound_free(struct outbound *outbound);
+/* For a job that is a request. `report` stays nil if egress is lost before it answers. */
+void network_send(struct action *action, struct document *report, action_fn *done);
+void network_cancel(struct action *action);
+
+void network_close(struct action *action, action_fn *done);
+/* Once it is closed: what the job did there, as an array. NULL if it had no network, or that was lost. */
+const value_t *network_log(const struct action *action);
+bool network_was_lost(const struct action *action);
+/* Takes NULL. */
+void network_free(struct network *network);

@@ -1,245 +1,244 @@
 #include "gateway/jobs/sandbox.h"
 
 #include "base/clock.h"
-#include "base/log.h"
 #include "base/memory.h"
-#include "base/utf8.h"
-#include "gateway/jobs/mcp_stdio.h"
-#include "rpc/loop.h"
+#include "gateway/jobs/network.h"
+#include "gateway/offload.h"
+#include "gateway/status.h"
+#include "gateway/workers/launcher.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-
-#define READ_SIZE (16 * KIB)
-#define PING_INTERVAL_MS (5 * SECOND_MS)
-#define PING_PATIENCE_MS (30 * SECOND_MS)
-
-struct pipe_reader {
-    struct execution *execution;
-    enum stream stream;
-    int fd;
-    struct event *readable;
-    struct screen_stream *screen;
-    /* Screened, and not yet streamed: the start of a character that the next read completes. */
-    struct buffer unsent;
-    size_t streamed;
-};
-
-struct execution {
-    LIST_ENTRY(execution) orphan_link;
-    struct action *action;
-    struct pipe_reader readers[STREAM_COUNT];
-    /* For an MCP server, whose stdout goes there. */
-    struct conversation *conversation;
-    struct timer *deadline;
-    void (*done)(struct action *action);
-};
-
-/* A stream carries as much as the output limit. The result then holds the tail. */
-static void stream_out(struct pipe_reader *reader, struct span screened, bool is_last)
+struct sandbox_job *sandbox_job_new(struct action *action)
 {
-    struct action *action = reader->execution->action;
-    AUTO_BUFFER labels = {0};
-    screen_tally_labels(&action->tally, &labels);
-    /* The policy has yet to see it, or the session to get its label. */
-    if (action->shaper || labels.size > 0)
+    struct sandbox_job *job = memory_new(sizeof *job);
+    job->action = action;
+    job->change_fd = -1;
+    return job;
+}
+
+void sandbox_job_free(void *state)
+{
+    struct sandbox_job *job = state;
+    if (!job)
         return;
-    struct span allowed = span_slice(screened, 0, action->output[reader->stream].limit - reader->streamed);
-    reader->streamed += allowed.size;
-    buffer_add(&reader->unsent, allowed);
-    struct span ready = buffer_span(&reader->unsent);
-    ready.size = is_last ? ready.size : utf8_whole_prefix(ready);
-    if (ready.size > 0)
-        action_stream(action, reader->stream, ready);
-    buffer_consume(&reader->unsent, ready.size);
+    buffer_free(&job->stored_change);
+    fd_close(&job->change_fd);
+    artifacts_free(&job->artifacts);
+    diff_free(&job->diff);
+    run_report_free(&job->report);
+    free(job);
 }
 
-static void take_output(struct pipe_reader *reader, struct span bytes, enum screen_urgency urgency)
+const char *sandbox_unavailable(const struct action *action)
 {
-    struct action *action = reader->execution->action;
-    AUTO_BUFFER screened = {0};
-    struct error error;
-    if (reader->execution->conversation && reader->stream == STREAM_STDOUT) {
-        conversation_hear(reader->execution->conversation, bytes);
-        return;
-    }
-    if (action->output_blocked)
-        return;
-    if (screen_stream_feed(reader->screen, bytes, urgency, &screened, &error) < 0) {
-        log_line("action %s: %s", action->id, error.text);
-        action->output_blocked = true;
-        execution_cancel(action);
-        return;
-    }
-    excerpt_add(&action->output[reader->stream], buffer_span(&screened));
-    stream_out(reader, buffer_span(&screened), urgency == SCREEN_LAST);
+    return launcher_problem(action->gateway);
 }
 
-/* Returns whether there may be more to read at once. */
-static bool read_output(struct pipe_reader *reader)
+void sandbox_put_isolation(const struct action *action, struct writer *record)
 {
-    char bytes[READ_SIZE];
-    ssize_t count = read(reader->fd, bytes, sizeof bytes);
-    if (count == 0 || (count < 0 && errno != EAGAIN))
-        event_del(reader->readable);
-    if (count <= 0)
-        return false;
-    bool watched =
-        field_true(&reader->execution->action->request.root, "stream") && (size_t)count < sizeof bytes;
-    take_output(reader, (struct span){bytes, (size_t)count}, watched ? SCREEN_PROMPT : SCREEN_MORE);
-    return true;
+    const value_t *job = action->verdict.job;
+    put_text(record, "limits_by", action->features.has_cgroup ? "cgroup" : "watchdog");
+    put_bool(record, "landlock", action->features.has_landlock && !field_is(job, "isolation", "gvisor"));
+    put_fields(record, job, "isolation", "image", NULL);
 }
 
-static void on_readable(evutil_socket_t fd, short events, void *reader)
+static void fail_to_prepare(struct sandbox_job *job, const char *reason)
 {
-    (void)fd;
-    (void)events;
-    read_output(reader);
+    status_set(job->action, STATUS_FAILED, "sandbox_error", SANDBOX_NOT_STARTED ": %s.", reason);
+    job->done(job->action);
 }
 
-static int open_reader(struct execution *execution, enum stream stream, int *write_end)
+/* The keeper holds it against the envelope's digest. */
+static void seal_change(void *context)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return -1;
-    struct pipe_reader *reader = &execution->readers[stream];
-    *reader = (struct pipe_reader){.execution = execution, .stream = stream, .fd = ends[0]};
-    reader->screen = screen_stream_new(&execution->action->tally);
-    reader->readable =
-        loop_event(execution->action->gateway->loop, reader->fd, EV_READ | EV_PERSIST, on_readable, reader);
-    event_add(reader->readable, NULL);
-    *write_end = ends[1];
-    /* The job is another user, and programs open /dev/stdout by name. */
-    return fchmod(ends[1], 0666) < 0 ? -1 : fcntl(reader->fd, F_SETFL, O_NONBLOCK);
+    struct sandbox_job *job = context;
+    job->change_fd = sealed_file_create("the change", buffer_span(&job->stored_change), &job->change_error);
+    buffer_free(&job->stored_change);
 }
 
-/* Every writer is dead, so what the pipe holds now is all that there will be. */
-static void close_reader(struct pipe_reader *reader)
+static void on_change_sealed(void *context)
 {
-    if (!reader->execution)
-        return;
-    while (read_output(reader))
-        continue;
-    take_output(reader, span_of(""), SCREEN_LAST);
-    event_free(reader->readable);
-    fd_close(&reader->fd);
-    screen_stream_free(reader->screen);
-    buffer_free(&reader->unsent);
+    struct sandbox_job *job = context;
+    if (job->change_fd < 0)
+        fail_to_prepare(job, job->change_error.text);
+    else
+        job->done(job->action);
 }
 
-static void complete(struct execution *execution)
+static void on_change_read(void *context, struct stored_change *change, const struct store_error *error)
 {
-    for (size_t i = 0; i < STREAM_COUNT; i++)
-        close_reader(&execution->readers[i]);
-    conversation_end(execution->conversation);
-    timer_free(execution->deadline);
-    execution->done(execution->action);
-    free(execution);
-}
-
-static void complete_without_report(struct execution *execution, enum run_ending ending, const char *reason)
-{
-    run_report_end(&execution->action->run, ending, reason);
-    complete(execution);
-}
-
-static void on_report(void *context, struct message *reply)
-{
-    struct execution *execution = context;
-    if (reply->kind == MESSAGE_FAILURE) {
-        LIST_INSERT_HEAD(&execution->action->gateway->orphans, execution, orphan_link);
+    struct sandbox_job *job = context;
+    const struct action *action = job->action;
+    if (error) {
+        fail_to_prepare(job, error->message);
         return;
     }
-    run_report_decode(&execution->action->run, reply);
-    complete(execution);
+    job->stored_change = change->bytes;
+    change->bytes = (struct buffer){0};
+    offload(action->gateway, action->caller.agent, offload_copying(change->size),
+            (struct work){seal_change, on_change_sealed, job});
 }
 
-static void on_pong(void *context, struct message *reply)
+void sandbox_prepare(struct sandbox_job *job, action_fn *done)
 {
-    (void)reply;
-    struct gateway *gateway = context;
-    gateway->launcher_pinged_ms = 0;
+    struct action *action = job->action;
+    job->done = done;
+    if (action->verdict.change_id)
+        store_read_change(action->gateway->store, action->verdict.change_id, -1, on_change_read, job);
+    else
+        done(action);
 }
 
-/* The launcher ends a slow job by itself, so it is replaced only if it does not answer at all. */
-static void check_launcher(void *context)
+static void on_output_read(void *context)
 {
-    struct execution *execution = context;
-    struct gateway *gateway = execution->action->gateway;
-    timer_start(execution->deadline, PING_INTERVAL_MS);
-    if (!gateway->launcher_pinged_ms) {
-        gateway->launcher_pinged_ms = clock_steady_ms();
-        channel_call(gateway->launcher, "ping", span_of(""), NULL, on_pong, gateway);
-    } else if (clock_steady_ms() - gateway->launcher_pinged_ms > PING_PATIENCE_MS) {
-        channel_call(gateway->monitor, "launcher_stuck", span_of(""), NULL, NULL, NULL);
-    }
+    struct sandbox_job *job = context;
+    struct action *action = job->action;
+    job->reader = NULL;
+    action->output.has_streams = true;
+    action->output.has_exit_code = job->report.has_exit_code;
+    action->output.exit_code = job->report.exit_code;
+    if (job->report.ending == RUN_EXITED)
+        network_drain_on_close(action);
+    job->done(action);
 }
 
-static void on_unstarted(void *context)
+static void on_processes_dead(void *context)
 {
-    struct execution *execution = context;
-    const char *problem = field_text(&execution->action->gateway->walls.root, "problem");
-    complete_without_report(execution, RUN_SANDBOX_ERROR,
-                            problem ? problem : "the daemon has no descriptors left");
+    struct sandbox_job *job = context;
+    output_reader_finish(job->reader, on_output_read, job);
 }
 
-void execution_start(struct action *action, void (*done)(struct action *action))
+void sandbox_fail_to_start(struct sandbox_job *job, action_fn *done)
 {
-    struct gateway *gateway = action->gateway;
-    struct execution *execution = memory_new(sizeof *execution);
-    *execution = (struct execution){.action = action, .done = done};
-    const value_t *limits = field(field(action->decision, "job"), "limits");
+    job->done = done;
+    run_report_end(&job->report, RUN_SANDBOX_ERROR, "the daemon has no descriptors left");
+    on_output_read(job);
+}
+
+void sandbox_start(struct sandbox_job *job, int stdin_fd, const struct stdout_consumer *consumer,
+                   action_fn *done)
+{
+    struct action *action = job->action;
     AUTO_RUN_REQUEST request = {RUN_REQUEST_EMPTY, .envelope = buffer_span(&action->envelope.bytes),
-                                .network = &action->supplies.root, .console = &action->console.root,
-                                .timeout_ms = action_time_limit_ms(action) + RUN_GRACE_MS};
-    for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
-        action->output[stream].limit = (size_t)field_int(limits, "output", 0);
-    bool ready = gateway->launcher && open_reader(execution, STREAM_STDOUT, &request.stdout_fd) == 0 &&
-                 open_reader(execution, STREAM_STDERR, &request.stderr_fd) == 0;
-    if (ready && action_is_kind(action, "mcp"))
-        ready = (execution->conversation = conversation_begin(action, &request.stdin_fd)) != NULL;
-    execution->deadline = timer_new(gateway->loop, ready ? check_launcher : on_unstarted, execution);
-    timer_start(execution->deadline, ready ? PING_INTERVAL_MS : 0);
-    if (!ready)
-        return;
-    request.egress_fd = fd_take(&action->link_socket);
-    request.change_fd = fd_take(&action->change_fd);
-    AUTO_WRITER sealed = {0};
-    AUTO_FD_LIST fds = {0};
-    run_request_seal(&request, &gateway->envelope_key, &sealed, &fds);
-    channel_call(gateway->launcher, "run", writer_finish(&sealed), &fds, on_report, execution);
+                                .network = network_supplies(action),
+                                .console = action->console.zone ? &action->console.root : NULL,
+                                .timeout_ms = action->verdict.time_limit_ms + RUN_GRACE_MS};
+    request.stdin_fd = stdin_fd;
+    request.egress_fd = network_take_socket(action);
+    request.change_fd = fd_take(&job->change_fd);
+    job->done = done;
+    job->reader = output_reader_new(action, consumer, &request.stdout_fd, &request.stderr_fd);
+    if (job->reader)
+        launcher_run(action->gateway, &request, &job->report, on_processes_dead, job);
+    else
+        sandbox_fail_to_start(job, done);
 }
 
-void execution_cancel(struct action *action)
+void sandbox_cancel(struct action *action)
 {
-    AUTO_WRITER id = {0};
-    write_text(&id, action->id);
-    if (action->gateway->launcher)
-        channel_call(action->gateway->launcher, "cancel", writer_finish(&id), NULL, NULL, NULL);
+    launcher_cancel(action->gateway, action->id);
 }
 
-static void on_launcher_lost(void *owner, const char *reason)
+static void make_diff(void *context)
 {
-    (void)reason;
-    struct gateway *gateway = owner;
-    fair_set_paused(&gateway->jobs, true);
+    struct sandbox_job *job = context;
+    diff_make(&job->diff, job->action, &job->report);
 }
 
-void execution_use_launcher(struct gateway *gateway, struct message *offer)
+static void on_diff_made(void *context)
 {
-    fair_set_paused(&gateway->jobs, true);
-    channel_free(gateway->launcher);
-    gateway->launcher = NULL;
-    document_free(&gateway->walls);
-    document_copy(&gateway->walls, field(offer->body, "walls"));
-    gateway->envelope_key.sequence = 0;
-    if (offer->fds.count > 0 && digest_from(&gateway->envelope_key.secret, field_bytes(offer->body, "key")))
-        gateway->launcher =
-            channel_new(gateway->loop, fd_list_take(&offer->fds, 0), NULL, on_launcher_lost, gateway);
-    for (struct execution *orphan = LIST_FIRST(&gateway->orphans), *next; orphan; orphan = next) {
-        next = LIST_NEXT(orphan, orphan_link);
-        complete_without_report(orphan, RUN_INTERRUPTED, NULL);
+    struct sandbox_job *job = context;
+    job->action->output.other_size += diff_size(&job->diff) + artifacts_size(&job->artifacts);
+    job->done(job->action);
+}
+
+static void on_artifacts_stored(void *context, const struct store_error *error)
+{
+    struct sandbox_job *job = context;
+    struct action *action = job->action;
+    if (error)
+        status_set_unrecorded(action, error);
+    offload(action->gateway, action->caller.agent, offload_screening(&action->tally, diff_cost(&job->report)),
+            (struct work){make_diff, on_diff_made, job});
+}
+
+void sandbox_collect(struct sandbox_job *job, action_fn *done)
+{
+    job->done = done;
+    artifacts_store(&job->artifacts, job->action, &job->report, on_artifacts_stored, job);
+}
+
+static void set_status_of_failure(const struct sandbox_job *job, const char *not_started)
+{
+    struct action *action = job->action;
+    const char *reason = job->report.reason;
+    if (job->report.ending == RUN_ISOLATION_UNAVAILABLE)
+        status_set(action, STATUS_DENIED, "isolation_unavailable",
+                   "The job needs %s isolation, which this host cannot give: %s.",
+                   field_text_or(action->verdict.job, "isolation", ""), reason);
+    else if (job->report.ending == RUN_CHANGE_CONFLICT)
+        status_set(action, STATUS_FAILED, "change_conflict",
+                   "The workspace has moved on, and was left alone (%s)%s.", reason,
+                   action->origin == ORIGIN_ROLLBACK ? "" : "; make the change again");
+    else if (job->report.ending == RUN_CHANGE_REFUSED)
+        status_set(action, STATUS_FAILED, "change_refused",
+                   "What the job wrote could not be kept as a change: %s.", reason);
+    else
+        status_set(action, STATUS_FAILED, "sandbox_error", "%s: %s.", not_started, reason);
+}
+
+void sandbox_set_status(const struct sandbox_job *job, const char *not_started)
+{
+    struct action *action = job->action;
+    const struct run_report *report = &job->report;
+    if (network_was_lost(action))
+        status_set(action, STATUS_UNKNOWN, "interrupted",
+                   "The network was lost while the job ran, so its outcome is not known.");
+    else if (action->output.is_blocked && report->ending != RUN_INTERRUPTED)
+        status_set_blocked(action);
+    else if (report->ending == RUN_APPLIED || (report->ending == RUN_EXITED && report->exit_code == 0))
+        status_set_ok(action);
+    else if (report->ending == RUN_EXITED)
+        status_set(action, STATUS_FAILED, "exit_nonzero",
+                   "The command exited with status %lld; its output may say why.",
+                   (long long)report->exit_code);
+    else if (report->ending == RUN_TIME_LIMIT)
+        status_set(action, STATUS_FAILED, "time_limit",
+                   "The job was stopped at its time limit of %g s; ask for less work at once.",
+                   (double)action->verdict.time_limit_ms / SECOND_MS);
+    else if (report->ending == RUN_CPU_LIMIT)
+        status_set(action, STATUS_FAILED, "time_limit",
+                   "The job used up its processor time; ask for less work at once.");
+    else if (report->ending == RUN_MEMORY_LIMIT)
+        status_set(
+            action, STATUS_FAILED, "memory_limit",
+            "The job was stopped at its memory limit of %.0f MiB, which the files it writes count towards.",
+            value_number(field(field(action->verdict.job, "limits"), "memory"), 0) / MIB);
+    else if (report->ending == RUN_CANCELLED && action->cancellation)
+        status_set_cancelled(action);
+    else if (report->ending == RUN_ABANDONED)
+        status_set(action, STATUS_FAILED, "cancelled", "The `lunette run` that started it has ended.");
+    else if (report->reason)
+        set_status_of_failure(job, not_started);
+    else
+        status_set(action, STATUS_UNKNOWN, "interrupted",
+                   "The sandbox was lost while the job ran, so its outcome is not known.");
+}
+
+void sandbox_write_result(struct sandbox_job *job, struct writer *result, struct outcome *outcome)
+{
+    struct action *action = job->action;
+    bool is_cut = false;
+    for (size_t i = 0; i < STREAM_COUNT; i++) {
+        if (!action->verdict.has_output_filter)
+            put_string(result, stream_names[i], excerpt_finish(&action->output.streams[i]));
+        is_cut |= excerpt_is_cut(&action->output.streams[i]);
     }
-    LIST_INIT(&gateway->orphans);
-    fair_set_paused(&gateway->jobs, gateway->stopping);
+    put_bool(result, "truncated", is_cut);
+    artifacts_put(&job->artifacts, result);
+    diff_put(&job->diff, action, result, outcome);
+}
+
+void sandbox_write_record(const struct sandbox_job *job, struct writer *record)
+{
+    put_text(record, "platform", job->report.platform);
 }

@@ -1,12 +1,46 @@
-/* Having the launcher run an admitted job, while its output is screened. */
+/* What the kinds of job that run in a sandbox have in common. Each step fits the hook of the same name. */
 #pragma once
 
-#include "gateway/action.h"
+#include "envelope/run.h"
+#include "gateway/jobs/artifacts.h"
+#include "gateway/jobs/diff.h"
+#include "gateway/jobs/output_reader.h"
 
-/* `done` is called, never before this returns, when all the job's processes are dead. By then
- * action->run and action->output are filled. */
-void execution_start(struct action *action, void (*done)(struct action *action));
-void execution_cancel(struct action *action);
+struct sandbox_job {
+    struct action *action;
+    action_fn *done;
+    /* The change that the job applies or starts from, until it is sent. */
+    struct buffer stored_change;
+    int change_fd;
+    struct error change_error;
+    struct output_reader *reader;
+    struct run_report report;
+    struct artifacts artifacts;
+    struct diff diff;
+};
 
-/* `offer` is the monitor's: a new launcher's socket, key and walls. Any earlier launcher's jobs are dead. */
-void execution_use_launcher(struct gateway *gateway, struct message *offer);
+struct sandbox_job *sandbox_job_new(struct action *action);
+/* Takes NULL. */
+void sandbox_job_free(void *job);
+
+const char *sandbox_unavailable(const struct action *action);
+/* How the job's limits are kept, and on which tier. */
+void sandbox_put_isolation(const struct action *action, struct writer *record);
+
+void sandbox_prepare(struct sandbox_job *job, action_fn *done);
+/* Takes `stdin_fd` over, unless it is -1. With a `consumer`, stdout goes there and is not screened. */
+void sandbox_start(struct sandbox_job *job, int stdin_fd, const struct stdout_consumer *consumer,
+                   action_fn *done);
+/* For a job that cannot be started. */
+void sandbox_fail_to_start(struct sandbox_job *job, action_fn *done);
+void sandbox_cancel(struct action *action);
+/* Stores the artifacts and makes the diff. It sets the ending only if the store fails. */
+void sandbox_collect(struct sandbox_job *job, action_fn *done);
+/* Sets the ending from the keeper's report. `not_started` begins the message of a sandbox_error. */
+void sandbox_set_status(const struct sandbox_job *job, const char *not_started);
+
+/* The streams, the artifacts and the change. */
+void sandbox_write_result(struct sandbox_job *job, struct writer *result, struct outcome *outcome);
+void sandbox_write_record(const struct sandbox_job *job, struct writer *record);
+
+#define SANDBOX_NOT_STARTED "The job could not start"

@@ -1,238 +1,250 @@
 #include "gateway/pipeline/admission.h"
 
 #include "base/clock.h"
-#include "crypto/value_hash.h"
+#include "base/memory.h"
+#include "gateway/jobs/job_kind.h"
+#include "gateway/offload.h"
 #include "gateway/pipeline/approval_terms.h"
-#include "gateway/pipeline/outcome.h"
-#include "gateway/tasks/workflows.h"
+#include "gateway/pipeline/decision_record.h"
+#include "gateway/status.h"
+#include "gateway/workers/launcher.h"
 
-/* A request is screened in one piece while every other waits. What this leaves over is stored as withheld. */
-#define REQUEST_SCREENING_BUDGET_US 25000
+/* The store reads `input`, and the writers that it points into, until it calls back. */
+struct submission {
+    struct action *action;
+    bool is_first_try;
+    admission_done_fn *done;
+    struct admission input;
+    struct writer record;
+    struct writer request;
+    struct writer plan;
+    struct writer terms;
+    struct writer call;
+};
 
-void records_question(const struct action *action, struct writer *question)
+void admission_take_verdict(struct action *action, struct revision *revision, struct message *reply)
 {
-    write_map(question);
-    caller_put(&action->caller, question);
-    put_fields(question, &action->request.root, "capability", "args", "key", "asked_at", "parent",
-               "is_profile", "is_pin", NULL);
-    put_value(question, "standing", value_count(&action->standing.root) > 0 ? &action->standing.root : NULL);
-    put_value(question, "references", action->references.zone ? &action->references.root : NULL);
-    put_int(question, "time", action->received_wall_ms / SECOND_MS);
-}
+    struct verdict *verdict = &action->verdict;
+    bool is_approved = action->origin == ORIGIN_APPROVAL;
+    action->revision = revision_hold(revision);
+    action->revision_hash = string_copy(revision->hash);
+    action->features = launcher_features(action->gateway);
+    action_begin_screening(action, revision->screen);
+    verdict_parse(verdict, reply);
+    action->kind = verdict->job ? job_kind_find(verdict->job_kind) : NULL;
 
-void records_put_authorities(const value_t *hosts, const value_t *authorities, struct writer *body)
-{
-    put_map(body, "authorities");
-    for (size_t i = 0; i < value_count(authorities); i++) {
-        const char *path = value_bytes(value_key_at(authorities, i)).data;
-        bool is_used = false;
-        for (size_t host = 0; host < value_count(hosts); host++)
-            is_used |= field_is(value_at(hosts, host), "ca", path);
-        put_value(body, path, is_used ? value_at(authorities, i) : NULL);
+    if (!verdict->is_given || (verdict->job && !action->kind)) {
+        action->policy_failure = string_copy(verdict->is_given ? "the job is of no known kind" : reply->name);
+        verdict_free(verdict);
+        policy_log_failure(revision, action->caller.agent, action->id, action->policy_failure);
+        status_set(action, STATUS_DENIED, "policy_error",
+                   "The policy failed while it judged this call; an administrator can look up why by the "
+                   "action's id.");
+    } else if (verdict->decision == DECISION_DENY && is_approved) {
+        status_set(action, STATUS_DENIED, "approval_stale",
+                   "The call was approved, but the policy now refuses it (%s): %s", verdict->code,
+                   verdict->message);
+    } else if (verdict->decision != DECISION_ALLOW && !is_approved) {
+        status_set(action, verdict->decision == DECISION_ASK ? STATUS_PENDING : STATUS_DENIED, verdict->code,
+                   "%s", verdict->message);
     }
-    write_end(body);
+    verdict->is_confidential |= (action->kind && action->kind->is_private) ||
+                                field(revision->confidential, value_bytes(action->request.capability).data);
 }
 
-void records_envelope(struct action *action, const value_t *authorities)
+static void write_envelope(struct action *action)
 {
     struct writer *body = &action->envelope;
+    const struct verdict *verdict = &action->verdict;
     /* The envelope's digest is evidence for good. The salt keeps it from confirming a guess at the job. */
     struct digest salt = crypto_random_key();
     write_map(body);
     put_text(body, "action", action->id);
     put_binary(body, "salt", digest_span(&salt));
     caller_put(&action->caller, body);
-    put_text(body, "revision", action->revision);
-    put_fields(body, &action->request.root, "capability", "intent", NULL);
-    put_fields(body, action->decision, "effect", "target", "labels", "rules", "job", "workspaces", "hosts",
-               "leases", "deliveries", "change_digest", NULL);
+    put_text(body, "revision", action->revision_hash);
+    put_value(body, "capability", action->request.capability);
+    put_value(body, "intent", action->request.intent);
+    put_value(body, "labels", verdict->labels);
+    put_value(body, "rules", verdict->rules);
+    verdict_put_scope(verdict, body);
     put_value(body, "approvals", action->approvals.zone ? &action->approvals.root : NULL);
-    if (field(action->decision, "hosts"))
-        records_put_authorities(field(action->decision, "hosts"), authorities, body);
+    if (verdict->hosts)
+        revision_put_authorities(action->revision, verdict->hosts, body);
     writer_finish(body);
 }
 
-/* Returns whether screening changed the field. */
-static bool put_screened(struct screen_tally *tally, struct writer *writer, const value_t *map,
-                         const char *key)
+/* What the record says of a job that may run. */
+static void put_job_admission(struct submission *submission)
 {
-    if (!field(map, key))
-        return false;
-    write_text(writer, key);
-    return screen_value(tally, field(map, key), writer);
-}
-
-static void put_decision(const struct action *action, struct screen_tally *tally, struct writer *data)
-{
-    static const char *const methods[] = {[ORIGIN_AGENT] = "call",
-                                          [ORIGIN_ROLLBACK] = "rollback",
-                                          [ORIGIN_PROFILE] = "run",
-                                          [ORIGIN_PIN] = "pin"};
-    put_text(data, "method", action->only_decides ? "decide" : methods[action->origin]);
-    put_fields(data, &action->request.root, "parent", NULL);
-    caller_put(&action->caller, data);
-    put_screened(tally, data, &action->request.root, "capability");
-    put_screened(tally, data, &action->request.root, "correlation_id");
-    put_screened(tally, data, action->decision, "target");
-    put_text(data, "decision", outcome_decision(action));
-    put_fields(data, &action->shortfall.root, "used", NULL);
-    put_text(data, "code", action->ending.code);
-    put_text(data, "revision", action->revision);
-    put_fields(data, action->decision, "effect", "rules", "retain", NULL);
-    put_int(data, "decide_ms", action->decided_ms - action->received_ms);
-    if (!action->ending.status && !action->only_decides)
-        records_put_walls(action, data);
-}
-
-void records_put_walls(const struct action *action, struct writer *data)
-{
+    struct action *action = submission->action;
+    write_envelope(action);
     struct digest envelope = crypto_hash(buffer_span(&action->envelope.bytes));
-    const value_t *walls = &action->gateway->walls.root;
-    put_text(data, "envelope", digest_hex(&envelope).text);
-    if (!action_runs_command(action))
-        return;
-    put_text(data, "limits_by", field_int(walls, "cgroup", 0) ? "cgroup" : "watchdog");
-    put_bool(data, "landlock",
-             field_true(walls, "landlock") && !field_is(action_job(action), "isolation", "gvisor"));
-    put_fields(data, action_job(action), "isolation", "image", NULL);
-}
-
-/* What the policy and the counters said, which a replay is held against. The daemon may have denied the
- * call for reasons of its own. */
-static void put_verdict(const struct action *action, struct writer *request)
-{
-    put_map(request, "verdict");
-    if (action->decision && !action->shortfall.zone) {
-        put_fields(request, action->decision, "decision", "code", NULL);
-    } else {
-        put_text(request, "decision", "deny");
-        put_text(request, "code", action->decision ? "quota_exceeded" : "policy_error");
-    }
-    write_end(request);
-}
-
-/* Of a confidential call, only which steps it has or where in memory it goes. Returns whether anything is
- * left out or masked. */
-static bool put_job(const struct action *action, struct screen_tally *tally, struct writer *request)
-{
-    const value_t *memory = field(action_job(action), "memory");
-    if (!action->is_confidential)
-        return put_screened(tally, request, action->decision, "job");
-    put_map(request, "job");
-    put_fields(request, action_job(action), "kind", "limits", NULL);
-    put_array(request, "steps");
-    for (size_t i = 0; i < value_count(field(action_job(action), "steps")); i++) {
-        write_map(request);
-        put_fields(request, value_at(field(action_job(action), "steps"), i), "name", "capability", NULL);
-        write_end(request);
-    }
-    write_end(request);
-    put_map(request, "memory");
-    put_fields(request, memory, "op", "namespace", "ttl", NULL);
-    put_screened(tally, request, memory, "key");
-    write_end(request);
-    write_end(request);
-    return true;
-}
-
-/* An agent may put a secret in its arguments, so they are screened like output. */
-static void put_request(const struct action *action, struct screen_tally *tally, struct writer *request)
-{
-    put_int(request, "time", action->received_wall_ms / SECOND_MS);
-
-    bool redacted = action->is_confidential || put_screened(tally, request, &action->request.root, "args");
-    put_value(request, "standing", value_count(&action->standing.root) > 0 ? &action->standing.root : NULL);
-    redacted |= put_screened(tally, request, &action->request.root, "key");
-    redacted |= put_screened(tally, request, &action->request.root, "capability");
-    if (action->references.zone) {
-        write_text(request, "references");
-        redacted |= screen_value(tally, &action->references.root, request);
-    }
-    put_bool(request, "redacted", redacted);
-    put_verdict(action, request);
-    bool hides_intent = put_screened(tally, request, &action->request.root, "intent");
-    bool hides_job = put_job(action, tally, request);
-    if (redacted || hides_intent || hides_job)
-        put_bool(request, "withheld", true);
-    /* With clean arguments, what is masked in a job is the policy's own text. The digest lets replay see it
-     * change. */
-    if (hides_job && !redacted) {
-        struct digest job = value_hash(field(action->decision, "job"));
-        put_binary(request, "job_digest", digest_span(&job));
-    }
-    put_fields(request, action->decision, "workspaces", "hosts", "labels", "terms", "change_digest", NULL);
-    put_text(request, "change", action_change_id(action));
-    if (action->policy_failure) {
-        AUTO_BUFFER failure = {0};
-        struct error ignored;
-        if (screen_text(tally, span_of(action->policy_failure), &failure, &ignored) == 0)
-            put_string(request, "policy_failure", buffer_span(&failure));
-    }
-    write_text(request, "redactions");
-    screen_tally_write(tally, request);
+    put_text(&submission->record, "envelope", digest_hex(&envelope).text);
+    if (action->kind->write_admission)
+        action->kind->write_admission(action, &submission->record, &submission->plan);
 }
 
 /* Two requests with one key are the same if this is. */
 static struct digest fingerprint(const struct action *action)
 {
-    const value_t *args = field(&action->request.root, "args");
+    const value_t *args = action->request.args;
     AUTO_WRITER request = {0};
     write_array(&request);
     write_text(&request, action->caller.session);
-    write_canonical(&request, field(&action->request.root, "capability"));
+    write_canonical(&request, action->request.capability);
     write_canonical(&request, value_count(args) ? args : &(value_t){.type = MSGPACK_OBJECT_MAP});
     return crypto_hash(writer_finish(&request));
 }
 
-void records_begin_admission(struct action *action)
+static void choose_key(const struct action *action, struct admission *input)
 {
-    action_forget_encoded(action);
-    action->admission = (struct admission){.id = action->id,
-                                           .agent = action->caller.agent,
-                                           .session = action->caller.session,
-                                           .capability = field_text(&action->request.root, "capability"),
-                                           .session_state = {field_text(&action->standing.root, "labels"),
-                                                             field_text(&action->standing.root, "grants")}};
-    workflow_put_admission(action);
+    bool has_key = action->request.key && !action->only_decides;
+    if (!has_key && !(action_is_pending(action) && action->request.joins))
+        return;
+    input->key.is_given = true;
+    input->key.fingerprint = fingerprint(action);
+    input->key.ends_with_action = !has_key;
+    /* No agent's key hashes to a fingerprint, since what that hashes is not UTF-8. */
+    input->key.hash = has_key ? crypto_hash(value_bytes(action->request.key)) : input->key.fingerprint;
 }
 
-void records_admission(struct action *action, bool is_first_try)
+static void write_new_call(struct submission *submission)
 {
-    struct admission *admission = &action->admission;
-    AUTO_TALLY tally;
-    screen_tally_begin_like(&tally, &action->tally);
-    tally.keeps_invisible = true;
-    tally.has_pseudonyms = false;
-    tally.budget_us = REQUEST_SCREENING_BUDGET_US;
-    records_begin_admission(action);
-    write_map(&action->encoded.record);
-    put_decision(action, &tally, &action->encoded.record);
-    admission->record = writer_finish(&action->encoded.record);
-    write_map(&action->encoded.request);
-    put_request(action, &tally, &action->encoded.request);
-    admission->request = writer_finish(&action->encoded.request);
-    admission->retain_ms = (int64_t)(value_number(field(action->decision, "retain"), 0) * SECOND_MS);
-    admission->ignores_stops = true;
-    if (is_first_try && action->decision && !field_is(action->decision, "decision", "deny")) {
-        admission->quotas = field(action->decision, "quotas");
-        admission->labels = field(action->decision, "labels");
-        admission->ignores_stops = action->origin == ORIGIN_ROLLBACK;
-    }
-    admission->ignores_session_state =
-        !is_first_try || action->origin == ORIGIN_ROLLBACK || action->origin == ORIGIN_PIN;
-    if (is_first_try && !action->only_decides && field(&action->request.root, "key")) {
-        admission->key.is_given = true;
-        admission->key.hash = crypto_hash(field_bytes(&action->request.root, "key"));
-        admission->key.fingerprint = fingerprint(action);
-    } else if (is_first_try && action_is_pending(action) && field_true(&action->request.root, "joins")) {
-        /* No agent's key hashes to this, since what the fingerprint hashes is not UTF-8. */
-        admission->key.is_given = admission->key.ends_with_action = true;
-        admission->key.hash = admission->key.fingerprint = fingerprint(action);
-    }
+    struct action *action = submission->action;
+    struct admission *input = &submission->input;
+    bool is_wanted = submission->is_first_try && action->verdict.decision != DECISION_DENY;
+    input->quotas = is_wanted ? action->verdict.quotas : NULL;
+    input->labels = is_wanted ? action->verdict.labels : NULL;
+    input->ignores_stops = !is_wanted || action->origin == ORIGIN_ROLLBACK;
+    input->ignores_session_state |= action->origin == ORIGIN_ROLLBACK || action->origin == ORIGIN_PIN;
+    input->retain_ms = (int64_t)(value_number(action->verdict.retain, 0) * SECOND_MS);
+    if (submission->is_first_try)
+        choose_key(action, input);
+    decision_record_write(action, &submission->record, &submission->request);
+
     if (action_is_pending(action)) {
-        asking_put_pending(action);
-    } else if (action->ending.status || action->only_decides) {
-        outcome_bare_result(action);
-        admission->result = writer_finish(&action->result);
+        approval_terms_write(action, &submission->terms, &submission->call);
+        input->pending.expires_ms = approval_terms_expiry(action);
+    } else if (!action_may_run(action)) {
+        status_begin_result(action);
+        input->result = writer_finish(&action->result);
     }
+}
+
+static void write_approved_call(struct submission *submission)
+{
+    struct action *action = submission->action;
+    struct admission *input = &submission->input;
+    input->approved.status = action->ending.status;
+    input->approved.code = action->ending.code;
+    input->approved.message = status_message(action);
+    input->approved.digest = approval_terms_digest(action);
+    input->approved.asks = action->verdict.asks;
+    input->quotas = action->verdict.quotas;
+    input->labels = action->verdict.labels;
+
+    write_map(&submission->record);
+    put_text(&submission->record, "agent", action->caller.agent);
+    put_value(&submission->record, "capability", action->request.capability);
+    put_text(&submission->record, "revision", action->revision_hash);
+    put_value(&submission->record, "rules", action->verdict.rules);
+}
+
+static void write_input(void *context)
+{
+    struct submission *submission = context;
+    struct action *action = submission->action;
+    struct admission *input = &submission->input;
+    const value_t *parent = action->request.parent;
+    *input = (struct admission){.id = action->id,
+                                .agent = action->caller.agent,
+                                .session = action->caller.session,
+                                .capability = value_bytes(action->request.capability).data,
+                                .session_state = {action->session.labels, action->session.grants},
+                                .ignores_session_state = !submission->is_first_try,
+                                .step = {action->request.workflow_id, field_text(parent, "step"),
+                                         field_int(parent, "position", 0), field_true(parent, "undo")}};
+    status_screen(action);
+    (action->origin == ORIGIN_APPROVAL ? write_approved_call : write_new_call)(submission);
+    if (action_may_run(action))
+        put_job_admission(submission);
+    input->record = writer_finish(&submission->record);
+    input->request = writer_finish(&submission->request);
+    input->workflow = writer_finish(&submission->plan);
+    input->pending.terms = writer_finish(&submission->terms);
+    input->pending.call = writer_finish(&submission->call);
+}
+
+static void on_submitted(void *context, const struct admission_result *result,
+                         const struct store_error *error)
+{
+    struct submission *submission = context;
+    struct action *action = submission->action;
+    if (result) {
+        session_cache_put(action->gateway, action->caller.session, result->session_state);
+        action->receipt = result->receipt;
+    }
+    submission->done(action, result, error);
+    writer_free(&submission->record);
+    writer_free(&submission->request);
+    writer_free(&submission->plan);
+    writer_free(&submission->terms);
+    writer_free(&submission->call);
+    free(submission);
+}
+
+static void on_written(void *context)
+{
+    struct submission *submission = context;
+    const struct action *action = submission->action;
+    (action->origin == ORIGIN_APPROVAL ? store_admit_approved : store_admit)(
+        action->gateway->store, &submission->input, on_submitted, submission);
+}
+
+static void submit(struct action *action, bool is_first_try, admission_done_fn *done)
+{
+    struct submission *submission = memory_new(sizeof *submission);
+    submission->action = action;
+    submission->is_first_try = is_first_try;
+    submission->done = done;
+    offload(action->gateway, action->caller.agent,
+            offload_screening(&action->tally, action_input_size(action)),
+            (struct work){write_input, on_written, submission});
+}
+
+void admission_submit(struct action *action, admission_done_fn *done)
+{
+    submit(action, true, done);
+}
+
+static void deny_over_quota(struct action *action, const struct admission_result *refusal)
+{
+    long long seconds = refusal->quota.retry_after_seconds;
+    AUTO_FREE char *retry = seconds ? string_format("in %lld s", seconds) : string_copy("when one has ended");
+    status_set(action, STATUS_DENIED, "quota_exceeded", "%s; try again %s.",
+               field_bytes(value_at(action->verdict.quotas, refusal->quota.exceeded), "message").data, retry);
+    action->ending.is_over_quota = true;
+    action->ending.retry_after_seconds = seconds;
+    buffer_add(&action->ending.quota_used, refusal->quota.used);
+}
+
+void admission_submit_refusal(struct action *action, const struct admission_result *refusal,
+                              admission_done_fn *done)
+{
+    if (refusal->kind == ADMISSION_OVER_QUOTA)
+        deny_over_quota(action, refusal);
+    else if (refusal->kind == ADMISSION_KEY_CONFLICT)
+        status_set(action, STATUS_DENIED, "key_conflict",
+                   "This key was used for a different call; choose a new key.");
+    else if (refusal->kind == ADMISSION_OUTDATED)
+        status_set(action, STATUS_DENIED, "overloaded",
+                   "The session's labels kept changing while the call was judged; call again.");
+    else
+        status_set(action, STATUS_DENIED,
+                   refusal->kind == ADMISSION_STALE_APPROVAL ? "approval_stale"
+                   : refusal->kind == ADMISSION_OVERLOADED   ? "overloaded"
+                                                             : "stopped",
+                   "%s", refusal->message);
+    submit(action, false, done);
 }

@@ -1,21 +1,21 @@
-/* What is written down about an action before it runs: for the policy, the launcher and the store. */
+/* Where a call is admitted. The verdict becomes an ending or an envelope, and the store records the decision.
+ * In the same transaction the store checks the key, the session, the stops and the quotas. No job starts
+ * before that is durable. */
 #pragma once
 
 #include "gateway/action.h"
+#include "gateway/workers/policy.h"
 
-/* The question for the policy. `intent` and `correlation_id` are not in it. */
-void records_question(const struct action *action, struct writer *question);
+/* Takes the policy's reply over. It leaves the ending unset only for a clear allow, or for an ask that has
+ * been approved. */
+void admission_take_verdict(struct action *action, struct revision *revision, struct message *reply);
 
-/* Fills action->envelope with the body of the job's envelope. */
-void records_envelope(struct action *action, const value_t *authorities);
+/* Exactly one of `result` and `error` is NULL. The action has its receipt by then, if there is one. */
+typedef void admission_done_fn(struct action *action, const struct admission_result *result,
+                               const struct store_error *error);
 
-/* The input of the store's `admit`. A denied action also gets its result here. A second try records the
- * denial that the first one caused, and checks no key or quota. */
-void records_admission(struct action *action, bool is_first_try);
-/* The part of it that an approved call has too. */
-void records_begin_admission(struct action *action);
-
-/* The envelope's digest and how its limits are kept, for the record that admits a job. */
-void records_put_walls(const struct action *action, struct writer *data);
-/* `authorities`: the certificates that these hosts name. */
-void records_put_authorities(const value_t *hosts, const value_t *authorities, struct writer *body);
+/* A key is looked up whatever the verdict, so a retry gets its first answer even after a reload. */
+void admission_submit(struct action *action, admission_done_fn *done);
+/* Records that the store has turned the first try down. It checks no key or quota. */
+void admission_submit_refusal(struct action *action, const struct admission_result *refusal,
+                              admission_done_fn *done);

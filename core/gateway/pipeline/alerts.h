@@ -5,4 +5,4 @@
 #include "gateway/action.h"
 
 /* `done` is called at once if there is nothing that an alert could count. */
-void alerts_weigh(struct action *action, void (*done)(struct action *action));
+void alerts_check(struct action *action, action_fn *done);

@@ -3,9 +3,10 @@
 
 #include "gateway/action.h"
 
-/* Puts `pending` into the open map of an admission. */
-void asking_put_pending(struct action *action);
-/* The input of the store's `approval.admit`, for an approved call that has been decided again. */
-void asking_write_admission(struct action *action, bool is_first_try);
+/* Of all that decides what the call does. The revision is not in it, so an unrelated reload changes nothing.
+ */
+struct digest approval_terms_digest(const struct action *action);
 /* In milliseconds since 1970. */
-int64_t asking_expiry(const struct action *action);
+int64_t approval_terms_expiry(const struct action *action);
+/* Writes the terms, and the call as it will be made again. */
+void approval_terms_write(const struct action *action, struct writer *terms, struct writer *call);

@@ -1,142 +1,162 @@
 #include "gateway/pipeline/outcome.h"
 
 #include "base/clock.h"
-#include "gateway/jobs/diff.h"
-#include "gateway/jobs/http.h"
+#include "base/memory.h"
+#include "gateway/events.h"
+#include "gateway/jobs/job_kind.h"
+#include "gateway/jobs/network.h"
+#include "gateway/jobs/network_log.h"
+#include "gateway/offload.h"
+#include "gateway/status.h"
 
-const char *outcome_decision(const struct action *action)
+/* The store reads `outcome`, and what it points into, until it calls back. */
+struct recording {
+    struct action *action;
+    action_fn *done;
+    int64_t ended_ms;
+    struct outcome outcome;
+    struct writer record;
+    struct writer network;
+    struct writer placeholder;
+    struct buffer labels;
+};
+
+/* Withholds the output if a rule that does so has matched anywhere in it. */
+static void heed_withholding(struct action *action)
 {
-    return !action->ending.status ? "allow" : strcmp(action->ending.status, "pending") == 0 ? "ask" : "deny";
+    status_screen(action);
+    if (!action->tally.withheld_by || action->ending.status == STATUS_UNKNOWN ||
+        action->ending.status == STATUS_DENIED)
+        return;
+    action->output.is_blocked = true;
+    status_set(action, STATUS_FAILED, "output_blocked", "The output matches the rule %s, so it is withheld.",
+               action->tally.withheld_by);
+    status_screen(action);
 }
 
 static void put_ending(const struct action *action, struct writer *writer)
 {
-    put_text(writer, "status", action->ending.status);
+    put_text(writer, "status", action_status_name(action->ending.status));
     put_text(writer, "code", action->ending.code);
 }
 
-void outcome_bare_result(struct action *action)
+static void put_exit_code(const struct action *action, struct writer *writer)
 {
-    struct writer *result = &action->result;
-    writer_free(result);
-    write_map(result);
-    if (action->only_decides) {
-        put_text(result, "decision", outcome_decision(action));
-        put_text(result, "code", action->ending.code);
-    } else {
-        put_ending(action, result);
+    if (action->output.has_exit_code)
+        put_int(writer, "exit_code", action->output.exit_code);
+}
+
+static void write_result(struct recording *recording, bool is_withheld)
+{
+    struct action *action = recording->action;
+    struct outcome *outcome = &recording->outcome;
+    status_begin_result(action);
+    put_exit_code(action, &action->result);
+    if (action->job_has_started && !is_withheld) {
+        action->kind->write_result(action, &action->result, outcome);
+        put_all_encoded(&action->result, writer_finish(&action->output.filtered));
     }
-    put_text(result, "message", action->ending.message);
-    put_fields(result, &action->shortfall.root, "retry_after", NULL);
-}
-
-static void put_output(struct action *action, struct writer *result)
-{
-    bool truncated = false;
-    for (size_t i = 0; i < STREAM_COUNT; i++) {
-        if (!action->shaper)
-            put_string(result, stream_names[i], excerpt_finish(&action->output[i]));
-        truncated |= excerpt_is_cut(&action->output[i]);
-    }
-    put_bool(result, "truncated", truncated);
-    put_encoded(result, "artifacts", writer_finish(&action->artifacts));
-    if (action->artifacts_skipped.bytes.size > 0)
-        put_encoded(result, "artifacts_skipped", writer_finish(&action->artifacts_skipped));
-}
-
-static void put_response(struct action *action, struct writer *result)
-{
-    if (!action->shaper)
-        put_encoded(result, "result", writer_finish(&action->response));
-    put_fields(result, &action->report.root, "truncated", NULL);
-}
-
-static void put_applied(struct action *action, struct writer *result)
-{
-    if (strcmp(action->ending.status, "ok") != 0)
+    network_log_put_refusals(action, &action->result);
+    outcome->result = writer_finish(&action->result);
+    if (!action->kind->is_private || is_withheld || action->output.result.bytes.size == 0)
         return;
-    put_map(result, "result");
-    put_text(result, "change", action_change_id(action));
-    put_fields(result, action_job(action), "workspace", NULL);
-    write_end(result);
+
+    /* What is private must be erasable, so it goes to the agent and into no evidence. */
+    write_map(&recording->placeholder);
+    put_ending(action, &recording->placeholder);
+    put_bool(&recording->placeholder, "withheld", true);
+    if (action->request.parent)
+        outcome->unrecorded = outcome->result;
+    outcome->result = writer_finish(&recording->placeholder);
 }
 
-/* What is remembered must be erasable, so it goes to the agent and into no evidence. */
-static void put_memory_result(struct action *action, struct writer *outcome)
+static void write_record(struct recording *recording)
 {
-    write_map(outcome);
-    put_ending(action, outcome);
-    put_bool(outcome, "withheld", true);
-    action->outcome.result = writer_finish(outcome);
-    put_response(action, &action->result);
-    if (field(&action->request.root, "parent"))
-        action->outcome.unrecorded = writer_finish(&action->result);
-}
-
-static void put_labels(struct action *action)
-{
-    screen_tally_labels(&action->tally, &action->encoded.labels);
-    /* The caller's own session may be over by now, while its family goes on with what it has learnt. */
-    action->outcome.session = *action->caller.family ? action->caller.family : action->caller.session;
-    action->outcome.labels = buffer_span(&action->encoded.labels);
-}
-
-void outcome_write(struct action *action)
-{
-    bool withheld = action->output_blocked || strcmp(action->ending.status, "unknown") == 0;
-    outcome_bare_result(action);
-    if (action->run.has_exit_code)
-        put_int(&action->result, "exit_code", action->run.exit_code);
-    if (action_is_kind(action, "apply"))
-        put_applied(action, &action->result);
-    else if (action->artifacts.bytes.size > 0 && !withheld)
-        put_output(action, &action->result);
-    if (!withheld)
-        proposal_put_for_agent(action, &action->result);
-    bool is_memory = action_is_kind(action, "memory") && action->response.bytes.size > 0 && !withheld;
-    if (action->response.bytes.size > 0 && !withheld && !is_memory)
-        put_response(action, &action->result);
-    if (!withheld)
-        put_all_fields(&action->result, &action->shaped.root);
-    traffic_put_refusals(action, &action->result);
-    action_forget_encoded(action);
-    action->outcome = (struct outcome){.id = action->id,
-                                       .agent = action->caller.agent,
-                                       .status = action_status_parse(action->ending.status),
-                                       .keeps_artifacts = !withheld};
-    if (is_memory)
-        put_memory_result(action, &action->encoded.result);
-    else
-        action->outcome.result = writer_finish(&action->result);
-    if (!withheld)
-        proposal_put_for_store(action, &action->encoded.proposal);
-    traffic_put_ledger(action, &action->encoded.network);
-    action->outcome.network = writer_finish(&action->encoded.network);
-    put_labels(action);
-    struct writer *outcome = &action->encoded.record;
-    write_map(outcome);
-    put_text(outcome, "agent", action->caller.agent);
-    put_fields(outcome, &action->request.root, "capability", NULL);
-    put_ending(action, outcome);
-    if (action->run.has_exit_code)
-        put_int(outcome, "exit_code", action->run.exit_code);
-    put_text(outcome, "platform", action->run.platform);
-    if (action->started_ms) {
-        put_int(outcome, "queued_ms", action->started_ms - action->admitted_ms);
-        put_int(outcome, "duration_ms", clock_steady_ms() - action->started_ms);
+    struct action *action = recording->action;
+    struct writer *record = &recording->record;
+    write_map(record);
+    put_text(record, "agent", action->caller.agent);
+    put_value(record, "capability", action->request.capability);
+    put_ending(action, record);
+    put_exit_code(action, record);
+    if (action->job_has_started && action->kind->write_record)
+        action->kind->write_record(action, record);
+    if (action->times.started_ms) {
+        put_int(record, "queued_ms", action->times.started_ms - action->times.admitted_ms);
+        put_int(record, "duration_ms", recording->ended_ms - action->times.started_ms);
     }
-    traffic_put_summary(action, outcome);
-    write_text(outcome, "redactions");
-    screen_tally_write(&action->tally, outcome);
-    action->outcome.record = writer_finish(outcome);
+    network_log_put_summary(action, record);
+    write_text(record, "redactions");
+    screen_tally_write(&action->tally, record);
 }
 
-void outcome_reply(struct action *action, const value_t *receipt, struct writer *reply)
+static void write_outcome(void *context)
 {
-    AUTO_DOCUMENT result = {0};
-    writer_decode(&action->result, &result);
-    write_map(reply);
-    put_text(reply, "id", action->id);
-    put_all_fields(reply, &result.root);
-    put_value(reply, "receipt", receipt);
+    struct recording *recording = context;
+    struct action *action = recording->action;
+    struct outcome *outcome = &recording->outcome;
+    heed_withholding(action);
+    bool is_withheld = action->output.is_blocked || action->ending.status == STATUS_UNKNOWN;
+    *outcome = (struct outcome){action->id, action->caller.agent, action->ending.status,
+                                .keeps_artifacts = !is_withheld};
+    write_result(recording, is_withheld);
+    network_log_write(action, &recording->network);
+    outcome->network = writer_finish(&recording->network);
+    screen_tally_labels(&action->tally, &recording->labels);
+    outcome->labels = buffer_span(&recording->labels);
+    /* The caller's own session may be over by now, while its family goes on with what it has learnt. */
+    outcome->session = *action->caller.family ? action->caller.family : action->caller.session;
+    write_record(recording);
+    outcome->record = writer_finish(&recording->record);
+}
+
+static void on_recorded(void *context, const struct store_receipt *receipt, const struct store_error *error)
+{
+    struct recording *recording = context;
+    struct action *action = recording->action;
+    if (error) {
+        status_set_unrecorded(action, error);
+        status_begin_result(action);
+        events_publish(action->gateway, (struct gateway_event){EVENT_OUTCOME_UNRECORDED, action->id});
+    } else {
+        action->receipt = *receipt;
+    }
+    recording->done(action);
+    writer_free(&recording->record);
+    writer_free(&recording->network);
+    writer_free(&recording->placeholder);
+    buffer_free(&recording->labels);
+    free(recording);
+}
+
+static void on_written(void *context)
+{
+    struct recording *recording = context;
+    struct action *action = recording->action;
+    store_finish(action->gateway->store, &recording->outcome, on_recorded, recording);
+    /* A large outcome keeps its slot until it is stored, which bounds how many are in memory. */
+    if (recording->outcome.result.size + recording->outcome.change.size <= STORE_PART_SIZE)
+        fair_leave(&action->gateway->jobs, &action->turn);
+}
+
+void outcome_record(struct action *action, action_fn *done)
+{
+    struct recording *recording = memory_new(sizeof *recording);
+    recording->action = action;
+    recording->done = done;
+    recording->ended_ms = clock_steady_ms();
+    size_t size = action_output_size(action) + offload_size_of(network_log(action));
+    offload(action->gateway, action->caller.agent, offload_screening(&action->tally, size),
+            (struct work){write_outcome, on_written, recording});
+}
+
+void outcome_complete_reply(struct action *action)
+{
+    AUTO_WRITER result = action->result;
+    action->result = (struct writer){0};
+    write_map(&action->result);
+    put_text(&action->result, "id", action->id);
+    put_all_encoded(&action->result, writer_finish(&result));
+    store_put_receipt(&action->result, &action->receipt);
+    writer_finish(&action->result);
 }

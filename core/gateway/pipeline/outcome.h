@@ -1,16 +1,9 @@
-/* What is written down about the end of an action: for the store and the agent. */
+/* Recording how a job has ended, and the reply that tells its caller. */
 #pragma once
 
 #include "gateway/action.h"
 
-/* "allow", "ask" or "deny", with the daemon's own objections counted. */
-const char *outcome_decision(const struct action *action);
-
-/* The input of the store's `finish`; fills action->result. */
-void outcome_write(struct action *action);
-
-/* Fills action->result with the ending alone, for when nothing could be recorded. */
-void outcome_bare_result(struct action *action);
-
-/* The reply to the agent: action->result, with the id and the receipt. */
-void outcome_reply(struct action *action, const value_t *receipt, struct writer *reply);
+/* Fills action->result, and has the store record it. If that fails, the result is `unknown` and no more. */
+void outcome_record(struct action *action, action_fn *done);
+/* Adds the id and the receipt to action->result. */
+void outcome_complete_reply(struct action *action);

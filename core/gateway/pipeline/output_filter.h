@@ -4,5 +4,5 @@
 
 #include "gateway/action.h"
 
-/* Fills action->shaped, or withholds the output. `done` is called at once where there is nothing to do. */
-void shaping_apply(struct action *action, void (*done)(struct action *action));
+/* Fills `output.filtered`, or withholds the output. `done` is called at once where there is nothing to do. */
+void output_filter_apply(struct action *action, action_fn *done);

@@ -1,37 +1,12 @@
-/* The one road that every call takes, and the other things that an agent can ask. */
+/* The one way that every call takes. pipeline.c has its stages, in order. */
 #pragma once
 
-#include "gateway/gateway.h"
+#include "gateway/action.h"
 #include "gateway/workers/policy.h"
 
-/* `request` holds capability, and optionally args, key, wait, stream, intent and correlation_id. */
-void road_call(struct gateway *gateway, const struct caller *caller, const value_t *request,
-               struct asker *asker);
-void road_decide(struct gateway *gateway, const struct caller *caller, const value_t *request,
-                 struct asker *asker);
-
-/* `request` holds id, and optionally wait and until_pending. */
-void road_wait(struct gateway *gateway, const struct caller *caller, const value_t *request,
-               struct asker *asker);
-void road_cancel(struct gateway *gateway, const struct caller *caller, const value_t *request,
-                 struct asker *asker);
-
-/* Which actions are meant. NULL is any. */
-struct road_scope {
-    const char *agent;
-    const char *session;
-    /* An action, or a workflow for its step. */
-    const char *action;
-    /* An array of ids. */
-    const value_t *sessions;
-};
-
-/* Of the actions in the gateway's hands. `reason` is a literal sentence. */
-void road_cancel_some(struct gateway *gateway, struct road_scope scope, const char *reason);
-
-/* For the other ways in: an action that has yet to be decided, and one that comes with its verdict. */
-struct action;
-void road_enter(struct action *action);
-revision_reply_fn road_take_verdict;
-/* Tells whether an array of ids holds this one. */
-bool road_lists_session(const value_t *sessions, const char *session);
+/* Takes an action that has yet to be decided. */
+void pipeline_enter(struct action *action);
+/* Takes one that comes with its verdict. The context is the action. */
+policy_reply_fn pipeline_take_verdict;
+/* Has the action end as soon as it can. `reason` is a literal sentence. */
+void pipeline_cancel(struct action *action, const char *reason);

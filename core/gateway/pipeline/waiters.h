@@ -1,15 +1,26 @@
-/* Calls that wait for people. They live in the store; the gateway keeps only those who wait for their answer.
- */
+/* Those who wait for an action. It is one mechanism, whether the action is in the pipeline or in the store:
+ * a waiter is known by the action's id, and stays while a call passes from one to the other. */
 #pragma once
 
 #include "gateway/action.h"
 
-/* Answers with the action once it has ended, or when `wait_ms` is over; a negative wait has no end. Without
- * `outlasts_pending`, a pending action is answered at once. */
-void waiting_follow(struct gateway *gateway, const char *session, const char *id, int64_t wait_ms,
-                    bool outlasts_pending, struct asker *asker);
-/* Cancels an action that the gateway does not have in hand, and then answers in the same way. */
-void waiting_withdraw(struct gateway *gateway, const char *session, const char *id, int64_t wait_ms,
-                      struct asker *asker);
-/* Has those who wait for this action, or with NULL for any, look again. */
-void waiting_wake(struct gateway *gateway, const char *id);
+struct wait {
+    const char *session;
+    const char *id;
+    /* After this long the answer is the action as it is then. A negative wait has no end. */
+    int64_t timeout_ms;
+    bool ends_when_pending;
+};
+
+void waiters_init(struct gateway *gateway);
+/* The requester is answered when the action has ended, and never before this returns. */
+void waiters_add(struct gateway *gateway, struct requester *requester, const struct wait *wait);
+/* For a requester whose connection has closed. If it waits, it is refused now; and it begins no wait later.
+ */
+void waiters_abandon(struct requester *requester);
+/* Something has happened to this action in the store. */
+void waiters_wake(struct gateway *gateway, const char *id);
+
+/* These two are for an action in the pipeline. */
+void waiters_stream(struct action *action, enum stream stream, struct span data);
+void waiters_answer(struct action *action, const struct reply *reply);

@@ -1,44 +1,67 @@
 #include "gateway/tasks/approvals.h"
 
-#include "base/clock.h"
-#include "gateway/api/rollback.h"
-#include "gateway/pipeline/waiters.h"
-#include "rpc/loop.h"
+#include "base/memory.h"
+#include "gateway/pipeline/pipeline.h"
+#include "gateway/tasks/task.h"
 
-/* Also the longest that a change of the clock goes unnoticed. */
-#define LONGEST_SLEEP_MS (60 * SECOND_MS)
+#include <stdio.h>
+
+/* An approved call stays in the store until it is admitted, so one that found no room comes back this soon.
+ */
 #define RETRY_MS 250
 
-static void on_swept(void *context, const value_t *output, const struct store_error *failure)
+static void resume(struct gateway *gateway, const value_t *approved)
 {
-    struct gateway *gateway = context;
+    const char *id = field_text_or(approved, "id", "");
+    AUTO_DOCUMENT terms = {0};
+    AUTO_DOCUMENT call = {0};
+    struct error ignored;
+    if (action_find(gateway, NULL, id))
+        return;
+    /* What is damaged has another digest, and ends as stale. */
+    document_decode(&terms, field_bytes(approved, "terms"), &ignored);
+    document_decode(&call, field_bytes(approved, "call"), &ignored);
+    struct caller caller = caller_of(field(&terms.root, "caller"));
+    struct action *action = action_new(gateway, &caller, &call, NULL);
+    snprintf(action->id, sizeof action->id, "%s", id);
+    action->origin = ORIGIN_APPROVAL;
+    document_copy(&action->approvals, field(approved, "asks"));
+    pipeline_enter(action);
+}
+
+static void on_swept(void *context, const value_t *output, const struct store_error *error)
+{
+    struct task *task = context;
     const value_t *approved = field(output, "approved");
-    int64_t next = field_int(output, "next_expiry", 0), sleep_ms = next - clock_wall_ms() + 1;
-    for (size_t i = 0; i < value_count(approved) && !gateway->stopping; i++)
-        entrances_resume(gateway, value_at(approved, i));
-    if (!failure)
-        waiting_wake(gateway, NULL);
+    if (error) {
+        task_retry(task);
+        return;
+    }
+    events_publish_endings(task->gateway, output);
+    for (size_t i = 0; i < value_count(approved) && !task->gateway->stopping; i++)
+        resume(task->gateway, value_at(approved, i));
     if (field_true(output, "has_more"))
-        approval_sweep_soon(gateway);
-    else if (failure || value_count(approved) > 0)
-        timer_start(gateway->sweep, RETRY_MS);
-    else if (next)
-        timer_start(gateway->sweep, sleep_ms < 0                  ? 0
-                                    : sleep_ms < LONGEST_SLEEP_MS ? sleep_ms
-                                                                  : LONGEST_SLEEP_MS);
+        task_wake(task);
+    else if (value_count(approved) > 0)
+        task_wake_in(task, RETRY_MS);
+    else if (field_int(output, "next_expiry", 0))
+        task_wake_at(task, field_int(output, "next_expiry", 0));
+    task_done(task);
 }
 
 static void sweep(void *context)
 {
-    struct gateway *gateway = context;
-    AUTO_WRITER input = {0};
-    write_map(&input);
-    store_submit(gateway->store, STORE_APPROVALS_SWEEP, &input, on_swept, gateway);
+    struct task *task = context;
+    store_ask(task->gateway->store, STORE_APPROVALS_SWEEP, on_swept, task);
 }
 
-void approval_sweep_soon(struct gateway *gateway)
+void approvals_start(struct gateway *gateway)
 {
-    if (!gateway->sweep)
-        gateway->sweep = timer_new(gateway->loop, sweep, gateway);
-    timer_start(gateway->sweep, 0);
+    static const struct task_type type = {sweep, RETRY_MS, RETRY_MS};
+    static struct task task;
+    task_init(&task, gateway, &type, &task);
+    task_wake_on(&task, EVENT_APPROVALS_CHANGED);
+    task_wake_on(&task, EVENT_SESSIONS_ENDED);
+    task_wake_on(&task, EVENT_SESSIONS_STOPPED);
+    task_wake(&task);
 }

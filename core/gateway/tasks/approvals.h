@@ -1,8 +1,7 @@
-/* Taking up the calls that wait for people in the store. */
+/* The calls that wait for people in the store: it ends those that have expired or were stopped, and puts
+ * those that are approved into the pipeline again. */
 #pragma once
 
 #include "gateway/gateway.h"
 
-/* Ends what has expired, runs what is approved, and answers for what has ended. Call it after anything that
- * may have changed a pending action. */
-void approval_sweep_soon(struct gateway *gateway);
+void approvals_start(struct gateway *gateway);

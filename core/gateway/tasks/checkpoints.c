@@ -1,99 +1,144 @@
 #include "gateway/tasks/checkpoints.h"
 
+#include "base/clock.h"
 #include "base/log.h"
 #include "base/memory.h"
+#include "evidence/checkpoint.h"
+#include "gateway/tasks/task.h"
 
-struct signing {
-    STAILQ_ENTRY(signing) link;
-    /* The record that it must reach, once that is known. */
-    int64_t goal;
-    signing_done_fn *done;
+#define INTERVAL_MS (60 * SECOND_MS)
+
+struct request {
+    STAILQ_ENTRY(request) link;
+    void (*done)(void *context, const char *failure);
     void *context;
 };
 
-static void draft(struct gateway *gateway);
+STAILQ_HEAD(request_list, request);
 
-static void finish(struct gateway *gateway, const char *failure)
+struct checkpoints {
+    struct task task;
+    /* Those that the pass under way serves, and those that came later. */
+    struct request_list served;
+    struct request_list waiting;
+    /* The record that the pass must reach, once that is known. */
+    int64_t goal;
+    int64_t next_ms;
+};
+
+/* A failure is not retried before the next interval or request. */
+static void end_pass(struct checkpoints *checkpoints, const char *failure)
 {
-    struct signing *signing = STAILQ_FIRST(&gateway->signings);
-    if (failure && !gateway->condition.cannot_sign)
+    struct health *health = &checkpoints->task.gateway->health;
+    if (failure && !health->cannot_sign)
         log_line("warning: no checkpoint can be signed: %s", failure);
-    gateway->condition.cannot_sign = failure != NULL;
-    STAILQ_REMOVE_HEAD(&gateway->signings, link);
-    if (!STAILQ_EMPTY(&gateway->signings))
-        draft(gateway);
-    signing->done(signing->context, failure);
-    free(signing);
+    health->cannot_sign = failure != NULL;
+    task_done(&checkpoints->task);
+    for (struct request *request; (request = STAILQ_FIRST(&checkpoints->served));) {
+        STAILQ_REMOVE_HEAD(&checkpoints->served, link);
+        request->done(request->context, failure);
+        free(request);
+    }
 }
 
-static void on_stored(void *context, const value_t *output, const struct store_error *failure)
+static store_done_fn on_drafted;
+
+static void on_stored(void *context, const value_t *output, const struct store_error *error)
 {
-    struct gateway *gateway = context;
-    if (failure || field_int(output, "last", 0) >= STAILQ_FIRST(&gateway->signings)->goal)
-        finish(gateway, store_error_message(failure));
+    struct checkpoints *checkpoints = context;
+    if (error || field_int(output, "last", 0) >= checkpoints->goal)
+        end_pass(checkpoints, store_error_message(error));
     else
-        draft(gateway);
+        store_ask(checkpoints->task.gateway->store, STORE_CHECKPOINT_DRAFT, on_drafted, checkpoints);
 }
 
 static void on_signed(void *context, struct message *reply)
 {
-    struct gateway *gateway = context;
+    struct checkpoints *checkpoints = context;
     AUTO_WRITER checkpoint = {0};
     write_value(&checkpoint, reply->body);
     if (reply->kind == MESSAGE_FAILURE)
-        finish(gateway, reply->name);
+        end_pass(checkpoints, reply->name);
     else
-        store_submit(gateway->store, STORE_CHECKPOINT_PUT, &checkpoint, on_stored, gateway);
+        store_submit(checkpoints->task.gateway->store, STORE_CHECKPOINT_PUT, &checkpoint, on_stored,
+                     checkpoints);
 }
 
-static void on_drafted(void *context, const value_t *output, const struct store_error *failure)
+static void on_drafted(void *context, const value_t *output, const struct store_error *error)
 {
-    struct gateway *gateway = context;
-    struct signing *signing = STAILQ_FIRST(&gateway->signings);
+    struct checkpoints *checkpoints = context;
     AUTO_WRITER request = {0};
     write_value(&request, output);
-    signing->goal = signing->goal ? signing->goal : field_int(output, "head", 0);
+    checkpoints->goal = checkpoints->goal ? checkpoints->goal : field_int(output, "head", 0);
     if (field(output, "draft"))
-        channel_call(gateway->monitor, "sign", writer_finish(&request), NULL, on_signed, gateway);
+        channel_call(checkpoints->task.gateway->monitor, "sign", writer_finish(&request), NULL, on_signed,
+                     checkpoints);
     else
-        finish(gateway, store_error_message(failure));
+        end_pass(checkpoints, store_error_message(error));
 }
 
-static void draft(struct gateway *gateway)
+static void sign(void *context)
 {
-    store_ask(gateway->store, STORE_CHECKPOINT_DRAFT, on_drafted, gateway);
+    struct checkpoints *checkpoints = context;
+    STAILQ_CONCAT(&checkpoints->served, &checkpoints->waiting);
+    checkpoints->goal = 0;
+    store_ask(checkpoints->task.gateway->store, STORE_CHECKPOINT_DRAFT, on_drafted, checkpoints);
 }
 
-void signing_catch_up(struct gateway *gateway, signing_done_fn *done, void *context)
+static void sign_if_due(void *context, const struct gateway_event *event)
 {
-    struct signing *signing = memory_new(sizeof *signing);
-    *signing = (struct signing){.done = done, .context = context};
-    if (STAILQ_EMPTY(&gateway->signings))
-        draft(gateway);
-    STAILQ_INSERT_TAIL(&gateway->signings, signing, link);
+    (void)event;
+    struct checkpoints *checkpoints = context;
+    const struct health *health = &checkpoints->task.gateway->health;
+    int64_t unsigned_records = health->records - health->signed_records;
+    bool is_due = clock_steady_ms() >= checkpoints->next_ms ||
+                  (unsigned_records >= CHECKPOINT_MOST_RECORDS && !health->cannot_sign);
+    if (unsigned_records <= 0 || !is_due || checkpoints->task.is_running)
+        return;
+    checkpoints->next_ms = clock_steady_ms() + INTERVAL_MS;
+    task_wake(&checkpoints->task);
+}
+
+void checkpoints_start(struct gateway *gateway)
+{
+    static const struct task_type type = {sign};
+    struct checkpoints *checkpoints = gateway->checkpoints = memory_new(sizeof *checkpoints);
+    task_init(&checkpoints->task, gateway, &type, checkpoints);
+    STAILQ_INIT(&checkpoints->served);
+    STAILQ_INIT(&checkpoints->waiting);
+    events_subscribe(gateway, EVENT_STORE_MEASURED, sign_if_due, checkpoints);
+}
+
+void checkpoints_catch_up(struct gateway *gateway, void (*done)(void *context, const char *failure),
+                          void *context)
+{
+    struct request *request = memory_new(sizeof *request);
+    *request = (struct request){.done = done, .context = context};
+    STAILQ_INSERT_TAIL(&gateway->checkpoints->waiting, request, link);
+    task_wake(&gateway->checkpoints->task);
 }
 
 struct deferred {
     struct store *store;
     enum store_operation operation;
     struct writer input;
-    store_done_fn *done;
-    void *context;
+    struct requester *requester;
 };
 
 static void submit(void *context, const char *failure)
 {
     struct deferred *deferred = context;
     put_text(&deferred->input, "signing_failure", failure);
-    store_submit(deferred->store, deferred->operation, &deferred->input, deferred->done, deferred->context);
+    store_submit_encoded(deferred->store, deferred->operation, &deferred->input, requester_relay_stored,
+                         deferred->requester);
     free(deferred);
 }
 
-void signing_then_submit(struct gateway *gateway, enum store_operation operation, struct writer *input,
-                         store_done_fn *done, void *context)
+void checkpoints_then_relay(struct gateway *gateway, enum store_operation operation, struct writer *input,
+                            struct requester *requester)
 {
     struct deferred *deferred = memory_new(sizeof *deferred);
-    *deferred = (struct deferred){gateway->store, operation, *input, done, context};
+    *deferred = (struct deferred){gateway->store, operation, *input, requester};
     *input = (struct writer){0};
-    signing_catch_up(gateway, submit, deferred);
+    checkpoints_catch_up(gateway, submit, deferred);
 }

@@ -1,13 +1,15 @@
-/* Having the monitor sign the chain, one checkpoint at a time. */
+/* Having the monitor sign the chain: once a minute, when many records are unsigned, and on request. */
 #pragma once
 
 #include "gateway/gateway.h"
+#include "gateway/requester.h"
 
-typedef void signing_done_fn(void *context, const char *failure);
+void checkpoints_start(struct gateway *gateway);
 
 /* Calls `done`, never before this returns, once every record that is there now has been signed. */
-void signing_catch_up(struct gateway *gateway, signing_done_fn *done, void *context);
-/* The same, and then runs an operation of the store, which gets `signing_failure` if there was one. Takes the
- * input, an open map, over. */
-void signing_then_submit(struct gateway *gateway, enum store_operation operation, struct writer *input,
-                         store_done_fn *done, void *context);
+void checkpoints_catch_up(struct gateway *gateway, void (*done)(void *context, const char *failure),
+                          void *context);
+/* The same, and then answers with an operation of the store, which gets `signing_failure` if there was one.
+ * Takes the input, an open map, over. */
+void checkpoints_then_relay(struct gateway *gateway, enum store_operation operation, struct writer *input,
+                            struct requester *requester);

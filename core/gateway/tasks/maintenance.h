@@ -1,8 +1,6 @@
-/* What the gateway does for the store once a second: erasing, indexing, measuring, signing and shipping. */
+/* What the gateway has the store do once a second: erase what is due, index, and measure itself. */
 #pragma once
 
 #include "gateway/gateway.h"
 
-void upkeep_begin(struct gateway *gateway);
-/* Puts `problems`, an array of sentences. Returns whether one of them keeps calls from being served. */
-bool upkeep_put_problems(const struct gateway *gateway, struct writer *report);
+void maintenance_start(struct gateway *gateway);

@@ -1,48 +1,82 @@
 #include "gateway/tasks/notifications.h"
 
-#include "gateway/workers/egress.h"
-#include "rpc/loop.h"
+#include "base/log.h"
+#include "gateway/tasks/attempts.h"
+#include "gateway/workers/daemon_request.h"
 
-#define MOST_UNDER_WAY 64
 #define PAGE 16
-#define WATCH_INTERVAL_MS 250
+/* The store keeps each notice's own back-off. This is how often it is asked while any is left. */
+#define POLL_MS 250
 
-static void on_attempted(void *context, bool has_failed)
+static void on_settled(void *attempt, const value_t *output, const struct store_error *error)
 {
-    (void)has_failed;
-    struct gateway *gateway = context;
-    gateway->deliveries_under_way--;
-    timer_ensure(gateway->delivery, WATCH_INTERVAL_MS);
+    (void)output;
+    if (error)
+        log_line("cannot record a notice: %s", error->message);
+    attempts_end(attempt, 0);
 }
 
-static void on_due(void *context, const value_t *output, const struct store_error *failure)
+static void on_sent(void *context, const value_t *report, const char *failure)
 {
-    struct gateway *gateway = context;
-    const value_t *orders = field(output, "orders");
-    gateway->deliveries_under_way -= PAGE - value_count(orders);
-    for (size_t i = 0; i < value_count(orders); i++)
-        errand_start(gateway, field_bytes(value_at(orders, i), "order"), span_of(""), on_attempted, gateway);
-    if (failure || field_true(output, "any_left"))
-        timer_ensure(gateway->delivery, WATCH_INTERVAL_MS);
-}
-
-static void look(void *context)
-{
-    struct gateway *gateway = context;
+    (void)report;
+    struct attempt *attempt = context;
     AUTO_WRITER input = {0};
-    if (gateway->stopping || gateway->deliveries_under_way + PAGE > MOST_UNDER_WAY) {
-        timer_ensure(gateway->delivery, WATCH_INTERVAL_MS);
+    if (failure)
+        log_line("warning: a notice of action %s is not delivered: %s", attempt->action, failure);
+    write_map(&input);
+    put_text(&input, "id", attempt->action);
+    put_int(&input, "position", attempt->position);
+    put_text(&input, "notifier", attempt->destination);
+    put_text(&input, "failure", failure);
+    store_submit(attempt->attempts->task.gateway->store, STORE_NOTICE_SETTLE, &input, on_settled, attempt);
+}
+
+static void deliver(struct attempts *attempts, struct span encoded)
+{
+    AUTO_DOCUMENT order = {0};
+    struct error ignored;
+    document_decode(&order, encoded, &ignored);
+    const value_t *notice = field(&order.root, "notifies");
+    struct attempt *attempt =
+        attempts_add(attempts, field_text_or(notice, "notifier", ""), field_text_or(notice, "action", ""),
+                     field_int(notice, "position", 0));
+    daemon_request_send(attempts->task.gateway, encoded, span_of(""), on_sent, attempt);
+}
+
+static void on_taken(void *context, const value_t *output, const struct store_error *error)
+{
+    struct attempts *attempts = context;
+    const value_t *orders = field(output, "orders");
+    if (error) {
+        task_retry(&attempts->task);
         return;
     }
-    gateway->deliveries_under_way += PAGE;
-    write_map(&input);
-    put_int(&input, "most", PAGE);
-    store_submit(gateway->store, STORE_NOTICES_TAKE, &input, on_due, gateway);
+    for (size_t i = 0; i < value_count(orders); i++)
+        deliver(attempts, field_bytes(value_at(orders, i), "order"));
+    if (field_true(output, "any_left"))
+        task_wake_in(&attempts->task, value_count(orders) > 0 ? 0 : POLL_MS);
+    task_done(&attempts->task);
 }
 
-void delivery_look(struct gateway *gateway)
+static void take_due(void *context)
 {
-    if (!gateway->delivery)
-        gateway->delivery = timer_new(gateway->loop, look, gateway);
-    timer_start(gateway->delivery, 0);
+    struct attempts *attempts = context;
+    AUTO_WRITER input = {0};
+    if (!attempts_have_room(attempts) || attempts->task.gateway->stopping) {
+        task_done(&attempts->task);
+        return;
+    }
+    write_map(&input);
+    put_int(&input, "most", PAGE);
+    attempts_put_busy(attempts, "busy_notifiers", &input);
+    store_submit(attempts->task.gateway->store, STORE_NOTICES_TAKE, &input, on_taken, attempts);
+}
+
+void notifications_start(struct gateway *gateway)
+{
+    static const struct task_type type = {take_due, POLL_MS, POLL_MS};
+    static struct attempts attempts;
+    task_init(&attempts.task, gateway, &type, &attempts);
+    task_wake_on(&attempts.task, EVENT_NOTICES_STORED);
+    task_wake(&attempts.task);
 }

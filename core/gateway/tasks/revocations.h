@@ -1,7 +1,7 @@
-/* Revoking leases in the background, for as long as that fails. */
+/* Revoking the leases that are still open after their action has ended, for as long as that fails. An issuer
+ * that hangs holds up no other. */
 #pragma once
 
 #include "gateway/gateway.h"
 
-/* Makes sure that the store is looked at soon, and then for as long as any lease is open. */
-void revocation_watch(struct gateway *gateway);
+void revocations_start(struct gateway *gateway);

@@ -3,6 +3,8 @@
 #include "base/log.h"
 #include "base/memory.h"
 #include "base/utf8.h"
+#include "gateway/events.h"
+#include "gateway/offload.h"
 #include "gateway/workers/policy_checks.h"
 #include "rpc/loop.h"
 
@@ -17,7 +19,7 @@ struct question {
     struct fair_ticket turn;
     const char *name;
     struct writer body;
-    revision_reply_fn *done;
+    policy_reply_fn *done;
     void *context;
 };
 
@@ -48,28 +50,37 @@ static void on_worker_lost(void *owner, const char *reason)
 
 struct revision *revision_new(struct gateway *gateway, struct message *offer, struct error *error)
 {
-    size_t culprit;
-    struct screen *screen = screen_new(field(field(offer->body, "manifest"), "redact"));
-    if (screen_compile(screen, &culprit, error) < 0) {
-        screen_release(screen);
-        return NULL;
-    }
+    AUTO_WRITER kept = {0};
     struct revision *revision = memory_new(sizeof *revision);
-    *revision = (struct revision){.gateway = gateway, .holders = 1, .screen = screen};
-    revision->hash = string_copy(field_text_or(offer->body, "revision", ""));
-    document_copy(&revision->authorities, field(offer->body, "authorities"));
-    revision->has_alerts = field_int(field(field(offer->body, "manifest"), "counts"), "alert", 0) > 0;
-    document_copy(&revision->confidential, field(field(offer->body, "manifest"), "confidential"));
-    document_copy(&revision->collectors, field(field(offer->body, "manifest"), "collectors"));
-    document_copy(&revision->console, field(field(offer->body, "manifest"), "console"));
+    const value_t *manifest = field(offer->body, "manifest"), *root = &revision->offer.root;
+    write_map(&kept);
+    put_fields(&kept, offer->body, "revision", "authorities", NULL);
+    put_fields(&kept, manifest, "confidential", "collectors", "console", NULL);
+    writer_decode(&kept, &revision->offer);
+
+    revision->gateway = gateway;
+    revision->holders = 1;
+    revision->hash = field_text_or(root, "revision", "");
+    revision->has_alerts = field_int(field(manifest, "counts"), "alert", 0) > 0;
+    revision->confidential = field(root, "confidential");
+    revision->authorities = field(root, "authorities");
+    revision->collectors = field(root, "collectors");
+    revision->console = field(root, "console");
+    revision->screen = screen_new(field(manifest, "redact"));
     revision->worker_pid = field_int(offer->body, "pid", 0);
     revision->worker =
         channel_new(gateway->loop, fd_list_take(&offer->fds, 0), NULL, on_worker_lost, revision);
     revision->silence = timer_new(gateway->loop, on_silence, revision);
-    if (consulting_begin(screen, revision->worker, error) == 0)
+    if (policy_checks_connect(revision->screen, revision->worker, error) == 0)
         return revision;
     revision_release(revision);
     return NULL;
+}
+
+struct revision *revision_hold(struct revision *revision)
+{
+    revision->holders++;
+    return revision;
 }
 
 void revision_release(struct revision *revision)
@@ -79,12 +90,8 @@ void revision_release(struct revision *revision)
     channel_free(revision->worker);
     timer_free(revision->silence);
     screen_release(revision->screen);
-    document_free(&revision->authorities);
-    document_free(&revision->confidential);
-    document_free(&revision->collectors);
-    document_free(&revision->console);
+    document_free(&revision->offer);
     document_free(&revision->inventory);
-    free(revision->hash);
     free(revision);
 }
 
@@ -96,6 +103,20 @@ void revision_activate(struct gateway *gateway, struct revision *revision)
     revision_release(gateway->revision);
     gateway->revision = revision;
     fair_set_paused(&gateway->decisions, false);
+    events_publish(gateway, (struct gateway_event){EVENT_POLICY_ACTIVATED});
+}
+
+void revision_put_authorities(const struct revision *revision, const value_t *hosts, struct writer *writer)
+{
+    put_map(writer, "authorities");
+    for (size_t i = 0; i < value_count(revision->authorities); i++) {
+        const char *path = value_bytes(value_key_at(revision->authorities, i)).data;
+        bool is_used = false;
+        for (size_t host = 0; host < value_count(hosts); host++)
+            is_used |= field_is(value_at(hosts, host), "ca", path);
+        put_value(writer, path, is_used ? value_at(revision->authorities, i) : NULL);
+    }
+    write_end(writer);
 }
 
 static void on_reply(void *context, struct message *reply)
@@ -114,14 +135,13 @@ static void on_reply(void *context, struct message *reply)
 
 static void send_question(struct question *question, struct revision *revision, struct span body)
 {
-    question->revision = revision;
-    revision->holders++;
+    question->revision = revision_hold(revision);
     revision->open_questions++;
     timer_ensure(revision->silence, SILENCE_LIMIT_MS);
     channel_call(revision->worker, question->name, body, NULL, on_reply, question);
 }
 
-static struct question *question_new(struct gateway *gateway, const char *name, revision_reply_fn *done,
+static struct question *question_new(struct gateway *gateway, const char *name, policy_reply_fn *done,
                                      void *context)
 {
     struct question *question = memory_new(sizeof *question);
@@ -129,8 +149,8 @@ static struct question *question_new(struct gateway *gateway, const char *name, 
     return question;
 }
 
-void revision_ask(struct revision *revision, const char *question, struct span body, revision_reply_fn *done,
-                  void *context)
+void policy_ask(struct revision *revision, const char *question, struct span body, policy_reply_fn *done,
+                void *context)
 {
     send_question(question_new(revision->gateway, question, done, context), revision, body);
 }
@@ -142,8 +162,8 @@ static void on_turn(void *context)
     writer_free(&question->body);
 }
 
-void revision_ask_in_turn(struct gateway *gateway, const char *agent, const char *name, struct writer *body,
-                          revision_reply_fn *done, void *context)
+void policy_ask_in_turn(struct gateway *gateway, const char *agent, const char *name, struct writer *body,
+                        policy_reply_fn *done, void *context)
 {
     struct question *question = question_new(gateway, name, done, context);
     question->body = *body;
@@ -152,14 +172,60 @@ void revision_ask_in_turn(struct gateway *gateway, const char *agent, const char
     fair_enter(&gateway->decisions, agent, &question->turn);
 }
 
-void revision_log_failure(const struct revision *revision, const char *action, const char *failure)
+struct screening {
+    struct screen_tally tally;
+    struct buffer text;
+    void (*done)(void *context, struct span screened);
+    void *context;
+};
+
+static void screen_in_place(void *context)
 {
-    AUTO_BUFFER screened = {0};
+    struct screening *screening = context;
+    AUTO_BUFFER text = screening->text;
+    screening->text = (struct buffer){0};
+    screen_or_withhold(&screening->tally, buffer_span(&text), &screening->text);
+}
+
+static void on_screened(void *context)
+{
+    struct screening *screening = context;
+    screening->done(screening->context, buffer_span(&screening->text));
+    screen_tally_free(&screening->tally);
+    buffer_free(&screening->text);
+    free(screening);
+}
+
+void policy_screen_text(struct revision *revision, const char *agent, struct span text,
+                        void (*done)(void *context, struct span screened), void *context)
+{
+    struct screening *screening = memory_new(sizeof *screening);
+    *screening = (struct screening){.done = done, .context = context};
+    screen_tally_begin(&screening->tally, revision->screen);
+    buffer_add(&screening->text, text);
+    offload(revision->gateway, agent, offload_screening(&screening->tally, text.size),
+            (struct work){screen_in_place, on_screened, screening});
+}
+
+static void log_screened(void *action, struct span failure)
+{
     AUTO_BUFFER shown = {0};
-    AUTO_TALLY tally;
-    struct error ignored;
-    screen_tally_begin(&tally, revision->screen);
-    if (screen_text(&tally, span_of(failure), &screened, &ignored) == 0)
-        utf8_escape(&shown, buffer_span(&screened), false);
-    log_line("policy error in action %s: %s", action, buffer_text(&shown));
+    utf8_escape(&shown, span_slice(failure, 0, LOG_LONGEST_LINE), false);
+    log_line("policy error in action %s: %s", (const char *)action, buffer_text(&shown));
+    free(action);
+}
+
+void policy_log_failure(struct revision *revision, const char *agent, const char *action, const char *failure)
+{
+    policy_screen_text(revision, agent, span_of(failure), log_screened, string_copy(action));
+}
+
+const value_t *policy_take_answer(struct revision *revision, const char *agent, const char *action,
+                                  const struct message *reply)
+{
+    const value_t *answer = reply->kind == MESSAGE_REPLY ? reply->body : NULL;
+    if (!answer || field(answer, "problem"))
+        policy_log_failure(revision, agent, action,
+                           answer ? field_bytes(answer, "problem").data : reply->name);
+    return answer;
 }

@@ -1,4 +1,5 @@
-/* A loaded policy: its worker, and its compiled redact rules. A question sees exactly one revision. */
+/* The client of the policy worker. A revision is a loaded policy: its worker, and its compiled redact rules.
+ * A question sees exactly one revision. */
 #pragma once
 
 #include "gateway/gateway.h"
@@ -7,42 +8,56 @@
 struct revision {
     struct gateway *gateway;
     size_t holders;
-    char *hash;
-    struct screen *screen;
+    /* The monitor's offer, into which the following point. */
+    struct document offer;
+    const char *hash;
     bool has_alerts;
     /* A map whose keys are the capabilities that are confidential. */
-    struct document confidential;
+    const value_t *confidential;
     /* The certificates of the hosts' `ca` files, by path. */
-    struct document authorities;
+    const value_t *authorities;
     /* By name, the order for each collector. */
-    struct document collectors;
+    const value_t *collectors;
     /* For `view` and `stop`, a map whose keys are the groups that may. */
-    struct document console;
+    const value_t *console;
+
+    struct screen *screen;
     /* Nil until the console has asked for it. */
     struct document inventory;
+
     struct channel *worker;
     int64_t worker_pid;
     size_t open_questions;
     struct timer *silence;
 };
 
-/* `offer` is the monitor's: the hash, the manifest, and the socket of a worker that has loaded them. */
+/* `offer` is the monitor's: the hash, the manifest, and the socket of a worker that has loaded them. This
+ * copies it, and takes the socket. The screen is yet to be compiled. */
 struct revision *revision_new(struct gateway *gateway, struct message *offer, struct error *error);
-/* The worker ends with the last holder. */
+struct revision *revision_hold(struct revision *revision);
+/* The worker ends with the last holder. Takes NULL. */
 void revision_release(struct revision *revision);
-
 /* Makes this the revision that new questions go to, and takes it over. */
 void revision_activate(struct gateway *gateway, struct revision *revision);
+/* Puts `authorities` into an open map: the certificates that these hosts name. */
+void revision_put_authorities(const struct revision *revision, const value_t *hosts, struct writer *writer);
 
 /* `reply` is a failure if the policy raised, spent a budget or lost its worker. */
-typedef void revision_reply_fn(void *context, struct revision *revision, struct message *reply);
+typedef void policy_reply_fn(void *context, struct revision *revision, struct message *reply);
 
-void revision_ask(struct revision *revision, const char *question, struct span body, revision_reply_fn *done,
-                  void *context);
-
+void policy_ask(struct revision *revision, const char *question, struct span body, policy_reply_fn *done,
+                void *context);
 /* Asks the current revision in the agent's turn, so that one agent's slow calls cannot starve another.
  * Takes the writer's bytes over. */
-void revision_ask_in_turn(struct gateway *gateway, const char *agent, const char *question,
-                          struct writer *body, revision_reply_fn *done, void *context);
+void policy_ask_in_turn(struct gateway *gateway, const char *agent, const char *question, struct writer *body,
+                        policy_reply_fn *done, void *context);
+
+/* Screens a text that belongs to no action, with every rule. `done` may be called before this returns. */
+void policy_screen_text(struct revision *revision, const char *agent, struct span text,
+                        void (*done)(void *context, struct span screened), void *context);
 /* Logs an error of the policy, screened. */
-void revision_log_failure(const struct revision *revision, const char *action, const char *failure);
+void policy_log_failure(struct revision *revision, const char *agent, const char *action,
+                        const char *failure);
+/* The body of a reply, or NULL. It logs the failure, or the `problem` that the body names. */
+const value_t *policy_take_answer(struct revision *revision, const char *agent, const char *action,
+                                  const struct message *reply);

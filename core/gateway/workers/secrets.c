@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "gateway/workers/egress.h"
 #include "rpc/loop.h"
 
 #define STUCK_AFTER_MS (60 * SECOND_MS)
@@ -11,7 +12,7 @@ struct supply {
     struct writer envelope;
     struct buffer taken;
     struct timer *deadline;
-    supply_done_fn *done;
+    secrets_done_fn *done;
     void *context;
 };
 
@@ -29,11 +30,11 @@ static void on_leased(void *supply, struct message *reply)
     finish(supply, reply->kind == MESSAGE_REPLY ? NULL : reply->name);
 }
 
-static void on_sealed_secrets(void *context, const value_t *found, const struct store_error *failure)
+static void on_sealed_secrets(void *context, const value_t *found, const struct store_error *error)
 {
     struct supply *supply = context;
-    if (failure || field_true(found, "is_full")) {
-        finish(supply, failure ? failure->message : "too many leases are waiting to be revoked");
+    if (error || field_true(found, "is_full")) {
+        finish(supply, error ? error->message : "too many leases are waiting to be revoked");
         return;
     }
     AUTO_WRITER request = {0};
@@ -43,7 +44,7 @@ static void on_sealed_secrets(void *context, const value_t *found, const struct 
     write_text(&request, "envelope");
     envelope_seal(&supply->gateway->broker_key, writer_finish(&supply->envelope),
                   clock_steady_ms() + ENVELOPE_LIFETIME_MS, &request);
-    supply->deadline = timer_new(supply->gateway->loop, gateway_egress_is_stuck, supply->gateway);
+    supply->deadline = timer_new(supply->gateway->loop, egress_report_stuck, supply->gateway);
     timer_start(supply->deadline, STUCK_AFTER_MS);
     channel_call(supply->gateway->monitor, "lease", writer_finish(&request), NULL, on_leased, supply);
 }
@@ -56,27 +57,29 @@ static void write_names(const value_t *needs, struct writer *names)
         write_value(names, field(value_at(field(needs, "tokens"), i), "key"));
 }
 
-void supply_start(struct gateway *gateway, const value_t *order, struct span taken, supply_done_fn *done,
-                  void *context)
+void secrets_supply(struct gateway *gateway, const struct secrets_order *order, secrets_done_fn *done,
+                    void *context)
 {
     struct supply *supply = memory_new(sizeof *supply);
     *supply = (struct supply){gateway, .done = done, .context = context};
-    buffer_add(&supply->taken, taken);
-    const value_t *leases = field(order, "leases");
-    bool revokes = field(order, "revokes") != NULL, may_stay_open = false;
-    AUTO_WRITER question = {0};
+    buffer_add(&supply->taken, order->taken);
     write_map(&supply->envelope);
-    put_fields(&supply->envelope, order, "action", "environment", "revokes", NULL);
+    put_text(&supply->envelope, "action", order->job);
+    put_text(&supply->envelope, "environment", order->environment);
+    put_value(&supply->envelope, "revokes", order->revokes);
     put_array(&supply->envelope, "leases");
+
+    AUTO_WRITER question = {0};
+    bool may_stay_open = false;
     write_map(&question);
-    put_fields(&question, order, "environment", NULL);
+    put_text(&question, "environment", order->environment);
     put_array(&question, "names");
-    for (size_t i = 0; i < value_count(leases); i++) {
-        const value_t *recipe = field(value_at(leases, i), "recipe"),
-                      *needs = field(recipe, revokes ? "revoke_needs" : "needs");
+    for (size_t i = 0; i < value_count(order->leases); i++) {
+        const value_t *recipe = field(value_at(order->leases, i), "recipe"),
+                      *needs = field(recipe, order->revokes ? "revoke_needs" : "needs");
         write_value(&supply->envelope, needs);
         write_names(needs, &question);
-        may_stay_open |= !revokes && value_count(field(recipe, "revoke")) > 0;
+        may_stay_open |= !order->revokes && value_count(field(recipe, "revoke")) > 0;
     }
     write_end(&question);
     put_bool(&question, "needs_room", may_stay_open);

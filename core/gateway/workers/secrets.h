@@ -4,9 +4,18 @@
 
 #include "gateway/gateway.h"
 
-typedef void supply_done_fn(void *context, const char *failure);
+struct secrets_order {
+    /* Its name at egress. */
+    const char *job;
+    const char *environment;
+    const value_t *leases;
+    /* For a revocation: which lease, and what egress sealed when it minted that. */
+    const value_t *revokes;
+    struct span taken;
+};
 
-/* `order` holds `action`, `environment` and `leases`, and for a revocation `revokes`; `taken` is then what
- * egress sealed when it minted. `done` is never called before this returns. */
-void supply_start(struct gateway *gateway, const value_t *order, struct span taken, supply_done_fn *done,
-                  void *context);
+typedef void secrets_done_fn(void *context, const char *failure);
+
+/* `done` is never called before this returns. */
+void secrets_supply(struct gateway *gateway, const struct secrets_order *order, secrets_done_fn *done,
+                    void *context);

@@ -1,0 +1,45 @@
+/* News that one part of the gateway has for others. It lets a lower floor wake a higher one without naming
+ * it. Subscribers are called at once, on the loop. */
+#pragma once
+
+#include "gateway/gateway.h"
+
+enum event_kind {
+    EVENT_POLICY_ACTIVATED,
+    /* `ids`: actions that have ended in the store, and not in the pipeline. */
+    EVENT_ACTIONS_ENDED,
+    /* `ids` of sessions. */
+    EVENT_SESSIONS_ENDED,
+    EVENT_SESSIONS_STOPPED,
+    /* A call has begun to wait for people, or something has happened to one that does. */
+    EVENT_APPROVALS_CHANGED,
+    /* `id` */
+    EVENT_WORKFLOW_ADMITTED,
+    /* `id`: the store still has the action as running. */
+    EVENT_OUTCOME_UNRECORDED,
+    EVENT_NOTICES_STORED,
+    EVENT_LEASE_LEFT_OPEN,
+    /* `delay_ms`: a session or a memory expires so long from now. */
+    EVENT_EXPIRY_SET,
+    /* The figures in `gateway->health` are fresh. */
+    EVENT_STORE_MEASURED,
+};
+
+struct gateway_event {
+    enum event_kind kind;
+    const char *id;
+    /* An array. */
+    const value_t *ids;
+    int64_t delay_ms;
+};
+
+typedef void subscriber_fn(void *context, const struct gateway_event *event);
+
+/* A subscription lasts as long as the process. */
+void events_subscribe(struct gateway *gateway, enum event_kind kind, subscriber_fn *subscriber,
+                      void *context);
+void events_publish(struct gateway *gateway, struct gateway_event event);
+/* Publishes the sessions and actions that an operation of the store has ended or stopped. Takes NULL. */
+void events_publish_endings(struct gateway *gateway, const value_t *output);
+/* Tells whether an array of ids holds this one. */
+bool events_list_holds(const value_t *ids, const char *id);

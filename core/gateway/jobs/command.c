@@ -1,0 +1,57 @@
+/* A job with `argv`: a command in a sandbox. */
+#include "gateway/jobs/job_kind.h"
+#include "gateway/jobs/sandbox.h"
+
+static void write_admission(const struct action *action, struct writer *record, struct writer *plan)
+{
+    (void)plan;
+    sandbox_put_isolation(action, record);
+}
+
+static void prepare(struct action *action, action_fn *done)
+{
+    action->job = sandbox_job_new(action);
+    sandbox_prepare(action->job, done);
+}
+
+static void start(struct action *action, action_fn *done)
+{
+    sandbox_start(action->job, -1, NULL, done);
+}
+
+static void on_collected(struct action *action)
+{
+    if (action->ending.status == STATUS_NONE)
+        sandbox_set_status(action->job, SANDBOX_NOT_STARTED);
+    action->next_stage(action);
+}
+
+static void finish(struct action *action, action_fn *done)
+{
+    action->next_stage = done;
+    sandbox_collect(action->job, on_collected);
+}
+
+static void write_result(struct action *action, struct writer *result, struct outcome *outcome)
+{
+    sandbox_write_result(action->job, result, outcome);
+}
+
+static void write_record(const struct action *action, struct writer *record)
+{
+    sandbox_write_record(action->job, record);
+}
+
+const struct job_kind command_job = {
+    .name = "argv",
+    .queue = JOB_QUEUE_SHARED,
+    .unavailable = sandbox_unavailable,
+    .write_admission = write_admission,
+    .prepare = prepare,
+    .start = start,
+    .cancel = sandbox_cancel,
+    .finish = finish,
+    .write_result = write_result,
+    .write_record = write_record,
+    .free = sandbox_job_free,
+};

@@ -1,0 +1,17 @@
+#include "gateway/jobs/job_kind.h"
+
+#include "base/memory.h"
+
+extern const struct job_kind apply_job, command_job, http_job, mcp_job, memory_job, workflow_job;
+
+static const struct job_kind *const kinds[] = {&command_job, &apply_job,  &http_job,
+                                               &mcp_job,     &memory_job, &workflow_job};
+
+const struct job_kind *job_kind_find(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        if (strcmp(kinds[i]->name, name) == 0)
+            return kinds[i];
+    }
+    return NULL;
+}

@@ -1,0 +1,13 @@
+/* What is shown of a job's connections and requests. These screen, and do nothing without a network. */
+#pragma once
+
+#include "gateway/action.h"
+
+/* Puts `refused` into an open map, for the agent. */
+void network_log_put_refusals(struct action *action, struct writer *result);
+/* Writes the whole log, for a payload. */
+void network_log_write(struct action *action, struct writer *payload);
+/* Puts `network` into an open map: totals and destinations, for the chain. */
+void network_log_put_summary(struct action *action, struct writer *record);
+/* How often egress has refused the job. */
+int64_t network_log_count_denials(const struct action *action);

@@ -1,0 +1,26 @@
+/* Reading a job's stdout and stderr from their pipes, and screening them into the action's output.
+ *
+ * The loop reads a piece and offloads its screening. It reads no more until that is done, so a job that
+ * prints faster than it is screened waits in its own write. */
+#pragma once
+
+#include "gateway/action.h"
+
+struct output_reader;
+
+/* Takes stdout as it is, in the place of screening. */
+struct stdout_consumer {
+    /* Called on a thread of the pool. */
+    void (*consume)(void *context, struct span bytes);
+    /* Called on the loop afterwards. */
+    void (*consumed)(void *context);
+    void *context;
+};
+
+/* Gives the pipes' write ends, which the caller closes also after a failure. Returns NULL if there are no
+ * descriptors left. `consumer` may be NULL. */
+struct output_reader *output_reader_new(struct action *action, const struct stdout_consumer *consumer,
+                                        int *stdout_fd, int *stderr_fd);
+/* Call it once every writer is dead. It screens the rest, frees the reader and calls `done`, possibly before
+ * it returns. */
+void output_reader_finish(struct output_reader *reader, void (*done)(void *context), void *context);

@@ -1,0 +1,81 @@
+#include "gateway/verdict.h"
+
+#include "base/clock.h"
+
+const char *decision_name(enum decision decision)
+{
+    static const char *const names[] = {
+        [DECISION_DENY] = "deny", [DECISION_ASK] = "ask", [DECISION_ALLOW] = "allow"};
+    return names[decision];
+}
+
+static int64_t milliseconds(const value_t *seconds)
+{
+    return (int64_t)(value_number(seconds, 0) * SECOND_MS);
+}
+
+static void parse_job(struct verdict *verdict, const value_t *body)
+{
+    const value_t *job = verdict->job = field(body, "job");
+    verdict->job_kind = field_text_or(job, "kind", "");
+    verdict->time_limit_ms = milliseconds(field(field(job, "limits"), "time"));
+    verdict->output_limit = (size_t)field_int(field(job, "limits"), "output", 0);
+    verdict->change_id = field_text_or(job, "apply", field_text(job, "base"));
+    verdict->change_digest = field_text(body, "change_digest");
+    verdict->workspaces = field(body, "workspaces");
+    verdict->hosts = field(body, "hosts");
+    verdict->leases = field(body, "leases");
+    verdict->deliveries = field(body, "deliveries");
+    verdict->needs_network = value_count(field(job, "egress")) > 0 || verdict->leases;
+}
+
+void verdict_parse(struct verdict *verdict, struct message *reply)
+{
+    const value_t *body = reply->kind == MESSAGE_REPLY ? reply->body : NULL;
+    enum decision decision = !field(body, "job")                   ? DECISION_DENY
+                             : field_is(body, "decision", "allow") ? DECISION_ALLOW
+                             : field_is(body, "decision", "ask")   ? DECISION_ASK
+                                                                   : DECISION_DENY;
+    *verdict = (struct verdict){0};
+    if (decision != DECISION_ALLOW && !field_text(body, "code"))
+        return;
+    *verdict = (struct verdict){.document = reply->document,
+                                .is_given = true,
+                                .decision = decision,
+                                .code = field_text(body, "code"),
+                                .message = field_bytes(body, "message").data,
+                                .is_over_quota = field(body, "over_quota") != NULL,
+                                .effect = field(body, "effect"),
+                                .executes = field_is(body, "effect", "execute"),
+                                .target = field(body, "target"),
+                                .labels = field(body, "labels"),
+                                .rules = field(body, "rules"),
+                                .terms = field(body, "terms"),
+                                .quotas = field(body, "quotas"),
+                                .asks = field(body, "asks"),
+                                .expires_ms = milliseconds(field(body, "expires")),
+                                .notifies = field_true(body, "notifies"),
+                                .has_output_filter = field_true(body, "shapes"),
+                                .is_confidential = field_true(body, "confidential"),
+                                .retain = field(body, "retain")};
+    parse_job(verdict, body);
+    reply->document = (struct document){0};
+}
+
+void verdict_put_scope(const struct verdict *verdict, struct writer *writer)
+{
+    put_value(writer, "effect", verdict->effect);
+    put_value(writer, "target", verdict->target);
+    put_value(writer, "job", verdict->job);
+    put_value(writer, "workspaces", verdict->workspaces);
+    put_value(writer, "hosts", verdict->hosts);
+    put_value(writer, "leases", verdict->leases);
+    put_value(writer, "deliveries", verdict->deliveries);
+    put_text(writer, "change_digest", verdict->change_digest);
+}
+
+void verdict_free(struct verdict *verdict)
+{
+    document_free(&verdict->document);
+    *verdict = (struct verdict){0};
+}

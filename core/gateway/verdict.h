@@ -1,0 +1,63 @@
+/* The policy's answer about one call. It is parsed here once, so that no other code spells its keys. */
+#pragma once
+
+#include "rpc/wire.h"
+#include "rpc/writer.h"
+
+enum decision { DECISION_DENY, DECISION_ASK, DECISION_ALLOW };
+
+/* A zeroed verdict is that of a policy which has failed: it denies. Values are NULL where they are absent. */
+struct verdict {
+    struct document document;
+    /* The policy gave an answer that makes sense. */
+    bool is_given;
+    enum decision decision;
+    /* Unless it allows. */
+    const char *code;
+    const char *message;
+    /* It would allow the call but for a quota. */
+    bool is_over_quota;
+
+    const value_t *effect;
+    bool executes;
+    const value_t *target;
+    const value_t *labels;
+    /* The rules that matched, and what their quotas and asks demand. */
+    const value_t *rules;
+    const value_t *terms;
+    const value_t *quotas;
+
+    const value_t *asks;
+    int64_t expires_ms;
+    bool notifies;
+
+    const value_t *job;
+    const char *job_kind;
+    int64_t time_limit_ms;
+    size_t output_limit;
+    /* The change that the job applies or starts from. */
+    const char *change_id;
+    const char *change_digest;
+    const value_t *workspaces;
+    /* The job has destinations or credentials. */
+    bool needs_network;
+    const value_t *hosts;
+    const value_t *leases;
+    const value_t *deliveries;
+
+    bool has_output_filter;
+    bool is_confidential;
+    /* In seconds. */
+    const value_t *retain;
+};
+
+const char *decision_name(enum decision decision);
+
+/* Takes the reply's document over, if it holds a verdict. */
+void verdict_parse(struct verdict *verdict, struct message *reply);
+/* Puts all that decides what the job does into an open map. An approval binds these very bytes, also across
+ * an upgrade, so their order must stay. */
+void verdict_put_scope(const struct verdict *verdict, struct writer *writer);
+void verdict_free(struct verdict *verdict);
+
+#define AUTO_VERDICT AUTO(verdict_free) struct verdict
