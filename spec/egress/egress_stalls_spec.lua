@@ -1,5 +1,6 @@
 local expect = require "spec.support.expect"
 local files = require "spec.support.files"
+local held_server = require "spec.support.held_server"
 local loop = require "spec.support.loop"
 local lunette = require "spec.support.lunette"
 local servers = require "spec.support.servers"
@@ -21,29 +22,6 @@ capability "get" {
 -- Masking compares all of this key at each byte of the body, which takes many seconds.
 local KEY, HARD_BODY = ("a"):rep(120) .. "-and-the-rest", ("a"):rep(4000000)
 
-local function respond(client, body)
-  client:write(("HTTP/1.1 200 OK\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s"):format(#body, body))
-end
-
--- `bodies` has the answers by path. Other requests are held. `seen` lists the requests by path.
-local function http_server(bodies)
-  local server, listener = { seen = setmetatable({}, { __index = function() return {} end }) }, uv.new_tcp()
-  assert(listener:bind("127.0.0.1", 0))
-  server.url = "http://plain.test:" .. listener:getsockname().port
-  listener:listen(1024, function()
-    local request = { client = uv.new_tcp(), text = "" }
-    listener:accept(request.client)
-    request.client:read_start(function(_, data)
-      local path = request.text == "" and (data or ""):match("^%u+ (%S+)")
-      request.text = request.text .. (data or "")
-      if path then server.seen[path] = { request, table.unpack(server.seen[path]) } end
-      if bodies[path] then respond(request.client, bodies[path]) end
-      if not data then request.client:close() end
-    end)
-  end)
-  return server
-end
-
 -- It says that "absent.test" does not exist, and ignores other names. `ignored` counts those queries.
 local function silent_name_server()
   local server, socket = { ignored = 0 }, uv.new_udp()
@@ -63,7 +41,7 @@ describe("egress", function()
   local daemon, slow, other, server
 
   local function serve(options)
-    server = http_server { ["/quick"] = "quick", ["/hard"] = HARD_BODY, ["/revoke"] = "" }
+    server = held_server.new { ["/quick"] = "quick", ["/hard"] = HARD_BODY, ["/revoke"] = "" }
     options.policy = servers.fill(POLICY, { api = server.url })
     daemon = lunette.serve(options)
     daemon:secret("key", KEY)
@@ -114,12 +92,14 @@ describe("egress", function()
     assert.equal("quick", expect.ok(other:call("sh", { script = ("curl -sS %s/quick"):format(server.url) })))
   end)
 
-  it("revokes what an issuer grants to a call that has been cancelled meanwhile", function()
+
+  it("ends a cancelled call while its issuer hangs, and revokes what that issues later", function()
     serve {}
     local action = slow:call("get", { url = server.url .. "/quick", credential = "minted" }, { wait = 0 })
     local minting = loop.await("the issuer's request", function() return server.seen["/token"][1] end)
-    slow:request("action.cancel", { id = action.id, wait = 0.2 })
-    respond(minting.client, '{"access_token": "issued-too-late", "token_type": "Bearer", "expires_in": 77}')
+    expect.ends(slow:request("action.cancel", { id = action.id }), "failed", "cancelled")
+    assert.is_false(minting.client:is_closing())
+    held_server.respond(minting.client, '{"access_token": "issued-too-late", "token_type": "Bearer", "expires_in": 77}')
     loop.await("the revocation", function() return (daemon:log("revocation")[1] or {}).status == "revoked" end)
     expect.contains(server.seen["/revoke"][1].text, "issued-too-late")
     assert.same({}, server.seen["/quick"])

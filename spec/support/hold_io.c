@@ -1,15 +1,21 @@
-/* Preloaded into a process: holds any thread that reads or writes a marker, for as long as a spec likes, and
- * counts syncs. The file that HOLD_FILE names is mapped, since a worker soon loses the right to open it. */
+/* Preloaded into a process: holds any thread that reads, writes or works on a marker, for as long as a spec
+ * likes, and counts syncs and SQL steps. The file that HOLD_FILE names is mapped, since a worker soon loses
+ * the right to open it. */
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <git2.h>
+#include <hs/hs.h>
+#include <jansson.h>
+#include <sqlite3.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/socket.h>
 #include <time.h>
 #include <unistd.h>
 
-enum call { NONE, READ, PREAD, PWRITE };
+enum call { NONE, READ, PREAD, PWRITE, SEND, SCAN, COMPILE, DIFF, PARSE };
 
 /* spec/support/hold_io.lua has the same layout. */
 static struct {
@@ -20,6 +26,7 @@ static struct {
     atomic_llong round;
     atomic_llong call;
     char marker[64];
+    atomic_llong steps;
 } * shared;
 
 __attribute__((constructor)) static void map_shared(void)
@@ -73,4 +80,48 @@ int fsync(int fd)
 {
     shared->syncs++;
     return REAL(fsync)(fd);
+}
+
+ssize_t sendmsg(int fd, const struct msghdr *message, int flags)
+{
+    hold(SEND, message->msg_iov->iov_base, (ssize_t)message->msg_iov->iov_len);
+    return REAL(sendmsg)(fd, message, flags);
+}
+
+hs_error_t hs_scan(const hs_database_t *database, const char *data, unsigned size, unsigned flags,
+                   hs_scratch_t *scratch, match_event_handler on_match, void *context)
+{
+    hold(SCAN, data, size);
+    return REAL(hs_scan)(database, data, size, flags, scratch, on_match, context);
+}
+
+hs_error_t hs_compile_multi(const char *const *patterns, const unsigned *flags, const unsigned *ids,
+                            unsigned count, unsigned mode, const hs_platform_info_t *platform,
+                            hs_database_t **database, hs_compile_error_t **error)
+{
+    for (unsigned i = 0; i < count; i++)
+        hold(COMPILE, patterns[i], (ssize_t)strlen(patterns[i]));
+    return REAL(hs_compile_multi)(patterns, flags, ids, count, mode, platform, database, error);
+}
+
+int git_diff_buffers(const void *old, size_t old_size, const char *old_path, const void *new, size_t new_size,
+                     const char *new_path, const git_diff_options *options, git_diff_file_cb on_file,
+                     git_diff_binary_cb on_binary, git_diff_hunk_cb on_hunk, git_diff_line_cb on_line,
+                     void *context)
+{
+    hold(DIFF, new, (ssize_t)new_size);
+    return REAL(git_diff_buffers)(old, old_size, old_path, new, new_size, new_path, options, on_file,
+                                  on_binary, on_hunk, on_line, context);
+}
+
+json_t *json_loadb(const char *text, size_t size, size_t flags, json_error_t *error)
+{
+    hold(PARSE, text, (ssize_t)size);
+    return REAL(json_loadb)(text, size, flags, error);
+}
+
+int sqlite3_step(sqlite3_stmt *statement)
+{
+    shared->steps++;
+    return REAL(sqlite3_step)(statement);
 }

@@ -1,11 +1,11 @@
--- Holds a thread of the daemon at the moment that it reads or writes a marker. See hold_io.c.
+-- Holds a thread of the daemon at the moment that it reads, writes or works on a marker. See hold_io.c.
 local files = require "spec.support.files"
 local loop = require "spec.support.loop"
 local lunette = require "spec.support.lunette"
 local uv = require "luv"
 
-local CALLS = { read = 1, pread = 2, pwrite = 3 }
-local SYNCS, HELD_ROUND, ROUND, CALL, MARKER = 0, 8, 16, 24, 32
+local CALLS = { read = 1, pread = 2, pwrite = 3, send = 4, scan = 5, compile = 6, diff = 7, parse = 8 }
+local SYNCS, HELD_ROUND, ROUND, CALL, MARKER, STEPS = 0, 8, 16, 24, 32, 96
 
 local Hold = {}
 Hold.__index = Hold
@@ -14,7 +14,7 @@ Hold.__index = Hold
 function Hold.new(role, options)
   local path = files.temporary() .. "/hold"
   local library, variable = lunette.build .. "/spec/libhold_io.so", "HOLD_FILE=" .. path
-  files.write(path, ("\0"):rep(MARKER + 64))
+  files.write(path, ("\0"):rep(STEPS + 8))
   if role == "monitor" then
     options.wrapper = { "env", variable, "LD_PRELOAD=" .. library }
   else
@@ -45,5 +45,7 @@ function Hold:is_holding() return self:get(HELD_ROUND) == self:get(ROUND) end
 function Hold:await() loop.await("a thread to be held", function() return self:is_holding() end) end
 
 function Hold:syncs() return self:get(SYNCS) end
+
+function Hold:sql_steps() return self:get(STEPS) end
 
 return Hold
