@@ -158,6 +158,19 @@ describe("a budget of time", function()
 end)
 
 describe("an agent's slow rules", function()
+  it("do not get the worker killed when it has little of the processor", function()
+    local daemon = lunette.serve { policy = POLICY }
+    local agent, worker = daemon:agent(), daemon:worker("policy")
+    local request = agent:start("sh", { script = "library" })
+    for _ = 1, 12 do
+      loop.sleep(0.005)
+      uv.kill(worker, "sigstop")
+      loop.sleep(0.2)
+      uv.kill(worker, "sigcont")
+    end
+    expect.contains(daemon:show(agent:reply(request).id).request.policy_failure, "more than 200 ms")
+  end)
+
   it("do not delay another agent's call", function()
     local daemon = lunette.serve { policy = POLICY }
     local slow, other = daemon:agent("slow"), daemon:agent("other")

@@ -8,8 +8,9 @@
 #include "gateway/workers/policy_checks.h"
 #include "rpc/loop.h"
 
-/* Far beyond the worker's own deadline: it is for a worker that can no longer keep one. */
-#define SILENCE_LIMIT_MS 2000
+/* Budgets count processor time, so a slow run may take any time on the clock. But a worker answers a ping
+ * even in the middle of one. A silence this long leads to a ping, and a second one to a new worker. */
+#define SILENCE_LIMIT_MS 1000
 /* How long questions wait for the monitor to replace a dead worker, before they fail. */
 #define REPLACEMENT_WAIT_MS 5000
 
@@ -23,9 +24,21 @@ struct question {
     void *context;
 };
 
+static void on_pong(void *context, struct revision *revision, struct message *reply)
+{
+    (void)context;
+    (void)revision;
+    (void)reply;
+}
+
 static void on_silence(void *context)
 {
     struct revision *revision = context;
+    if (!revision->was_pinged) {
+        revision->was_pinged = true;
+        policy_ask(revision, "ping", span_of(""), on_pong, NULL);
+        return;
+    }
     AUTO_WRITER pid = {0};
     write_int(&pid, revision->worker_pid);
     channel_call(revision->gateway->monitor, "policy_stuck", writer_finish(&pid), NULL, NULL, NULL);
@@ -123,6 +136,7 @@ static void on_reply(void *context, struct message *reply)
 {
     struct question *question = context;
     struct revision *revision = question->revision;
+    revision->was_pinged = false;
     if (--revision->open_questions > 0)
         timer_start(revision->silence, SILENCE_LIMIT_MS);
     else

@@ -29,6 +29,7 @@ struct revision {
     int64_t worker_pid;
     size_t open_questions;
     struct timer *silence;
+    bool was_pinged;
 };
 
 /* `offer` is the monitor's: the hash, the manifest, and the socket of a worker that has loaded them. This
