@@ -178,7 +178,7 @@ int finder_search(struct finder *finder, struct span window, size_t window_start
     size_t end = *settled = window_start + window.size, culprit;
     if (window.size == 0)
         return 0;
-    if (!screen->database && screen_compile(screen, &culprit, error) < 0)
+    if (screen_compile(screen, &culprit, error) < 0)
         return -1;
     AUTO_SCRATCH *scratch = scratch_take(screen);
     struct search search = {finder, scratch, window, window_start, urgency == SCREEN_LAST};

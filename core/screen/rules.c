@@ -96,6 +96,8 @@ static int compile_database(struct screen *screen, const char **patterns, const 
 
 int screen_compile(struct screen *screen, size_t *culprit, struct error *error)
 {
+    if (screen->database)
+        return 0;
     AUTO_FREE const char **patterns = memory_new((screen->count + 1) * sizeof *patterns);
     AUTO_FREE unsigned *ids = memory_new((screen->count + 1) * sizeof *ids);
     unsigned count = 0;

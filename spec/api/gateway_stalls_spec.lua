@@ -176,6 +176,16 @@ describe("the gateway", function()
       assert.equal(worker, daemon:worker("policy"))
     end)
 
+    it("goes on checking for a running job once a dead policy worker has been replaced", function()
+      local sleep, worker = process.new_sleep(), daemon:worker("policy")
+      local request = heavy:start("sh", { script = sleep.command .. "; echo TICKET-$((1003))" })
+      local sleeping = sleep.await()
+      uv.kill(worker, "sigkill")
+      loop.await("a new worker", function() return other:decide("sh", { script = "true" }).decision == "allow" end)
+      uv.kill(sleeping, "sigkill")
+      assert.equal("ticket 3\n", expect.ok((heavy:reply(request))))
+    end)
+
     it("gives each of several agents that check at once its own answers", function()
       local agents, requests = { heavy, other, daemon:agent("third"), daemon:agent("fourth") }, {}
       for index, agent in ipairs(agents) do

@@ -79,12 +79,21 @@ struct revision *revision_new(struct gateway *gateway, struct message *offer, st
     revision->authorities = field(root, "authorities");
     revision->collectors = field(root, "collectors");
     revision->console = field(root, "console");
-    revision->screen = screen_new(field(manifest, "redact"));
+    /* A worker that replaces a dead one takes over its screen, so that running jobs' checks go on. */
+    const struct revision *current = gateway->revision;
+    if (current && !field(offer->body, "evidence") && strcmp(current->hash, revision->hash) == 0) {
+        revision->screen = screen_hold(current->screen);
+        revision->checks = current->checks;
+    } else {
+        revision->screen = screen_new(field(manifest, "redact"));
+        revision->checks =
+            screen_needs_consultant(revision->screen) ? policy_checks_new(revision->screen) : NULL;
+    }
     revision->worker_pid = field_int(offer->body, "pid", 0);
     revision->worker =
         channel_new(gateway->loop, fd_list_take(&offer->fds, 0), NULL, on_worker_lost, revision);
     revision->silence = timer_new(gateway->loop, on_silence, revision);
-    if (policy_checks_connect(revision->screen, revision->worker, error) == 0)
+    if (!revision->checks || policy_checks_connect(revision->checks, revision->worker, error) == 0)
         return revision;
     revision_release(revision);
     return NULL;

@@ -22,6 +22,8 @@ struct revision {
     const value_t *console;
 
     struct screen *screen;
+    /* NULL unless a redact rule has a function. */
+    struct checks *checks;
     /* Nil until the console has asked for it. */
     struct document inventory;
 
@@ -33,7 +35,7 @@ struct revision {
 };
 
 /* `offer` is the monitor's: the hash, the manifest, and the socket of a worker that has loaded them. This
- * copies it, and takes the socket. The screen is yet to be compiled. */
+ * copies it, and takes the socket. The screen may be yet to be compiled. */
 struct revision *revision_new(struct gateway *gateway, struct message *offer, struct error *error);
 struct revision *revision_hold(struct revision *revision);
 /* The worker ends with the last holder. Takes NULL. */

@@ -25,6 +25,8 @@ struct checks {
     pthread_mutex_t lock;
     pthread_cond_t has_news;
     struct wire wire;
+    /* The socket of a new worker, until no thread waits on the old one; or -1. */
+    int next_fd;
     int64_t last_id;
     LIST_HEAD(, check) open;
     bool has_reader;
@@ -77,6 +79,15 @@ static void await_reply(struct checks *checks, const struct check *check)
     }
 }
 
+static void change_socket(struct checks *checks)
+{
+    if (checks->next_fd < 0 || checks->has_reader)
+        return;
+    wire_close(&checks->wire);
+    wire_open(&checks->wire, fd_take(&checks->next_fd));
+    checks->is_broken = false;
+}
+
 static int ask(void *context, struct span question, struct document *answer, struct error *error)
 {
     struct checks *checks = context;
@@ -85,6 +96,7 @@ static int ask(void *context, struct span question, struct document *answer, str
         return error_set(error, "the event loop does not wait for the policy");
 
     pthread_mutex_lock(&checks->lock);
+    change_socket(checks);
     if (!checks->is_broken && checks->wire.output_size < MOST_UNSENT_BYTES)
         wire_queue(&checks->wire, MESSAGE_REQUEST, check.id = ++checks->last_id, "match", question, NULL);
     checks->is_broken |= wire_flush(&checks->wire, error) < 0;
@@ -106,27 +118,36 @@ static void disconnect(void *context)
 {
     struct checks *checks = context;
     wire_close(&checks->wire);
+    fd_close(&checks->next_fd);
     pthread_cond_destroy(&checks->has_news);
     free(checks);
 }
 
-int policy_checks_connect(struct screen *screen, struct channel *worker, struct error *error)
+struct checks *policy_checks_new(struct screen *screen)
 {
-    AUTO_FD_LIST theirs = {0};
     pthread_condattr_t on_steady_clock;
-    int ends[2];
-    if (!screen_needs_consultant(screen))
-        return 0;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
-        return error_errno(error, "make a socket for the redact rules' functions");
     struct checks *checks = memory_new(sizeof *checks);
     pthread_mutex_init(&checks->lock, NULL);
     pthread_condattr_init(&on_steady_clock);
     pthread_condattr_setclock(&on_steady_clock, CLOCK_MONOTONIC);
     pthread_cond_init(&checks->has_news, &on_steady_clock);
-    wire_open(&checks->wire, ends[0]);
+    wire_open(&checks->wire, -1);
+    checks->next_fd = -1;
+    screen_set_consultant(screen, (struct screen_consultant){ask, disconnect, checks});
+    return checks;
+}
+
+int policy_checks_connect(struct checks *checks, struct channel *worker, struct error *error)
+{
+    AUTO_FD_LIST theirs = {0};
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
+        return error_errno(error, "make a socket for the redact rules' functions");
     fd_list_add(&theirs, ends[1]);
     channel_call(worker, "serve_matches", span_of(""), &theirs, NULL, NULL);
-    screen_set_consultant(screen, (struct screen_consultant){ask, disconnect, checks});
+    pthread_mutex_lock(&checks->lock);
+    fd_close(&checks->next_fd);
+    checks->next_fd = ends[0];
+    pthread_mutex_unlock(&checks->lock);
     return 0;
 }

@@ -6,5 +6,9 @@
 #include "rpc/channel.h"
 #include "screen/screen.h"
 
-/* Does nothing unless one of the screen's rules has a function. */
-int policy_checks_connect(struct screen *screen, struct channel *worker, struct error *error);
+struct checks;
+
+/* For a screen one of whose rules has a function. The result lasts as long as the screen. */
+struct checks *policy_checks_new(struct screen *screen);
+/* Has this worker answer from now on. */
+int policy_checks_connect(struct checks *checks, struct channel *worker, struct error *error);
