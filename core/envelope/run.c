@@ -71,11 +71,13 @@ static void read_attachment(struct run_request *request, const value_t *attachme
 }
 
 /* If this fails, the envelope stays in the message, which is only slower. */
-static void move_envelope_to_file(struct run_request *request, struct writer *summary)
+void run_request_detach_envelope(struct run_request *request)
 {
+    struct writer *summary = &request->summary;
     AUTO_DOCUMENT whole = {0};
     struct error ignored;
-    if (document_decode(&whole, request->envelope, &ignored) < 0)
+    if (request->envelope.size <= MAX_INLINE_ENVELOPE_SIZE ||
+        document_decode(&whole, request->envelope, &ignored) < 0)
         return;
     request->envelope_fd = sealed_file_create("the envelope", request->envelope, &ignored);
     if (request->envelope_fd < 0)
@@ -86,18 +88,16 @@ static void move_envelope_to_file(struct run_request *request, struct writer *su
     put_fields(summary, &whole.root, "action", "agent", NULL);
     put_map(summary, "job");
     put_fields(summary, field(&whole.root, "job"), "kind", "isolation", "image", "limits", NULL);
+    request->envelope = writer_finish(summary);
 }
 
 void run_request_seal(struct run_request *request, struct envelope_key *key, struct writer *body,
                       struct fd_list *fds)
 {
     AUTO_WRITER attachment = {0};
-    AUTO_WRITER summary = {0};
-    if (request->envelope.size > MAX_INLINE_ENVELOPE_SIZE)
-        move_envelope_to_file(request, &summary);
     write_attachment(request, &attachment, fds);
-    envelope_seal_with(key, request->is_summary ? writer_finish(&summary) : request->envelope,
-                       writer_finish(&attachment), clock_steady_ms() + ENVELOPE_LIFETIME_MS, body);
+    envelope_seal_with(key, request->envelope, writer_finish(&attachment),
+                       clock_steady_ms() + ENVELOPE_LIFETIME_MS, body);
 }
 
 int run_request_verify(struct run_request *request, struct envelope_key *key, struct message *message,
@@ -141,6 +141,7 @@ int run_request_read_envelope(const struct run_request *request, struct document
 
 void run_request_free(struct run_request *request)
 {
+    writer_free(&request->summary);
     fd_close(&request->envelope_fd);
     fd_close(&request->stdin_fd);
     fd_close(&request->stdout_fd);

@@ -39,6 +39,7 @@ struct run_request {
      * launcher's loop. So it is sealed by its digest and goes through to the keeper in a sealed file, and
      * `envelope` arrives with only the fields by which the launcher chooses a sandbox. */
     bool is_summary;
+    struct writer summary;
     int envelope_fd;
     struct digest envelope_digest;
     /* Holds `network` and `console` of a verified request. */
@@ -48,6 +49,8 @@ struct run_request {
 #define RUN_REQUEST_EMPTY                                                                                    \
     .stdin_fd = -1, .stdout_fd = -1, .stderr_fd = -1, .egress_fd = -1, .change_fd = -1, .envelope_fd = -1
 
+/* Moves a large envelope into a sealed file. It takes time, and any thread may call it before the seal. */
+void run_request_detach_envelope(struct run_request *request);
 /* These two hand the descriptors over to `fds`. The gateway seals, and the launcher encodes for a keeper. */
 void run_request_seal(struct run_request *request, struct envelope_key *key, struct writer *body,
                       struct fd_list *fds);

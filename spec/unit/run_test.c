@@ -148,6 +148,7 @@ TEST(a_large_envelope_passes_the_launcher_in_a_file_that_the_keeper_checks)
         AUTO_FD_LIST fds = {0};
         request.stdout_fd = open("/dev/null", O_WRONLY);
         request.stderr_fd = open("/dev/null", O_WRONLY);
+        run_request_detach_envelope(&request);
         run_request_seal(&request, &key, &body, &fds);
         {
             AUTO_MAPPING sent = {0};

@@ -11,7 +11,9 @@ struct sandbox_job *sandbox_job_new(struct action *action)
 {
     struct sandbox_job *job = memory_new(sizeof *job);
     job->action = action;
-    job->change_fd = -1;
+    job->request = (struct run_request){RUN_REQUEST_EMPTY, .envelope = buffer_span(&action->envelope.bytes),
+                                        .console = action->console.zone ? &action->console.root : NULL,
+                                        .timeout_ms = action->verdict.time_limit_ms + RUN_GRACE_MS};
     return job;
 }
 
@@ -21,7 +23,7 @@ void sandbox_job_free(void *state)
     if (!job)
         return;
     buffer_free(&job->stored_change);
-    fd_close(&job->change_fd);
+    run_request_free(&job->request);
     artifacts_free(&job->artifacts);
     diff_free(&job->diff);
     run_report_free(&job->report);
@@ -47,35 +49,44 @@ static void fail_to_prepare(struct sandbox_job *job, const char *reason)
     job->done(job->action);
 }
 
-/* The keeper holds it against the envelope's digest. */
-static void seal_change(void *context)
+/* The keeper holds the change against the envelope's digest. */
+static void seal_files(void *context)
 {
     struct sandbox_job *job = context;
-    job->change_fd = sealed_file_create("the change", buffer_span(&job->stored_change), &job->change_error);
+    run_request_detach_envelope(&job->request);
+    if (job->action->verdict.change_id)
+        job->request.change_fd =
+            sealed_file_create("the change", buffer_span(&job->stored_change), &job->change_error);
     buffer_free(&job->stored_change);
 }
 
-static void on_change_sealed(void *context)
+static void on_files_sealed(void *context)
 {
     struct sandbox_job *job = context;
-    if (job->change_fd < 0)
+    if (job->action->verdict.change_id && job->request.change_fd < 0)
         fail_to_prepare(job, job->change_error.text);
     else
         job->done(job->action);
 }
 
+static void prepare_files(struct sandbox_job *job)
+{
+    const struct action *action = job->action;
+    offload(action->gateway, action->caller.agent,
+            offload_copying(job->stored_change.size + job->request.envelope.size),
+            (struct work){seal_files, on_files_sealed, job});
+}
+
 static void on_change_read(void *context, struct stored_change *change, const struct store_error *error)
 {
     struct sandbox_job *job = context;
-    const struct action *action = job->action;
     if (error) {
         fail_to_prepare(job, error->message);
         return;
     }
     job->stored_change = change->bytes;
     change->bytes = (struct buffer){0};
-    offload(action->gateway, action->caller.agent, offload_copying(change->size),
-            (struct work){seal_change, on_change_sealed, job});
+    prepare_files(job);
 }
 
 void sandbox_prepare(struct sandbox_job *job, action_fn *done)
@@ -85,7 +96,7 @@ void sandbox_prepare(struct sandbox_job *job, action_fn *done)
     if (action->verdict.change_id)
         store_read_change(action->gateway->store, action->verdict.change_id, -1, on_change_read, job);
     else
-        done(action);
+        prepare_files(job);
 }
 
 static void on_output_read(void *context)
@@ -118,13 +129,11 @@ void sandbox_start(struct sandbox_job *job, int stdin_fd, const struct stdout_co
                    action_fn *done)
 {
     struct action *action = job->action;
-    AUTO_RUN_REQUEST request = {RUN_REQUEST_EMPTY, .envelope = buffer_span(&action->envelope.bytes),
-                                .network = network_supplies(action),
-                                .console = action->console.zone ? &action->console.root : NULL,
-                                .timeout_ms = action->verdict.time_limit_ms + RUN_GRACE_MS};
+    AUTO_RUN_REQUEST request = job->request;
+    job->request = (struct run_request){RUN_REQUEST_EMPTY};
+    request.network = network_supplies(action);
     request.stdin_fd = stdin_fd;
     request.egress_fd = network_take_socket(action);
-    request.change_fd = fd_take(&job->change_fd);
     job->done = done;
     job->reader = output_reader_new(action, consumer, &request.stdout_fd, &request.stderr_fd);
     if (job->reader)

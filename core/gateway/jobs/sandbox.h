@@ -9,10 +9,10 @@
 struct sandbox_job {
     struct action *action;
     action_fn *done;
-    /* The change that the job applies or starts from, until it is sent. */
+    /* The change that the job applies or starts from, until it is in a sealed file. */
     struct buffer stored_change;
-    int change_fd;
     struct error change_error;
+    struct run_request request;
     struct output_reader *reader;
     struct run_report report;
     struct artifacts artifacts;
