@@ -5,8 +5,8 @@
 #include "base/reader.h"
 #include "egress/request.h"
 #include "rpc/json.h"
-#include "upstream/dialogue.h"
-#include "upstream/vocabulary.h"
+#include "upstream/client.h"
+#include "upstream/messages.h"
 
 #include <string.h>
 

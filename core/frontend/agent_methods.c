@@ -1,7 +1,7 @@
 /* Everything that an agent can ask for. */
 #include "frontend/request.h"
 
-#include "frontend/mcp_carrier.h"
+#include "frontend/mcp_over_rpc.h"
 #include "gateway/api/calls.h"
 #include "gateway/api/failed_logins.h"
 #include "gateway/api/queries.h"

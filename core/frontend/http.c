@@ -1,4 +1,4 @@
-#include "frontend/http_visit.h"
+#include "frontend/http_request.h"
 
 #include "base/memory.h"
 #include "base/reader.h"

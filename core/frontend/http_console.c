@@ -1,5 +1,5 @@
 /* The console's side of HTTP: which hosts and origins may reach it. */
-#include "frontend/http_visit.h"
+#include "frontend/http_request.h"
 
 #include "base/clock.h"
 #include "base/memory.h"

@@ -1,5 +1,5 @@
 /* MCP's side of HTTP: an agent's token on each request, and replies as JSON or as events. */
-#include "frontend/http_visit.h"
+#include "frontend/http_request.h"
 
 #include "base/reader.h"
 #include "crypto/crypto.h"

@@ -5,7 +5,7 @@
 #include "gateway/gateway.h"
 #include "gateway/requester.h"
 #include "protocol/http_head.h"
-#include "upstream/vocabulary.h"
+#include "upstream/messages.h"
 
 struct mcp_outlet {
     /* What it arrived on, for mcp_end_input and mcp_abandon_waits. */

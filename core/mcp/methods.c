@@ -3,7 +3,7 @@
 #include "base/reader.h"
 #include "gateway/offload.h"
 #include "gateway/pipeline/waiters.h"
-#include "mcp/calls.h"
+#include "mcp/tool_call.h"
 #include "mcp/tools.h"
 #include "rpc/json.h"
 

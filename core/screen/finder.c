@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/reader.h"
+#include "screen/base64_text.h"
 #include "screen/checksums.h"
-#include "screen/encoded.h"
 #include "screen/scratch.h"
 
 /* For all the calls of Lua functions in one window. */

@@ -1,7 +1,7 @@
 /* Finding every rule's matches in a window that moves along a text. Positions count from the text's start. */
 #pragma once
 
-#include "screen/encoded.h"
+#include "screen/base64_text.h"
 #include "screen/rules.h"
 
 /* So much of what has been settled stays in the window, for anchors and base64 to look back at. */

@@ -2,7 +2,7 @@
 
 #include "base/cleanup.h"
 #include "base/memory.h"
-#include "screen/encoded.h"
+#include "screen/base64_text.h"
 #include "screen/scratch.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #include "base/glob.h"
 #include "base/reader.h"
 #include "rpc/json.h"
-#include "screen/plain.h"
+#include "screen/fast_path.h"
 #include "screen/rules.h"
 #include <string.h>
 

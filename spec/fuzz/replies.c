@@ -6,7 +6,7 @@
 #include "rpc/json.h"
 #include "screen/markers.h"
 #include "store/memory/memories.h"
-#include "upstream/dialogue.h"
+#include "upstream/client.h"
 
 static void read_head(struct span input)
 {

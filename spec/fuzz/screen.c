@@ -3,7 +3,7 @@
 
 #include "base/reader.h"
 #include "rpc/json.h"
-#include "screen/plain.h"
+#include "screen/fast_path.h"
 #include "screen/screen.h"
 
 static const char rules[] = "[{\"name\": \"a\", \"find\": \"\\\\bab{2,5}\\\\b\"}, {\"name\": \"b\", "

@@ -6,7 +6,7 @@
 #include "protocol/sniff.h"
 #include "protocol/websocket.h"
 #include "protocol/xml_text.h"
-#include "upstream/vocabulary.h"
+#include "upstream/messages.h"
 
 #include <string.h>
 

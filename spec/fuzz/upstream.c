@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "rpc/json.h"
-#include "upstream/dialogue.h"
+#include "upstream/client.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -5,7 +5,7 @@
 #include "cli/admin.h"
 #include "cli/command_table.h"
 #include "rpc/json.h"
-#include "upstream/vocabulary.h"
+#include "upstream/messages.h"
 
 #include <poll.h>
 #include <string.h>

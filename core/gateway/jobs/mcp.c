@@ -13,7 +13,7 @@ struct mcp_call {
     /* Both are NULL for a remote server. */
     struct sandbox_job *sandbox;
     struct mcp_stdio *stdio;
-    /* What came of the call: see upstream/dialogue.h. It is nil if egress was lost first. */
+    /* What came of the call: see upstream/client.h. It is nil if egress was lost first. */
     struct document report;
 };
 

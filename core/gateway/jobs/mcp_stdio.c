@@ -4,7 +4,7 @@
 #include "base/reader.h"
 #include "gateway/workers/launcher.h"
 #include "rpc/loop.h"
-#include "upstream/dialogue.h"
+#include "upstream/client.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

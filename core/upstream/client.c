@@ -1,10 +1,10 @@
-#include "upstream/dialogue.h"
+#include "upstream/client.h"
 
 #include "base/memory.h"
 #include "base/reader.h"
 #include "crypto/crypto.h"
 #include "rpc/json.h"
-#include "upstream/vocabulary.h"
+#include "upstream/messages.h"
 
 #include <stdarg.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "frontend/mcp_carrier.h"
+#include "frontend/mcp_over_rpc.h"
 
 #include "mcp/methods.h"
 

@@ -1,4 +1,4 @@
-#include "screen/encoded.h"
+#include "screen/base64_text.h"
 
 #include <ctype.h>
 

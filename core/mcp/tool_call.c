@@ -1,4 +1,4 @@
-#include "mcp/calls.h"
+#include "mcp/tool_call.h"
 
 #include "base/utf8.h"
 #include "gateway/api/calls.h"

@@ -1,4 +1,4 @@
-#include "upstream/vocabulary.h"
+#include "upstream/messages.h"
 
 #include "base/memory.h"
 #include "base/reader.h"

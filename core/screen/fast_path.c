@@ -1,4 +1,4 @@
-#include "screen/plain.h"
+#include "screen/fast_path.h"
 
 #include "base/memory.h"
 #include "screen/scratch.h"
