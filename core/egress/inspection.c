@@ -139,7 +139,7 @@ void inspection_clean(const struct connection *connection, struct http_head *req
         http_set(request, "Connection", upgrades ? "Upgrade" : closes ? "close" : "keep-alive");
 }
 
-struct push_hearing {
+struct push_check {
     const struct grants *grants;
     struct access access;
     bool has_options;
@@ -147,12 +147,12 @@ struct push_hearing {
 
 static const char *reason_for(const void *context, const struct git_command *command)
 {
-    const struct push_hearing *hearing = context;
-    if (!grants_permit_ref(hearing->grants, &hearing->access, command))
+    const struct push_check *check = context;
+    if (!grants_permit_ref(check->grants, &check->access, command))
         return command->deletes ? "Lunette: this job may not delete this ref"
                                 : "Lunette: this job may not push this ref";
-    return hearing->has_options ? "Lunette: push options are not permitted"
-                                : "Lunette: another ref of this push was refused";
+    return check->has_options ? "Lunette: push options are not permitted"
+                              : "Lunette: another ref of this push was refused";
 }
 
 int inspection_judge_push(const struct connection *connection, const struct http_head *request,
@@ -165,12 +165,12 @@ int inspection_judge_push(const struct connection *connection, const struct http
         return found < 0
                    ? net_error_deny(failure, "ambiguous_request", "The push is refused: %s.", error.text)
                    : 0;
-    struct push_hearing hearing = {&connection->job->grants, inspection_access(connection, request),
-                                   push.has_options};
+    struct push_check check = {&connection->job->grants, inspection_access(connection, request),
+                               push.has_options};
     const struct git_command *refused = NULL;
     for (size_t i = 0; i < push.count && !refused; i++)
         refused =
-            grants_permit_ref(hearing.grants, &hearing.access, &push.commands[i]) ? NULL : &push.commands[i];
+            grants_permit_ref(check.grants, &check.access, &push.commands[i]) ? NULL : &push.commands[i];
     if (refused)
         net_error_format(failure, true, "ref_not_granted", "This job may not %s %.*s.",
                          refused->deletes ? "delete" : "push", (int)refused->ref.size, refused->ref.data);
@@ -179,7 +179,7 @@ int inspection_judge_push(const struct connection *connection, const struct http
     else
         return 1;
     AUTO_BUFFER rejection = {0};
-    git_push_reject(&push, reason_for, &hearing, &rejection);
+    git_push_reject(&push, reason_for, &check, &rejection);
     refusal_write_head(200, "application/x-git-receive-pack-result", failure, !http_keeps_alive(request),
                        rejection.size, report);
     buffer_add(report, buffer_span(&rejection));

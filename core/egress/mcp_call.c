@@ -14,9 +14,9 @@
 
 struct mcp_call {
     struct job *job;
-    struct dialogue *dialogue;
+    struct upstream_client *client;
     int64_t deadline_ms;
-    /* The server's name for this dialogue, until it has been told to forget that. */
+    /* The server's name for this client, until it has been told to forget that. */
     char *session;
     /* The request that is to be sent next, whose method is NULL if there is none. */
     const char *method;
@@ -28,38 +28,38 @@ static void finish(struct mcp_call *call)
 {
     AUTO_WRITER report = {0};
     write_map(&report);
-    dialogue_put_report(call->dialogue, &report);
+    upstream_put_report(call->client, &report);
 
     channel_reply(call->job->egress->gateway, call->job->send_id, writer_finish(&report), NULL);
-    dialogue_free(call->dialogue);
+    upstream_free(call->client);
     free(call->session);
     free(call);
 }
 
 static void read_answer(struct mcp_call *call, const struct fetch_result *result)
 {
-    struct dialogue *dialogue = call->dialogue;
+    struct upstream_client *client = call->client;
     const char *type = http_get(&result->head, "Content-Type");
-    int64_t awaited = dialogue->last_id;
+    int64_t awaited = client->last_id;
     int status = result->head.status;
-    if (dialogue->step == DIALOGUE_GREETING && !call->session)
+    if (client->step == UPSTREAM_GREETING && !call->session)
         call->session = string_copy(http_get(&result->head, "Mcp-Session-Id"));
     if (result->is_truncated)
-        dialogue_fail(dialogue, "upstream_error", "The server's answer is too long; ask for less at once.");
+        upstream_fail(client, "upstream_error", "The server's answer is too long; ask for less at once.");
     else if (type && span_has(span_of(type), "text/event-stream"))
-        dialogue_hear_events(dialogue, buffer_span(&result->body));
+        upstream_receive_events(client, buffer_span(&result->body));
     else if (call->expects_answer && status != 401 && status != 403)
-        dialogue_hear(dialogue, span_trim(buffer_span(&result->body)));
-    if (!call->expects_answer || dialogue->last_id != awaited || dialogue->step == DIALOGUE_OVER)
+        upstream_receive(client, span_trim(buffer_span(&result->body)));
+    if (!call->expects_answer || client->last_id != awaited || client->step == UPSTREAM_OVER)
         return;
-    dialogue->is_unanswered = status / 100 != 4;
-    dialogue_fail(dialogue, "upstream_error", "The server gave the status %d, and no answer.", status);
+    client->is_unanswered = status / 100 != 4;
+    upstream_fail(client, "upstream_error", "The server gave the status %d, and no answer.", status);
 }
 
 static void add_mirror(struct http_head *head, const char *name, struct span value)
 {
     AUTO_BUFFER encoded = {0};
-    vocabulary_write_header(value, &encoded);
+    mcp_message_write_header(value, &encoded);
     if (http_is_token(span_of(name)) && head->count < HTTP_MAX_FIELDS)
         http_add(head, span_of(name), buffer_span(&encoded));
 }
@@ -80,28 +80,27 @@ static void mirror_arguments(const value_t *schema, const value_t *value, struct
 
 static void describe(const struct mcp_call *call, struct http_head *head)
 {
-    const struct dialogue *dialogue = call->dialogue;
-    bool is_call = dialogue->step == DIALOGUE_CALLING;
+    const struct upstream_client *client = call->client;
+    bool is_call = client->step == UPSTREAM_CALLING;
     http_set(head, "Accept", "application/json, text/event-stream");
     http_set(head, "Content-Type", "application/json");
-    if (*dialogue->version)
-        http_set(head, "MCP-Protocol-Version", dialogue->version);
+    if (*client->version)
+        http_set(head, "MCP-Protocol-Version", client->version);
     if (call->session)
         http_set(head, "Mcp-Session-Id", call->session);
-    if (dialogue->is_modern)
+    if (client->is_modern)
         http_set(head, "Mcp-Method", is_call ? "tools/call" : "tools/list");
-    if (!dialogue->is_modern || !is_call)
+    if (!client->is_modern || !is_call)
         return;
-    add_mirror(head, "Mcp-Name", field_bytes(dialogue->order, "tool"));
-    mirror_arguments(field(&dialogue->definition.root, "inputSchema"), field(dialogue->order, "arguments"),
-                     head);
+    add_mirror(head, "Mcp-Name", field_bytes(client->order, "tool"));
+    mirror_arguments(field(&client->definition.root, "inputSchema"), field(client->order, "arguments"), head);
 }
 
 static void compose_next(struct mcp_call *call)
 {
-    struct dialogue *dialogue = call->dialogue;
-    bool is_over = dialogue->step == DIALOGUE_OVER;
-    struct span unsent = buffer_span(&dialogue->unsent), line = reader_until(&unsent, "\n");
+    struct upstream_client *client = call->client;
+    bool is_over = client->step == UPSTREAM_OVER;
+    struct span unsent = buffer_span(&client->unsent), line = reader_until(&unsent, "\n");
     AUTO_DOCUMENT sent = {0};
     struct error ignored;
     if (is_over && !call->session)
@@ -111,7 +110,7 @@ static void compose_next(struct mcp_call *call)
     buffer_add(&call->next.body, line);
     json_to_document(line, &sent, &ignored);
     call->expects_answer = field(&sent.root, "id") && field(&sent.root, "method");
-    buffer_consume(&dialogue->unsent, line.size + (unsent.size > 0));
+    buffer_consume(&client->unsent, line.size + (unsent.size > 0));
     if (is_over) {
         free(call->session);
         call->session = NULL;
@@ -121,19 +120,19 @@ static void compose_next(struct mcp_call *call)
 static void read_result(void *context, struct fetch_result *result)
 {
     struct mcp_call *call = context;
-    struct dialogue *dialogue = call->dialogue;
+    struct upstream_client *client = call->client;
     const struct net_error *failure = &result->failure;
     call->method = NULL;
-    if (failure->code && dialogue->step != DIALOGUE_OVER) {
-        dialogue->was_called &= result->was_sent;
-        dialogue->is_unanswered = true;
-        dialogue_fail(dialogue, strcmp(failure->code, "time_limit") == 0 ? "time_limit" : "upstream_error",
+    if (failure->code && client->step != UPSTREAM_OVER) {
+        client->was_called &= result->was_sent;
+        client->is_unanswered = true;
+        upstream_fail(client, strcmp(failure->code, "time_limit") == 0 ? "time_limit" : "upstream_error",
                       "%s", failure->message);
     }
     /* After a failure the job may be closing, and nothing more is sent for it. */
     if (failure->code)
         return;
-    if (dialogue->step != DIALOGUE_OVER)
+    if (client->step != UPSTREAM_OVER)
         read_answer(call, result);
     compose_next(call);
 }
@@ -149,8 +148,8 @@ static void send_next(void *context, struct fetch_result *previous)
     int64_t left_ms = call->deadline_ms - clock_steady_ms();
     AUTO_FETCH_PARAMS params = call->next;
     call->next = (struct fetch_params){0};
-    params.limit = dialogue_longest_message(call->dialogue);
-    params.timeout_ms = call->dialogue->step == DIALOGUE_OVER ? SESSION_END_MS : left_ms > 0 ? left_ms : 1;
+    params.limit = upstream_longest_message(call->client);
+    params.timeout_ms = call->client->step == UPSTREAM_OVER ? SESSION_END_MS : left_ms > 0 ? left_ms : 1;
     request_start(call->job, call->method, &params, (struct request_handler){read_result, send_next, call});
 }
 
@@ -158,7 +157,7 @@ void mcp_call_start(struct job *job, int64_t request_id)
 {
     struct mcp_call *call = memory_new(sizeof *call);
     job->send_id = request_id;
-    *call = (struct mcp_call){job, dialogue_new(field(&job->envelope.root, "job")),
+    *call = (struct mcp_call){job, upstream_new(field(&job->envelope.root, "job")),
                               clock_steady_ms() + request_time_limit_ms(job)};
     compose_next(call);
     send_next(call, NULL);

@@ -1,7 +1,7 @@
-/* A dialogue with an MCP server over Streamable HTTP. */
+/* A client with an MCP server over Streamable HTTP. */
 #pragma once
 
 #include "egress/job.h"
 
-/* Answers the request with the dialogue's report. */
+/* Answers the request with the client's report. */
 void mcp_call_start(struct job *job, int64_t request_id);

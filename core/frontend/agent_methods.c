@@ -34,7 +34,7 @@ static void on_authenticated(void *context, const value_t *agent, const struct s
 static void hello(struct request *request, const value_t *parameters)
 {
     struct connection *connection = request->connection;
-    if (connection->role != ROLE_STRANGER) {
+    if (connection->role != ROLE_ANONYMOUS) {
         request_refuse(request, REFUSAL_MALFORMED,
                        "this connection has said hello; open another for another token");
         return;
@@ -76,8 +76,8 @@ static void api_info(struct request *request, const value_t *parameters)
 #define WAIT {"wait", PARAMETER_SECONDS}
 
 const struct method agent_methods[] = {
-    {"hello", 1, .handle = hello, .open_to_strangers = true, .parameters = {{"token", PARAMETER_TEXT, true, 1024}}},
-    {"api.info", 1, .handle = api_info, .open_to_strangers = true},
+    {"hello", 1, .handle = hello, .needs_no_hello = true, .parameters = {{"token", PARAMETER_TEXT, true, 1024}}},
+    {"api.info", 1, .handle = api_info, .needs_no_hello = true},
     {"capabilities", 1, .pass_on = queries_capabilities, .reads_much = true},
     {"decide", 1, .hand_over = calls_decide, .parameters = {CAPABILITY}},
     {"call", 1, .hand_over = calls_call, .parameters = {CAPABILITY, WAIT, {"stream", PARAMETER_FLAG},
@@ -92,7 +92,7 @@ const struct method agent_methods[] = {
                     {"on_behalf_of", PARAMETER_TEXT, false, 256}}},
     {"session.close", 1, .pass_on = sessions_close, .adds_no_work = true,
      .parameters = {{"session", PARAMETER_TEXT, true, 128}}},
-    {"mcp.message", 1, .handle = mcp_carrier_serve,
+    {"mcp.message", 1, .handle = mcp_over_rpc_serve,
      .parameters = {{"message", PARAMETER_BYTES, true, MCP_MAX_MESSAGE_SIZE}}},
     {0},
 };

@@ -29,7 +29,7 @@ static void release(struct connection *connection)
     if (--connection->holders > 0)
         return;
     account_release(connection->account);
-    http_visit_free(connection->visit);
+    http_request_free(connection->http_request);
     buffer_free(&connection->input);
     free(connection);
 }
@@ -106,7 +106,7 @@ static size_t unsent_bytes(const struct connection *connection)
 
 static size_t held_bytes(const struct connection *connection)
 {
-    return connection->input.size + http_held_bytes(connection->visit) + unsent_bytes(connection);
+    return connection->input.size + http_held_bytes(connection->http_request) + unsent_bytes(connection);
 }
 
 static bool is_greedy(const struct connection *connection)
@@ -138,7 +138,7 @@ static void set_reading(struct connection *connection)
     if (reads != !!(bufferevent_get_enabled(connection->stream) & EV_READ))
         (reads ? bufferevent_enable : bufferevent_disable)(connection->stream, EV_READ);
     /* A brief pause, as for `hello`, is not worth the watch. */
-    if (!reads && !connection->is_watched && connection->role != ROLE_STRANGER &&
+    if (!reads && !connection->is_watched && connection->role != ROLE_ANONYMOUS &&
         connection->open_requests > 0)
         connection->is_watched =
             hangups_watch(connection->server->hangups, bufferevent_getfd(connection->stream), connection);
@@ -222,7 +222,7 @@ struct connection *connection_open(struct server *server, struct bufferevent *st
         (struct connection){.server = server, .stream = stream, .holders = 1, .role = role, .peer = *peer};
     connection->resumption = timer_new(server->gateway->loop, process, connection);
     connection->hello_deadline = timer_new(server->gateway->loop, on_hello_overdue, connection);
-    if (role == ROLE_STRANGER)
+    if (role == ROLE_ANONYMOUS)
         timer_start(connection->hello_deadline, HELLO_DEADLINE_MS);
     TAILQ_INSERT_TAIL(&server->connections, connection, link);
     server->connection_count++;

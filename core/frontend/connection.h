@@ -6,7 +6,7 @@
 
 #include <event2/bufferevent.h>
 
-enum role { ROLE_STRANGER, ROLE_AGENT, ROLE_ADMIN };
+enum role { ROLE_ANONYMOUS, ROLE_AGENT, ROLE_ADMIN };
 
 struct peer {
     /* Its address, or on a Unix socket "uid N". */
@@ -30,7 +30,7 @@ struct connection {
 
     bool speaks_http;
     /* The HTTP request in hand. */
-    struct http_visit *visit;
+    struct http_request *http_request;
     bool has_spoken_mcp;
 
     struct buffer input;

@@ -7,5 +7,5 @@
 /* Returns how many bytes it has used. */
 size_t http_take(struct connection *connection, struct span input);
 /* These take NULL. */
-size_t http_held_bytes(const struct http_visit *visit);
-void http_visit_free(struct http_visit *visit);
+size_t http_held_bytes(const struct http_request *request);
+void http_request_free(struct http_request *request);

@@ -9,8 +9,8 @@
 #include <event2/bufferevent_ssl.h>
 #include <openssl/x509v3.h>
 
-#define STRANGER_PATIENCE_MS (5 * SECOND_MS)
-#define PERSON_PATIENCE_MS (120 * SECOND_MS)
+#define ANONYMOUS_TIMEOUT_MS (5 * SECOND_MS)
+#define PERSON_TIMEOUT_MS (120 * SECOND_MS)
 
 static bool is_certified(SSL *session, struct span authority)
 {
@@ -30,47 +30,47 @@ static bool is_same_origin(const struct http_head *head, bool is_secure)
 
 /* A page elsewhere can get its own name resolved to this host. Probes of health come by address, and learn
  * little. */
-static void consider(struct http_visit *visit)
+static void consider(struct http_request *request)
 {
-    SSL *session = bufferevent_openssl_get_ssl(visit->connection->stream);
-    const char *host = http_count(&visit->head, "Host") == 1 ? http_get(&visit->head, "Host") : NULL;
-    bool is_probe = session && span_is(span_of(visit->head.target), "/health");
+    SSL *session = bufferevent_openssl_get_ssl(request->connection->stream);
+    const char *host = http_count(&request->head, "Host") == 1 ? http_get(&request->head, "Host") : NULL;
+    bool is_probe = session && span_is(span_of(request->head.target), "/health");
     if (!host ||
         !(is_probe || (session ? is_certified(session, span_of(host)) : http_names_loopback(span_of(host)))))
-        http_refuse(visit, 421, "",
+        http_refuse(request, 421, "",
                     session ? "Use a name that is in the daemon's certificate."
                             : "Use localhost or 127.0.0.1 as the host.");
-    else if (!is_same_origin(&visit->head, session != NULL))
-        http_refuse(visit, 403, "", "A page of another origin may not use the console.");
+    else if (!is_same_origin(&request->head, session != NULL))
+        http_refuse(request, 403, "", "A page of another origin may not use the console.");
     else
-        http_admit(visit);
+        http_admit(request);
 }
 
-static void on_response(struct console_request *request, const struct console_response *response)
+static void on_response(struct console_request *asked, const struct console_response *response)
 {
-    struct http_visit *visit = (struct http_visit *)request;
-    struct connection *connection = visit->connection;
-    if (connection->stream && connection->role == ROLE_STRANGER)
+    struct http_request *request = (struct http_request *)asked;
+    struct connection *connection = request->connection;
+    if (connection->stream && connection->role == ROLE_ANONYMOUS)
         timer_start(connection->hello_deadline,
-                    response->is_for_person ? PERSON_PATIENCE_MS : STRANGER_PATIENCE_MS);
-    connection->finishing |= !http_keeps_alive(&visit->head);
-    http_respond(visit, response->status, response->headers, response->type, response->body);
-    http_end(visit);
+                    response->is_for_person ? PERSON_TIMEOUT_MS : ANONYMOUS_TIMEOUT_MS);
+    connection->finishing |= !http_keeps_alive(&request->head);
+    http_respond(request, response->status, response->headers, response->type, response->body);
+    http_end(request);
 }
 
-static void serve(struct http_visit *visit)
+static void serve(struct http_request *request)
 {
-    struct connection *connection = visit->connection;
-    visit->to_console = (struct console_request){&visit->head,
-                                                 buffer_span(&visit->body),
-                                                 connection->peer.name,
-                                                 connection->peer.is_loopback,
-                                                 bufferevent_openssl_get_ssl(connection->stream) != NULL,
-                                                 on_response};
-    if (connection->role == ROLE_STRANGER)
-        timer_start(connection->hello_deadline, PERSON_PATIENCE_MS);
-    http_begin(visit, NULL);
-    console_serve(connection->server->gateway, &visit->to_console);
+    struct connection *connection = request->connection;
+    request->to_console = (struct console_request){&request->head,
+                                                   buffer_span(&request->body),
+                                                   connection->peer.name,
+                                                   connection->peer.is_loopback,
+                                                   bufferevent_openssl_get_ssl(connection->stream) != NULL,
+                                                   on_response};
+    if (connection->role == ROLE_ANONYMOUS)
+        timer_start(connection->hello_deadline, PERSON_TIMEOUT_MS);
+    http_begin(request, NULL);
+    console_serve(connection->server->gateway, &request->to_console);
 }
 
 static void write_refusal(const char *reason, struct writer *body)

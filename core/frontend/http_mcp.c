@@ -15,135 +15,136 @@
 
 static void write_refusal(const char *reason, struct writer *body)
 {
-    vocabulary_begin(body, &(value_t){0});
+    mcp_message_begin(body, &(value_t){0});
     put_map(body, "error");
     put_int(body, "code", MCP_INVALID_REQUEST);
     put_text(body, "message", reason);
 }
 
 /* Only a handshake comes without these. The id tells clients apart; it is not stored, and grants nothing. */
-static void add_client_id(const struct http_visit *visit, struct buffer *headers)
+static void add_client_id(const struct http_request *request, struct buffer *headers)
 {
     char fresh[CLIENT_ID_SIZE + 1];
-    if (http_get(&visit->head, "Mcp-Session-Id") || http_get(&visit->head, "MCP-Protocol-Version"))
+    if (http_get(&request->head, "Mcp-Session-Id") || http_get(&request->head, "MCP-Protocol-Version"))
         return;
     crypto_random_hex(fresh, CLIENT_ID_SIZE);
     buffer_format(headers, "Mcp-Session-Id: %s\r\n", fresh);
 }
 
-static void send_event(struct http_visit *visit, struct span json, bool is_last)
+static void send_event(struct http_request *request, struct span json, bool is_last)
 {
     AUTO_BUFFER event = {0};
     AUTO_BUFFER out = {0};
-    if (!visit->is_streaming) {
+    if (!request->is_streaming) {
         http_write_head(
-            visit, 200,
+            request, 200,
             "Content-Type: text/event-stream\r\nX-Accel-Buffering: no\r\nTransfer-Encoding: chunked\r\n",
             &out);
-        add_client_id(visit, &out);
+        add_client_id(request, &out);
         buffer_add(&out, span_of("\r\n"));
     }
-    visit->is_streaming = true;
+    request->is_streaming = true;
     buffer_add(&event, span_of(json.size > 0 ? "data: " : ":"));
     buffer_add(&event, json);
     buffer_add(&event, span_of("\n\n"));
     http_body_write(HTTP_CHUNKED, buffer_span(&event), &out);
     if (is_last)
         http_body_write_end(HTTP_CHUNKED, span_of(""), &out);
-    connection_send(visit->connection, buffer_span(&out));
+    connection_send(request->connection, buffer_span(&out));
 }
 
-static void on_notification(struct mcp_outlet *outlet, struct span json)
+static void on_notification(struct mcp_transport *transport, struct span json)
 {
-    send_event((struct http_visit *)outlet, json, false);
+    send_event((struct http_request *)transport, json, false);
 }
 
-static void on_finished(struct mcp_outlet *outlet, int status, struct span json)
+static void on_finished(struct mcp_transport *transport, int status, struct span json)
 {
-    struct http_visit *visit = (struct http_visit *)outlet;
+    struct http_request *request = (struct http_request *)transport;
     AUTO_BUFFER headers = {0};
-    visit->connection->finishing |= !http_keeps_alive(&visit->head);
-    if (status == 200 && !visit->is_streaming)
-        add_client_id(visit, &headers);
-    if (visit->is_streaming)
-        send_event(visit, json, true);
+    request->connection->finishing |= !http_keeps_alive(&request->head);
+    if (status == 200 && !request->is_streaming)
+        add_client_id(request, &headers);
+    if (request->is_streaming)
+        send_event(request, json, true);
     else
-        http_respond(visit, status, buffer_text(&headers), "application/json", json);
-    http_end(visit);
+        http_respond(request, status, buffer_text(&headers), "application/json", json);
+    http_end(request);
 }
 
-static void serve(struct http_visit *visit)
+static void serve(struct http_request *request)
 {
-    struct connection *connection = visit->connection;
-    const char *client = http_get(&visit->head, "Mcp-Session-Id");
+    struct connection *connection = request->connection;
+    const char *client = http_get(&request->head, "Mcp-Session-Id");
     if (connection->session_is_over) {
-        http_refuse(visit, 401, CHALLENGE, "this session has been closed or has expired");
+        http_refuse(request, 401, CHALLENGE, "this session has been closed or has expired");
         return;
     }
     if (!connection_has_room(connection, false)) {
-        http_refuse(visit, 429, "", "this agent has too many requests open; wait for some to end");
+        http_refuse(request, 429, "", "this agent has too many requests open; wait for some to end");
         return;
     }
-    visit->outlet = (struct mcp_outlet){connection, .notify = on_notification, .finish = on_finished};
-    snprintf(visit->outlet.client, sizeof visit->outlet.client, "http %s", client ? client : "");
+    request->transport = (struct mcp_transport){connection, .notify = on_notification, .finish = on_finished};
+    snprintf(request->transport.client, sizeof request->transport.client, "http %s", client ? client : "");
     connection->has_spoken_mcp = true;
-    http_begin(visit, connection->account);
-    if (strcmp(visit->head.method, "POST") == 0) {
-        mcp_serve(connection->server->gateway, &connection->caller, buffer_span(&visit->body), &visit->head,
-                  &visit->outlet);
+    http_begin(request, connection->account);
+    if (strcmp(request->head.method, "POST") == 0) {
+        mcp_serve(connection->server->gateway, &connection->caller, buffer_span(&request->body),
+                  &request->head, &request->transport);
         return;
     }
-    mcp_listen(connection->server->gateway, &connection->caller, &visit->outlet);
-    send_event(visit, span_of(""), false);
+    mcp_listen(connection->server->gateway, &connection->caller, &request->transport);
+    send_event(request, span_of(""), false);
 }
 
 static void on_authenticated(void *context, const value_t *agent, const struct store_error *error)
 {
-    struct http_visit *visit = context;
-    struct connection *connection = visit->connection;
+    struct http_request *request = context;
+    struct connection *connection = request->connection;
     struct caller caller = caller_of(agent);
     if (error) {
-        http_refuse(visit, 503, "", error->message);
+        http_refuse(request, 503, "", error->message);
     } else if (value_count(agent) == 0) {
         failed_logins_note(connection->server->gateway, "mcp", connection->peer.name);
-        http_refuse(visit, 401, CHALLENGE, "the token is not valid; it may have been revoked or replaced");
+        http_refuse(request, 401, CHALLENGE, "the token is not valid; it may have been revoked or replaced");
     } else if (connection_become_agent(connection, &caller) < 0) {
-        http_refuse(visit, 429, "", "this agent has too many connections; close some");
+        http_refuse(request, 429, "", "this agent has too many connections; close some");
     } else {
-        http_admit(visit);
+        http_admit(request);
     }
     connection_end_request(connection, NULL, 0);
 }
 
 /* A page elsewhere can get its name resolved to this host, but cannot show this server's certificate. */
-static bool is_own_origin(const struct http_visit *visit, struct span origin)
+static bool is_own_origin(const struct http_request *request, struct span origin)
 {
-    const char *host = http_get(&visit->head, "Host");
+    const char *host = http_get(&request->head, "Host");
     bool is_secure = reader_skip(&origin, "https://");
-    if (is_secure && host && bufferevent_openssl_get_ssl(visit->connection->stream) && span_is(origin, host))
+    if (is_secure && host && bufferevent_openssl_get_ssl(request->connection->stream) &&
+        span_is(origin, host))
         return true;
     return (is_secure || reader_skip(&origin, "http://")) && http_names_loopback(origin);
 }
 
-static void consider(struct http_visit *visit)
+static void consider(struct http_request *request)
 {
-    const struct http_head *head = &visit->head;
+    const struct http_head *head = &request->head;
     const char *origin = http_get(head, "Origin"), *authorization = http_get(head, "Authorization");
     struct span token = span_of(authorization ? authorization : "");
     AUTO_WRITER input = {0};
-    if (origin && !is_own_origin(visit, span_of(origin))) {
-        http_refuse(visit, 403, "", "a page of this origin may not call Lunette");
+    if (origin && !is_own_origin(request, span_of(origin))) {
+        http_refuse(request, 403, "", "a page of this origin may not call Lunette");
     } else if (strcmp(head->method, "POST") != 0 && strcmp(head->method, "GET") != 0) {
-        http_refuse(visit, 405, "Allow: GET, POST\r\n", "/mcp takes POST and GET");
+        http_refuse(request, 405, "Allow: GET, POST\r\n", "/mcp takes POST and GET");
     } else if (!reader_skip(&token, "Bearer ")) {
-        http_refuse(visit, 401, CHALLENGE, "send the agent's token as: Authorization: Bearer TOKEN");
+        http_refuse(request, 401, CHALLENGE, "send the agent's token as: Authorization: Bearer TOKEN");
     } else {
         write_map(&input);
         put_string(&input, "token", span_trim(token));
-        visit->connection->waits_for_request = true;
-        connection_begin_request(visit->connection, NULL, 0);
-        store_submit(visit->connection->server->gateway->store, STORE_AUTHENTICATE, &input, on_authenticated,
-                     visit);
+        request->connection->waits_for_request = true;
+        connection_begin_request(request->connection, NULL, 0);
+        store_submit(request->connection->server->gateway->store, STORE_AUTHENTICATE, &input,
+                     on_authenticated, request);
     }
 }
 

@@ -3,4 +3,4 @@
 
 #include "frontend/request.h"
 
-void mcp_carrier_serve(struct request *request, const value_t *parameters);
+void mcp_over_rpc_serve(struct request *request, const value_t *parameters);

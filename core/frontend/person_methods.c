@@ -14,7 +14,7 @@ static void ask_store(struct request *request, const value_t *parameters)
 }
 
 // clang-format off
-#define PERSON .handle = ask_store, .open_to_strangers = true
+#define PERSON .handle = ask_store, .needs_no_hello = true
 #define TOKEN {"token", PARAMETER_TEXT, true, 1024}
 
 const struct method person_methods[] = {

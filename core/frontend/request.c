@@ -107,7 +107,7 @@ static const struct method *find_among(const struct method *method, struct span 
 static const struct method *find_method(enum role role, struct span name)
 {
     const struct method *method = find_among(role == ROLE_ADMIN ? admin_methods : agent_methods, name);
-    return method || role != ROLE_STRANGER ? method : find_among(person_methods, name);
+    return method || role != ROLE_ANONYMOUS ? method : find_among(person_methods, name);
 }
 
 void request_parse(struct incoming *incoming, enum role role, struct span message)
@@ -153,7 +153,7 @@ static void serve(struct connection *connection, int64_t id, struct incoming *in
 
     if (!method)
         request_refuse(request, REFUSAL_NO_METHOD, "there is no such method; api.info lists them");
-    else if (connection->role == ROLE_STRANGER && !method->open_to_strangers)
+    else if (connection->role == ROLE_ANONYMOUS && !method->needs_no_hello)
         request_refuse(request, REFUSAL_UNAUTHENTICATED, "send hello with a token first");
     else if (connection->session_is_over)
         request_refuse(request, REFUSAL_UNAUTHENTICATED, "this session has been closed or has expired");

@@ -21,7 +21,7 @@ struct method {
     const char *name;
     /* The API level that introduced it. */
     int since;
-    bool open_to_strangers;
+    bool needs_no_hello;
     /* It adds no work, so an agent that has too much open may still use it, up to a higher bound. */
     bool adds_no_work;
     /* Its reply may be large however small the request, so few of them run at once. */

@@ -6,7 +6,7 @@
 
 #define PARSING_COST_PER_VALUE 32
 
-static const struct scan_limits stranger_limits = {.bytes = 64 * KIB, .values = 4096};
+static const struct scan_limits anonymous_limits = {.bytes = 64 * KIB, .values = 4096};
 static const struct scan_limits known_limits = {.bytes = 16 * MIB, .values = 262144};
 
 /* After a broken message, no other can be found. */
@@ -68,7 +68,7 @@ size_t rpc_take(struct connection *connection, struct span input, struct scan *l
     struct incoming incoming;
     enum scan_result found =
         scan_continue(&connection->scan, input,
-                      connection->role == ROLE_STRANGER ? stranger_limits : known_limits, &incoming.error);
+                      connection->role == ROLE_ANONYMOUS ? anonymous_limits : known_limits, &incoming.error);
     if (found == SCAN_NEEDS_MORE)
         return 0;
     struct scan scanned = connection->scan;

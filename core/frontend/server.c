@@ -72,7 +72,7 @@ static bool make_room(struct server *server)
         return true;
     struct connection *connection;
     TAILQ_FOREACH (connection, &server->connections, link) {
-        if (connection->role == ROLE_STRANGER) {
+        if (connection->role == ROLE_ANONYMOUS) {
             connection_close(connection);
             return true;
         }
@@ -117,7 +117,7 @@ static void on_pending(evutil_socket_t socket, short events, void *context)
     if (!stream)
         return;
     struct peer peer = peer_of(fd_take(&fd), &from);
-    connection_open(server, stream, listener->is_admin ? ROLE_ADMIN : ROLE_STRANGER, &peer)->speaks_http =
+    connection_open(server, stream, listener->is_admin ? ROLE_ADMIN : ROLE_ANONYMOUS, &peer)->speaks_http =
         listener->is_http;
 }
 

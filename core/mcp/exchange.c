@@ -11,11 +11,12 @@ static void on_refusal(struct requester *requester, enum refusal refusal, const 
     exchange_refuse((struct exchange *)requester, MCP_INTERNAL, message);
 }
 
-struct exchange *exchange_new(struct gateway *gateway, const struct caller *caller, struct mcp_outlet *outlet)
+struct exchange *exchange_new(struct gateway *gateway, const struct caller *caller,
+                              struct mcp_transport *transport)
 {
     struct exchange *exchange = memory_new(sizeof *exchange);
     *exchange = (struct exchange){
-        .requester.refuse = on_refusal, .gateway = gateway, .caller = *caller, .outlet = outlet};
+        .requester.refuse = on_refusal, .gateway = gateway, .caller = *caller, .transport = transport};
     TAILQ_INSERT_TAIL(&open_exchanges, exchange, link);
     return exchange;
 }
@@ -27,13 +28,13 @@ const value_t *exchange_meta(const struct exchange *exchange, const char *key)
 
 static void end(struct exchange *exchange, int status, struct span json)
 {
-    struct mcp_outlet *outlet = exchange->outlet;
+    struct mcp_transport *transport = exchange->transport;
     bool is_answered = json.size > 0 && !exchange->is_cancelled;
     TAILQ_REMOVE(&open_exchanges, exchange, link);
     document_free(&exchange->message);
     free(exchange->action);
     free(exchange);
-    outlet->finish(outlet, is_answered ? status : 202, is_answered ? json : span_of(""));
+    transport->finish(transport, is_answered ? status : 202, is_answered ? json : span_of(""));
 }
 
 void exchange_end_silently(struct exchange *exchange)
@@ -45,19 +46,19 @@ void exchange_notify(struct exchange *exchange, const char *method, struct write
 {
     AUTO_WRITER notification = {0};
     AUTO_BUFFER json = {0};
-    vocabulary_begin(&notification, NULL);
+    mcp_message_begin(&notification, NULL);
     put_text(&notification, "method", method);
     if (parameters->bytes.size > 0)
         put_encoded(&notification, "params", writer_finish(parameters));
     json_from_writer(&notification, &json);
-    exchange->outlet->notify(exchange->outlet, buffer_span(&json));
+    exchange->transport->notify(exchange->transport, buffer_span(&json));
 }
 
 static void write_response(const struct exchange *exchange, struct writer *result, struct writer *meta,
                            struct buffer *json)
 {
     AUTO_WRITER response = {0};
-    vocabulary_begin(&response, field(&exchange->message.root, "id"));
+    mcp_message_begin(&response, field(&exchange->message.root, "id"));
     put_map(&response, "result");
     put_all_encoded(&response, writer_finish(result));
     put_text(&response, "resultType", exchange->is_modern ? "complete" : NULL);
@@ -66,7 +67,7 @@ static void write_response(const struct exchange *exchange, struct writer *resul
         put_all_encoded(&response, writer_finish(meta));
     }
     if (exchange->is_modern)
-        vocabulary_put_self(&response, MCP_META "serverInfo");
+        mcp_message_put_self(&response, MCP_META "serverInfo");
     json_from_writer(&response, json);
 }
 
@@ -127,13 +128,13 @@ void exchange_refuse(struct exchange *exchange, enum mcp_error code, const char 
 {
     const value_t *id = field(&exchange->message.root, "id");
     AUTO_WRITER response = {0};
-    vocabulary_begin(&response, value_is_integer(id) || value_is_bytes(id) ? id : &(value_t){0});
+    mcp_message_begin(&response, value_is_integer(id) || value_is_bytes(id) ? id : &(value_t){0});
     put_map(&response, "error");
     put_int(&response, "code", code);
     put_text(&response, "message", message);
     if (code == MCP_UNSUPPORTED_VERSION) {
         put_map(&response, "data");
-        vocabulary_put_versions(&response, "supported");
+        mcp_message_put_versions(&response, "supported");
         put_value(&response, "requested", exchange_meta(exchange, MCP_META "protocolVersion"));
     }
     AUTO_BUFFER json = {0};

@@ -7,16 +7,16 @@
 #include "protocol/http_head.h"
 #include "upstream/messages.h"
 
-struct mcp_outlet {
+struct mcp_transport {
     /* What it arrived on, for mcp_end_input and mcp_abandon_waits. */
     const void *connection;
     /* Tells apart the clients of one session, whose request ids may be the same. */
     char client[80];
-    void (*notify)(struct mcp_outlet *outlet, struct span json);
+    void (*notify)(struct mcp_transport *transport, struct span json);
     /* Called once, last. `json` is empty where nothing is to be answered. `status` is HTTP's. */
-    void (*finish)(struct mcp_outlet *outlet, int status, struct span json);
+    void (*finish)(struct mcp_transport *transport, int status, struct span json);
     /* Called once, first, when later messages can no longer overtake this one. May be NULL. */
-    void (*on_parsed)(struct mcp_outlet *outlet);
+    void (*on_parsed)(struct mcp_transport *transport);
 };
 
 struct exchange {
@@ -25,7 +25,7 @@ struct exchange {
     TAILQ_ENTRY(exchange) link;
     struct gateway *gateway;
     struct caller caller;
-    struct mcp_outlet *outlet;
+    struct mcp_transport *transport;
     struct document message;
     const value_t *parameters;
     /* Of the stateless revision. */
@@ -46,7 +46,7 @@ TAILQ_HEAD(exchange_list, exchange);
 extern struct exchange_list open_exchanges;
 
 struct exchange *exchange_new(struct gateway *gateway, const struct caller *caller,
-                              struct mcp_outlet *outlet);
+                              struct mcp_transport *transport);
 /* A field of the request's `_meta`. */
 const value_t *exchange_meta(const struct exchange *exchange, const char *key);
 /* `parameters` holds an open map, or nothing.  */

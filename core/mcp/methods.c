@@ -32,8 +32,8 @@ static void initialize(struct exchange *exchange)
     AUTO_WRITER result = {0};
     const char *wanted = field_text_or(exchange->parameters, "protocolVersion", "");
     begin_description(&result);
-    put_text(&result, "protocolVersion", vocabulary_has_handshake(wanted) ? wanted : MCP_HANDSHAKE_VERSION);
-    vocabulary_put_self(&result, "serverInfo");
+    put_text(&result, "protocolVersion", mcp_message_has_handshake(wanted) ? wanted : MCP_HANDSHAKE_VERSION);
+    mcp_message_put_self(&result, "serverInfo");
     exchange_answer(exchange, &result);
 }
 
@@ -41,7 +41,7 @@ static void discover(struct exchange *exchange)
 {
     AUTO_WRITER result = {0};
     begin_description(&result);
-    vocabulary_put_versions(&result, "supportedVersions");
+    mcp_message_put_versions(&result, "supportedVersions");
     tools_put_caching(&result);
     exchange_answer(exchange, &result);
 }
@@ -74,9 +74,9 @@ static void subscribe(struct exchange *exchange)
     exchange_notify(exchange, "notifications/subscriptions/acknowledged", &accepted);
 }
 
-void mcp_listen(struct gateway *gateway, const struct caller *caller, struct mcp_outlet *outlet)
+void mcp_listen(struct gateway *gateway, const struct caller *caller, struct mcp_transport *transport)
 {
-    struct exchange *exchange = exchange_new(gateway, caller, outlet);
+    struct exchange *exchange = exchange_new(gateway, caller, transport);
     exchange->is_listening = exchange->hears_of_tools = true;
 }
 
@@ -103,7 +103,7 @@ void mcp_end_input(const void *connection)
 {
     for (struct exchange *at = TAILQ_FIRST(&open_exchanges), *next; at; at = next) {
         next = TAILQ_NEXT(at, link);
-        if (at->outlet->connection != connection)
+        if (at->transport->connection != connection)
             continue;
         at->input_has_ended = true;
         if (!at->is_cancelled && (at->is_listening || (at->is_modern && at->is_http)))
@@ -115,7 +115,7 @@ void mcp_abandon_waits(const void *connection)
 {
     for (struct exchange *at = TAILQ_FIRST(&open_exchanges), *next; at; at = next) {
         next = TAILQ_NEXT(at, link);
-        if (at->outlet->connection == connection)
+        if (at->transport->connection == connection)
             waiters_abandon(&at->requester);
     }
 }
@@ -125,7 +125,7 @@ static bool is_meant(const struct exchange *notice, const struct exchange *other
     const value_t *meant = field(notice->parameters, "requestId"), *id = field(&other->message.root, "id");
     return id && meant && msgpack_object_equal(*id, *meant) &&
            strcmp(notice->caller.session, other->caller.session) == 0 &&
-           strcmp(notice->outlet->client, other->outlet->client) == 0;
+           strcmp(notice->transport->client, other->transport->client) == 0;
 }
 
 static void take_notice(struct exchange *notice)
@@ -154,7 +154,7 @@ static const struct {
 static bool mirrors(const struct http_head *head, const char *name, struct span value)
 {
     AUTO_BUFFER decoded = {0};
-    return http_count(head, name) == 1 && vocabulary_read_header(span_of(http_get(head, name)), &decoded) &&
+    return http_count(head, name) == 1 && mcp_message_read_header(span_of(http_get(head, name)), &decoded) &&
            span_equal(buffer_span(&decoded), value);
 }
 
@@ -168,7 +168,8 @@ static int check_revision(struct exchange *exchange, const struct http_head *hea
                           (announced && strcmp(announced, MCP_MODERN_VERSION) == 0);
     *problem = "this revision of MCP is not supported";
     if (!exchange->is_modern)
-        return announced && !vocabulary_has_handshake(announced) && !field_is(message, "method", "initialize")
+        return announced && !mcp_message_has_handshake(announced) &&
+                       !field_is(message, "method", "initialize")
                    ? MCP_UNSUPPORTED_VERSION
                    : 0;
     if (!value_text(version) || !value_is_map(exchange_meta(exchange, MCP_META "clientCapabilities"))) {
@@ -248,10 +249,10 @@ static void on_parsed(void *context)
 {
     AUTO_FREE struct parsing *parsing = context;
     struct exchange *exchange = parsing->exchange;
-    const void *ended_input = exchange->input_has_ended ? exchange->outlet->connection : NULL;
+    const void *ended_input = exchange->input_has_ended ? exchange->transport->connection : NULL;
     exchange->message = parsing->message;
-    if (exchange->outlet->on_parsed)
-        exchange->outlet->on_parsed(exchange->outlet);
+    if (exchange->transport->on_parsed)
+        exchange->transport->on_parsed(exchange->transport);
     /* The parser's own words could quote a secret. */
     if (parsing->is_json)
         serve(exchange, parsing->head);
@@ -263,10 +264,10 @@ static void on_parsed(void *context)
 }
 
 void mcp_serve(struct gateway *gateway, const struct caller *caller, struct span json,
-               const struct http_head *head, struct mcp_outlet *outlet)
+               const struct http_head *head, struct mcp_transport *transport)
 {
     struct parsing *parsing = memory_new(sizeof *parsing);
-    *parsing = (struct parsing){exchange_new(gateway, caller, outlet), head};
+    *parsing = (struct parsing){exchange_new(gateway, caller, transport), head};
     parsing->exchange->is_http = head != NULL;
     buffer_add(&parsing->json, json);
     offload(gateway, caller->agent, json.size, (struct work){parse, on_parsed, parsing});

@@ -5,9 +5,9 @@
 
 /* `head` is the HTTP request's, or NULL. */
 void mcp_serve(struct gateway *gateway, const struct caller *caller, struct span json,
-               const struct http_head *head, struct mcp_outlet *outlet);
-/* For the GET of a client with a handshake: the outlet hears of changes until its input ends. */
-void mcp_listen(struct gateway *gateway, const struct caller *caller, struct mcp_outlet *outlet);
+               const struct http_head *head, struct mcp_transport *transport);
+/* For the GET of a client with a handshake: the transport hears of changes until its input ends. */
+void mcp_listen(struct gateway *gateway, const struct caller *caller, struct mcp_transport *transport);
 /* This connection's client has stopped sending, which ends its streams and cancels its stateless requests. */
 void mcp_end_input(const void *connection);
 /* It is gone, so its calls wait no longer. Their jobs go on. */

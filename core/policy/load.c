@@ -52,7 +52,7 @@ static struct screen *compile_screen(const value_t *rules, struct writer *proble
         return NULL;
     }
     if (screen)
-        screen_set_consultant(screen, (struct screen_consultant){check_match});
+        screen_set_evaluator(screen, (struct screen_evaluator){check_match});
     return screen;
 }
 

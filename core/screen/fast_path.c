@@ -16,7 +16,7 @@ static int stop_at_once(unsigned rule, unsigned long long from, unsigned long lo
     return 1;
 }
 
-bool plain_is_harmless(const struct screen_tally *tally, struct span text)
+bool fast_path_is_clean(const struct screen_tally *tally, struct span text)
 {
     struct screen *screen = tally->screen;
     if (tally->mask || !screen->database || text.size > PLAIN_LONGEST)
@@ -42,13 +42,13 @@ static bool needs_escape(struct span text)
     return memchr(text.data, '"', text.size) || memchr(text.data, '\\', text.size);
 }
 
-bool plain_member_is_harmless(const struct screen_tally *tally, struct span key, struct span value)
+bool fast_path_member_is_clean(const struct screen_tally *tally, struct span key, struct span value)
 {
-    if (!plain_is_harmless(tally, value) || needs_escape(key) || needs_escape(value))
+    if (!fast_path_is_clean(tally, value) || needs_escape(key) || needs_escape(value))
         return false;
     AUTO_BUFFER json = {0};
     const struct span parts[] = {span_of("{\""), key, span_of("\":\""), value, span_of("\"}")};
     for (size_t i = 0; i < COUNT_OF(parts); i++)
         buffer_add(&json, parts[i]);
-    return plain_is_harmless(tally, buffer_span(&json));
+    return fast_path_is_clean(tally, buffer_span(&json));
 }

@@ -4,6 +4,6 @@
 #include "screen/screen.h"
 
 /* True only for a text that screening would leave as it is, and count nothing in. */
-bool plain_is_harmless(const struct screen_tally *tally, struct span text);
+bool fast_path_is_clean(const struct screen_tally *tally, struct span text);
 /* The same for a member of a map: for its value alone, and beside its key. */
-bool plain_member_is_harmless(const struct screen_tally *tally, struct span key, struct span value);
+bool fast_path_member_is_clean(const struct screen_tally *tally, struct span key, struct span value);

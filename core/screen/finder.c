@@ -9,7 +9,7 @@
 #include "screen/scratch.h"
 
 /* For all the calls of Lua functions in one window. */
-#define CONSULTING_LIMIT_MS 1000
+#define FUNCTIONS_LIMIT_MS 1000
 
 struct search {
     struct finder *finder;
@@ -36,25 +36,25 @@ void finder_free(struct finder *finder)
 }
 
 /* Returns 1 if the rule's function confirms the match, which it may give a replacement. */
-static int consult(struct search *search, struct match *match, struct span text, struct error *error)
+static int call_function(struct search *search, struct match *match, struct span text, struct error *error)
 {
     struct screen_tally *tally = search->finder->tally;
-    const struct screen_consultant *consultant = &tally->screen->consultant;
+    const struct screen_evaluator *evaluator = &tally->screen->evaluator;
     const char *name = tally->screen->rules[match->rule].name;
     AUTO_WRITER question = {0};
     AUTO_DOCUMENT answer = {0};
     int64_t began = clock_steady_ms();
-    search->deadline_ms = search->deadline_ms ? search->deadline_ms : began + CONSULTING_LIMIT_MS;
+    search->deadline_ms = search->deadline_ms ? search->deadline_ms : began + FUNCTIONS_LIMIT_MS;
     if (tally->has_timed_out || began > search->deadline_ms)
         return error_set(error, "the function of the redact rule %s takes too long", name);
     write_map(&question);
     put_text(&question, "rule", name);
     put_binary(&question, "text", text);
-    bool is_answered = consultant->ask &&
-                       consultant->ask(consultant->context, writer_finish(&question), &answer, error) == 0;
+    bool is_answered =
+        evaluator->ask && evaluator->ask(evaluator->context, writer_finish(&question), &answer, error) == 0;
     int64_t waited_ms = clock_steady_ms() - began;
     tally->spent_us += waited_ms * 1000;
-    tally->has_timed_out = !is_answered && waited_ms >= CONSULTING_LIMIT_MS;
+    tally->has_timed_out = !is_answered && waited_ms >= FUNCTIONS_LIMIT_MS;
     /* The function's own words could hold the match. */
     if (!is_answered)
         return error_set(error, "the function of the redact rule %s failed; `lunette redact` shows why",
@@ -80,7 +80,7 @@ static int take_match(struct search *search, size_t rule, const size_t *bounds, 
         *resume = search->window_start + bounds[0] + 1;
         return 0;
     }
-    int is_hidden = field_true(declared, "has_function") ? consult(search, &match, text, error) : 1;
+    int is_hidden = field_true(declared, "has_function") ? call_function(search, &match, text, error) : 1;
     is_hidden = is_hidden > 0 ? tally_count(tally, rule, error) : is_hidden;
     if (is_hidden > 0)
         buffer_append(&search->finder->matches, &match, sizeof match);

@@ -140,14 +140,14 @@ struct screen *screen_new(const value_t *rules)
     return screen;
 }
 
-bool screen_needs_consultant(const struct screen *screen)
+bool screen_has_functions(const struct screen *screen)
 {
     return screen->has_functions;
 }
 
-void screen_set_consultant(struct screen *screen, struct screen_consultant consultant)
+void screen_set_evaluator(struct screen *screen, struct screen_evaluator evaluator)
 {
-    screen->consultant = consultant;
+    screen->evaluator = evaluator;
 }
 
 struct screen *screen_hold(struct screen *screen)
@@ -160,8 +160,8 @@ void screen_release(struct screen *screen)
 {
     if (!screen || --screen->holders > 0)
         return;
-    if (screen->consultant.dismiss)
-        screen->consultant.dismiss(screen->consultant.context);
+    if (screen->evaluator.release)
+        screen->evaluator.release(screen->evaluator.context);
     for (size_t i = 0; i < screen->count; i++)
         pcre2_code_free(screen->rules[i].code);
     scratch_free_all(screen);

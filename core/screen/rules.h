@@ -30,7 +30,7 @@ struct screen {
     hs_database_t *database;
     pcre2_match_context *limits;
     bool has_functions;
-    struct screen_consultant consultant;
+    struct screen_evaluator evaluator;
     pthread_mutex_t scratch_lock;
     struct scratch *idle_scratch;
 };

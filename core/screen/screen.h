@@ -27,15 +27,15 @@ void screen_release(struct screen *screen);
 
 /* Whoever can run a rule's Lua function. `ask` has the policy answer the question `match`, and waits for
  * that. */
-struct screen_consultant {
+struct screen_evaluator {
     int (*ask)(void *context, struct span question, struct document *answer, struct error *error);
     /* Called when the screen ends; may be NULL. */
-    void (*dismiss)(void *context);
+    void (*release)(void *context);
     void *context;
 };
 
-bool screen_needs_consultant(const struct screen *screen);
-void screen_set_consultant(struct screen *screen, struct screen_consultant consultant);
+bool screen_has_functions(const struct screen *screen);
+void screen_set_evaluator(struct screen *screen, struct screen_evaluator evaluator);
 
 /* How one action's texts are screened, and how many matches each rule has had. Several streams may share it.
  */

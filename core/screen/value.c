@@ -26,7 +26,7 @@ static bool screen_scalar(struct screen_tally *tally, const value_t *value, stru
         buffer_format(&digits, "%lld", (long long)value_int(value, 0));
     struct span text = value_is_integer(value) ? buffer_span(&digits) : value_bytes(value);
     bool changed =
-        text.size > 0 && !plain_is_harmless(tally, text) && screen_or_withhold(tally, text, &screened);
+        text.size > 0 && !fast_path_is_clean(tally, text) && screen_or_withhold(tally, text, &screened);
     if (changed)
         write_string(writer, buffer_span(&screened));
     else
@@ -75,7 +75,7 @@ static bool screen_key(struct screen_tally *tally, const value_t *map, size_t in
 {
     AUTO_BUFFER key = {0};
     struct span text = value_bytes(value_key_at(map, index));
-    bool changed = !plain_is_harmless(tally, text) && screen_or_withhold(tally, text, &key);
+    bool changed = !fast_path_is_clean(tally, text) && screen_or_withhold(tally, text, &key);
     if (changed)
         buffer_format(&key, "#%zu", index + 1);
     write_string(writer, changed ? buffer_span(&key) : text);
@@ -140,7 +140,7 @@ static bool screen_within(struct screen_tally *tally, const value_t *value, stru
         if (rule >= 0)
             hide_field(tally, (size_t)rule, item, writer);
         else if (is_map && is_short_line(item) &&
-                 plain_member_is_harmless(tally, value_bytes(value_key_at(value, i)), value_bytes(item)))
+                 fast_path_member_is_clean(tally, value_bytes(value_key_at(value, i)), value_bytes(item)))
             write_value(writer, item);
         else if (is_map && is_short_line(item))
             changed |= screen_member(tally, value_bytes(value_key_at(value, i)), item, writer);

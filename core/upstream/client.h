@@ -4,13 +4,13 @@
 
 #include "rpc/writer.h"
 
-enum dialogue_step { DIALOGUE_GREETING, DIALOGUE_LISTING, DIALOGUE_CALLING, DIALOGUE_OVER };
+enum upstream_step { UPSTREAM_GREETING, UPSTREAM_LISTING, UPSTREAM_CALLING, UPSTREAM_OVER };
 
-struct dialogue {
+struct upstream_client {
     /* The job's `mcp`. With no `tool`, the result is the server's definitions. */
     const value_t *order;
     size_t result_limit;
-    enum dialogue_step step;
+    enum upstream_step step;
     /* Empty until the greeting has been answered. */
     char version[16];
     bool is_modern;
@@ -30,14 +30,14 @@ struct dialogue {
 };
 
 /* `job` must outlast it. */
-struct dialogue *dialogue_new(const value_t *job);
-void dialogue_free(struct dialogue *dialogue);
+struct upstream_client *upstream_new(const value_t *job);
+void upstream_free(struct upstream_client *client);
 /* A transport may refuse a longer message unread. */
-size_t dialogue_longest_message(const struct dialogue *dialogue);
-void dialogue_hear(struct dialogue *dialogue, struct span json);
+size_t upstream_longest_message(const struct upstream_client *client);
+void upstream_receive(struct upstream_client *client, struct span json);
 /* The same for each of a stream of server-sent events. */
-void dialogue_hear_events(struct dialogue *dialogue, struct span stream);
+void upstream_receive_events(struct upstream_client *client, struct span stream);
 /* Does nothing once it is over. */
-void dialogue_fail(struct dialogue *dialogue, const char *code, const char *format, ...) PRINTF_LIKE(3);
+void upstream_fail(struct upstream_client *client, const char *code, const char *format, ...) PRINTF_LIKE(3);
 /* Puts `was_called`, `is_unanswered` and the outcome, if there is one, into an open map. */
-void dialogue_put_report(struct dialogue *dialogue, struct writer *report);
+void upstream_put_report(struct upstream_client *client, struct writer *report);

@@ -12,7 +12,7 @@
 
 static const char *const versions[] = {MCP_MODERN_VERSION, MCP_HANDSHAKE_VERSION, "2025-06-18", "2025-03-26"};
 
-bool vocabulary_has_handshake(const char *version)
+bool mcp_message_has_handshake(const char *version)
 {
     for (size_t i = 1; i < COUNT_OF(versions); i++) {
         if (strcmp(version, versions[i]) == 0)
@@ -21,7 +21,7 @@ bool vocabulary_has_handshake(const char *version)
     return false;
 }
 
-void vocabulary_put_versions(struct writer *writer, const char *key)
+void mcp_message_put_versions(struct writer *writer, const char *key)
 {
     put_array(writer, key);
     for (size_t i = 0; i < COUNT_OF(versions); i++)
@@ -29,7 +29,7 @@ void vocabulary_put_versions(struct writer *writer, const char *key)
     write_end(writer);
 }
 
-void vocabulary_put_self(struct writer *writer, const char *key)
+void mcp_message_put_self(struct writer *writer, const char *key)
 {
     put_map(writer, key);
     put_text(writer, "name", "lunette");
@@ -37,14 +37,14 @@ void vocabulary_put_self(struct writer *writer, const char *key)
     write_end(writer);
 }
 
-void vocabulary_begin(struct writer *message, const value_t *id)
+void mcp_message_begin(struct writer *message, const value_t *id)
 {
     write_map(message);
     put_text(message, "jsonrpc", "2.0");
     put_value(message, "id", id);
 }
 
-void vocabulary_write_header(struct span value, struct buffer *out)
+void mcp_message_write_header(struct span value, struct buffer *out)
 {
     struct span rest = value;
     bool is_plain = span_trim(value).size == value.size && !reader_skip(&rest, ENCODED_START);
@@ -57,7 +57,7 @@ void vocabulary_write_header(struct span value, struct buffer *out)
     buffer_add(out, span_of(ENCODED_END));
 }
 
-bool vocabulary_read_header(struct span header, struct buffer *value)
+bool mcp_message_read_header(struct span header, struct buffer *value)
 {
     if (!span_ends_with(header, ENCODED_END) || !reader_skip(&header, ENCODED_START)) {
         buffer_add(value, header);

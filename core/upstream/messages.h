@@ -20,13 +20,13 @@ enum mcp_error {
     MCP_UNSUPPORTED_VERSION = -32022,
 };
 
-bool vocabulary_has_handshake(const char *version);
-void vocabulary_put_versions(struct writer *writer, const char *key);
+bool mcp_message_has_handshake(const char *version);
+void mcp_message_put_versions(struct writer *writer, const char *key);
 /* Lunette's name and version. */
-void vocabulary_put_self(struct writer *writer, const char *key);
+void mcp_message_put_self(struct writer *writer, const char *key);
 /* Opens a JSON-RPC message. `id` is NULL for a notification. */
-void vocabulary_begin(struct writer *message, const value_t *id);
+void mcp_message_begin(struct writer *message, const value_t *id);
 
 /* A header that mirrors the body holds anything but plain ASCII as =?base64?...?= */
-void vocabulary_write_header(struct span value, struct buffer *out);
-bool vocabulary_read_header(struct span header, struct buffer *value);
+void mcp_message_write_header(struct span value, struct buffer *out);
+bool mcp_message_read_header(struct span header, struct buffer *value);

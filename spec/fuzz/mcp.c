@@ -57,9 +57,9 @@ ECHOES(calls_cancel);
 ECHOES(queries_artifact);
 ECHOES(queries_capabilities);
 
-static void hear(struct mcp_outlet *outlet, struct span json)
+static void hear(struct mcp_transport *transport, struct span json)
 {
-    (void)outlet;
+    (void)transport;
     AUTO_DOCUMENT message = {0};
     struct error error;
     /* A result is deeper than the arguments that it was made of. */
@@ -68,25 +68,25 @@ static void hear(struct mcp_outlet *outlet, struct span json)
     REQUIRE(!span_has(json, "\n"));
 }
 
-static void finish(struct mcp_outlet *outlet, int status, struct span json)
+static void finish(struct mcp_transport *transport, int status, struct span json)
 {
     REQUIRE(unfinished-- > 0 && (status == 202) == (json.size == 0));
-    hear(outlet, json);
+    hear(transport, json);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct mcp_outlet outlet = {&outlet, "", hear, finish};
+    struct mcp_transport transport = {&transport, "", hear, finish};
     AUTO(http_head_free) struct http_head head = {0};
     struct span rest = {(const char *)data, size}, after_head = rest;
     struct error error;
     bool is_http = http_head_read(&head, HTTP_REQUEST, &after_head, &error) > 0;
     for (rest = is_http ? after_head : rest; rest.size > 0; reader_take(&rest, 1)) {
         unfinished++;
-        mcp_serve(NULL, &(struct caller){0}, reader_until(&rest, "\n"), is_http ? &head : NULL, &outlet);
+        mcp_serve(NULL, &(struct caller){0}, reader_until(&rest, "\n"), is_http ? &head : NULL, &transport);
     }
     mcp_announce_tools();
-    mcp_end_input(&outlet);
+    mcp_end_input(&transport);
     REQUIRE(unfinished == 0);
     return 0;
 }

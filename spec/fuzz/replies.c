@@ -26,10 +26,10 @@ static void read_events(struct span input)
         json_to_document(
             span_of("{\"mcp\":{\"tool\":\"t\",\"sha256\":\"none\"},\"limits\":{\"output\":256}}"), &job,
             &error);
-    struct dialogue *dialogue = dialogue_new(&job.root);
-    dialogue_hear_events(dialogue, input);
-    REQUIRE(!dialogue->was_called);
-    dialogue_free(dialogue);
+    struct upstream_client *client = upstream_new(&job.root);
+    upstream_receive_events(client, input);
+    REQUIRE(!client->was_called);
+    upstream_free(client);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -34,9 +34,9 @@ static void check_short_cut(struct screen_tally *tally, struct span text)
 {
     AUTO_WRITER member = {0};
     AUTO_BUFFER json = {0};
-    REQUIRE(!plain_is_harmless(tally, text) || is_unchanged(tally, text));
+    REQUIRE(!fast_path_is_clean(tally, text) || is_unchanged(tally, text));
     struct span key = reader_item(&text, "|");
-    if (!plain_member_is_harmless(tally, key, text))
+    if (!fast_path_member_is_clean(tally, key, text))
         return;
     write_map(&member);
     write_string(&member, key);

@@ -32,9 +32,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         dns_write_answer(&query, query.code, &(uint32_t){1}, &text);
     sniff_protocol(input);
     xml_text(input, "/a/b", &text);
-    vocabulary_read_header(input, &text);
-    vocabulary_write_header(input, &header);
-    REQUIRE(vocabulary_read_header(buffer_span(&header), &value) && span_equal(buffer_span(&value), input));
+    mcp_message_read_header(input, &text);
+    mcp_message_write_header(input, &header);
+    REQUIRE(mcp_message_read_header(buffer_span(&header), &value) && span_equal(buffer_span(&value), input));
     if (ip_parse(input, &address))
         REQUIRE(ip_parse(span_of(ip_format(&address).text), &again) &&
                 memcmp(&address, &again, sizeof again) == 0);

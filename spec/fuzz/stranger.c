@@ -44,7 +44,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     REQUIRE(bufferevent_pair_new(server->gateway->loop, 0, ends) == 0);
     struct connection *connection =
-        connection_open(server, ends[0], ROLE_STRANGER, &(struct peer){"a", true});
+        connection_open(server, ends[0], ROLE_ANONYMOUS, &(struct peer){"a", true});
     connection->speaks_http = data[0] % 2;
     /* So that it outlasts its stream. */
     connection_begin_request(connection, NULL, 0);
@@ -55,7 +55,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         settle(server->gateway->loop, connection);
     }
     settle(server->gateway->loop, connection);
-    REQUIRE(connection->role == ROLE_STRANGER);
+    REQUIRE(connection->role == ROLE_ANONYMOUS);
     connection_close(connection);
     connection_end_request(connection, NULL, 0);
     bufferevent_free(ends[1]);

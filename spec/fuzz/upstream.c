@@ -13,13 +13,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_WRITER report = {0};
     struct error error;
     json_to_document(span_of(jobs[size % 2]), &job, &error);
-    struct dialogue *dialogue = dialogue_new(&job.root);
+    struct upstream_client *client = upstream_new(&job.root);
     for (struct span rest = {(const char *)data, size}; rest.size > 0; reader_take(&rest, 1))
-        dialogue_hear(dialogue, reader_until(&rest, "\n"));
+        upstream_receive(client, reader_until(&rest, "\n"));
     /* No definition has that digest. */
-    REQUIRE(!dialogue->was_called);
+    REQUIRE(!client->was_called);
     write_map(&report);
-    dialogue_put_report(dialogue, &report);
-    dialogue_free(dialogue);
+    upstream_put_report(client, &report);
+    upstream_free(client);
     return 0;
 }

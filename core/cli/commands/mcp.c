@@ -47,7 +47,7 @@ static void print_error(const value_t *id, enum mcp_error code, const char *mess
 {
     AUTO_WRITER response = {0};
     AUTO_BUFFER json = {0};
-    vocabulary_begin(&response, id);
+    mcp_message_begin(&response, id);
     put_map(&response, "error");
     put_int(&response, "code", code);
     put_text(&response, "message", message);

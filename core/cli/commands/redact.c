@@ -61,7 +61,7 @@ static enum exit_status redact(const struct invocation *invocation)
     if (offline_policy_open(&policy, invocation->arguments[0], &error) < 0)
         return command_failed(&error);
     struct screen *screen = screen_new(field(policy.manifest, "redact"));
-    screen_set_consultant(screen, (struct screen_consultant){ask, .context = &policy.evaluator});
+    screen_set_evaluator(screen, (struct screen_evaluator){ask, .context = &policy.evaluator});
     screen_tally_begin(&tally, screen);
     screen_release(screen);
     tally.has_pseudonyms = true;

@@ -22,7 +22,7 @@ struct revocations {
     size_t under_way;
     /* NULL once the action has gone on. */
     struct action *action;
-    struct timer *patience;
+    struct timer *timeout;
 };
 
 /* A lease whose minting was cancelled, and which its issuer may create all the same. It outlasts the action.
@@ -298,8 +298,8 @@ static void stop_waiting(void *context)
 {
     struct revocations *revocations = context;
     struct action *action = revocations->action;
-    timer_free(revocations->patience);
-    revocations->patience = NULL;
+    timer_free(revocations->timeout);
+    revocations->timeout = NULL;
     revocations->action = NULL;
     if (!action)
         return;
@@ -346,7 +346,7 @@ void credentials_cancel(struct action *action)
     struct credentials *credentials = action->credentials;
     AUTO_WRITER request = {0};
     if (credentials && credentials->revocations)
-        timer_ensure(credentials->revocations->patience, CANCELLED_WAIT_MS);
+        timer_ensure(credentials->revocations->timeout, CANCELLED_WAIT_MS);
     if (!credentials || !credentials->is_minting)
         return;
     /* Egress answers the `mint` at once, and this when the issuer has ended. */

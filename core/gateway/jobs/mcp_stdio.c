@@ -16,7 +16,7 @@
 struct mcp_stdio {
     struct action *action;
     /* The pool's thread has these while it consumes output. */
-    struct dialogue *dialogue;
+    struct upstream_client *client;
     struct buffer line;
 
     /* The loop has these. */
@@ -68,15 +68,14 @@ static void on_lingering(void *context)
 static void consume(void *context, struct span output)
 {
     struct mcp_stdio *stdio = context;
-    struct dialogue *dialogue = stdio->dialogue;
-    while (output.size > 0 && dialogue->step != DIALOGUE_OVER) {
+    struct upstream_client *client = stdio->client;
+    while (output.size > 0 && client->step != UPSTREAM_OVER) {
         buffer_add(&stdio->line, reader_line(&output));
-        if (stdio->line.size > dialogue_longest_message(dialogue))
-            dialogue_fail(dialogue, "upstream_error",
-                          "The server's answer is too long; ask for less at once.");
+        if (stdio->line.size > upstream_longest_message(client))
+            upstream_fail(client, "upstream_error", "The server's answer is too long; ask for less at once.");
         if (!reader_skip(&output, "\n"))
             continue;
-        dialogue_hear(dialogue, span_trim(buffer_span(&stdio->line)));
+        upstream_receive(client, span_trim(buffer_span(&stdio->line)));
         stdio->line.size = 0;
     }
 }
@@ -84,17 +83,17 @@ static void consume(void *context, struct span output)
 static void speak(void *context)
 {
     struct mcp_stdio *stdio = context;
-    struct dialogue *dialogue = stdio->dialogue;
-    if (dialogue->step == DIALOGUE_OVER) {
+    struct upstream_client *client = stdio->client;
+    if (client->step == UPSTREAM_OVER) {
         close_stdin(stdio);
         timer_ensure(stdio->grace,
                      field_is(stdio->action->verdict.job, "mode", "change") ? CHANGE_GRACE_MS : GRACE_MS);
     }
     if (stdio->fd >= 0)
-        buffer_add(&stdio->unsent, buffer_span(&dialogue->unsent));
-    buffer_consume(&dialogue->unsent, dialogue->unsent.size);
+        buffer_add(&stdio->unsent, buffer_span(&client->unsent));
+    buffer_consume(&client->unsent, client->unsent.size);
     flush(stdio);
-    dialogue->backlog = stdio->unsent.size - stdio->sent;
+    client->backlog = stdio->unsent.size - stdio->sent;
 }
 
 struct mcp_stdio *mcp_stdio_new(struct action *action, int *stdin_fd, struct stdout_consumer *consumer)
@@ -109,7 +108,7 @@ struct mcp_stdio *mcp_stdio_new(struct action *action, int *stdin_fd, struct std
 
     struct event_base *loop = action->gateway->loop;
     struct mcp_stdio *stdio = memory_new(sizeof *stdio);
-    *stdio = (struct mcp_stdio){action, dialogue_new(action->verdict.job), .fd = ends[1],
+    *stdio = (struct mcp_stdio){action, upstream_new(action->verdict.job), .fd = ends[1],
                                 .writable = loop_event(loop, ends[1], EV_WRITE, on_writable, stdio),
                                 .grace = timer_new(loop, on_lingering, action)};
     *consumer = (struct stdout_consumer){consume, speak, stdio};
@@ -125,14 +124,14 @@ void mcp_stdio_close(struct mcp_stdio *stdio)
 
 size_t mcp_stdio_answer_size(const struct mcp_stdio *stdio)
 {
-    return stdio->dialogue->outcome.bytes.size;
+    return stdio->client->outcome.bytes.size;
 }
 
 void mcp_stdio_report(struct mcp_stdio *stdio, struct document *report)
 {
     AUTO_WRITER written = {0};
     write_map(&written);
-    dialogue_put_report(stdio->dialogue, &written);
+    upstream_put_report(stdio->client, &written);
     writer_decode(&written, report);
 }
 
@@ -144,6 +143,6 @@ void mcp_stdio_free(struct mcp_stdio *stdio)
     timer_free(stdio->grace);
     buffer_free(&stdio->line);
     buffer_free(&stdio->unsent);
-    dialogue_free(stdio->dialogue);
+    upstream_free(stdio->client);
     free(stdio);
 }

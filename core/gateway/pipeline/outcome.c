@@ -22,7 +22,7 @@ struct recording {
 };
 
 /* Withholds the output if a rule that does so has matched anywhere in it. */
-static void heed_withholding(struct action *action)
+static void apply_withholding(struct action *action)
 {
     status_screen(action);
     if (!action->tally.withheld_by || action->ending.status == STATUS_UNKNOWN ||
@@ -95,7 +95,7 @@ static void write_outcome(void *context)
     struct recording *recording = context;
     struct action *action = recording->action;
     struct outcome *outcome = &recording->outcome;
-    heed_withholding(action);
+    apply_withholding(action);
     bool is_withheld = action->output.is_blocked || action->ending.status == STATUS_UNKNOWN;
     *outcome = (struct outcome){action->id, action->caller.agent, action->ending.status,
                                 .keeps_artifacts = !is_withheld};

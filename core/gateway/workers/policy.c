@@ -87,7 +87,7 @@ struct revision *revision_new(struct gateway *gateway, struct message *offer, st
     } else {
         revision->screen = screen_new(field(manifest, "redact"));
         revision->checks =
-            screen_needs_consultant(revision->screen) ? policy_checks_new(revision->screen) : NULL;
+            screen_has_functions(revision->screen) ? policy_checks_new(revision->screen) : NULL;
     }
     revision->worker_pid = field_int(offer->body, "pid", 0);
     revision->worker =

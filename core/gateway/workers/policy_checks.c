@@ -133,7 +133,7 @@ struct checks *policy_checks_new(struct screen *screen)
     pthread_cond_init(&checks->has_news, &on_steady_clock);
     wire_open(&checks->wire, -1);
     checks->next_fd = -1;
-    screen_set_consultant(screen, (struct screen_consultant){ask, disconnect, checks});
+    screen_set_evaluator(screen, (struct screen_evaluator){ask, disconnect, checks});
     return checks;
 }
 
