@@ -36,6 +36,12 @@ void memory_give_back(void)
     malloc_trim(0);
 }
 
+void memory_keep_little(void)
+{
+    mallopt(M_TRIM_THRESHOLD, 256 * KIB);
+    mallopt(M_MMAP_THRESHOLD, MIB);
+}
+
 char *string_copy(const char *text)
 {
     return text ? memcpy(memory_resize(NULL, strlen(text) + 1), text, strlen(text) + 1) : NULL;

@@ -17,6 +17,9 @@ void *memory_resize(void *memory, size_t size) __attribute__((returns_nonnull));
 /* Returns freed memory to the kernel, after work that has needed much. */
 void memory_give_back(void);
 
+/* For a process with many threads. glibc would let each keep as much as it has once needed. */
+void memory_keep_little(void);
+
 /* Copies a string; NULL gives NULL. */
 char *string_copy(const char *text);
 char *string_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));

@@ -2,6 +2,7 @@
  * monitor. */
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/memory.h"
 #include "confine/workers.h"
 #include "frontend/server.h"
 #include "gateway/api/failed_logins.h"
@@ -188,6 +189,7 @@ int main(void)
     struct error error;
     worker_await_settings(&settings);
     umask(077);
+    memory_keep_little();
     crypto_start();
     patch_start();
     if (start(&process.gateway, &settings, &error) < 0) {
