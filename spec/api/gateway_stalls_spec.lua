@@ -61,7 +61,9 @@ describe("the gateway", function()
     lazy_teardown(function() daemon:stop() end)
     after_each(function() hold:release() end)
 
-    local function shell(capability, script) return function() return heavy:start(capability, { script = script }) end end
+    local function shell(capability, script)
+      return function() return heavy:start(capability, { script = script }) end
+    end
     local marked_lines = ("{ seq 5000; %s; }"):format(PRINT_MARKER)
     for _, case in ipairs {
       { "compares the files of a change", "diff", shell("edit", marked_lines .. " > a.txt") },
@@ -85,7 +87,8 @@ describe("the gateway", function()
 
     it("while it parses an MCP message, which the next on its connection does not overtake", function()
       local function send(id, params)
-        return heavy:send("mcp.message", { message = json.encode { jsonrpc = "2.0", id = id, method = "ping", params = params } })
+        local message = json.encode { jsonrpc = "2.0", id = id, method = "ping", params = params }
+        return heavy:send("mcp.message", { message = message })
       end
       hold:at("parse", MARKER)
       local first, second = send(1, { padding = PADDING .. MARKER }), send(2)
@@ -131,7 +134,7 @@ describe("the gateway", function()
       local shop = daemon.home .. "/shop"
       process.output({ "sh", "-ec", "seq 60000 > a.txt; seq 1000 > z.txt" }, { cwd = shop })
       local script = "seq 100001 160000 > a.txt; sed -i -e 's/^300$/x/' -e 's/^700$/y/' z.txt"
-      local expected, patched = trees.copy(shop, daemon.home .. "/expected"), trees.copy(shop, daemon.home .. "/patched")
+      local expected, patched = trees.copy(shop, shop .. "-expected"), trees.copy(shop, shop .. "-patched")
       local diff = heavy:call("edit", { script = script }).change.diff
       assert.equal("@@ -297,407 +297,407 @@", diff:match(".*\n(@@ [^\n]*)"))
       process.output({ "sh", "-ec", script }, { cwd = expected })
@@ -140,8 +143,8 @@ describe("the gateway", function()
     end)
 
     it("screens one content only so often, however many paths share it", function()
-      local action = heavy:call("edit", { script = "{ head -c 7000000 /dev/zero | tr '\\0' ' '; echo password=$(date +%N)Xy7qZ; } > f0; "
-        .. "for n in $(seq 30); do ln f0 f$n; done" })
+      local action = heavy:call("edit", { script = "{ head -c 7000000 /dev/zero | tr '\\0' ' '; "
+        .. "echo password=$(date +%N)Xy7qZ; } > f0; for n in $(seq 30); do ln f0 f$n; done" })
       local screened = 0
       for _, file in ipairs(action.change.files) do screened = screened + (file.screened and 1 or 0) end
       assert.same({ 31, 31 }, { #action.change.files, screened })
@@ -203,7 +206,9 @@ describe("the gateway", function()
     it("keeps a job slot for an agent that has none, while another fills the rest", function()
       serve(nil, { "--max-jobs", "8", "--max-queued", "0" })
       local sleep = process.new_sleep()
-      for _ = 1, 8 do assert.equal("running", heavy:call("sh", { script = "exec " .. sleep.command }, { wait = 0 }).status) end
+      for _ = 1, 8 do
+        assert.equal("running", heavy:call("sh", { script = "exec " .. sleep.command }, { wait = 0 }).status)
+      end
       loop.await("the jobs", function() return #sleep.pids() >= 7 end)
       expect.ok(other:call("sh", { script = "true" }))
       assert.equal(7, #sleep.pids())
@@ -295,7 +300,8 @@ describe("a service that hangs", function()
 
   before_each(function()
     hanging_answers, healthy_answers = {}, { ["/hook"] = "", ["/token"] = TOKEN, ["/page"] = "" }
-    hanging, healthy = held_server.new(hanging_answers, "hanging.test"), held_server.new(healthy_answers, "healthy.test")
+    hanging = held_server.new(hanging_answers, "hanging.test")
+    healthy = held_server.new(healthy_answers, "healthy.test")
     daemon = lunette.serve { policy = servers.fill(SERVICES, { hanging = hanging.url, healthy = healthy.url }) }
     daemon:secret("key")
     agent = daemon:agent()

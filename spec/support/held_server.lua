@@ -4,7 +4,8 @@ local uv = require "luv"
 local held_server = {}
 
 function held_server.respond(client, body, status)
-  client:write(("HTTP/1.1 %d OK\r\nContent-Length: %d\r\nConnection: close\r\n\r\n%s"):format(status or 200, #body, body))
+  local head = ("HTTP/1.1 %d OK\r\nContent-Length: %d\r\nConnection: close\r\n\r\n"):format(status or 200, #body)
+  client:write(head .. body)
 end
 
 -- `bodies` has the answers by path: a body, or a status. `seen` lists the requests by path, newest first.
@@ -20,7 +21,11 @@ function held_server.new(bodies, host)
       local answer = bodies[path]
       request.text, request.is_closed = request.text .. (data or ""), not data
       if path then server.seen[path] = { request, table.unpack(server.seen[path]) } end
-      if answer then held_server.respond(request.client, math.type(answer) and "" or answer, math.type(answer) and answer) end
+      if math.type(answer) then
+        held_server.respond(request.client, "", answer)
+      elseif answer then
+        held_server.respond(request.client, answer)
+      end
       if not data then request.client:close() end
     end)
   end)
