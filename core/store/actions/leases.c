@@ -34,12 +34,16 @@ void operation_lease_put(struct database *database, const value_t *input, struct
     const value_t *data = field(input, "data");
     int64_t seq = record(database, "lease", field_text(input, "id"), data);
     int64_t lifetime_ms = field_int(data, "lifetime", 0) * SECOND_MS;
-    /* A minting that was cancelled is put again if its issuer grants something after all. */
+    /* A minting that was cancelled is put again if its issuer grants something after all. The first record
+     * keeps its row, which ties it to the action, and gives up only its position. */
+    database_run(database,
+                 "UPDATE leases SET position = -1 - position WHERE state = 'none' AND position = ? AND "
+                 "action = (SELECT number FROM actions WHERE id = ?)",
+                 "it", field_int(input, "position", 0), field_text(input, "id"));
     database_run(
         database,
-        "INSERT OR REPLACE INTO leases SELECT ?, number, ?, ?, ?, nullif(?, x''), nullif(?, x''), nullif(?, "
-        "0), ?, 0, NULL "
-        "FROM actions WHERE id = ?",
+        "INSERT INTO leases SELECT ?, number, ?, ?, ?, nullif(?, x''), nullif(?, x''), nullif(?, 0), ?, 0, "
+        "NULL FROM actions WHERE id = ?",
         "iittbbiit", seq, field_int(input, "position", 0), field_text(data, "credential"),
         field(input, "sealed") ? "open" : "none", field_bytes(input, "order"), field_bytes(input, "sealed"),
         lifetime_ms ? clock_wall_ms() + lifetime_ms : 0, clock_wall_ms(), field_text(input, "id"));
