@@ -515,6 +515,8 @@ struct verification {
     int64_t records;
     int64_t payloads;
     int64_t erased;
+    /* Actions with parts that no record names, of an outcome or an erasure that is under way. */
+    int64_t unfinished;
     int64_t checkpoints;
     int64_t signed_records;
     struct digest head;

@@ -128,6 +128,8 @@ describe("checkpoints", function()
     daemon:sql(("INSERT INTO payloads SELECT %d, name, 0, data FROM payloads WHERE name = 'result' LIMIT 1"):format(
       waiting))
     expect.exits(verify(), 1, "result was added")
+    daemon:sql("UPDATE payloads SET part = 1 WHERE name = 'result' AND action = " .. waiting)
+    expect.exits(verify(), 1, "result was added")
     daemon:sql("UPDATE actions SET outcome = 7 WHERE number = " .. waiting)
     expect.exits(verify(), 1, "claim an outcome")
   end)

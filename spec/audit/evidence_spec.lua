@@ -62,6 +62,10 @@ describe("the evidence", function()
     ["an altered argument"] = { "UPDATE payloads SET data = x'80' WHERE action = 4 AND name = 'request'", "record 4" },
     ["an altered artifact"] = { "UPDATE payloads SET data = x'00' WHERE name = 'artifact/file'", "record 5" },
     ["a removed result"] = { "DELETE FROM payloads WHERE action = 4 AND name = 'result'", "record 5" },
+    ["a renumbered request"] = { "UPDATE payloads SET part = 1 WHERE action = 4 AND name = 'request'", "record 4" },
+    ["a result numbered by a blob"] = { "UPDATE payloads SET part = x'30' WHERE action = 4 AND name = 'result'",
+      "record 5" },
+    ["an erasure by record 0"] = { "UPDATE actions SET erasure = 0 WHERE number = 4", "record 4" },
     ["a hidden outcome"] = { "UPDATE actions SET outcome = 4 WHERE number = 4", "record 4" },
     ["a cut tail"] = { "DELETE FROM evidence WHERE seq > 4", "record 5" },
   } do

@@ -118,6 +118,7 @@ static enum exit_status verify_store(const struct invocation *invocation)
         put_int(&report, "records", found.records);
         put_int(&report, "payloads", found.payloads);
         put_int(&report, "erased", found.erased);
+        put_int(&report, "unfinished", found.unfinished);
         put_int(&report, "checkpoints", found.checkpoints);
         put_int(&report, "unsigned", found.records - found.signed_records);
         put_text(&report, sound ? "head" : "problem", sound ? head.text : error.text);
@@ -129,6 +130,10 @@ static enum exit_status verify_store(const struct invocation *invocation)
                (long long)found.signed_records, (long long)(found.records - found.signed_records),
                (long long)found.erased);
     }
+    if (sound && found.unfinished > 0)
+        command_note("warning: %lld action(s) have parts of payloads that no record names; a running daemon "
+                     "completes or deletes them within moments",
+                     (long long)found.unfinished);
     return sound ? EXIT_DONE : command_failed(&error);
 }
 

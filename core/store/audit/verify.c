@@ -24,7 +24,7 @@ struct verifier {
 };
 
 /* The erasure's own record is verified when its turn comes. */
-static int verify_erased(struct verifier *verifier, int64_t number, int64_t erasure)
+static int verify_erased(struct verifier *verifier, int64_t number, int64_t erasure, bool is_decision)
 {
     const value_t *record = &verifier->erasure.root;
     if (field_int(record, "seq", 0) != erasure) {
@@ -38,10 +38,12 @@ static int verify_erased(struct verifier *verifier, int64_t number, int64_t eras
     /* With the deadline 0, its last parts are being deleted, and nothing reads them. */
     AUTO_QUERY left = query_begin(
         verifier->database,
-        "SELECT 1 FROM payloads JOIN actions ON number = action WHERE action = ? AND deadline IS NOT 0", "i",
-        number);
-    if (query_next(&left))
+        "SELECT deadline IS 0 FROM payloads JOIN actions ON number = action WHERE action = ?", "i", number);
+    bool has_parts = query_next(&left);
+    if (has_parts && !query_int(&left, 0))
         return error_set(verifier->error, "a payload was added after its erasure");
+    verifier->found->erased += is_decision;
+    verifier->found->unfinished += is_decision && has_parts;
     for (size_t i = 0; field_is(record, "kind", "erasure") && i < value_count(decisions); i++) {
         if (value_int(value_at(decisions, i), 0) == number)
             return 0;
@@ -49,40 +51,56 @@ static int verify_erased(struct verifier *verifier, int64_t number, int64_t eras
     return error_set(verifier->error, "its payloads were removed, and no record of an erasure names it");
 }
 
-/* A payload that a record does not name must be one that another record of its action can. A running action
- * may also have the later parts of an outcome that is being written, which nothing reads without the first.
- */
-static bool may_be_unnamed(const char *name, int64_t first_part, int64_t number, int64_t seq, int64_t outcome)
+/* A payload that a record does not name must be one that another record of its action can. */
+static bool may_be_unnamed(const char *name, int64_t number, int64_t seq, int64_t outcome)
 {
     if (seq != number)
         return strcmp(name, "request") == 0;
-    return outcome ? outcome != number
-                   : first_part > 0 || strncmp(name, "artifact/", strlen("artifact/")) == 0;
+    return outcome ? outcome != number : strncmp(name, "artifact/", strlen("artifact/")) == 0;
+}
+
+/* A job that has run may have the later parts of its outcome, which nothing reads without the first. */
+static bool is_being_written(struct database *database, int64_t number, const char *name, int64_t first_part)
+{
+    return first_part > 0 &&
+           database_number(database,
+                           "SELECT 1 FROM actions WHERE number = ?1 AND outcome IS NULL AND ?2 IN ('change', "
+                           "'network', 'proposal', 'result') AND NOT EXISTS (SELECT 1 FROM approvals WHERE "
+                           "action = ?1) AND NOT EXISTS (SELECT 1 FROM workflows WHERE action = ?1)",
+                           "it", number, name);
 }
 
 static int verify_payloads(struct verifier *verifier, int64_t number, const struct digest *key,
                            const value_t *named, int64_t seq, int64_t outcome)
 {
-    AUTO_QUERY parts =
-        query_begin(verifier->database,
-                    "SELECT iif(typeof(name) = 'text', name, ''), data, part FROM payloads WHERE "
-                    "action = ? ORDER BY name, part",
-                    "i", number);
+    AUTO_QUERY parts = query_begin(
+        verifier->database,
+        "SELECT iif(typeof(name) = 'text', name, ''), data, iif(typeof(part) = 'integer', part, -1) "
+        "FROM payloads WHERE action = ? ORDER BY name, part",
+        "i", number);
     size_t matched = 0;
+    bool is_unfinished = false;
     for (bool has_part = query_next(&parts); has_part;) {
         AUTO_FREE char *name = span_copy(query_bytes(&parts, 0));
         int64_t first_part = query_int(&parts, 2);
         struct crypto_mac *mac = field(named, name) ? crypto_mac_begin(key) : NULL;
+        /* Readers find a payload, and a place in an artifact, by the numbers of the parts. */
+        bool is_in_order = true;
+        int64_t next_part = 0;
         do {
+            is_in_order &= query_int(&parts, 2) == next_part++;
             if (mac)
                 crypto_mac_add(mac, query_bytes(&parts, 1));
         } while ((has_part = query_next(&parts)) && span_equal(query_bytes(&parts, 0), span_of(name)));
         struct digest digest = mac ? crypto_mac_end(mac) : *key;
-        if (mac ? !field_is(named, name, digest_hex(&digest).text)
-                : !may_be_unnamed(name, first_part, number, seq, outcome))
+        bool is_partial = !mac && is_being_written(verifier->database, number, name, first_part);
+        if (mac ? !is_in_order || !field_is(named, name, digest_hex(&digest).text)
+                : !is_partial && !may_be_unnamed(name, number, seq, outcome))
             return error_set(verifier->error, "its payload %.200s was %s", name, mac ? "altered" : "added");
         matched += mac != NULL;
+        is_unfinished |= is_partial;
     }
+    verifier->found->unfinished += is_unfinished;
     verifier->found->payloads += (int64_t)matched;
     return matched == value_count(named) ? 0 : error_set(verifier->error, "a payload of it was removed");
 }
@@ -104,11 +122,10 @@ static int verify_action(struct verifier *verifier, const value_t *record, int64
                          (query_int(&row, 1) == seq) != !!field(field(data, "payloads"), "result"))))
         return error_set(verifier->error, "its action was altered or removed");
     ++*(is_decision ? &verifier->decisions : &verifier->outcomes);
-    if (!query_int(&row, 4) && digest_from(&key, query_bytes(&row, 2)))
+    if (!query_text(&row, 4) && digest_from(&key, query_bytes(&row, 2)))
         return verify_payloads(verifier, query_int(&row, 0), &key, field(data, "payloads"), seq,
                                query_int(&row, 1));
-    verifier->found->erased += is_decision;
-    return verify_erased(verifier, query_int(&row, 0), query_int(&row, 4));
+    return verify_erased(verifier, query_int(&row, 0), query_int(&row, 4), is_decision);
 }
 
 static int verify_link(struct verifier *verifier, const value_t *record, int64_t seq)
