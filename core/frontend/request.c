@@ -13,6 +13,12 @@ enum { RPC_REQUEST, RPC_RESPONSE, RPC_NOTIFICATION };
 /* A message is copied as it travels, and grows when it is decoded. */
 #define WEIGHT_PER_BYTE 4
 #define WEIGHT_PER_VALUE 96
+#define MESSAGE_NO_ROOM "this agent has too many requests open; wait for some to end"
+
+size_t request_weight(const struct scan *scanned)
+{
+    return scanned->offset * WEIGHT_PER_BYTE + scanned->announced * WEIGHT_PER_VALUE;
+}
 
 /* Without a `message` that refuses, the result must follow. */
 static void send_response_start(struct connection *connection, int64_t id, int refusal, const char *message)
@@ -158,8 +164,7 @@ static void serve(struct connection *connection, int64_t id, struct incoming *in
     else if (connection->session_is_over)
         request_refuse(request, REFUSAL_UNAUTHENTICATED, "this session has been closed or has expired");
     else if (!connection_has_room(connection, method->adds_no_work))
-        request_refuse(request, REFUSAL_UNAVAILABLE,
-                       "this agent has too many requests open; wait for some to end");
+        request_refuse(request, REFUSAL_UNAVAILABLE, MESSAGE_NO_ROOM);
     else if (incoming->has_bad_parameters)
         request_refuse(request, REFUSAL_BAD_PARAMETERS, "%s", incoming->error.text);
     else
@@ -178,8 +183,7 @@ static int dispatch(struct connection *connection, struct incoming *incoming, co
     if (type != RPC_REQUEST || value_count(message) != 4 || id < 0 || id > UINT32_MAX ||
         !value_is_bytes(value_at(message, 2)))
         return error_set(&incoming->error, "a request is [0, msgid, method, params]");
-    serve(connection, id, incoming,
-          scanned->offset * WEIGHT_PER_BYTE + scanned->announced * WEIGHT_PER_VALUE);
+    serve(connection, id, incoming, request_weight(scanned));
     return 0;
 }
 
@@ -215,4 +219,9 @@ static int64_t leading_id(struct span input)
 void request_refuse_stream(struct connection *connection, struct span input, const char *reason)
 {
     send_response_start(connection, leading_id(input), REFUSAL_MALFORMED, reason);
+}
+
+void request_refuse_unparsed(struct connection *connection, struct span message)
+{
+    send_response_start(connection, leading_id(message), REFUSAL_UNAVAILABLE, MESSAGE_NO_ROOM);
 }

@@ -50,6 +50,8 @@ struct incoming {
     struct error error;
 };
 
+/* Roughly the memory that a message holds while its request is open. */
+size_t request_weight(const struct scan *scanned);
 /* It touches no connection, so any thread may call it. */
 void request_parse(struct incoming *incoming, enum role role, struct span message);
 /* Frees `incoming`. It fails only if that is not msgpack-RPC, after which the stream cannot be trusted. */
@@ -58,6 +60,8 @@ int request_dispatch(struct connection *connection, struct incoming *incoming, c
 void request_abandon_all(struct connection *connection);
 /* Says why the stream ends. `input` starts at the offending message. */
 void request_refuse_stream(struct connection *connection, struct span input, const char *reason);
+/* For a large message for which its agent has no room. The stream goes on. */
+void request_refuse_unparsed(struct connection *connection, struct span message);
 
 /* `parameters` holds an open map. */
 void request_notify(struct request *request, const char *method, struct writer *parameters);

@@ -16,7 +16,8 @@ static void refuse_stream(struct connection *connection, struct span input, cons
     connection->finishing = true;
 }
 
-/* A large message, while it is parsed off the loop. */
+/* A large message, while it is parsed off the loop. It counts as an open request, since it may have to wait
+ * behind its agent's other work. */
 struct parsing {
     struct connection *connection;
     enum role role;
@@ -31,19 +32,25 @@ static void parse(void *context)
     request_parse(&parsing->incoming, parsing->role, buffer_span(&parsing->bytes));
 }
 
+static void end_parsing(struct parsing *parsing)
+{
+    connection_resume(parsing->connection);
+    buffer_free(&parsing->bytes);
+    free(parsing);
+}
+
 static void on_parsed(void *context)
 {
     struct parsing *parsing = context;
     struct connection *connection = parsing->connection;
+    connection_end_request(connection, connection->account, request_weight(&parsing->scanned));
     if (!connection->stream) {
         document_free(&parsing->incoming.document);
     } else if (request_dispatch(connection, &parsing->incoming, &parsing->scanned) < 0) {
         refuse_stream(connection, buffer_span(&parsing->bytes), parsing->incoming.error.text);
         connection->input.size = 0;
     }
-    connection_resume(connection);
-    buffer_free(&parsing->bytes);
-    free(parsing);
+    end_parsing(parsing);
 }
 
 static size_t parsing_cost(const struct scan *scanned)
@@ -59,8 +66,15 @@ void rpc_take_large(struct connection *connection, struct scan scanned)
     buffer_add(&connection->input, span_slice(buffer_span(&parsing->bytes), scanned.offset, SIZE_MAX));
     parsing->bytes.size = scanned.offset;
     connection_pause(connection);
-    offload(connection->server->gateway, connection->caller.agent, parsing_cost(&scanned),
-            (struct work){parse, on_parsed, parsing});
+    connection_begin_request(connection, connection->account, request_weight(&scanned));
+    if (connection_has_room(connection, false)) {
+        offload(connection->server->gateway, connection->caller.agent, parsing_cost(&scanned),
+                (struct work){parse, on_parsed, parsing});
+        return;
+    }
+    request_refuse_unparsed(connection, buffer_span(&parsing->bytes));
+    connection_end_request(connection, connection->account, request_weight(&scanned));
+    end_parsing(parsing);
 }
 
 size_t rpc_take(struct connection *connection, struct span input, struct scan *large)

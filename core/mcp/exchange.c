@@ -3,6 +3,10 @@
 #include "gateway/offload.h"
 #include "rpc/json.h"
 
+/* Of one agent's answers that wait for a thread. The bound on open requests is enough for small ones. */
+#define MOST_UNCONVERTED_BYTES (256 * MIB)
+#define SMALL_ANSWER_SIZE (64 * KIB)
+
 struct exchange_list open_exchanges = TAILQ_HEAD_INITIALIZER(open_exchanges);
 
 static void on_refusal(struct requester *requester, enum refusal refusal, const char *message)
@@ -106,12 +110,38 @@ static void on_converted(void *context)
     free(conversion);
 }
 
+static size_t unconverted_bytes(const char *agent)
+{
+    size_t total = 0;
+    const struct exchange *exchange;
+    TAILQ_FOREACH (exchange, &open_exchanges, link) {
+        if (exchange->answer_size > 0 && strcmp(exchange->caller.agent, agent) == 0)
+            total += exchange->answer_size;
+    }
+    return total;
+}
+
+static void refuse_answer(struct exchange *exchange, const char *action)
+{
+    AUTO_BUFFER message = {0};
+    buffer_add(&message, span_of("Too many results of this agent are waiting to be sent."));
+    if (action)
+        buffer_format(&message, " Do not repeat the call; call lunette_wait with the id %s.", action);
+    exchange->requester.refuse(&exchange->requester, REFUSAL_UNAVAILABLE, buffer_text(&message));
+}
+
 void exchange_answer_converted(struct exchange *exchange, const struct reply *reply,
                                exchange_convert_fn *convert)
 {
+    if (reply->body->bytes.size > SMALL_ANSWER_SIZE &&
+        unconverted_bytes(exchange->caller.agent) > MOST_UNCONVERTED_BYTES) {
+        refuse_answer(exchange, reply->action_id);
+        return;
+    }
+    exchange->answer_size = reply->body->bytes.size;
     struct conversion *conversion = memory_new(sizeof *conversion);
     *conversion = (struct conversion){exchange, shared_buffer_hold(reply->body), convert};
-    offload(exchange->gateway, exchange->caller.agent, reply->body->bytes.size,
+    offload(exchange->gateway, exchange->caller.agent, exchange->answer_size,
             (struct work){convert_answer, on_converted, conversion});
 }
 

@@ -40,6 +40,8 @@ struct exchange {
     /* The action that it has started, while it waits for that. */
     char *action;
     int64_t progress;
+    /* The size of the gateway's answer, while that is converted. */
+    size_t answer_size;
 };
 
 TAILQ_HEAD(exchange_list, exchange);
@@ -57,7 +59,8 @@ void exchange_answer(struct exchange *exchange, struct writer *result);
 /* Writes an MCP result, and any fields of its `_meta`, as two open maps. */
 typedef void exchange_convert_fn(const struct exchange *exchange, const value_t *answer,
                                  struct writer *result, struct writer *meta);
-/* For the gateway's answer, which may be large. It is converted off the loop. */
+/* For the gateway's answer, which may be large. It is converted off the loop, or refused if too many of the
+ * agent's answers wait for that. */
 void exchange_answer_converted(struct exchange *exchange, const struct reply *reply,
                                exchange_convert_fn *convert);
 void exchange_refuse(struct exchange *exchange, enum mcp_error code, const char *message);

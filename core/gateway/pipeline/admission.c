@@ -176,6 +176,16 @@ static void write_input(void *context)
     input->pending.call = writer_finish(&submission->call);
 }
 
+static void submission_free(struct submission *submission)
+{
+    writer_free(&submission->record);
+    writer_free(&submission->request);
+    writer_free(&submission->plan);
+    writer_free(&submission->terms);
+    writer_free(&submission->call);
+    free(submission);
+}
+
 static void on_submitted(void *context, const struct admission_result *result,
                          const struct store_error *error)
 {
@@ -186,18 +196,24 @@ static void on_submitted(void *context, const struct admission_result *result,
         action->receipt = result->receipt;
     }
     submission->done(action, result, error);
-    writer_free(&submission->record);
-    writer_free(&submission->request);
-    writer_free(&submission->plan);
-    writer_free(&submission->terms);
-    writer_free(&submission->call);
-    free(submission);
+    submission_free(submission);
 }
+
+static void submit(struct action *action, bool is_first_try, admission_done_fn *done);
 
 static void on_written(void *context)
 {
     struct submission *submission = context;
-    const struct action *action = submission->action;
+    struct action *action = submission->action;
+    /* A stop that came during the writing may have been lifted since, so the store would not know of it. An
+     * approved call is in the store already, and the stop has ended it there. */
+    if (action->cancellation && action->origin != ORIGIN_APPROVAL &&
+        (action_may_run(action) || action_is_pending(action))) {
+        status_set(action, STATUS_DENIED, "stopped", "%s", action->cancellation);
+        submit(action, true, submission->done);
+        submission_free(submission);
+        return;
+    }
     (action->origin == ORIGIN_APPROVAL ? store_admit_approved : store_admit)(
         action->gateway->store, &submission->input, on_submitted, submission);
 }

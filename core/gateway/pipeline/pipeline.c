@@ -173,10 +173,12 @@ static void wait_for_turn(struct action *action)
         revision_release(action->revision);
         action->revision = NULL;
     }
+    /* The queue bounds the jobs that need a slot. Only their callers' open requests bound the others. */
     if (action->requester)
         waiters_add(action->gateway, action->requester,
                     &(struct wait){action->caller.session, action->id,
-                                   action->kind->is_private ? -1 : remaining_wait_ms(action)});
+                                   action->kind->is_private ? -1 : remaining_wait_ms(action),
+                                   .outlasts_connection = !needs_slot(action)});
     action->requester = NULL;
     if (action->turn.granted || action->cancellation || !needs_slot(action)) {
         start(action);

@@ -14,7 +14,7 @@ struct waiter {
     struct requester *requester;
     struct timer *timeout;
     bool has_timed_out;
-    bool waits_not_at_all;
+    bool outlasts_connection;
     bool ends_when_pending;
     /* It was there when the store was last asked, so that answer is fresh enough for it. */
     bool is_covered;
@@ -193,11 +193,12 @@ void waiters_add(struct gateway *gateway, struct requester *requester, const str
         TAILQ_INIT(&watch->waiters);
         LIST_INSERT_HEAD(bucket_of(gateway, wait->id), watch, link);
     }
-    int64_t timeout_ms = requester->is_gone ? 0 : wait->timeout_ms;
+    int64_t timeout_ms = requester->is_gone && !wait->outlasts_connection ? 0 : wait->timeout_ms;
     struct waiter *waiter = requester->waiter = memory_new(sizeof *waiter);
+    /* Without a wait the answer is on its way, and MCP needs its id to cancel the job. */
     *waiter = (struct waiter){.watch = watch,
                               .requester = requester,
-                              .waits_not_at_all = timeout_ms == 0,
+                              .outlasts_connection = wait->outlasts_connection || timeout_ms == 0,
                               .ends_when_pending = wait->ends_when_pending};
     TAILQ_INSERT_TAIL(&watch->waiters, waiter, link);
 
@@ -216,8 +217,7 @@ void waiters_abandon(struct requester *requester)
     struct waiter *waiter = requester->waiter;
     struct waiter_list taken = TAILQ_HEAD_INITIALIZER(taken);
     requester->is_gone = true;
-    /* Such an answer is on its way, and MCP needs its id to cancel the job. */
-    if (!waiter || waiter->waits_not_at_all)
+    if (!waiter || waiter->outlasts_connection)
         return;
     take_out(waiter, &taken);
     free_if_unused(waiter->watch);

@@ -10,6 +10,8 @@ struct wait {
     /* After this long the answer is the action as it is then. A negative wait has no end. */
     int64_t timeout_ms;
     bool ends_when_pending;
+    /* It goes on when its connection closes, so its request still counts against the agent's bounds. */
+    bool outlasts_connection;
 };
 
 void waiters_init(struct gateway *gateway);
