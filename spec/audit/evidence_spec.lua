@@ -66,6 +66,9 @@ describe("the evidence", function()
     ["a result numbered by a blob"] = { "UPDATE payloads SET part = x'30' WHERE action = 4 AND name = 'result'",
       "record 5" },
     ["an erasure by record 0"] = { "UPDATE actions SET erasure = 0 WHERE number = 4", "record 4" },
+    ["an erasure by no record"] = { "UPDATE actions SET erasure = x'' WHERE number = 4", "record 4" },
+    ["an altered argument, and text for the last record's number"] = {
+      "UPDATE payloads SET data = x'80' WHERE action = 4; INSERT INTO approval_records VALUES (4, 'x')", "record 4" },
     ["a hidden outcome"] = { "UPDATE actions SET outcome = 4 WHERE number = 4", "record 4" },
     ["a cut tail"] = { "DELETE FROM evidence WHERE seq > 4", "record 5" },
   } do

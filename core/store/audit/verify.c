@@ -110,19 +110,18 @@ static int verify_action(struct verifier *verifier, const value_t *record, int64
 {
     const value_t *data = field(record, "data");
     bool is_decision = field_is(record, "kind", "decision");
-    AUTO_QUERY row = query_begin(verifier->database,
-                                 is_decision ? "SELECT number, outcome, payload_key, session, erasure FROM "
-                                               "actions WHERE id = ?1 AND number = ?2"
-                                             : "SELECT number, outcome, payload_key, session, erasure FROM "
-                                               "actions WHERE id = ?1 AND outcome = ?2",
-                                 "ti", field_text(data, "action"), seq);
+    AUTO_QUERY row =
+        query_begin(verifier->database,
+                    "SELECT number, outcome, payload_key, session, erasure, erasure IS NULL FROM "
+                    "actions WHERE id = ?1 AND iif(?3, number, outcome) = ?2",
+                    "tii", field_text(data, "action"), seq, (int64_t)is_decision);
     struct digest key;
     if (!query_next(&row) ||
         (is_decision && (!field_is(data, "session", query_text(&row, 3)) ||
                          (query_int(&row, 1) == seq) != !!field(field(data, "payloads"), "result"))))
         return error_set(verifier->error, "its action was altered or removed");
     ++*(is_decision ? &verifier->decisions : &verifier->outcomes);
-    if (!query_text(&row, 4) && digest_from(&key, query_bytes(&row, 2)))
+    if (query_int(&row, 5) && digest_from(&key, query_bytes(&row, 2)))
         return verify_payloads(verifier, query_int(&row, 0), &key, field(data, "payloads"), seq,
                                query_int(&row, 1));
     return verify_erased(verifier, query_int(&row, 0), query_int(&row, 4), is_decision);
@@ -243,17 +242,16 @@ static int verify_run(struct verifier *verifier, int64_t end)
     return verifier->database->failed ? -1 : result;
 }
 
-/* The last record that the store has, or says anywhere that it had. */
+/* The last record that the store has, or says anywhere that it had. Without the cast, any text would be the
+ * greatest, and read as 0. */
 static int64_t known_end(struct database *database)
 {
-    AUTO_QUERY row = query_begin(
-        database,
-        "SELECT max(coalesce((SELECT max(seq) FROM evidence), 0), coalesce((SELECT max(seq) FROM "
-        "approval_records), 0), coalesce((SELECT max(seq) FROM leases), 0), coalesce((SELECT max(last) FROM "
-        "checkpoints), 0), coalesce((SELECT max(max(number), coalesce(max(outcome), 0), "
-        "coalesce(max(erasure), 0)) FROM actions), 0))",
-        "");
-    return query_next(&row) ? query_int(&row, 0) : 0;
+    return database_number(database,
+                           "SELECT max(CAST(seq AS INTEGER)) FROM (SELECT seq FROM evidence "
+                           "UNION ALL SELECT seq FROM approval_records UNION ALL SELECT seq FROM leases "
+                           "UNION ALL SELECT last FROM checkpoints UNION ALL SELECT number FROM actions "
+                           "UNION ALL SELECT outcome FROM actions UNION ALL SELECT erasure FROM actions)",
+                           "");
 }
 
 int verify_chain(struct database *database, struct verification *verification, struct error *error)
