@@ -5,7 +5,8 @@ local files = require "spec.support.files"
 local loop = require "spec.support.loop"
 local lunette = require "spec.support.lunette"
 
-local POLICY = lunette.SHELL_POLICY .. lunette.shell("asked") .. [[
+local POLICY = lunette.SHELL_POLICY .. lunette.shell("asked")
+  .. lunette.shell("verbose", "", 'limits = { output = "4MiB" },') .. [[
   ask "a" { capability = "asked", approvers = "sre" }
   workspace "shop" { path = "../shop" }
   use "changes" { }
@@ -140,10 +141,17 @@ describe("the store", function()
     daemon:admin("audit", "verify")
   end)
 
+  it("keeps a result within the default output limits in one row", function()
+    local action = daemon:agent():call("sh", { script = "seq 400000; seq 400000 >&2" })
+    assert.is_true(#action.stdout + #action.stderr > 2 * 1024 * 1024)
+    assert.equal("1", daemon:sql("SELECT count(*) FROM payloads WHERE name = 'result'"))
+    daemon:admin("audit", "verify")
+  end)
+
   it("gives a result of several parts back whole, to a wait, a receipt and an export", function()
     local agent = daemon:agent()
-    local action = agent:call("sh", { script = "seq 150000" })
-    assert.equal("4", daemon:sql("SELECT count(*) FROM payloads WHERE name = 'result'"))
+    local action = agent:call("verbose", { script = "seq 350000" })
+    assert.equal("9", daemon:sql("SELECT count(*) FROM payloads WHERE name = 'result'"))
     assert.same(action, agent:request("action.wait", { id = action.id }))
     files.write(daemon.home .. "/receipt", daemon:admin("audit", "receipt", action.id))
     daemon:admin("audit", "verify", daemon.home .. "/receipt", "--key", daemon.state .. "/signing.pub")

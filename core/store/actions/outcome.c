@@ -59,6 +59,12 @@ static int64_t find_running(struct database *database, const char *id, struct di
     return 0;
 }
 
+static struct span part_of(struct span payload, int64_t part)
+{
+    size_t size = payload.size <= PAYLOAD_MAX_ROW_SIZE ? payload.size : PAYLOAD_PART_SIZE;
+    return span_slice(payload, (size_t)part * size, size);
+}
+
 static struct span payload_of(const struct outcome *outcome, size_t which)
 {
     const struct span all[PAYLOAD_COUNT] = {outcome->change, outcome->network, outcome->proposal,
@@ -110,8 +116,7 @@ static void advance_artifacts(struct database *database, struct recording *recor
 static void advance_payloads(struct database *database, struct recording *recording)
 {
     const char *name = payload_names[recording->payload];
-    struct span data = span_slice(payload_of(recording->outcome, recording->payload),
-                                  (size_t)recording->part * PAYLOAD_PART_SIZE, PAYLOAD_PART_SIZE);
+    struct span data = part_of(payload_of(recording->outcome, recording->payload), recording->part);
     if (data.size == 0) {
         if (recording->mac)
             put_digest(recording, name);
@@ -129,8 +134,7 @@ static void conclude(struct database *database, struct recording *recording)
     int64_t number = recording->number;
     for (size_t i = 0; i < PAYLOAD_COUNT; i++) {
         if (payload_of(outcome, i).size > 0)
-            payload_put(database, number, payload_names[i], 0,
-                        span_slice(payload_of(outcome, i), 0, PAYLOAD_PART_SIZE));
+            payload_put(database, number, payload_names[i], 0, part_of(payload_of(outcome, i), 0));
     }
     int64_t seq = evidence_append(database, "outcome", writer_finish(&recording->data));
     database_run(database, "UPDATE actions SET outcome = ? WHERE number = ?", "ii", seq, number);

@@ -4,7 +4,10 @@
 
 #include "store/engine/database.h"
 
-/* An outcome's payloads are written in parts of this size. Readers take parts of any size. */
+/* An outcome's payload is one row up to this size, which holds a result at the default output limits.
+ * Version 0.1.0 reads only such payloads. */
+#define PAYLOAD_MAX_ROW_SIZE ((size_t)(2048 + 64) * 1024)
+/* A larger one is written in parts of this size. Readers take parts of any size. */
 #define PAYLOAD_PART_SIZE ((size_t)256 * 1024)
 
 void payload_put(struct database *database, int64_t action, const char *name, int64_t part, struct span data);
