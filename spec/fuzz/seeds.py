@@ -57,6 +57,8 @@ SEEDS = {
     "screen": [b"\x05abb a\x1b[1mbbb k=bbbc 4242 \x1b]8;;u\x07 a\xe2\x80\x8bbb",
                b"\x02a\0b\0b\0 \0k\0=\0", b"\x02p|x",
                b"\x03eHggeHggeHggYWJiIGs9\nYmJiYyA0MjQyIHh4eHh4\r\n  eA=="],
+    "dns": [b"\x12\x34\1\0\0\1" + bytes(6) + name + b"\0\0\1\0\1"
+            for name in (b"\3api\4test", (b"\x3f" + b"a" * 63) * 4, b"\1a" * 128, b"\1a\xc0\x0c")],
     "guest_frames": [b"\x01\0\0\0\x02hi"],
     "upstream": [b'{"id":1,"error":{"code":-32601}}\n{"id":2,"result":{"protocolVersion":"2025-06-18"}}\n'
                  b'{"id":9,"method":"ping"}\n{"id":3,"result":{"tools":[{"name":"t"}],"nextCursor":"a"}}'],

@@ -1,7 +1,6 @@
-/* WebSocket frames, XML, DNS queries, addresses, first bytes and MCP's headers. */
+/* WebSocket frames, XML, addresses, first bytes and MCP's headers. */
 #include "fuzz.h"
 
-#include "protocol/dns.h"
 #include "protocol/ip_address.h"
 #include "protocol/sniff.h"
 #include "protocol/websocket.h"
@@ -26,10 +25,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     AUTO_BUFFER text = {0};
     AUTO_BUFFER header = {0};
     AUTO_BUFFER value = {0};
-    struct dns_query query;
     read_frames(input);
-    if (dns_read_query(input, &query))
-        dns_write_answer(&query, query.code, &(uint32_t){1}, &text);
     sniff_protocol(input);
     xml_text(input, "/a/b", &text);
     mcp_message_read_header(input, &text);
