@@ -43,8 +43,9 @@ for _, user in ipairs(lunette.users) do
 
     it("bound the share of the processors", function()
       -- Without a cgroup the job ends at its share of its time, however long a busy machine takes to give it that.
+      -- If it got four times as much, its own rlimit would end it in another way.
       if not daemon:has_cgroups() then
-        local action = expect.ends(run("share", "while :; do :; done"), "failed", "time_limit")
+        local action = expect.ends(run("share", "ulimit -t 2; while :; do :; done"), "failed", "time_limit")
         return expect.contains(action.message, "processor")
       end
       -- On a tenth of an emulated processor, starting a program takes seconds.
