@@ -12,6 +12,7 @@
 #include <string.h>
 
 #define CANCELLED "The request was cancelled."
+#define MASKING_PIECE_SIZE (16 * KIB)
 
 static const value_t *request_of(const struct job *job)
 {
@@ -62,15 +63,6 @@ static void put_headers(struct http_head *response, struct writer *answer)
     write_end(answer);
 }
 
-/* Where the body was cut, its end could be the start of a secret, and is left out. */
-static void scrub(const struct mask *mask, struct fetch_result *result)
-{
-    AUTO_BUFFER unmasked = result->body;
-    result->body = (struct buffer){0};
-    mask_feed(mask, &unmasked, span_of(""), !result->is_truncated, &result->body);
-    scrubber_clean_head(mask, &result->head);
-}
-
 /* One request, from its start until its response has been handled. */
 struct sending {
     struct job *job;
@@ -78,15 +70,16 @@ struct sending {
     struct request_handler handler;
     const struct mask *mask;
     struct fetch_result result;
+    /* The body as it came, the rest of it that is still to be masked, and what the mask holds back. */
+    struct buffer unmasked;
+    struct span rest;
+    struct buffer held;
 };
 
 static void read_response(void *context)
 {
     struct sending *sending = context;
-    if (sending->mask)
-        scrub(sending->mask, &sending->result);
-    if (sending->handler.read)
-        sending->handler.read(sending->handler.context, &sending->result);
+    sending->handler.read(sending->handler.context, &sending->result);
 }
 
 static void on_response_read(void *context)
@@ -95,6 +88,51 @@ static void on_response_read(void *context)
     sending->handler.done(sending->handler.context, &sending->result);
     fetch_result_free(&sending->result);
     free(sending);
+}
+
+static void hand_over(struct sending *sending)
+{
+    /* What a handler sends next may be as large as the envelope. */
+    if (sending->handler.read)
+        job_do_work(sending->job, sending->result.body.size + sending->job->envelope_size,
+                    (struct job_work){read_response, on_response_read, sending});
+    else
+        on_response_read(sending);
+}
+
+/* Where the body was cut, its end could be the start of a secret, and is left out. */
+static void mask_for_a_turn(void *context)
+{
+    struct sending *sending = context;
+    int64_t deadline_ms = clock_steady_ms() + EGRESS_TURN_MS;
+    do {
+        struct span piece = reader_take(&sending->rest, MASKING_PIECE_SIZE);
+        bool is_last = sending->rest.size == 0 && !sending->result.is_truncated;
+        mask_feed(sending->mask, &sending->held, piece, is_last, &sending->result.body);
+    } while (sending->rest.size > 0 && clock_steady_ms() < deadline_ms);
+}
+
+/* Masking some bodies takes seconds, so other jobs get the thread in between. */
+static void go_on_masking(void *context)
+{
+    struct sending *sending = context;
+    if (sending->rest.size > 0) {
+        job_do_work(sending->job, sending->rest.size,
+                    (struct job_work){mask_for_a_turn, go_on_masking, sending});
+        return;
+    }
+    buffer_free(&sending->unmasked);
+    buffer_free(&sending->held);
+    hand_over(sending);
+}
+
+static void scrub(struct sending *sending)
+{
+    scrubber_clean_head(sending->mask, &sending->result.head);
+    sending->unmasked = sending->result.body;
+    sending->rest = buffer_span(&sending->unmasked);
+    sending->result.body = (struct buffer){0};
+    go_on_masking(sending);
 }
 
 static void on_response(void *context, struct fetch_result *result)
@@ -109,9 +147,7 @@ static void on_response(void *context, struct fetch_result *result)
     job_spend(job, entry, result->sent, result->received);
     sending->mask = leases_mask_for(&job->leases, access.host);
     sending->result = fetch_result_take(result);
-    /* What a handler sends next may be as large as the envelope. */
-    size_t size = sending->result.body.size + (sending->handler.read ? job->envelope_size : 0);
-    job_do_work(job, size, (struct job_work){read_response, on_response_read, sending});
+    (sending->mask ? scrub : hand_over)(sending);
 }
 
 static void answer_send(void *context, struct fetch_result *result)

@@ -21,6 +21,8 @@ capability "get" {
 
 -- Masking compares all of this key at each byte of the body, which takes many seconds.
 local KEY, HARD_BODY = ("a"):rep(120) .. "-and-the-rest", ("a"):rep(4000000)
+-- Too long to be masked on the loop, and with keys that straddle the pieces in which it is masked.
+local LONG_BODY = (KEY .. ("."):rep(15)):rep(1000)
 
 -- It says that "absent.test" does not exist, and ignores other names. `ignored` counts those queries.
 local function silent_name_server()
@@ -41,7 +43,8 @@ describe("egress", function()
   local daemon, slow, other, server
 
   local function serve(options)
-    server = held_server.new { ["/quick"] = "quick", ["/hard"] = HARD_BODY, ["/revoke"] = "" }
+    server = held_server.new { ["/quick"] = "quick", ["/long"] = LONG_BODY, ["/hard"] = HARD_BODY,
+      ["/revoke"] = "" }
     options.policy = servers.fill(POLICY, { api = server.url })
     daemon = lunette.serve(options)
     daemon:secret("key", KEY)
@@ -67,6 +70,8 @@ describe("egress", function()
       start()
       await_work()
       expect.ok(other:call("get", { url = server.url .. "/quick", credential = "key" }))
+      local long = other:call("get", { url = server.url .. "/long", credential = "key" })
+      assert.equal(LONG_BODY:gsub(KEY:gsub("%-", "%%-"), ("*"):rep(#KEY)), long.result.body)
       await_work()
     end)
   end
@@ -91,7 +96,6 @@ describe("egress", function()
     slow:await("a refusal", function() return slow.notifications[1] end)
     assert.equal("quick", expect.ok(other:call("sh", { script = ("curl -sS %s/quick"):format(server.url) })))
   end)
-
 
   it("ends a cancelled call while its issuer hangs, and revokes what that issues later", function()
     serve {}
