@@ -7,6 +7,7 @@
 #include "launcher/pool.h"
 #include "rpc/loop.h"
 #include "rpc/worker.h"
+#include "workspace/journal.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>
@@ -109,6 +110,7 @@ static int examine_host(struct launcher *launcher, struct error *error)
     if (!digest_from(&launcher->key.secret, key))
         return error_set(error, "the launcher got no envelope key");
     explicit_bzero((char *)key.data, key.size);
+    journal_note_inherited(host);
     cgroup_find_parents(&host->cgroups, &launcher->cgroup_problem);
     if (identity_choose(host, error) < 0)
         return -1;

@@ -51,7 +51,8 @@ int apply_to_host(const struct host *host, const value_t *envelope, struct span 
     AUTO_CHANGE change = {0};
     if (workspace_examine(host, envelope, &workspace, error) < 0 ||
         change_decode(&change, encoded, field_true(job, "reversed"), error) < 0 ||
-        refuse_excluded(&change, &workspace.excluded.root, is_conflict, error) < 0)
+        refuse_excluded(&change, &workspace.excluded.root, is_conflict, error) < 0 ||
+        journal_recover_overlapping(host, workspace.path, interrupter, error) < 0)
         return -1;
     AUTO_CLOSE int journals = open(host->journals, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     AUTO_CLOSE int root = open(workspace.path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);

@@ -21,6 +21,9 @@
 #define MAX_JOURNAL_SIZE (2 * CHANGE_MAX_SIZE)
 #define HEAD_SIZE (PATH_MAX + 16)
 
+/* The actions whose journals an earlier launcher has left, each between slashes. */
+static struct buffer inherited;
+
 int journal_lock_workspace(int root, int interrupter, struct error *error)
 {
     for (int64_t deadline = clock_steady_ms() + LOCK_PATIENCE_MS; flock(root, LOCK_EX | LOCK_NB) < 0;) {
@@ -132,9 +135,24 @@ static char *read_path(int file)
 }
 
 /* A shared lock, so that those who ask at the same time do not take each other for the owner. */
-static bool is_abandoned(int file)
+static bool is_unlocked(int file)
 {
     return flock(file, LOCK_SH | LOCK_NB) == 0 || errno != EWOULDBLOCK;
+}
+
+void journal_note_inherited(const struct host *host)
+{
+    AUTO_LISTING *listing = opendir(host->journals);
+    for (struct dirent *entry; listing && (entry = folder_next(listing));) {
+        AUTO_FREE char *action = action_of(entry->d_name);
+        buffer_format(&inherited, "/%s/", action);
+    }
+}
+
+static bool is_abandoned(const char *action, int file)
+{
+    AUTO_FREE char *listed = string_format("/%s/", action);
+    return span_has(buffer_span(&inherited), listed) || is_unlocked(file);
 }
 
 /* For a journal that has shown no path. It is whole before it is marked, so the path is read once more. */
@@ -232,7 +250,7 @@ int journal_recover_overlapping(const struct host *host, const char *path, int i
         if (file < 0 && errno != ENOENT)
             return error_errno(error, "open a journal");
         AUTO_FREE char *found = read_path(file);
-        if (found && overlaps(path, found) && is_abandoned(file) &&
+        if (found && overlaps(path, found) && is_abandoned(action, file) &&
             lock_and_recover(journals, action, found, interrupter, error) < 0 && must_undo(journals, action))
             return warn(action, error);
     }
@@ -243,7 +261,7 @@ int journal_recover_overlapping(const struct host *host, const char *path, int i
 static void remove_if_empty(int journals, const char *action, int file)
 {
     AUTO_CLOSE int directory = openat(journals, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (flock(directory, LOCK_EX | LOCK_NB) < 0 || !is_abandoned(file))
+    if (flock(directory, LOCK_EX | LOCK_NB) < 0 || !is_unlocked(file))
         return;
     /* Its apply may have written it and died since the first look. */
     AUTO_FREE char *path = read_path(file);
@@ -261,7 +279,7 @@ static int recover_if_abandoned(const struct host *host, const char *action, str
         return errno == ENOENT ? 0 : error_errno(error, "open its journal");
     AUTO_FREE char *path = read_path(file);
     if (path)
-        return is_abandoned(file) ? lock_and_recover(journals, action, path, -1, error) : 0;
+        return is_abandoned(action, file) ? lock_and_recover(journals, action, path, -1, error) : 0;
     if (is_damaged(journals, action, file, error))
         return -1;
     remove_if_empty(journals, action, file);

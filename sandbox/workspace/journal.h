@@ -27,9 +27,12 @@ int journal_set_undo(int journals, const char *action, bool undoes, struct error
 /* Undoes the transaction if the journal says so, and removes the staging directory and the journal. */
 int journal_settle(int journals, const char *action, struct transaction *transaction, struct error *error);
 
+/* Call it before the first keeper starts. The journals that exist by then are abandoned even while they are
+ * locked, since a killed keeper that waits for its disk keeps its locks. */
+void journal_note_inherited(const struct host *host);
 /* For an apply, which has the lock of `root`: settles what earlier ones have left in its workspace. */
 int journal_recover_locked(int journals, const char *path, int root, struct error *error);
-/* For a job: settles the abandoned journals of the workspaces that overlap `path`, or waits while another
+/* For any job: settles the abandoned journals of the workspaces that overlap `path`, or waits while another
  * process does. It fails if one of those trees stays half changed. */
 int journal_recover_overlapping(const struct host *host, const char *path, int interrupter,
                                 struct error *error);

@@ -154,6 +154,47 @@ describe("a recovery that waits for its disk", function()
       end)
     end
   end
+
+  it("is awaited by an apply to a workspace that overlaps", function()
+    local daemon, disk = traced_daemon()
+    local agent = daemon:agent()
+    local change = trees.edit(agent, EDIT)
+    local inner = agent:call("edit", { repo = "inner", script = "echo inner > b" }).change
+    disk.hold("1 " .. uv.fs_realpath(daemon.home) .. "/shop/src/b")
+    start(agent, "apply_change", { change = change.id })
+    local keeper = disk.await_held()
+    disk.clear()
+    uv.kill(keeper, "sigkill")
+    disk.await_held()
+    local applying = start(agent, "apply_change", { change = inner.id })
+    change_other(daemon:agent("neighbour"), "changed")
+    assert.is_true(is_running(agent, applying))
+    disk.release()
+    expect.ok(finish(agent, applying))
+    assert.equal("old\ninner\n", trees.run(daemon.home .. "/shop", "cat src/a src/b"))
+  end)
+
+  it("is awaited while a keeper that has outlived its daemon holds the locks", function()
+    local daemon, disk = traced_daemon()
+    local agent = daemon:agent()
+    local change = trees.edit(agent, EDIT)
+    disk.hold("1 " .. uv.fs_realpath(daemon.home) .. "/shop/src/b")
+    start(agent, "apply_change", { change = change.id })
+    disk.await_held()
+    daemon:crash()
+    disk.release()
+    -- This has the locks that a killed keeper keeps while it waits for its disk.
+    local journals = daemon.state .. "/journal"
+    local dying = process.start({ "flock", daemon.home .. "/shop", "flock", journals .. "/" .. files.list(journals)[1],
+      "sh", "-c", "echo locked; cat" }, { keeps_stdin = true })
+    loop.await("the locks", function() return dying.stdout ~= "" end)
+    agent = daemon:start():agent()
+    local looking = start(agent, "look", { script = "cat src/a src/b; ls -A" })
+    change_other(daemon:agent("neighbour"), "changed")
+    assert.is_true(is_running(agent, looking))
+    dying.stdin:close()
+    assert.equal("old\nold\nsrc\n", expect.ok(finish(agent, looking)))
+  end)
 end)
 
 describe("a keeper that is stuck", function()
