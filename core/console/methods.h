@@ -7,9 +7,9 @@
 /* The table ends with a zeroed row. */
 struct console_method {
     const char *name;
+    void (*handle)(struct call *call);
     /* Any one of these suffices. With none, being signed in does. */
     unsigned rights;
-    void (*handle)(struct call *call);
     /* The store's, for a handler that serves several methods. */
     enum store_operation operation;
     struct parameter parameters[MOST_PARAMETERS];

@@ -9,17 +9,16 @@ enum decision { DECISION_DENY, DECISION_ASK, DECISION_ALLOW };
 /* A zeroed verdict is that of a policy which has failed: it denies. Values are NULL where they are absent. */
 struct verdict {
     struct document document;
+    enum decision decision;
     /* The policy gave an answer that makes sense. */
     bool is_given;
-    enum decision decision;
+    /* It would allow the call but for a quota. */
+    bool is_over_quota;
     /* Unless it allows. */
     const char *code;
     const char *message;
-    /* It would allow the call but for a quota. */
-    bool is_over_quota;
 
     const value_t *effect;
-    bool executes;
     const value_t *target;
     const value_t *labels;
     /* The rules that matched, and what their quotas and asks demand. */
@@ -29,7 +28,6 @@ struct verdict {
 
     const value_t *asks;
     int64_t expires_ms;
-    bool notifies;
 
     const value_t *job;
     const char *job_kind;
@@ -39,12 +37,14 @@ struct verdict {
     const char *change_id;
     const char *change_digest;
     const value_t *workspaces;
-    /* The job has destinations or credentials. */
-    bool needs_network;
     const value_t *hosts;
     const value_t *leases;
     const value_t *deliveries;
 
+    bool executes;
+    bool notifies;
+    /* The job has destinations or credentials. */
+    bool needs_network;
     bool has_output_filter;
     bool is_confidential;
     /* In seconds. */

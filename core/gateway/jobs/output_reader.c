@@ -137,15 +137,15 @@ static void on_pieces_taken(void *context)
     reader->has_cancelled = action->output.is_blocked;
     reader->is_busy = false;
 
-    if (reader->is_last_piece) {
+    if (!reader->done) {
+        watch_pipes(reader, true);
+    } else if (reader->is_last_piece) {
         void (*done)(void *context) = reader->done;
         void *done_context = reader->context;
         reader_free(reader);
         done(done_context);
-    } else if (reader->done) {
-        read_pieces(reader);
     } else {
-        watch_pipes(reader, true);
+        read_pieces(reader);
     }
 }
 
