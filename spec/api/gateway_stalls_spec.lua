@@ -258,6 +258,21 @@ describe("the gateway", function()
       loop.await("room", function() return heavy:try("api.info") end)
     end)
 
+    it("copies a job's output to only the latest 16 of the calls that have joined it, and answers them all", function()
+      serve()
+      local sleep, requests, streamed = process.new_sleep(), {}, {}
+      local args = { script = sleep.command .. " & wait; echo done" }
+      for index = 1, 20 do requests[index] = heavy:start("sh", args, { key = "k", stream = true }) end
+      assert.equal("running", heavy:call("sh", args, { key = "k", wait = 0 }).status)
+      uv.kill(sleep.await(), "sigkill")
+      for _, request in ipairs(requests) do assert.equal("done\n", expect.ok((heavy:reply(request)))) end
+      for _, notification in ipairs(heavy.notifications) do
+        if notification[1].stream == "stdout" then streamed[#streamed + 1] = notification[1].msgid end
+      end
+      table.sort(streamed)
+      assert.same({ table.unpack(requests, 5) }, streamed)
+    end)
+
     it("does no more for a new pending call when many others are waited for", function()
       serve()
       local function cost_of_pending_call()

@@ -6,6 +6,8 @@
 #include "rpc/loop.h"
 
 #define BUCKETS 4096
+/* Each gets its own copy of the output, on the loop. The newest are the likeliest to be read. */
+#define MOST_STREAMED_WAITERS 16
 
 /* Each is an open request, and the front end bounds those. */
 struct waiter {
@@ -248,10 +250,13 @@ void waiters_init(struct gateway *gateway)
 void waiters_stream(struct action *action, enum stream stream, struct span data)
 {
     struct watch *watch = find_watch(action->gateway, action->caller.session, action->id);
-    for (struct waiter *waiter = watch ? TAILQ_FIRST(&watch->waiters) : NULL; waiter;
-         waiter = TAILQ_NEXT(waiter, link)) {
-        if (waiter->requester->output)
-            waiter->requester->output(waiter->requester, action->id, stream_names[stream], data);
+    struct waiter *waiter = watch ? TAILQ_LAST(&watch->waiters, waiter_list) : NULL;
+    for (size_t count = 0; waiter && count < MOST_STREAMED_WAITERS;
+         waiter = TAILQ_PREV(waiter, waiter_list, link)) {
+        if (!waiter->requester->output)
+            continue;
+        waiter->requester->output(waiter->requester, action->id, stream_names[stream], data);
+        count++;
     }
 }
 
